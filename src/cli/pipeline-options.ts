@@ -1,0 +1,34 @@
+import type { Command } from "commander";
+import { defineConfig, loadConfig } from "../config/load.js";
+import type { Config } from "../config/schema.js";
+import { Pg2DeltaError } from "../errors.js";
+
+export interface PipelineOptions {
+  config?: string;
+  source?: string;
+  lake?: string;
+}
+
+/** Adds a command that finds its pipeline in a file, or by --source and --lake. */
+export function pipelineCommand(program: Command, name: string): Command {
+  return program
+    .command(name)
+    .option("-c, --config <file>", "the configuration (default: pg2delta.yaml)")
+    .option("--source <url>", "with no file: the database")
+    .option("--lake <location>", "with no file: the lake's folder, or s3://bucket/prefix");
+}
+
+export async function configFrom({ config, source, lake }: PipelineOptions): Promise<Config> {
+  if (source === undefined && lake === undefined) return loadConfig(config ?? "pg2delta.yaml");
+  if (config !== undefined || lake === undefined) {
+    throw new Pg2DeltaError("USAGE", config ? "--config excludes --source and --lake" : "--source needs --lake", {
+      remedy: "Pass --config FILE, or --source URL --lake DIR.",
+    });
+  }
+  return defineConfig({ source: { url: source }, lake }, process.cwd(), "the command line");
+}
+
+/** For a flag that may be given several times. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}

@@ -1,0 +1,108 @@
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { parse as parseYaml } from "yaml";
+import { messageOf, Pg2DeltaError } from "../errors.js";
+import { describeIssue } from "./issues.js";
+import { type Config, type ConfigInput, configSchema } from "./schema.js";
+
+type Environment = Record<string, string | undefined>;
+
+/** Reads a YAML file. `${VAR}` comes from the environment, then from the `.env` beside the file. */
+export async function loadConfig(file: string, environment: Environment = process.env): Promise<Config> {
+  const folder = dirname(resolve(file));
+  const source = readText(file, "Name the file with --config, or write one with `pg2delta init`.");
+  let document: unknown;
+  try {
+    document = parseYaml(source, { merge: true, logLevel: "error" });
+  } catch (error) {
+    // Only the first line: the rest quotes the file, which may hold a password.
+    throw invalid(file, [messageOf(error).split("\n")[0].replace(/:$/, "")]);
+  }
+  const dotenv = join(folder, ".env");
+  const fallback = existsSync(dotenv) ? (await import("dotenv")).parse(readText(dotenv, "Make it readable.")) : {};
+  return defineConfig(expand(document, { ...fallback, ...environment }, file) as ConfigInput, folder, file);
+}
+
+/** Validates a configuration given as an object. Relative paths start at `folder`. */
+export function defineConfig(input: ConfigInput, folder: string = process.cwd(), origin = "the configuration"): Config {
+  const result = configSchema.safeParse(input, { reportInput: true, jitless: true });
+  if (!result.success) {
+    throw invalid(
+      origin,
+      result.error.issues.flatMap((issue) => describeIssue(configSchema, issue)),
+    );
+  }
+  const { source, tables, files, ...rest } = result.data;
+  const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, Object.keys(tables).length)];
+  if (problems.length > 0) throw invalid(origin, problems);
+
+  const lake =
+    rest.lake && (rest.lake.startsWith("s3://") ? rest.lake.replace(/\/+$/, "") : resolve(folder, rest.lake));
+  return {
+    ...rest,
+    folder,
+    lake,
+    source: { ...source, slot: source.slot ?? defaultSlot(lake ?? folder) },
+    tables: Object.entries(tables).map(([name, { query_file, ...table }]) => ({
+      ...table,
+      name,
+      query: query_file ? readText(resolve(folder, query_file), `Correct tables.${name}.query_file.`) : table.query,
+    })),
+    files: Object.entries(files).map(([name, file]) => ({ ...file, name })),
+  };
+}
+
+function defaultSlot(lake: string): string {
+  return `pg2delta_${createHash("sha256").update(lake).digest("hex").slice(0, 12)}`;
+}
+
+function* nameProblems(names: string[]): Generator<string> {
+  const folded = new Map<string, string>();
+  for (const name of names) {
+    if (/^\.|^_pg2delta$|[/\\\p{Cc}]/u.test(name)) {
+      yield `tables: "${name}" cannot name a folder of the lake; avoid slashes, a leading dot and _pg2delta`;
+    }
+    const twin = folded.get(name.toLowerCase());
+    if (twin) yield `tables: "${twin}" and "${name}" would share a folder on a disk that ignores case`;
+    folded.set(name.toLowerCase(), name);
+  }
+}
+
+function* lakeProblems(lake: string | undefined, tables: number): Generator<string> {
+  if (!lake && tables > 0) yield "lake: is missing; name the folder or s3://bucket/prefix that holds the tables";
+  if (lake && /^(?!s3:)\w+:\/\//.test(lake)) yield "lake: expected a folder or s3://bucket/prefix";
+}
+
+/** Replaces `${VAR}` and `${VAR:-default}` after parsing, so that a value can never become YAML. `$${` is literal. */
+function expand(value: unknown, environment: Environment, file: string): unknown {
+  if (Array.isArray(value)) return value.map((item) => expand(item, environment, file));
+  if (typeof value === "object" && value !== null) {
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, expand(item, environment, file)]));
+  }
+  if (typeof value !== "string") return value;
+  return value.replace(/\$(\$?)\{(\w+)(?::-([^}]*))?\}/g, (match, escaped, name, fallback) => {
+    if (escaped) return match.slice(1);
+    const found = environment[name] || (fallback ?? environment[name]);
+    if (found !== undefined) return found;
+    throw new Pg2DeltaError("CONFIG_INVALID", `${file} uses \${${name}}, which is not set`, {
+      remedy: `Export ${name}, or put it in a .env file beside the configuration.`,
+    });
+  });
+}
+
+function readText(path: string, remedy: string): string {
+  try {
+    return readFileSync(path, "utf8").replace(/^\uFEFF/, "");
+  } catch (cause) {
+    const why = (cause as NodeJS.ErrnoException).code === "ENOENT" ? "no such file" : messageOf(cause);
+    throw new Pg2DeltaError("CONFIG_INVALID", `cannot read ${path}: ${why}`, { remedy, cause });
+  }
+}
+
+function invalid(origin: string, problems: string[]): Pg2DeltaError {
+  const detail = problems.length === 1 ? ` ${problems[0]}` : `\n  ${problems.join("\n  ")}`;
+  return new Pg2DeltaError("CONFIG_INVALID", `${origin} is not valid:${detail}`, {
+    remedy: "Correct it; docs/configuration.md lists every key.",
+  });
+}

@@ -1,0 +1,49 @@
+import * as z from "zod/mini";
+import { type FileConfig, fileSchema } from "./files.js";
+import { type TableConfig, tableSchema } from "./tables.js";
+import { bytes, duration, optional, text, withDefault } from "./values.js";
+
+const source = z.strictObject({
+  url: optional(text, "A postgresql:// URL. Without it, the PG* variables apply."),
+  slot: optional(
+    z.string().check(z.regex(/^[a-z0-9_]{1,63}$/, "takes up to 63 lower-case letters, digits and underscores")),
+    "The replication slot. The default derives from the lake's location.",
+  ),
+  plugin: withDefault(z.enum(["test_decoding", "pgoutput"]), "test_decoding", "The logical decoding plugin."),
+  key_columns_only: withDefault(z.boolean(), false, "With pgoutput: publish only the columns that hold keys."),
+  lock_timeout: withDefault(duration, "10s", "How long to wait for a locked table, or for another run to end."),
+  give_way_after: withDefault(duration, "30s", "How long a run may keep someone's DDL waiting."),
+});
+
+const s3 = z.strictObject({
+  endpoint: optional(text, "The address of an S3-compatible server."),
+  region: optional(text, "The bucket's region."),
+});
+
+const alerts = z.strictObject({
+  retained_wal: withDefault(bytes, "1GB", "Alert when the slot retains more WAL than this."),
+  webhook: optional(z.string(), "A URL that receives each alert as a POST of JSON."),
+  remind_every: withDefault(duration, "1 day", "How often to repeat an alert that still holds."),
+});
+
+export const configSchema = z.strictObject({
+  source: withDefault(source, {}, "The Postgres database."),
+  lake: optional(text, "A folder, or s3://bucket/prefix. Each table lives at <lake>/<name>."),
+  s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
+  tables: withDefault(z.record(text, tableSchema), {}, "The lake's tables, by name."),
+  files: withDefault(z.record(text, fileSchema), {}, "Monthly files that `load` brings into Postgres, by name."),
+  alerts: withDefault(alerts, {}, "When and where to raise alerts."),
+  on_change: optional(text, "A shell command to run after a sync that changed data; it reads the report on stdin."),
+});
+
+/** The configuration as the user writes it. */
+export type ConfigInput = z.input<typeof configSchema>;
+
+/** The configuration, validated, with defaults filled in and paths made absolute. */
+export interface Config extends Omit<z.output<typeof configSchema>, "source" | "tables" | "files"> {
+  /** Where relative paths start. */
+  folder: string;
+  source: z.output<typeof source> & { slot: string };
+  tables: TableConfig[];
+  files: FileConfig[];
+}

@@ -1,0 +1,98 @@
+import * as z from "zod/mini";
+import { bytes, columns, described, duration, freshness, optional, retention, text, withDefault } from "./values.js";
+
+/** Says which keys a change to a source table can affect. */
+export interface FollowRule {
+  /** The source table's columns whose old and new values are taken. */
+  columns: string[];
+  /** A query from those values ($1, $2, … as arrays) to keys. Without it, the values are the keys. */
+  lookup?: string;
+}
+
+const rule = z.strictObject({
+  column: described(columns, "The followed table's column, or columns."),
+  keys: optional(text, "A query from the column's old and new values, given as the array $1, to keys."),
+});
+
+const follow = z.pipe(
+  z.union([columns, rule, z.array(rule)], "expected a column, a list of columns, { column, keys } or a list of those"),
+  z.transform((input): FollowRule[] => {
+    const items = Array.isArray(input) ? input : [input];
+    if (typeof items[0] === "string") return [{ columns: items as string[] }];
+    return (items as z.output<typeof rule>[]).map((item) => ({ columns: item.column, lookup: item.keys }));
+  }),
+);
+
+const check = z
+  .strictObject({
+    unique: optional(columns, "No two rows share these columns' values."),
+    not_null: optional(columns, "None of these columns is null."),
+    accepted_values: optional(
+      z.record(text, z.array(z.union([z.string(), z.number(), z.boolean()]))),
+      "For each column, the values that it may hold besides null.",
+    ),
+    relationships: optional(
+      z.strictObject({ column: columns, to: text, field: columns }),
+      "Every value of `column` exists in `field` of the lake table `to`.",
+    ),
+    row_count: optional(z.literal(true), "Each partition has as many rows as in the source."),
+    sums: optional(columns, "Each partition has the same sums of these columns as in the source."),
+  })
+  .check(z.refine((value) => Object.keys(value).length > 0, "names no check"));
+
+const entry = z.strictObject({
+  table: optional(text, "The source table, with SQL quoting. The key and follow rule come from its primary key."),
+  query: optional(text, "The SELECT that the lake table equals."),
+  query_file: optional(text, "A file that holds the query."),
+  columns: optional(columns, "With `table`: the only columns to keep."),
+  exclude: optional(columns, "With `table`: columns to leave out."),
+  where: optional(text, "With `table`: a SQL condition on the rows to keep."),
+  computed: optional(z.record(text, text), "With `table`: more columns, each a SQL expression."),
+  key: optional(columns, "The columns that identify a row."),
+  partition_by: optional(columns, "Columns that become Hive folders."),
+  follow: withDefault(z.record(text, follow), {}, "For each source table, which keys a change to it can affect."),
+  depends_on: optional(z.array(text), "Every table that the query's functions read; [] if they read none."),
+  mode: withDefault(z.enum(["cdc", "full", "window"]), "cdc", "How changes are found."),
+  watermark: optional(text, "With `mode: window`: the date or timestamp column that places a row in the window."),
+  lookback: withDefault(duration, "0s", "With `mode: window`: how far before the stored mark the window starts."),
+  freshness: optional(freshness, "When the table counts as stale."),
+  retain: withDefault(retention, "7 days", "How long old versions stay readable."),
+  checks: withDefault(z.array(check), [], "Data checks that `verify` runs."),
+  invalid_values: withDefault(z.enum(["replace", "fail"]), "replace", "What to do with values Delta cannot hold."),
+  deletion_vectors: withDefault(z.boolean(), false, "Mark deleted rows instead of rewriting their files."),
+  change_feed: withDefault(z.boolean(), false, "Write Delta's change data feed."),
+  timestamp_ntz: withDefault(z.boolean(), false, "Store `timestamp` columns as timestamp_ntz."),
+  file_size: withDefault(bytes, "8MB", "The size at which a data file is closed."),
+  checksum_column: withDefault(text, "_checksum", "The name of the column that holds each row's checksum."),
+  ingested_at_column: withDefault(text, "_ingested_at", "The name of the column that says when a row was written."),
+});
+
+type Entry = z.output<typeof entry>;
+
+function* contradictions(table: Entry): Generator<string> {
+  if ([table.table, table.query, table.query_file].filter(Boolean).length !== 1) {
+    yield "needs exactly one of table, query and query_file";
+  }
+  for (const key of ["columns", "exclude", "where", "computed"] as const) {
+    if (table[key] && !table.table) yield `${key} goes with table; in a query, write it in the SQL`;
+  }
+  if (table.columns && table.exclude) yield "takes columns or exclude, not both";
+  if (table.mode === "window" && !table.watermark) yield "mode: window needs a watermark column";
+  if (table.mode !== "window" && (table.watermark || table.lookback?.ms)) {
+    yield "watermark and lookback go with mode: window";
+  }
+}
+
+export const tableSchema = entry.check(
+  z.check<Entry>(({ value, issues }) => {
+    for (const message of contradictions(value)) issues.push({ code: "custom", input: value, message });
+  }),
+);
+
+export type Check = z.output<typeof check>;
+
+/** A lake table's settings. `query_file` has been read into `query`. */
+export type TableConfig = Omit<Entry, "query_file"> & { name: string };
+
+/** A lake table's settings as the user writes them. */
+export type TableInput = z.input<typeof entry>;

@@ -1,0 +1,58 @@
+import * as z from "zod/mini";
+import { type Duration, parseBytes, parseDuration } from "../units.js";
+
+/** Attaches the text that editors show for a key. */
+export function described<T extends z.ZodMiniType>(schema: T, description: string): T {
+  z.globalRegistry.add(schema, { description });
+  return schema;
+}
+
+export function optional<T extends z.ZodMiniType>(schema: T, description: string): z.ZodMiniOptional<T> {
+  return described(z.optional(schema), description);
+}
+
+/** A key that may be left out; `fallback` is written as the user would write it. */
+export function withDefault<T extends z.ZodMiniType>(
+  schema: T,
+  fallback: z.input<T>,
+  description: string,
+): z.ZodMiniPrefault<T> {
+  return described(z.prefault(schema, fallback as never), description);
+}
+
+/** Text, or a bare number, that `parse` must accept. */
+export function parsed<T>(parse: (text: string) => T | undefined, expected: string): z.ZodMiniType<T, string | number> {
+  return z.pipe(
+    z.union([z.string(), z.number()], `expected ${expected}`),
+    z.transform((input, context) => {
+      const value = parse(String(input));
+      if (value === undefined) {
+        context.issues.push({ code: "custom", input, message: `"${input}" is not ${expected}` });
+      }
+      return value as T;
+    }),
+  );
+}
+
+export const text = z.string().check(z.minLength(1, "must not be empty"));
+
+export const duration = parsed(parseDuration, "a duration such as 30s, 7 days or 2 months");
+
+export const bytes = parsed(parseBytes, "a size such as 512MB or 1GB");
+
+export const retention = parsed<Duration | "forever">(
+  (input) => (input === "forever" ? input : parseDuration(input)),
+  "a duration such as 7 days, or forever",
+);
+
+/** One column or a list of them; always a list once parsed. */
+export const columns = z.pipe(
+  z.union([text, z.array(text).check(z.minLength(1, "must not be empty"))], "expected a column or a list of columns"),
+  z.transform((input) => (typeof input === "string" ? [input] : input)),
+);
+
+export const freshness = z.strictObject({
+  every: described(duration, "How often new data is expected."),
+  tolerance: optional(duration, "How much later than that it may be before it is stale."),
+  column: optional(text, "Count the age from this column's newest value, not from the last success."),
+});

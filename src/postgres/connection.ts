@@ -1,0 +1,210 @@
+import type { Writable } from "node:stream";
+import pg from "pg";
+import copyStreams from "pg-copy-streams";
+import { aborted, messageOf, type Pg2DeltaError } from "../errors.js";
+import { resolveAddress } from "./address.js";
+import { connectionFailure, sqlState, statementFailure } from "./failures.js";
+
+/** How values print must not depend on the role's or the database's settings, and our time-outs are our own. */
+const SESSION_SETTINGS = `
+  set client_encoding = 'UTF8'; set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set intervalstyle = 'postgres';
+  set extra_float_digits = 3; set bytea_output = 'hex'; set lc_monetary = 'C'; set xmlbinary = 'base64';
+  set standard_conforming_strings = on; set array_nulls = on; set quote_all_identifiers = off;
+  set transform_null_equals = off; set row_security = off; set client_min_messages = warning;
+  set default_transaction_read_only = off; set default_transaction_isolation = 'read committed';
+  set statement_timeout = 0; set lock_timeout = '30s'; set idle_in_transaction_session_timeout = '10min';
+  set tcp_keepalives_idle = 30; set tcp_keepalives_interval = 10; set tcp_keepalives_count = 6; set jit = off;
+  select set_config(name, '0', false)
+  from unnest(array['idle_session_timeout', 'transaction_timeout']) as name
+  where current_setting(name, true) <> '0'`;
+
+export interface ConnectOptions {
+  /** Aborting cuts the connection, which rolls back whatever is open. */
+  signal?: AbortSignal;
+  /** Leave the session as the server made it. */
+  bare?: boolean;
+}
+
+/** One session. Every failure leaves as a `Pg2DeltaError`; `sqlState` finds the server's code in it. */
+export class Connection {
+  /** Who and where, without the password. */
+  readonly label: string;
+  readonly #client: pg.Client;
+  #failure: Pg2DeltaError | undefined;
+  #running = 0;
+  #detach: () => void = () => {};
+
+  private constructor(client: pg.Client, label: string) {
+    this.#client = client;
+    this.label = label;
+    client.on("error", (error) => {
+      this.#failure ??= statementFailure(error, label);
+    });
+  }
+
+  /** Connects as libpq would; without a URL, by the PG* variables. */
+  static async open(url: string | undefined, { signal, bare }: ConnectOptions = {}): Promise<Connection> {
+    const { label, attempts } = resolveAddress(url);
+    let failure: unknown;
+    for (const attempt of attempts) {
+      if (signal?.aborted) throw aborted();
+      const connection = new Connection(new pg.Client(attempt), label);
+      connection.#abortOn(signal);
+      try {
+        await connection.#client.connect();
+        if (!bare) await connection.applySettings();
+        return connection;
+      } catch (error) {
+        connection.destroy(connectionFailure(error, label));
+        const aboutTls = /SSL|TLS/.test(messageOf(error));
+        if (!(aboutTls && failure)) failure = error;
+        if (!aboutTls && sqlState(error) !== "28000") break;
+      }
+    }
+    throw signal?.aborted ? aborted() : connectionFailure(failure, label);
+  }
+
+  /** The process id that the server announced. A pooler announces one of its own making. */
+  get announcedPid(): number {
+    return (this.#client as unknown as { processID: number }).processID;
+  }
+
+  /** Why the connection can no longer be used, if so. */
+  get failure(): Pg2DeltaError | undefined {
+    return this.#failure;
+  }
+
+  get idle(): boolean {
+    return this.#running === 0;
+  }
+
+  async applySettings(): Promise<void> {
+    await this.query(SESSION_SETTINGS);
+  }
+
+  /** Without parameters `sql` may hold several statements, and the rows are the last one's. */
+  async query<Row = Record<string, unknown>>(sql: string, parameters?: unknown[]): Promise<Row[]> {
+    const result = await this.#run(() => this.#client.query(sql, parameters));
+    return (Array.isArray(result) ? result.at(-1) : result).rows;
+  }
+
+  async one<Row = Record<string, unknown>>(sql: string, parameters?: unknown[]): Promise<Row> {
+    return (await this.query<Row>(sql, parameters))[0];
+  }
+
+  /** Runs exactly one statement; returns its columns, and the messages that the server sent meanwhile. */
+  async describe(sql: string, parameters: unknown[] = []): Promise<{ fields: pg.FieldDef[]; notices: string[] }> {
+    const notices: string[] = [];
+    const collect = (notice: { detail?: string }): number => notices.push(notice.detail ?? "");
+    const statement = { text: sql, values: parameters, queryMode: "extended" };
+    this.#client.on("notice", collect);
+    try {
+      return { fields: (await this.#run(() => this.#client.query(statement))).fields, notices };
+    } finally {
+      this.#client.off("notice", collect);
+    }
+  }
+
+  /** Runs `work` in a transaction that is committed if it returns and rolled back if it throws. */
+  async transaction<T>(work: () => Promise<T>): Promise<T> {
+    return this.#enclose("begin", work, "commit", "rollback");
+  }
+
+  /** Runs `work` so that its failure leaves the open transaction usable. */
+  async savepoint<T>(work: () => Promise<T>): Promise<T> {
+    return this.#enclose("savepoint step", work, "release step", "rollback to step; release step");
+  }
+
+  /** Streams a `COPY … TO STDOUT`. If the reader stops early, `cancel` spares reading the rest. */
+  async *copyOut(sql: string, cancel?: () => Promise<void>): AsyncGenerator<Buffer> {
+    if (this.#failure) throw this.#failure;
+    const stream = this.#client.query(copyStreams.to(sql, { highWaterMark: 2 ** 20 }));
+    stream.on("error", (error) => stream.destroy(error));
+    const chunks = stream[Symbol.asyncIterator]();
+    let open = true;
+    this.#running++;
+    try {
+      for (let next = await chunks.next(); !next.done; next = await chunks.next()) yield next.value;
+      open = false;
+    } catch (error) {
+      open = false;
+      throw this.#failure ?? statementFailure(error, this.label);
+    } finally {
+      // The protocol has no way out of a COPY but through its end.
+      if (open) await drain(chunks, cancel);
+      this.#running--;
+    }
+  }
+
+  /** Runs a `COPY … FROM STDIN`; `feed` writes to the stream and resolves when it has finished. */
+  async copyIn(sql: string, feed: (stream: Writable) => Promise<void>): Promise<void> {
+    await this.#run(() => feed(this.#client.query(copyStreams.from(sql))), true);
+  }
+
+  /** Cuts the connection now. Whatever is running, and whatever comes later, fails with `reason`. */
+  destroy(reason: Pg2DeltaError): void {
+    this.#failure ??= reason;
+    this.#detach();
+    this.#client.connection.stream.destroy();
+  }
+
+  async close(): Promise<void> {
+    this.#detach();
+    if (this.#failure) this.#client.connection.stream.destroy();
+    else await this.#client.end().catch(() => {});
+  }
+
+  async #run<T>(statement: () => Promise<T>, mayFailElsewhere = false): Promise<T> {
+    if (this.#failure) throw this.#failure;
+    this.#running++;
+    try {
+      return await statement();
+    } catch (error) {
+      if (this.#failure) throw this.#failure;
+      throw mayFailElsewhere && !sqlState(error) ? error : statementFailure(error, this.label);
+    } finally {
+      this.#running--;
+    }
+  }
+
+  async #enclose<T>(begin: string, work: () => Promise<T>, commit: string, rollback: string): Promise<T> {
+    await this.query(begin);
+    try {
+      const result = await work();
+      await this.query(commit);
+      return result;
+    } catch (error) {
+      await this.query(rollback).catch(() => {});
+      throw error;
+    }
+  }
+
+  #abortOn(signal: AbortSignal | undefined): void {
+    const cut = (): void => this.destroy(aborted());
+    signal?.addEventListener("abort", cut);
+    this.#detach = () => signal?.removeEventListener("abort", cut);
+  }
+}
+
+async function drain(chunks: AsyncIterator<Buffer>, cancel?: () => Promise<void>): Promise<void> {
+  await cancel?.().catch(() => {});
+  try {
+    while (!(await chunks.next()).done);
+  } catch {
+    // The cancellation arrives as an error.
+  }
+}
+
+/** Opens a connection for the length of `work`. */
+export async function withConnection<T>(
+  url: string | undefined,
+  options: ConnectOptions,
+  work: (connection: Connection) => Promise<T>,
+): Promise<T> {
+  const connection = await Connection.open(url, options);
+  try {
+    return await work(connection);
+  } finally {
+    await connection.close();
+  }
+}

@@ -1,0 +1,52 @@
+import pg from "pg";
+import { type ErrorCode, messageOf, Pg2DeltaError } from "../errors.js";
+
+/** The error that the server sent, if that is what caused this one. */
+export function serverError(error: unknown): pg.DatabaseError | undefined {
+  if (error instanceof pg.DatabaseError) return error;
+  return error instanceof Error ? serverError(error.cause) : undefined;
+}
+
+/** The five-character SQLSTATE behind an error. */
+export function sqlState(error: unknown): string | undefined {
+  return serverError(error)?.code;
+}
+
+/** By SQLSTATE or its class; the first match wins. */
+const STATEMENT_FAILURES: [RegExp, ErrorCode, string][] = [
+  [/^(08|57P)/, "CONNECTION_FAILED", "Check that the server is up, then run again."],
+  [/^42501/, "PERMISSION_DENIED", "Grant that right to the role; docs/postgres.md lists the grants."],
+  [/^55P03/, "BUSY", "Another session holds a lock. Run again when it ends, or raise source.lock_timeout."],
+  [/^(42|3F|0A|25006)/, "QUERY_INVALID", "Correct the SQL or the name in the configuration."],
+  [/^22(021|P05)/, "INVALID_VALUE", "Mend the text that is not valid in its encoding, or select it as bytea."],
+  [/^2[12]/, "INVALID_VALUE", "Mend that value in the source, or make the SQL accept it."],
+];
+
+export function statementFailure(cause: unknown, label: string): Pg2DeltaError {
+  if (cause instanceof Pg2DeltaError) return cause;
+  if (!(cause instanceof pg.DatabaseError)) {
+    return new Pg2DeltaError("CONNECTION_FAILED", `lost the connection to ${label}: ${messageOf(cause)}`, {
+      remedy: "Check that the server is up, then run again.",
+      cause,
+    });
+  }
+  const [, code, advice] = STATEMENT_FAILURES.find(([states]) => states.test(cause.code ?? "")) ?? [];
+  const remedy = /row-level security/.test(cause.message)
+    ? "Policies would hide rows from the lake. Connect as the table's owner, or run: alter role <role> bypassrls"
+    : (cause.hint ?? advice ?? "Run again; the server's log may say more.");
+  return new Pg2DeltaError(code ?? "DATABASE_ERROR", cause.message, { remedy, cause });
+}
+
+export function connectionFailure(cause: unknown, label: string): Pg2DeltaError {
+  if (cause instanceof Pg2DeltaError) return cause;
+  const message = `cannot connect to Postgres at ${label}: ${messageOf(cause)}`;
+  const failure = (code: ErrorCode, remedy: string): Pg2DeltaError =>
+    new Pg2DeltaError(code, message, { remedy, cause });
+  const state = sqlState(cause) ?? "";
+  if (/^(28|42501)/.test(state)) return failure("PERMISSION_DENIED", "Check the user, its password and pg_hba.conf.");
+  if (state === "3D000") return failure("CONFIG_INVALID", "Correct the database's name in the URL.");
+  if (/certificate|support SSL/i.test(message)) {
+    return failure("CONFIG_INVALID", "Check sslmode, and name the server's CA file with sslrootcert.");
+  }
+  return failure("CONNECTION_FAILED", "Start the server, or correct its host and port in the URL.");
+}
