@@ -1,0 +1,70 @@
+import type { Column } from "./column.js";
+
+export const ABSENT = -1;
+
+/** A hash table from a column's cells to its rows, kept off the JavaScript heap. */
+export class CellIndex {
+  /** For each row, the first row with the same cell. */
+  readonly firsts: Uint32Array;
+  readonly #column: Column;
+  /** A row's number plus one; zero is free. */
+  readonly #slots: Uint32Array;
+
+  constructor(column: Column) {
+    this.#column = column;
+    this.#slots = new Uint32Array(2 ** Math.ceil(Math.log2(2 * column.rows + 2)));
+    this.firsts = new Uint32Array(column.rows);
+    for (let row = 0; row < this.firsts.length; row++) {
+      const slot = this.#slotOf(column, row);
+      if (this.#slots[slot] === 0) this.#slots[slot] = row + 1;
+      this.firsts[row] = this.#slots[slot] - 1;
+    }
+  }
+
+  /** The first indexed row whose cell equals that of `column` at `row`, or `ABSENT`. */
+  find(column: Column, row: number): number {
+    return this.#slots[this.#slotOf(column, row)] - 1;
+  }
+
+  /** The rows of each distinct cell, in order. */
+  groups(): Uint32Array[] {
+    const { firsts } = this;
+    const cursors = new Uint32Array(firsts.length);
+    for (let row = 0; row < firsts.length; row++) cursors[firsts[row]]++;
+    const rows = new Uint32Array(firsts.length);
+    const groups: Uint32Array[] = [];
+    for (let row = 0, used = 0; row < firsts.length; row++) {
+      if (firsts[row] === row) {
+        const count = cursors[row];
+        groups.push(rows.subarray(used, used + count));
+        cursors[row] = used;
+        used += count;
+      }
+      rows[cursors[firsts[row]]++] = row;
+    }
+    return groups;
+  }
+
+  #slotOf(column: Column, row: number): number {
+    const mask = this.#slots.length - 1;
+    let slot = hash(column, row) & mask;
+    while (this.#slots[slot] !== 0 && !this.#column.sameCell(this.#slots[slot] - 1, column, row)) {
+      slot = (slot + 1) & mask;
+    }
+    return slot;
+  }
+}
+
+function hash({ view, offsets }: Column, row: number): number {
+  const end = offsets[row + 1];
+  let at = offsets[row];
+  let state = 0;
+  for (; at + 4 <= end; at += 4) state = mix(state ^ view.getInt32(at, true));
+  for (; at < end; at++) state = mix(state ^ view.getUint8(at));
+  return mix(state);
+}
+
+function mix(value: number): number {
+  const product = Math.imul(value, 0x9e3779b1);
+  return product ^ (product >>> 15);
+}

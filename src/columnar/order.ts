@@ -1,0 +1,109 @@
+import type { Column } from "./column.js";
+import { type ColumnType, type Physical, physicalOf, type ScalarType } from "./types.js";
+
+/** Orders two cells of one column that are not null. */
+export type Comparator = (left: number, right: number) => number;
+
+export function comparator(type: ColumnType, { bytes, view, offsets }: Column): Comparator {
+  const compareBytes = (a: number, aEnd: number, b: number, bEnd: number): number => {
+    for (; a < aEnd && b < bEnd; a++, b++) if (bytes[a] !== bytes[b]) return bytes[a] - bytes[b];
+    return aEnd - a - (bEnd - b);
+  };
+  switch (type.kind === "array" ? "BYTE_ARRAY" : physicalOf(type)) {
+    case "BOOLEAN":
+      return (a, b) => bytes[offsets[a]] - bytes[offsets[b]];
+    case "INT32":
+      return (a, b) => view.getInt32(offsets[a], true) - view.getInt32(offsets[b], true);
+    case "INT64":
+      return (a, b) =>
+        view.getInt32(offsets[a] + 4, true) - view.getInt32(offsets[b] + 4, true) ||
+        view.getUint32(offsets[a], true) - view.getUint32(offsets[b], true);
+    case "FLOAT":
+      return (a, b) => view.getFloat32(offsets[a], true) - view.getFloat32(offsets[b], true);
+    case "DOUBLE":
+      return (a, b) => view.getFloat64(offsets[a], true) - view.getFloat64(offsets[b], true);
+    case "BYTE_ARRAY":
+      return (a, b) => compareBytes(offsets[a] + 4, offsets[a + 1], offsets[b] + 4, offsets[b + 1]);
+    case "FIXED_LEN_BYTE_ARRAY":
+      return (a, b) =>
+        view.getInt8(offsets[a]) - view.getInt8(offsets[b]) ||
+        compareBytes(offsets[a], offsets[a + 1], offsets[b], offsets[b + 1]);
+  }
+}
+
+/** The rows that hold the least and the greatest value; undefined if all are null. */
+export function extremes(type: ColumnType, column: Column): { min: number; max: number } | undefined {
+  const compare = comparator(type, column);
+  const { offsets, rows } = column;
+  let min = -1;
+  let max = -1;
+  for (let row = 0; row < rows; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    if (min < 0) min = max = row;
+    else if (compare(row, max) > 0) max = row;
+    else if (compare(row, min) < 0) min = row;
+  }
+  return min < 0 ? undefined : { min, max };
+}
+
+/** The row numbers in the order of the given columns, nulls first. */
+export function sortedRows(types: ColumnType[], columns: Column[], rows: number): Uint32Array {
+  const comparators = columns.map((column, index) => comparator(types[index], column));
+  // A plain array, because its sort is quick on the long sorted runs that compaction brings together.
+  const order = Array.from({ length: rows }, (_, row) => row).sort((a, b) => {
+    for (let i = 0; i < columns.length; i++) {
+      const [aNull, bNull] = [columns[i].isNull(a), columns[i].isNull(b)];
+      const difference = aNull || bNull ? Number(bNull) - Number(aNull) : comparators[i](a, b);
+      if (difference) return difference;
+    }
+    return 0;
+  });
+  return Uint32Array.from(order);
+}
+
+/**
+ * A value that `<` can compare, for ruling files and row groups out. Large integers are rounded, which keeps their
+ * order but may make two equal, so a rank can only say "perhaps". Bytes become a Latin-1 string.
+ */
+export type Rank = number | string;
+
+export interface Range {
+  min: Rank;
+  max: Rank;
+}
+
+const RANKS: Record<Physical, (value: Buffer, start: number, end: number) => Rank> = {
+  BOOLEAN: (value, start) => value[start],
+  INT32: (value, start) => value.readInt32LE(start),
+  INT64: (value, start) => value.readInt32LE(start + 4) * 2 ** 32 + value.readUInt32LE(start),
+  FLOAT: (value, start) => value.readFloatLE(start),
+  DOUBLE: (value, start) => value.readDoubleLE(start),
+  BYTE_ARRAY: (value, start, end) => value.toString("latin1", start, end),
+  FIXED_LEN_BYTE_ARRAY: (value, start) => Number(readInt128(value, start)),
+};
+
+/** Whether ranks of this type can be trusted to rule anything out. NaN has no place among floats. */
+export function isRanked(type: ColumnType): type is ScalarType {
+  return type.kind !== "array" && type.kind !== "float" && type.kind !== "double";
+}
+
+/** The rank of a value as statistics hold it: a cell without its length. */
+export function rankOfBound(type: ScalarType, bound: Buffer): Rank {
+  return RANKS[physicalOf(type)](bound, 0, bound.length);
+}
+
+export function ranker(type: ScalarType, { bytes, offsets }: Column): (row: number) => Rank {
+  const rank = RANKS[physicalOf(type)];
+  const header = physicalOf(type) === "BYTE_ARRAY" ? 4 : 0;
+  return (row) => rank(bytes, offsets[row] + header, offsets[row + 1]);
+}
+
+export function rangeOf(type: ScalarType, column: Column): Range | undefined {
+  const rows = extremes(type, column);
+  const rank = ranker(type, column);
+  return rows && { min: rank(rows.min), max: rank(rows.max) };
+}
+
+export function readInt128(bytes: Buffer, at: number): bigint {
+  return (bytes.readBigInt64BE(at) << 64n) | bytes.readBigUInt64BE(at + 8);
+}
