@@ -1,0 +1,43 @@
+# The council pipeline: the curation database (sql/) as one Delta table, data/silver/atos.
+# docs/configuration.md explains every key.
+source:
+  url: ${CONSELHOS_DATABASE_URL}
+  slot: conselhos_lake
+
+lake: data/silver
+
+tables:
+  atos:
+    query_file: sql/lake/atos.sql
+    key: [ato_id]
+    partition_by: [ano]
+    ingested_at_column: dt_ingest
+    retain: forever # a published figure can always be traced to the version behind it
+
+    # For each table that the query reads: which acts can a change to it affect?
+    follow:
+      public.ato:
+        - column: id
+        - column: id_dou # a new version takes `vigente` from the one before
+          keys: select id from ato where id_dou = any($1)
+      public.classificacao: ato_id
+      public.revisor:
+        column: id
+        keys: select ato_id from classificacao where revisor_id = any($1)
+      public.orgao:
+        column: id
+        keys: select id from ato where orgao_id = any($1)
+      public.orgao_nome:
+        column: orgao_id
+        keys: select id from ato where orgao_id = any($1)
+
+    # A closed month is published 10 to 15 days after its end.
+    freshness: { every: 1 month, tolerance: 20 days, column: data_publicacao }
+
+    checks:
+      - not_null: [data_publicacao, orgao_id, orgao_nome]
+      - accepted_values:
+          origem: [DOU, PLANILHA]
+          tipologia_sigla: [DEF, FISC, GEST, AUTO, IP, "99"]
+          revisor_tipo: [HUMANO, PIPELINE]
+      - row_count: true
