@@ -30,6 +30,8 @@ export interface Storage {
   stat(path: string): Promise<Entry | undefined>;
   /** A folder's files, sorted by path; only those whose path sorts after `after`, if given. */
   list(folder: string, options?: { after?: string; recursive?: boolean }): AsyncIterable<Entry>;
+  /** The names of the folders directly under the root, sorted. */
+  folders(): Promise<string[]>;
   /** Replaces the file atomically and durably. */
   put(path: string, bytes: Uint8Array): Promise<void>;
   /** Creates the file atomically and durably; false if it exists. After a failure it may or may not exist. */

@@ -1,0 +1,229 @@
+import { randomUUID } from "node:crypto";
+import { constants } from "node:fs";
+import { type FileHandle, link, mkdir, open, readdir, readFile, rename, stat, unlink } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { messageOf, Pg2DeltaError } from "../errors.js";
+import { insideRoot } from "./paths.js";
+import type { Entry, FileWriter, Storage } from "./storage.js";
+
+const FULL = "Free some space on that disk, then run again.";
+const FORBIDDEN = "Give this user the right to read and write there, or choose another folder.";
+const IN_THE_WAY = "A file stands where a folder is needed; move it away, or choose another folder.";
+const REMEDIES: Record<string, string> = {
+  ENOSPC: FULL,
+  EDQUOT: FULL,
+  EACCES: FORBIDDEN,
+  EPERM: FORBIDDEN,
+  EROFS: "That file system is read-only; mount it for writing, or choose another folder.",
+  ENOTDIR: IN_THE_WAY,
+  EEXIST: IN_THE_WAY,
+  EISDIR: "A folder stands where a file is needed; move it away.",
+  EMFILE: "Raise the limit on open files (ulimit -n).",
+  ENAMETOOLONG: "Choose a shorter path.",
+};
+const NO_LINKS =
+  "Commits need hard links, which FAT, exFAT and some network or bucket mounts lack; choose another disk.";
+
+/** A folder on a disk. */
+export class LocalStorage implements Storage {
+  readonly location: string;
+
+  constructor(folder: string) {
+    this.location = resolve(folder);
+  }
+
+  at(folder: string): Storage {
+    return new LocalStorage(this.#locate(folder));
+  }
+
+  async read(path: string, range?: { start: number; end: number }): Promise<Buffer | undefined> {
+    const file = this.#locate(path);
+    return unlessMissing("read", file, range ? readRange(file, range.start, range.end) : readFile(file));
+  }
+
+  async stat(path: string): Promise<Entry | undefined> {
+    const file = this.#locate(path);
+    const found = await unlessMissing("read", file, stat(file));
+    return found?.isFile() ? { path, size: found.size, modified: Math.floor(found.mtimeMs) } : undefined;
+  }
+
+  async *list(folder: string, options: { after?: string; recursive?: boolean } = {}): AsyncIterable<Entry> {
+    for (const path of await this.#children(folder)) {
+      if (path.endsWith("/")) {
+        if (options.recursive) yield* this.list(path, options);
+      } else if (path > (options.after ?? "")) {
+        const entry = await this.stat(path);
+        if (entry) yield entry;
+      }
+    }
+  }
+
+  async folders(): Promise<string[]> {
+    return (await this.#children("")).filter((path) => path.endsWith("/")).map((path) => path.slice(0, -1));
+  }
+
+  async put(path: string, bytes: Uint8Array): Promise<void> {
+    await publish(this.#locate(path), bytes, async (temporary, file) => {
+      await rename(temporary, file);
+      return true;
+    });
+  }
+
+  async putIfAbsent(path: string, bytes: Uint8Array): Promise<boolean> {
+    // A rename would overwrite; a link fails when the name is taken.
+    return publish(this.#locate(path), bytes, (temporary, file) =>
+      link(temporary, file).then(
+        () => true,
+        (error) => (error.code === "EEXIST" ? false : Promise.reject(error)),
+      ),
+    );
+  }
+
+  create(path: string): FileWriter {
+    return new LocalWriter(this.#locate(path));
+  }
+
+  async delete(path: string): Promise<void> {
+    const file = this.#locate(path);
+    await unlessMissing("delete", file, unlink(file));
+  }
+
+  #locate(path: string): string {
+    return join(this.location, insideRoot(this.location, path));
+  }
+
+  /** Sorted paths of files and, ending in `/`, of folders. Symbolic links may lead anywhere, so they are left out. */
+  async #children(folder: string): Promise<string[]> {
+    const inside = insideRoot(this.location, folder);
+    const place = join(this.location, inside);
+    const entries = (await unlessMissing("list", place, readdir(place, { withFileTypes: true }))) ?? [];
+    return entries
+      .filter((entry) => entry.isFile() || entry.isDirectory())
+      .map((entry) => `${inside && `${inside}/`}${entry.name}${entry.isDirectory() ? "/" : ""}`)
+      .sort();
+  }
+}
+
+/** Opens the file anew for each write, so that a table of many partitions does not run out of descriptors. */
+class LocalWriter implements FileWriter {
+  readonly #file: string;
+  #created = false;
+
+  constructor(file: string) {
+    this.#file = file;
+  }
+
+  async write(pieces: Uint8Array[]): Promise<void> {
+    await this.#append((handle) => writeAll(handle, pieces));
+  }
+
+  async close(): Promise<void> {
+    await this.#append(async (handle) => {
+      await handle.sync();
+      await syncFolder(dirname(this.#file));
+    });
+  }
+
+  async abort(): Promise<void> {
+    if (this.#created) await unlink(this.#file).catch(() => {});
+  }
+
+  async #append(work: (handle: FileHandle) => Promise<void>): Promise<void> {
+    try {
+      if (!this.#created) await makeFolder(dirname(this.#file));
+      // Without O_CREAT, a file deleted half-way is an error instead of a file that lacks its beginning.
+      await withFile(this.#file, this.#created ? constants.O_WRONLY | constants.O_APPEND : "wx", (handle) => {
+        this.#created = true;
+        return work(handle);
+      });
+    } catch (error) {
+      throw diskFailure("write", this.#file, error);
+    }
+  }
+}
+
+/** Makes the bytes durable under a temporary name, lets `place` give them the real one, and makes that durable. */
+async function publish(
+  file: string,
+  bytes: Uint8Array,
+  place: (temporary: string, file: string) => Promise<boolean>,
+): Promise<boolean> {
+  const folder = dirname(file);
+  const temporary = join(folder, `.${randomUUID()}.tmp`);
+  try {
+    await makeFolder(folder);
+    await withFile(temporary, "wx", async (handle) => {
+      await writeAll(handle, [bytes]);
+      await handle.sync();
+    });
+    const placed = await place(temporary, file);
+    if (placed) await syncFolder(folder);
+    return placed;
+  } catch (error) {
+    throw diskFailure("write", file, error);
+  } finally {
+    await unlink(temporary).catch(() => {});
+  }
+}
+
+async function withFile<T>(file: string, flags: string | number, work: (handle: FileHandle) => Promise<T>): Promise<T> {
+  const handle = await open(file, flags);
+  try {
+    return await work(handle);
+  } finally {
+    await handle.close();
+  }
+}
+
+/** A disk that fills up first answers with a short write; writing the rest brings out the error. */
+export async function writeAll(handle: FileHandle, pieces: Uint8Array[]): Promise<void> {
+  const { bytesWritten } = await handle.writev(pieces);
+  if (bytesWritten < pieces.reduce((sum, piece) => sum + piece.length, 0)) {
+    await handle.writeFile(Buffer.concat(pieces).subarray(bytesWritten));
+  }
+}
+
+function readRange(file: string, start: number, end: number): Promise<Buffer> {
+  return withFile(file, "r", async (handle) => {
+    const bytes = Buffer.allocUnsafeSlow(end - start);
+    let filled = 0;
+    while (filled < bytes.length) {
+      const { bytesRead } = await handle.read(bytes, filled, bytes.length - filled, start + filled);
+      if (bytesRead === 0) break;
+      filled += bytesRead;
+    }
+    return bytes.subarray(0, filled);
+  });
+}
+
+/** A new folder is durable once its parent is synced. */
+async function makeFolder(folder: string): Promise<void> {
+  const first = await mkdir(folder, { recursive: true });
+  if (first === undefined) return;
+  for (let made = folder; made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
+}
+
+async function syncFolder(folder: string): Promise<void> {
+  // Windows and some network file systems cannot sync a folder.
+  if (process.platform === "win32") return;
+  await withFile(folder, "r", (handle) => handle.sync()).catch((error) => {
+    if (error.code !== "EINVAL" && error.code !== "ENOTSUP") throw error;
+  });
+}
+
+function unlessMissing<T>(verb: string, file: string, work: Promise<T>): Promise<T | undefined> {
+  return work.catch((error) => {
+    if (error.code === "ENOENT" || error.code === "ENOTDIR") return undefined;
+    throw diskFailure(verb, file, error);
+  });
+}
+
+export function diskFailure(verb: string, file: string, error: unknown): Pg2DeltaError {
+  const { code = "", syscall } = error as NodeJS.ErrnoException;
+  const reason = /^\w+: ([^,]+)/.exec(messageOf(error))?.[1] ?? messageOf(error);
+  const linkless = syscall === "link" && ["EPERM", "ENOTSUP", "ENOSYS"].includes(code);
+  return new Pg2DeltaError("STORAGE_ERROR", `cannot ${verb} ${file}: ${reason}`, {
+    remedy: linkless ? NO_LINKS : (REMEDIES[code] ?? "Check the disk and the folder, then run again."),
+    cause: error,
+  });
+}
