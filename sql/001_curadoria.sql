@@ -55,6 +55,7 @@ create table ato (
     ref_legal text,
     ementa text,
     conteudo text,
+    categoria text,
     edicao text,
     url text,
     arquivo text,
@@ -75,6 +76,7 @@ create index ix_ato_sintetico on ato (id) where sintetico;
 
 comment on table ato is 'One version of a council''s act.';
 comment on column ato.id_dou is 'The article''s idMateria.';
+comment on column ato.categoria is 'The article''s artCategory, by which its body was found.';
 comment on column ato.arquivo is 'The file that it came from.';
 comment on column ato.hash_origem is 'SHA-256 of the act as received, so that a replay knows it even after an edit.';
 comment on column ato.sintetico is 'Generated for the demo; not a real act.';

@@ -16,6 +16,7 @@ export interface Act {
   ref_legal?: string;
   ementa?: string;
   conteudo?: string;
+  categoria?: string;
   edicao?: string;
   url?: string;
   arquivo?: string;
@@ -34,6 +35,7 @@ const COLUMNS = [
   "ref_legal",
   "ementa",
   "conteudo",
+  "categoria",
   "edicao",
   "url",
   "arquivo",
