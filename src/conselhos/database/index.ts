@@ -1,9 +1,14 @@
-import { Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
+import { withFileErrors } from "./files.js";
+import { openDatabase } from "./open.js";
+import { migrateDatabase } from "./setup.js";
 
-/** The URL of the council database. */
-export async function councilDatabaseUrl(_runtime: Runtime): Promise<string> {
-  const url = process.env.CONSELHOS_DATABASE_URL;
-  if (url) return url;
-  throw new Pg2DeltaError("CONFIG_INVALID", "there is no council database", { remedy: "Set CONSELHOS_DATABASE_URL." });
+/** The URL of the current folder's council database: running, and with every migration applied. */
+export function councilDatabaseUrl(runtime: Runtime): Promise<string> {
+  return withFileErrors(async () => {
+    const project = { ...runtime, folder: process.cwd() };
+    const database = await openDatabase(project);
+    await migrateDatabase(project, database);
+    return database.url;
+  });
 }

@@ -1,0 +1,123 @@
+# Suits GNU make 3.81 (macOS) and later. `make` alone lists the targets; docs/database.md has the details.
+
+CONSELHOS := node dist/conselhos.cjs
+PG2DELTA := node dist/pg2delta.cjs
+INSTALLED := node_modules/.package-lock.json
+BUILT := dist/pg2delta.cjs dist/conselhos.cjs
+
+# What the user types is text: make must not expand a $ in it, and recipes read it only from the environment.
+define as_text
+override $(1) := $$(value $(1))
+$(if $(value $(1)),export,unexport) $(1)
+endef
+$(foreach name,ANO_INICIO ANO_FIM MES DATA ZIP FILE YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
+MAKEOVERRIDES :=
+
+MAKEFLAGS += --no-builtin-rules
+.SILENT:
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+.PHONY: help cdc demo demo-clear lake cdc-status cdc-drop plan verify cdc-chaos ingest-mensal persist report \
+	psql down backup restore reset build test lint chaos bench airflow-test
+
+help:
+	awk -F ':.*## ' '/^##@ / { printf "%s%s\n", gap, substr($$0, 5); gap = "\n" } /^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+
+##@ The lake
+
+cdc: $(BUILT) ## Set up whatever is missing, and carry the database's changes into the lake
+	$(CONSELHOS) setup --demo
+	$(PG2DELTA) sync
+
+demo: $(BUILT) ## Reclassify one synthetic act, and show its row in the lake before and after
+	$(CONSELHOS) setup --demo
+	$(CONSELHOS) demo
+
+demo-clear: $(BUILT) ## Remove the synthetic acts, and only them
+	$(CONSELHOS) demo-clear
+
+lake: $(BUILT) ## Compare the whole lake with the database again [ANO_INICIO=2003 ANO_FIM=2005]
+	years=$$(sh scripts/year-range.sh) && $(CONSELHOS) setup --demo && \
+	$(PG2DELTA) sync --full $${years:+--table atos --where "$$years"}
+
+cdc-status: $(BUILT) ## Show retained and pending WAL, and freshness; fails on an alert
+	$(CONSELHOS) start --quiet
+	$(PG2DELTA) status
+
+cdc-drop: $(BUILT) ## Drop the replication slot; the lake stays
+	$(CONSELHOS) start --quiet
+	$(PG2DELTA) drop --yes
+
+plan: $(BUILT) ## Show what a sync would do
+	$(CONSELHOS) start --quiet
+	$(PG2DELTA) plan
+
+verify: $(BUILT) ## Compare the lake's values with the database, and run the checks
+	$(CONSELHOS) start --quiet
+	$(PG2DELTA) verify
+
+cdc-chaos: $(BUILT) ## Kill a sync half way, and watch the next one recover
+	node scripts/cdc-chaos.mjs
+
+##@ Real acts
+
+ingest-mensal: $(BUILT) ## Download and persist the gazette's months: MES=2026-08 or MES=2026-01..2026-08
+	[ -n "$$MES" ] || { echo "error: name the month: make ingest-mensal MES=2026-08" >&2; exit 2; }
+	$(CONSELHOS) setup
+	$(CONSELHOS) ingest -- "$$MES"
+
+persist: $(BUILT) ## Persist INLABS files saved from a browser [DATA=2026-02-25 or ZIP=path]
+	$(CONSELHOS) setup
+	$(CONSELHOS) persist $${DATA:+"--date=$$DATA"} $${ZIP:+-- "$$ZIP"}
+
+report: $(BUILT) ## Count the lake's acts by council, year and typology
+	$(CONSELHOS) report
+
+##@ The database
+
+psql: $(BUILT) ## Open psql on it
+	$(CONSELHOS) psql
+
+down: $(BUILT) ## Stop it; the data stays
+	$(CONSELHOS) stop
+
+backup: $(BUILT) ## Dump it into data/backups/
+	$(CONSELHOS) backup
+
+restore: $(BUILT) ## Replace it with the newest backup, after asking [FILE=path YES=1]
+	$(CONSELHOS) restore $(CONSENT) $${FILE:+-- "$$FILE"}
+
+reset: $(BUILT) ## Start over, after asking and backing up; bronze stays [YES=1]
+	$(CONSELHOS) reset $(CONSENT)
+
+# YES=0 and YES=no are not consent.
+CONSENT = $(if $(filter 1 y yes true,$(YES)),--yes)
+
+##@ Development
+
+build: $(BUILT) ## Install the dependencies and build dist/
+
+test: $(INSTALLED) ## Run the tests, on a throw-away Postgres
+	npx vitest run
+
+lint: $(INSTALLED) ## Run the linter and the type checker
+	npm run --silent lint
+	npm run --silent typecheck
+
+chaos: $(INSTALLED) ## Run the model test at length [CHAOS_RUNS=500]
+	CHAOS_RUNS=$${CHAOS_RUNS:-500} npx vitest run test/model.test.ts
+
+bench: $(BUILT) ## Run the benchmark [ARGS="..."]
+	set -f; node bench/run.mjs $$ARGS
+
+airflow-test: $(BUILT) ## Run the example DAG under Airflow
+	bash examples/airflow/test.sh
+
+$(INSTALLED): package-lock.json
+	sh scripts/install.sh
+	touch $@
+
+# Folders are listed too, so that deleting a source file rebuilds.
+$(BUILT): $(INSTALLED) package.json scripts/build.mjs $(shell find src -type d -o -name '*.ts' ! -name '* *' ! -name '.*')
+	echo "Building" >&2
+	npm run --silent build
