@@ -1,8 +1,9 @@
 import { once } from "node:events";
 import { isatty } from "node:tty";
 import type { Command } from "commander";
-import { action, examples, type Invocation } from "../../cli/program.js";
+import { action, examples } from "../../cli/program.js";
 import { confirm, printable } from "../../cli/terminal.js";
+import type { Runtime } from "../../runtime.js";
 import { formatBytes } from "../../units.js";
 import { withFileErrors } from "../database/files.js";
 import type { Database } from "../database/open.js";
@@ -20,14 +21,8 @@ export function registerDatabaseCommands(program: Command): void {
   registerReset(program);
 }
 
-/** An `action` on the project in the current folder. */
-function projectAction<Options>(
-  command: Command,
-  work: (project: Project, invocation: Invocation<Options>) => Promise<number | undefined>,
-): void {
-  action<Options>(command, (invocation) =>
-    withFileErrors(() => work({ ...invocation.runtime, folder: process.cwd(), confirm }, invocation)),
-  );
+function inProject<T>(runtime: Runtime, work: (project: Project) => Promise<T>): Promise<T> {
+  return withFileErrors(() => work({ ...runtime, folder: process.cwd(), confirm }));
 }
 
 function summarise({ kind, address, major }: Database): Pick<Database, "kind" | "address" | "major"> {
@@ -45,29 +40,30 @@ function registerSetup(program: Command): void {
     .description("make this folder a council project: choose, start and migrate its database")
     .option("--demo", "load synthetic acts, if this run creates the database")
     .addHelpText("after", examples("conselhos setup --demo && pg2delta sync"));
-  projectAction<{ demo?: boolean }>(command, async (project, { options, show }) => {
+  action<{ demo?: boolean }>(command, async ({ options, runtime, show }) => {
     const { setUp } = await import("../database/setup.js");
-    const database = await setUp(project, options);
+    const database = await inProject(runtime, (project) => setUp(project, options));
     show({ ...summarise(database), created: database.created }, describe);
+    return 0;
   });
 }
 
 function registerStart(program: Command): void {
-  projectAction(
-    program.command("start").description("start the database, if it is stopped"),
-    async (project, { show }) => {
-      const { openDatabase } = await import("../database/open.js");
-      show(summarise(await openDatabase(project)), describe);
-    },
-  );
+  const command = program.command("start").description("start the database, if it is stopped");
+  action(command, async ({ runtime, show }) => {
+    const { openDatabase } = await import("../database/open.js");
+    show(summarise(await inProject(runtime, openDatabase)), describe);
+    return 0;
+  });
 }
 
 function registerStop(program: Command): void {
-  projectAction(program.command("stop").description("stop the private database"), async (project, { show }) => {
+  const command = program.command("stop").description("stop the private database");
+  action(command, async ({ runtime, show }) => {
     const { stopDatabase } = await import("../database/open.js");
-    show({ stopped: await stopDatabase(project) }, ({ stopped }) =>
-      stopped ? "Stopped the database; its data stays." : "No private database is running.",
-    );
+    const stopped = await inProject(runtime, stopDatabase);
+    show({ stopped }, () => (stopped ? "Stopped the database; its data stays." : "No private database is running."));
+    return 0;
   });
 }
 
@@ -77,10 +73,10 @@ function registerPsql(program: Command): void {
     .description("open psql on the database")
     .argument("[arguments...]", "for psql, after --")
     .addHelpText("after", examples("conselhos psql", "conselhos psql -- -c 'select count(*) from ato'"));
-  projectAction(command, async (project, { args }) => {
+  action(command, async ({ args, runtime }) => {
     const { openDatabase } = await import("../database/open.js");
     const { start } = await import("../database/subprocess.js");
-    const psql = await (await openDatabase(project)).client("psql", isatty(0));
+    const psql = await (await inProject(runtime, openDatabase)).client("psql", isatty(0));
     const child = start({ ...psql, args: [...psql.args, ...args], stdio: "inherit" });
     // Ctrl-C is psql's: it cancels a query.
     process.on("SIGINT", () => {}).on("SIGTERM", () => child.kill());
@@ -90,15 +86,14 @@ function registerPsql(program: Command): void {
 }
 
 function registerBackup(program: Command): void {
-  projectAction(
-    program.command("backup").description("dump the database into data/backups/"),
-    async (project, { show }) => {
-      const { openDatabase } = await import("../database/open.js");
-      const { backUp } = await import("../database/backup.js");
-      const backup = await backUp(project, await openDatabase(project));
-      show(backup, ({ file, bytes }) => `Backed up to ${printable(file)} (${formatBytes(bytes)})`);
-    },
-  );
+  const command = program.command("backup").description("dump the database into data/backups/");
+  action(command, async ({ runtime, show }) => {
+    const { openDatabase } = await import("../database/open.js");
+    const { backUp } = await import("../database/backup.js");
+    const backup = await inProject(runtime, async (project) => backUp(project, await openDatabase(project)));
+    show(backup, ({ file, bytes }) => lines(`Backed up to ${file} (${formatBytes(bytes)})`));
+    return 0;
+  });
 }
 
 function registerRestore(program: Command): void {
@@ -107,15 +102,16 @@ function registerRestore(program: Command): void {
     .description("replace the database with a backup, after backing it up")
     .argument("[file]", "the backup; by default the newest in data/backups/")
     .option(...YES);
-  projectAction<{ yes?: boolean }>(command, async (project, { args, options, show }) => {
+  action<{ yes?: boolean }>(command, async ({ args, options: { yes }, runtime, show }) => {
     const { restore } = await import("../database/backup.js");
-    show(await restore(project, { file: args[0], yes: options.yes }), ({ file, previous }) =>
+    show(await inProject(runtime, (project) => restore(project, { file: args[0], yes })), ({ file, previous }) =>
       lines(
         `Restored ${file}`,
         previous && `What was there before is in ${previous}`,
         "The next sync updates the lake.",
       ),
     );
+    return 0;
   });
 }
 
@@ -124,9 +120,9 @@ function registerReset(program: Command): void {
     .command("reset")
     .description("start over: back up, remove the private database and move the lake aside; bronze stays")
     .option(...YES);
-  projectAction<{ yes?: boolean }>(command, async (project, { options, show }) => {
+  action<{ yes?: boolean }>(command, async ({ options, runtime, show }) => {
     const { reset } = await import("../database/reset.js");
-    show(await reset(project, options), ({ backup, moved, database }) =>
+    show(await inProject(runtime, (project) => reset(project, options)), ({ backup, moved, database }) =>
       lines(
         backup && `Backed up to ${backup}`,
         ...moved.map((path) => `Moved aside: ${path}`),
@@ -135,6 +131,7 @@ function registerReset(program: Command): void {
           : "`make cdc` starts afresh; `make restore` brings back the newest backup.",
       ),
     );
+    return 0;
   });
 }
 

@@ -11,16 +11,17 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
 import { type Account, canEnter, isRoot, makeOutsideParent, outsidePath, serverAccount } from "./account.js";
 import { clientInvocation } from "./clients.js";
 import { readIfPresent } from "./files.js";
+import { isServing, pidFile } from "./postmaster.js";
 import { findPrograms, SERVER_PROGRAMS } from "./programs.js";
 import { dataPath, type Project } from "./project.js";
 import { type LocalRecord, NAME, privateUrl, unavailable } from "./record.js";
 import type { ClientName, PrivateServer } from "./server.js";
-import { type Invocation, isAlive, lastLines, run } from "./subprocess.js";
+import { type Invocation, lastLines, run } from "./subprocess.js";
 
 const SETTINGS = `
 listen_addresses = '127.0.0.1'
@@ -29,6 +30,9 @@ wal_level = logical
 # Well above the 1 GB at which pg2delta alerts, and short of filling a disk.
 max_slot_wal_keep_size = 10GB
 `;
+
+/** In a cluster's folder outside the project: the path of the data/ that links to it. */
+const OWNER_NOTE = "project";
 
 /** A locale in which "Ç" has a lower case. */
 const LOCALE = process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8";
@@ -81,12 +85,14 @@ export class LocalServer implements PrivateServer {
   }
 
   async isRunning(): Promise<boolean> {
-    return this.#postmaster() === "ours";
+    if (isRoot()) this.#refuseIfBorrowed();
+    return isServing(this.#cluster);
   }
 
   async start(port: number): Promise<void> {
     if (!hasCluster(this.#project)) throw unavailable(`${this.#cluster} is gone`, "Put that folder back.");
-    if (this.#postmaster() === "the original's") rmSync(join(this.#cluster, "postmaster.pid"));
+    // Postgres would believe a file that names a live process.
+    if (!(await this.isRunning())) rmSync(pidFile(this.#cluster), { force: true });
     const log = join(this.location, "server.log");
     const logged = readIfPresent(log)?.length ?? 0;
     try {
@@ -118,15 +124,17 @@ export class LocalServer implements PrivateServer {
     return clientInvocation(this.#project, name, { url: privateUrl(this.#record), major, programs });
   }
 
-  /** Whose live server the lock file names. A project that was copied while running has the original's file. */
-  #postmaster(): "ours" | "the original's" | undefined {
-    const own = join(this.#cluster, "postmaster.pid");
-    const [pid, folder] = readIfPresent(own)?.split("\n") ?? [];
-    if (!folder || !isAlive(Number(pid))) return undefined;
-    const named = join(folder, "postmaster.pid");
-    const copied =
-      existsSync(named) && realpathSync(named) !== realpathSync(own) && readIfPresent(named)?.startsWith(`${pid}\n`);
-    return copied ? "the original's" : "ours";
+  /** A copy of the project copies the link to a cluster outside it, and not the cluster. */
+  #refuseIfBorrowed(): void {
+    const note = join(outsidePath(this.#record.id), OWNER_NOTE);
+    const owner = readIfPresent(note);
+    if (owner === undefined || !existsSync(this.location) || realpathSync(this.location) !== dirname(note)) return;
+    const here = realpathSync(dataPath(this.#project));
+    if (owner === here) return;
+    if (existsSync(join(owner, "postgres")) && realpathSync(join(owner, "postgres")) === dirname(note)) {
+      throw unavailable(`its cluster belongs to ${dirname(owner)}, of which this is a copy`, "Work in that folder.");
+    }
+    writeFileSync(note, here);
   }
 
   async #makeHome(account: Account): Promise<void> {
@@ -134,6 +142,7 @@ export class LocalServer implements PrivateServer {
       const outside = outsidePath(this.#record.id);
       makeOutsideParent(outside);
       mkdirSync(outside, { recursive: true, mode: 0o700 });
+      writeFileSync(join(outside, OWNER_NOTE), realpathSync(dataPath(this.#project)));
       symlinkSync(outside, this.location);
       this.#project.logger?.warn(
         `Postgres does not run as root, and its account cannot enter this folder: data/postgres links to ${outside}`,
