@@ -1,6 +1,13 @@
 import { Command } from "commander";
+import { registerHistory } from "./commands/history.js";
+import { registerShow } from "./commands/show.js";
+import { registerVacuum } from "./commands/vacuum.js";
 import { runProgram } from "./program.js";
 
 const pg2delta = new Command("pg2delta").description("Keeps Delta Lake tables equal to Postgres.");
 
-void runProgram(pg2delta, (_program) => {});
+void runProgram(pg2delta, (program) => {
+  registerShow(program);
+  registerHistory(program);
+  registerVacuum(program);
+});

@@ -1,11 +1,10 @@
 import { encodeRecords } from "../parquet/records.js";
 import type { Storage } from "../storage/storage.js";
-import { DAY } from "../units.js";
-import type { Action, Metadata } from "./actions.js";
+import type { Action } from "./actions.js";
 import { readTombstones } from "./checkpoint-reader.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
 import { type Checkpoint, checkpointPath, LAST_CHECKPOINT, lastCheckpointVersion } from "./log.js";
-import { fileRetention, logRetention } from "./properties.js";
+import { tombstoneLife } from "./properties.js";
 import type { Snapshot } from "./snapshot.js";
 
 const ROW_GROUP = 50_000;
@@ -37,11 +36,4 @@ export async function writeCheckpoint(storage: Storage, snapshot: Snapshot): Pro
     await storage.put(LAST_CHECKPOINT, Buffer.from(JSON.stringify(hint)));
   }
   return { version, paths: [path] };
-}
-
-/** A table that keeps everything would have ever larger checkpoints; its commits remember the older removals. */
-function tombstoneLife(metadata: Metadata): number {
-  const retention = fileRetention(metadata);
-  if (retention !== "forever") return retention;
-  return logRetention(metadata) === "forever" ? 7 * DAY : Number.POSITIVE_INFINITY;
 }

@@ -5,6 +5,8 @@ import { damaged } from "./damage.js";
 export const LOG_FOLDER = "_delta_log";
 export const LAST_CHECKPOINT = `${LOG_FOLDER}/_last_checkpoint`;
 
+const READ_AT_ONCE = 16;
+
 /** The files that together hold a table's state at one version. */
 export interface Checkpoint {
   version: number;
@@ -33,6 +35,20 @@ export function checkpointPath(version: number): string {
 /** The actions of one version; undefined if the log does not hold it. */
 export async function readCommit(storage: Storage, version: number): Promise<Action[] | undefined> {
   return readActions(storage, commitPath(version));
+}
+
+/** The versions from `first` to `last`, in order, fetched several at a time. */
+export async function* readCommits(
+  storage: Storage,
+  first: number,
+  last: number,
+): AsyncIterable<{ version: number; actions: Action[] | undefined }> {
+  for (let next = first; next <= last; next += READ_AT_ONCE) {
+    const versions = Array.from({ length: Math.min(READ_AT_ONCE, last - next + 1) }, (_, at) => next + at);
+    yield* await Promise.all(
+      versions.map(async (version) => ({ version, actions: await readCommit(storage, version) })),
+    );
+  }
 }
 
 /** Reads a file of one JSON action a line. */

@@ -32,6 +32,15 @@ export function logRetention({ configuration }: Metadata): Retention {
   return parseInterval(configuration[LOG_RETENTION] ?? "30 days");
 }
 
+/** How long checkpoints remember a removed file. */
+export function tombstoneLife(metadata: Metadata): number {
+  const retention = fileRetention(metadata);
+  // For a day at least, vacuum must be able to tell a removed file from one not yet committed.
+  if (retention !== "forever") return Math.max(retention, DAY);
+  // A table that keeps everything would have ever larger checkpoints; its commits remember the older removals.
+  return logRetention(metadata) === "forever" ? 7 * DAY : CENTURY;
+}
+
 export function checkpointInterval({ configuration }: Metadata): number {
   const interval = Number(configuration["delta.checkpointInterval"]);
   return interval >= 1 ? interval : 10;

@@ -11,13 +11,13 @@ import {
   type LogFile,
   lastCheckpointVersion,
   listLog,
-  readCommit,
+  readCommits,
 } from "./log.js";
 import { fileKey } from "./paths.js";
 import { assertReadable } from "./protocol.js";
 import type { StructType } from "./schema.js";
 
-/** How many commits are read at once, and how many must be absent in a row to mark the log's end. */
+/** How many commits must be absent in a row to mark the log's end. */
 const WINDOW = 10;
 
 /** A table at one version. Never changes. */
@@ -93,10 +93,12 @@ async function loadFromHint(storage: Storage, wanted?: number): Promise<Snapshot
   for (;;) {
     const until = Math.min(start + commits.length + WINDOW, wanted ?? Number.POSITIVE_INFINITY);
     if (asked >= until) break;
-    for (const actions of await readCommits(storage, asked + 1, until)) {
-      asked++;
-      if (actions && start + commits.push(actions) !== asked) return undefined;
+    for await (const { version, actions } of readCommits(storage, asked + 1, until)) {
+      if (!actions) continue;
+      if (version !== start + commits.length + 1) return undefined;
+      commits.push(actions);
     }
+    asked = until;
   }
   const version = start + commits.length;
   if (version !== (wanted ?? version)) return undefined;
@@ -127,11 +129,9 @@ async function loadFromListing(storage: Storage, wanted?: number): Promise<Snaps
   let failure: Pg2DeltaError | undefined;
   for (const checkpoint of [...checkpoints.filter((each) => each.version <= version).reverse(), undefined]) {
     const commits: Action[][] = [];
-    for (let next = (checkpoint?.version ?? -1) + 1; next <= version; next += WINDOW) {
-      for (const [at, actions] of (await readCommits(storage, next, Math.min(next + WINDOW - 1, version))).entries()) {
-        if (!actions) throw failure ?? missing(storage, commitPath(next + at));
-        commits.push(actions);
-      }
+    for await (const next of readCommits(storage, (checkpoint?.version ?? -1) + 1, version)) {
+      if (!next.actions) throw failure ?? missing(storage, commitPath(next.version));
+      commits.push(next.actions);
     }
     try {
       return await replay(storage, version, commits, checkpoint);
@@ -141,10 +141,6 @@ async function loadFromListing(storage: Storage, wanted?: number): Promise<Snaps
     }
   }
   throw failure;
-}
-
-function readCommits(storage: Storage, first: number, last: number): Promise<(Action[] | undefined)[]> {
-  return Promise.all(Array.from({ length: last - first + 1 }, (_, at) => readCommit(storage, first + at)));
 }
 
 async function replay(storage: Storage, version: number, commits: Action[][], start?: Checkpoint): Promise<Snapshot> {

@@ -40,6 +40,11 @@ export function parseValue(type: DataType, text: string): Value | undefined {
   return scale === undefined ? undefined : parseDecimal(text, scale);
 }
 
+/** Whether two primitives are equal; NaN equals itself, as in SQL. */
+export function sameValue(a: Value, b: Value): boolean {
+  return a instanceof Uint8Array && b instanceof Uint8Array ? Buffer.compare(a, b) === 0 : a === b || Object.is(a, b);
+}
+
 function parseTimestamp(text: string): string | undefined {
   const [, date, clock = "00:00", seconds = ":00", fraction = "", zone = "Z"] = TIMESTAMP.exec(text) ?? [];
   const offset = zone === "Z" ? zone : `${zone.slice(0, 3)}:${zone.length > 3 ? zone.slice(-2) : "00"}`;

@@ -176,7 +176,7 @@ async function withFile<T>(file: string, flags: string | number, work: (handle: 
 }
 
 /** A disk that fills up first answers with a short write; writing the rest brings out the error. */
-export async function writeAll(handle: FileHandle, pieces: Uint8Array[]): Promise<void> {
+async function writeAll(handle: FileHandle, pieces: Uint8Array[]): Promise<void> {
   const { bytesWritten } = await handle.writev(pieces);
   if (bytesWritten < pieces.reduce((sum, piece) => sum + piece.length, 0)) {
     await handle.writeFile(Buffer.concat(pieces).subarray(bytesWritten));

@@ -1,0 +1,32 @@
+import { type Command, Option } from "commander";
+import { countOrAll, wholeNumber } from "../number-options.js";
+import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
+import { action, examples } from "../program.js";
+import type { ShowOptions } from "../show-rows.js";
+
+export function registerShow(program: Command): void {
+  const format = new Option("--format <format>", "how to print them").choices(["table", "csv", "json"]);
+  const command = pipelineCommand(program, "show")
+    .description("print rows of a lake table; needs no database")
+    .argument("[table]", "the table, if there are several")
+    .option("--columns <names>", "only these columns, with commas between", collect)
+    .option("--key <value>", "only the row with this key; or COLUMN=VALUE; may be repeated", collect)
+    .option("--limit <count>", "at most this many rows, or all (default: 20 as a table, else all)", countOrAll)
+    .option("--version <number>", "the table as it was at this version", wholeNumber)
+    .addOption(format.default("table").conflicts("json"))
+    .addHelpText(
+      "after",
+      examples(
+        "pg2delta show orders --columns id,total --limit 5",
+        "pg2delta show orders --key 42 --version 3",
+        "pg2delta show orders --lake data/lake --format csv > orders.csv",
+      ),
+    );
+  action<PipelineOptions & ShowOptions>(command, async ({ args, options, runtime }) => {
+    const { lakeTable } = await import("../lake-tables.js");
+    const { printPieces, showRows } = await import("../show-rows.js");
+    const table = await lakeTable(await configFrom(options), args[0]);
+    await printPieces(showRows(table, { ...options, format: options.json ? "json" : options.format }), runtime.signal);
+    return 0;
+  });
+}

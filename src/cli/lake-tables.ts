@@ -1,0 +1,60 @@
+import { basename } from "node:path";
+import type { Config } from "../config/schema.js";
+import type { TableConfig } from "../config/tables.js";
+import { LAST_CHECKPOINT, listLog } from "../delta/log.js";
+import { Pg2DeltaError } from "../errors.js";
+import { openStorage } from "../storage/open.js";
+import type { Storage } from "../storage/storage.js";
+
+export interface LakeTable {
+  name: string;
+  /** Holds no table yet if it is configured but was never synced. */
+  storage: Storage;
+  /** Absent for a table that was found by listing the lake. */
+  config?: TableConfig;
+}
+
+/** The configured tables or, with none, those that the lake holds; only those in `names`, if any are given. */
+export async function lakeTables(config: Config, names: string[] = []): Promise<LakeTable[]> {
+  if (!config.lake) {
+    throw new Pg2DeltaError("CONFIG_INVALID", "the configuration names no lake", {
+      remedy: "Add `lake:` to it, or pass --lake DIR.",
+    });
+  }
+  const lake = await openStorage(config.lake, config.s3);
+  const configured = config.tables.map((table) => ({ name: table.name, storage: lake.at(table.name), config: table }));
+  const tables = configured.length > 0 ? configured : await discover(lake);
+  if (names.length === 0) return tables;
+  return [...new Set(names)].map((name) => {
+    const table = tables.find((each) => each.name === name);
+    if (table) return table;
+    throw new Pg2DeltaError("NOT_FOUND", `there is no table named ${name}`, { remedy: choices(tables) });
+  });
+}
+
+/** The table that a command is about; it need not be named when there is only one. */
+export async function lakeTable(config: Config, name: string | undefined): Promise<LakeTable> {
+  const tables = await lakeTables(config, name === undefined ? [] : [name]);
+  if (tables.length === 1) return tables[0];
+  throw new Pg2DeltaError("USAGE", `the lake has ${tables.length} tables; name one`, { remedy: choices(tables) });
+}
+
+function choices(tables: LakeTable[]): string {
+  return `Choose from: ${tables.map((table) => table.name).join(", ")}.`;
+}
+
+async function discover(lake: Storage): Promise<LakeTable[]> {
+  if (await isTable(lake)) return [{ name: basename(lake.location), storage: lake }];
+  const folders = (await lake.folders()).map((name) => ({ name, storage: lake.at(name) }));
+  const found = await Promise.all(folders.map(({ storage }) => isTable(storage)));
+  if (found.includes(true)) return folders.filter((_, index) => found[index]);
+  throw new Pg2DeltaError("NOT_FOUND", `there are no Delta tables in ${lake.location}`, {
+    remedy: "Check the location, or run `pg2delta sync` first.",
+  });
+}
+
+async function isTable(storage: Storage): Promise<boolean> {
+  if (await storage.stat(LAST_CHECKPOINT)) return true;
+  for await (const _ of listLog(storage)) return true;
+  return false;
+}
