@@ -13,6 +13,11 @@ endef
 $(foreach name,ANO_INICIO ANO_FIM MES DATA ZIP FILE YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
 MAKEOVERRIDES :=
 
+# zsh, unlike bash, leaves the ~ in ZIP=~/file as it is.
+expand_tilde = case $$$(1) in "~/"*) $(1)=$$HOME$${$(1)\#?} ;; esac
+# YES=0 and YES=no are not consent.
+CONSENT = $(if $(filter 1 y yes true,$(YES)),--yes)
+
 MAKEFLAGS += --no-builtin-rules
 .SILENT:
 .NOTPARALLEL:
@@ -68,7 +73,7 @@ ingest-mensal: $(BUILT) ## Download and persist the gazette's months: MES=2026-0
 
 persist: $(BUILT) ## Persist INLABS files saved from a browser [DATA=2026-02-25 or ZIP=path]
 	$(CONSELHOS) setup
-	$(CONSELHOS) persist $${DATA:+"--date=$$DATA"} $${ZIP:+-- "$$ZIP"}
+	$(call expand_tilde,ZIP); $(CONSELHOS) persist $${DATA:+"--date=$$DATA"} $${ZIP:+-- "$$ZIP"}
 
 report: $(BUILT) ## Count the lake's acts by council, year and typology
 	$(CONSELHOS) report
@@ -85,13 +90,10 @@ backup: $(BUILT) ## Dump it into data/backups/
 	$(CONSELHOS) backup
 
 restore: $(BUILT) ## Replace it with the newest backup, after asking [FILE=path YES=1]
-	$(CONSELHOS) restore $(CONSENT) $${FILE:+-- "$$FILE"}
+	$(call expand_tilde,FILE); $(CONSELHOS) restore $(CONSENT) $${FILE:+-- "$$FILE"}
 
 reset: $(BUILT) ## Start over, after asking and backing up; bronze stays [YES=1]
 	$(CONSELHOS) reset $(CONSENT)
-
-# YES=0 and YES=no are not consent.
-CONSENT = $(if $(filter 1 y yes true,$(YES)),--yes)
 
 ##@ Development
 

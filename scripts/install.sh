@@ -12,4 +12,4 @@ fi
 
 echo "Installing dependencies" >&2
 # No dependency needs its install script, and some would start a C++ compiler.
-npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+npm ci --include=dev --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error >&2

@@ -65,6 +65,12 @@ it("passes what the user types as one argument of plain text", () => {
   expect(existsSync(join(folder, "made"))).toBe(false);
 });
 
+it("finds ~/ in a path that the shell left as typed", () => {
+  expect(make(["persist", "ZIP=~/a  b.zip"], { HOME: "/h" }).calls.at(-1)).toBe(
+    "dist/conselhos.cjs|persist|--|/h/a  b.zip",
+  );
+});
+
 it("narrows a reload to whole years, and to nothing else", () => {
   const sync = "dist/pg2delta.cjs|sync|--full";
   const lake = (...variables) => make(["lake", ...variables]);
