@@ -49,10 +49,10 @@ async function readRows(storage: Storage, path: string, kinds: Kind[]): Promise<
   }
   const file = await openParquetFile(storage, path, { ignore: ["stats_parsed", "partitionValues_parsed"] });
   const rows: Row[] = [];
-  for (const kind of kinds) {
-    const column = file.fields.findIndex((field) => field.name === kind);
-    for (let group = 0; column >= 0 && group < file.rowGroups.length; group++) {
-      if (file.isNull(group, column)) continue;
+  for (const group of file.rowGroups.keys()) {
+    for (const kind of kinds) {
+      const column = file.fields.findIndex((field) => field.name === kind);
+      if (column < 0 || file.isNull(group, column)) continue;
       for (const value of await file.read(group, column)) {
         // Some writers store an absent action as a struct of nulls.
         if (value === null || Object.values(value).every((field) => field === null)) continue;

@@ -16,8 +16,8 @@ export function mayHold(snapshot: Snapshot, add: Add, field: StructField, value:
   if (type === "string" && typeof min === "string" && typeof max === "string") {
     const text = String(value);
     const order = (bound: string): number => Buffer.compare(Buffer.from(text), Buffer.from(bound));
-    // The maximum may have been cut short.
-    return order(min) >= 0 && (order(max) <= 0 || text.startsWith(max.slice(0, -1)));
+    // The maximum may have been cut short, and Spark then appends a character that is not always high enough.
+    return order(min) >= 0 && (order(max) <= 0 || text.startsWith(max.replace(/\uFFFD$/, "")));
   }
   if (type === "date" || type === "timestamp" || type === "timestamp_ntz") {
     // Bounds are cut to milliseconds.

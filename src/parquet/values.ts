@@ -31,6 +31,9 @@ export interface ValueReader {
 /** Enough for most footers, and for the whole of a small file. */
 const TAIL_BYTES = 128 * 1024;
 
+/** A row group up to this size is fetched in one request, which costs less than one for each column. */
+const SMALL_GROUP_BYTES = 512 * 1024;
+
 // hyparquet turns INT96 into a Date whatever its annotation; under any converted type it leaves it be.
 const UNCONVERTED = "INT_64";
 
@@ -56,6 +59,17 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
     });
   };
 
+  let held: { group: number; bytes: Promise<Uint8Array> } | undefined;
+  const chunkReader = (group: number): ByteSource["read"] => {
+    const ranges = metadata.row_groups[group].columns.flatMap((chunk) => (chunk.meta_data ? [rangeOf(chunk.meta_data)] : []));
+    const first = Math.min(...ranges.map(([start]) => start));
+    const last = Math.max(...ranges.map(([, end]) => end));
+    if (last - first > SMALL_GROUP_BYTES) return read;
+    if (held?.group !== group) held = { group, bytes: read(first, last) };
+    const { bytes } = held;
+    return async (start, end) => (await bytes).subarray(start - first, end - first);
+  };
+
   return {
     fields: columns.map((column, index) => fieldOf(column, decoders[index])),
     rowGroups,
@@ -63,7 +77,8 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
       chunksOf(group, column).every((chunk) => chunk.statistics?.null_count === chunk.num_values),
     async read(group, column): Promise<Value[]> {
       if (rowGroups[group] === 0) return [];
-      const stored = await readStored(read, bare(columns[column], ["0"]), chunksOf(group, column), rowGroups[group]);
+      const chunks = chunksOf(group, column);
+      const stored = await readStored(chunkReader(group), bare(columns[column], ["0"]), chunks, rowGroups[group]);
       return stored.map(decoders[column].decode);
     },
   };
@@ -83,6 +98,11 @@ async function readFooter(source: ByteSource): Promise<{ metadata: FileMetaData;
   if (ending.toString("latin1", 4) !== "PAR1") throw new Error("it is not a Parquet file, or is cut short");
   const footer = await read(source.size - 8 - ending.readUInt32LE(0), source.size);
   return { metadata: parquetMetadata(footer, { geoparquet: false }), read };
+}
+
+function rangeOf(chunk: ColumnMetaData): [start: number, end: number] {
+  const start = Number(chunk.dictionary_page_offset || chunk.data_page_offset);
+  return [start, start + Number(chunk.total_compressed_size)];
 }
 
 function leavesOf(node: SchemaTree): SchemaTree[] {
@@ -112,9 +132,8 @@ async function readStored(
   const root: SchemaTree = { element: { name: "" }, children: [column], count: column.count + 1, path: [] };
   const leaves = await Promise.all(
     leavesOf(column).map(async ({ element, path }, index) => {
-      const { type, codec, dictionary_page_offset, data_page_offset, total_compressed_size } = chunks[index];
-      const start = Number(dictionary_page_offset || data_page_offset);
-      const bytes = await read(start, start + Number(total_compressed_size));
+      const { type, codec } = chunks[index];
+      const bytes = await read(...rangeOf(chunks[index]));
       const pages = readColumn(
         { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 },
         { groupStart: 0, selectStart: 0, selectEnd: rows, groupRows: rows },

@@ -1,0 +1,92 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { openStorage } from "../../src/storage/open.js";
+import { createTable } from "../support/delta.js";
+import { s3Environment } from "../support/minio.js";
+
+/** A minimal S3 that misbehaves on request: `fault` sees each request first, and returns true if it has answered. */
+async function faultyS3(fault) {
+  const objects = new Map();
+  const server = createServer(async (request, response) => {
+    const { pathname: key, searchParams: query } = new URL(request.url, "http://s3");
+    const body = await buffer(request);
+    const answer = (status, content?) => Boolean(response.writeHead(status).end(content));
+    const fail = (status, code) => answer(status, `<Error><Code>${code}</Code><Message>${code}</Message></Error>`);
+    const store = () => objects.set(key, body);
+    if (fault({ request, response, key, query, answer, fail, store })) return;
+    if (query.has("list-type")) answer(200, "<ListBucketResult></ListBucketResult>");
+    else if (request.method === "DELETE") objects.delete(key) && answer(204);
+    else if (request.method !== "PUT") objects.has(key) ? answer(200, objects.get(key)) : fail(404, "NoSuchKey");
+    else if (request.headers["if-none-match"] && objects.has(key)) fail(412, "PreconditionFailed");
+    else store() && answer(200);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const endpoint = `http://127.0.0.1:${server.address().port}`;
+  for (const [name, value] of Object.entries(s3Environment(endpoint))) vi.stubEnv(name, value);
+  onTestFinished(() => {
+    vi.unstubAllEnvs();
+    server.close().closeAllConnections();
+  });
+  return { objects, endpoint, storage: await openStorage("s3://bucket/t", { endpoint }) };
+}
+
+const FIRST_COMMIT = "/bucket/t/_delta_log/00000000000000000000.json";
+
+test.each([
+  ["ignores", ({ request }) => void delete request.headers["if-none-match"]],
+  ["does not support", ({ request, fail }) => request.headers["if-none-match"] && fail(501, "NotImplemented")],
+])("a server that %s the condition is refused before any commit", async (words, fault) => {
+  const { storage, objects } = await faultyS3(fault);
+  await expect(createTable({ storage })).rejects.toMatchObject({
+    code: "SERVER_UNSUITABLE",
+    message: expect.stringContaining(`${words} If-None-Match`),
+  });
+  expect(objects.size).toBe(0);
+});
+
+test.each([
+  ["a concurrent write", ({ fail }) => fail(409, "ConditionalRequestConflict")],
+  ["a server's error", ({ fail }) => fail(503, "SlowDown")],
+  ["a lost answer, whose retry finds the first attempt", ({ store, response }) => store() && response.destroy()],
+])("a commit survives %s", async (_, fault) => {
+  let faults = 0;
+  const { storage, objects } = await faultyS3((call) => call.key === FIRST_COMMIT && faults++ === 0 && fault(call));
+  expect((await createTable({ storage })).snapshot.version).toBe(0);
+  expect([...objects.keys()]).toEqual([FIRST_COMMIT]);
+  expect(faults).toBeGreaterThan(1);
+});
+
+test("a download that breaks off is tried again", async () => {
+  let gets = 0;
+  const { storage } = await faultyS3(({ request, response }) => {
+    if (request.method !== "GET" || gets++ > 0) return false;
+    response.writeHead(200, { "content-length": 5 }).write("wh", () => response.socket.end());
+    return true;
+  });
+  await storage.put("f", Buffer.from("whole"));
+  expect(String(await storage.read("f"))).toBe("whole");
+});
+
+test("a multipart upload that fails is aborted", async () => {
+  const aborted = [];
+  const { storage } = await faultyS3(({ request, query, answer, fail }) => {
+    if (query.has("uploads")) return answer(200, "<Result><UploadId>u1</UploadId></Result>");
+    if (request.method === "DELETE") return aborted.push(query.get("uploadId")) && answer(204);
+    return fail(403, "AccessDenied");
+  });
+  const writer = storage.create("big");
+  await writer.write([Buffer.alloc(17 * 2 ** 20)]);
+  await expect(writer.close()).rejects.toMatchObject({
+    message: "cannot write s3://bucket/t/big: AccessDenied (HTTP 403)",
+    remedy: expect.stringContaining("s3:PutObject"),
+  });
+  expect(aborted).toEqual(["u1"]);
+});
+
+test("a location with no bucket, or an endpoint that is no URL, is refused", async () => {
+  const { endpoint } = await faultyS3(() => false);
+  await expect(openStorage("s3:///t", { endpoint })).rejects.toThrow("names no bucket");
+  await expect(openStorage("s3://bucket", { endpoint: endpoint.slice(7) })).rejects.toThrow("is not a URL");
+});
