@@ -1,0 +1,136 @@
+import { Pg2DeltaError } from "../../errors.js";
+import type { Connection } from "../../postgres/connection.js";
+import { curate } from "../model.js";
+import { oneLine } from "../text.js";
+import { type Council, Directory, describe, levelsOf, nameKey } from "./directory.js";
+import { dropAnswered, filesToRevisit } from "./queue.js";
+
+export interface Decision {
+  name: string;
+  council: Council;
+  /** Acts that had gone to another council under this name. */
+  moved: number;
+  /** The bronze files that hold acts still to bring in. */
+  revisit: string[];
+}
+
+/** Says that a name means a known council. With `renamedOn`, it is that council's official name from that day. */
+export function resolveName(
+  connection: Connection,
+  nameOrId: string,
+  councilText: string,
+  renamedOn?: string,
+): Promise<Decision> {
+  return decide(connection, nameOrId, async (directory, name) => {
+    const council = directory.choose(councilText);
+    if (renamedOn) await rename(connection, council, name, renamedOn);
+    return council.id;
+  });
+}
+
+export function createCouncil(
+  connection: Connection,
+  nameOrId: string,
+  details: { name?: string; acronym?: string; siorg?: number },
+): Promise<Decision> {
+  return decide(connection, nameOrId, async (directory, alias) => {
+    const name = oneLine(details.name ?? "") || alias;
+    const twin = directory.councils.find(
+      ({ names, siorg }) => siorg === details.siorg || names.some((known) => nameKey(known) === nameKey(name)),
+    );
+    if (twin) {
+      throw new Pg2DeltaError("USAGE", `that name or SIORG code belongs to ${describe(twin)}`, {
+        remedy: "Use `conselhos aliases resolve` to point to it, or give the new council another --name.",
+      });
+    }
+    const { id } = await connection.one<{ id: number }>(
+      `with novo as (insert into orgao (sigla, codigo_siorg) values (nullif($1, ''), $2) returning id)
+       insert into orgao_nome (orgao_id, nome) select id, $3 from novo returning orgao_id as id`,
+      [details.acronym?.trim(), details.siorg, name],
+    );
+    return id;
+  });
+}
+
+/** Takes names off the queue for good, or until they are resolved. Acts that are already in stay. */
+export function dismissNames(connection: Connection, namesOrIds: string[]): Promise<string[]> {
+  return curate(connection, async () => {
+    const names: string[] = [];
+    for (const text of namesOrIds) {
+      const name = await nameOf(connection, text);
+      const seen = await connection.query("select from orgao_alias where chave = $1", [nameKey(name)]);
+      if (seen.length === 0) throw notQueued(text);
+      await setAlias(connection, name, null);
+      names.push(name);
+    }
+    return names;
+  });
+}
+
+function decide(
+  connection: Connection,
+  nameOrId: string,
+  councilId: (directory: Directory, name: string) => Promise<number>,
+): Promise<Decision> {
+  return curate(connection, async () => {
+    const name = await nameOf(connection, nameOrId);
+    const before = await Directory.load(connection);
+    const id = await councilId(before, name);
+    await setAlias(connection, name, id);
+    const after = await Directory.load(connection);
+    await dropAnswered(connection, before, after);
+
+    const categories = await connection.query<{ categoria: string }>(
+      "select distinct categoria from ato where categoria is not null",
+    );
+    const changed = categories
+      .map(({ categoria }) => categoria)
+      .filter((category) => after.councilOf(category)?.id === id && before.councilOf(category)?.id !== id);
+    const moved = await connection.query(
+      "update ato set orgao_id = $1 where categoria = any($2) and orgao_id <> $1 returning id",
+      [id, changed],
+    );
+    const revisit = await filesToRevisit(connection, after);
+    return { name, council: after.choose(String(id)), moved: moved.length, revisit };
+  });
+}
+
+async function nameOf(connection: Connection, nameOrId: string): Promise<string> {
+  const [alias] = /^\d+$/.test(nameOrId)
+    ? await connection.query<{ nome: string }>("select nome from orgao_alias where id::text = $1", [nameOrId])
+    : [{ nome: levelsOf(nameOrId).join("/") }];
+  if (!alias?.nome) throw notQueued(nameOrId);
+  return alias.nome;
+}
+
+/** Decides for every spelling with this name's key. */
+async function setAlias(connection: Connection, name: string, councilId: number | null): Promise<void> {
+  const values = [nameKey(name), councilId === null ? "DESCARTADO" : "RESOLVIDO", councilId];
+  await connection.query("update orgao_alias set status = $2, orgao_id = $3 where chave = $1", values);
+  await connection.query(
+    `insert into orgao_alias (chave, status, orgao_id, nome) values ($1, $2, $3, $4)
+     on conflict (nome) do update set chave = $1, status = $2, orgao_id = $3`,
+    [...values, name],
+  );
+}
+
+/** Cuts the name in force on `day` short; the new one runs from then until the next name, if there is one. */
+async function rename(connection: Connection, council: Council, name: string, day: string): Promise<void> {
+  const values = [council.id, day];
+  await connection.query("delete from orgao_nome where orgao_id = $1 and inicio = $2", values);
+  await connection.query(
+    "update orgao_nome set fim = $2::date - 1 where orgao_id = $1 and daterange(inicio, fim, '[]') @> $2::date",
+    values,
+  );
+  await connection.query(
+    `insert into orgao_nome (orgao_id, nome, inicio, fim)
+     select $1, $3, $2, min(inicio) - 1 from orgao_nome where orgao_id = $1 and inicio > $2`,
+    [...values, name],
+  );
+}
+
+function notQueued(text: string): Pg2DeltaError {
+  return new Pg2DeltaError("NOT_FOUND", `"${text}" is not in the queue`, {
+    remedy: "Give an id or a name that `conselhos aliases --all` lists.",
+  });
+}

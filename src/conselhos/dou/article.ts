@@ -1,0 +1,78 @@
+import { isUtf8 } from "node:buffer";
+import { SaxesParser } from "saxes";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { withoutControls } from "../text.js";
+
+export interface ArticleXml {
+  attributes: Record<string, string | undefined>;
+  /** The text of one of `<body>`'s elements, decoded only now. */
+  text(element: "Identifica" | "Ementa" | "Texto"): string;
+}
+
+const CDATA_OPEN = Buffer.from("<![CDATA[");
+const CDATA_CLOSE = Buffer.from("]]>");
+const CONTROL_REFERENCE = /&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8bcef]|1[\da-f]));/gi;
+
+/**
+ * Parses one file of the gazette. Nearly all of its bytes are HTML in CDATA, and nearly all files belong to no
+ * council, so the parser sees only the markup around the CDATA. It resolves no entity beyond XML's own five.
+ */
+export function parseArticle(file: Buffer): ArticleXml {
+  const { markup, sections } = liftCdata(asUtf8(file));
+  const pieces = new Map<string, (string | Buffer)[]>();
+  const open: string[] = [];
+  const articles: ArticleXml["attributes"][] = [];
+  const keep = (piece: string | Buffer): void => void pieces.get(open[open.indexOf("body") + 1])?.push(piece);
+
+  const parser = new SaxesParser({ position: false, xmlns: false as const });
+  parser.on("opentag", ({ name, attributes }) => {
+    if (name === "article") articles.push(attributes);
+    if (open.at(-1) === "body" && !pieces.has(name)) pieces.set(name, []);
+    open.push(name);
+  });
+  parser.on("closetag", () => open.pop());
+  parser.on("text", keep);
+  parser.on("cdata", (index) => keep(sections[Number(index)] ?? index));
+  try {
+    parser.write(repair(markup)).close();
+  } catch (cause) {
+    throw unreadable(`is not well-formed XML (${messageOf(cause).replace(/\.$/, "")})`);
+  }
+  if (articles.length !== 1) throw unreadable(`holds ${articles.length} <article> elements, not one`);
+  return { attributes: articles[0], text: (element) => withoutControls(pieces.get(element)?.join("") ?? "").trim() };
+}
+
+export function unreadable(reason: string): Pg2DeltaError {
+  return new Pg2DeltaError("BAD_INPUT", reason);
+}
+
+function asUtf8(file: Buffer): Buffer {
+  if (isUtf8(file)) return file;
+  if (/^<\?xml[^>]*encoding=.(iso-8859-1|latin1)/i.test(file.toString("latin1", 0, 100))) {
+    return Buffer.from(file.toString("latin1"));
+  }
+  throw unreadable("is not valid UTF-8");
+}
+
+/** Leaves each CDATA section's number in its place. */
+function liftCdata(file: Buffer): { markup: string; sections: Buffer[] } {
+  const sections: Buffer[] = [];
+  let markup = "";
+  let position = 0;
+  for (let start = file.indexOf(CDATA_OPEN); start >= 0; start = file.indexOf(CDATA_OPEN, position)) {
+    const inside = start + CDATA_OPEN.length;
+    const end = file.indexOf(CDATA_CLOSE, inside);
+    if (end < 0) throw unreadable("is cut short inside its text");
+    markup += file.toString("utf8", position, inside) + sections.length;
+    sections.push(file.subarray(inside, end));
+    position = end;
+  }
+  return { markup: markup + file.toString("utf8", position), sections };
+}
+
+/** Mends the archive's known faults: control characters, and a closing tag that leaked into an attribute. */
+function repair(markup: string): string {
+  const text = withoutControls(markup).replace(CONTROL_REFERENCE, "").trimStart();
+  const body = text.indexOf("<body");
+  return body < 0 ? text : text.slice(0, body).replace(/<\/\w+>(?=[^"]*")/g, "") + text.slice(body);
+}

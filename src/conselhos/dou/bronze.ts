@@ -1,0 +1,124 @@
+import { randomUUID } from "node:crypto";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readSync,
+  realpathSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { chmod, copyFile, link, mkdir, open, rename } from "node:fs/promises";
+import { basename, dirname, extname, join, relative, resolve, sep } from "node:path";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { DAY } from "../../units.js";
+
+/** The gazette as downloaded. A file enters whole or not at all, and is never changed. */
+export class Bronze {
+  readonly folder: string;
+
+  constructor(project: string) {
+    this.folder = resolve(project, "data", "bronze");
+  }
+
+  /** `name` is a path within bronze, as the database records it. */
+  path(name: string): string {
+    return join(this.folder, name);
+  }
+
+  /** Every ZIP; a month's revisions come oldest first. */
+  files(): string[] {
+    return existsSync(this.folder) ? zipsUnder(this.folder) : [];
+  }
+
+  /** A path for a file in the making. Whatever a killed run left there over a day ago is removed. */
+  scratchFile(): string {
+    const folder = this.path(".tmp");
+    try {
+      mkdirSync(folder, { recursive: true });
+      for (const left of readdirSync(folder).map((name) => join(folder, name))) {
+        const changed = statSync(left, { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+        if (Date.now() - changed > DAY) rmSync(left, { force: true });
+      }
+    } catch (cause) {
+      throw storageFailure(folder, cause);
+    }
+    return join(folder, `${randomUUID()}.part`);
+  }
+
+  /** Has `fill` write a scratch file, and gives it its name only if that succeeds. False if the name is taken. */
+  async add(name: string, fill: (scratch: string) => Promise<void>): Promise<boolean> {
+    const scratch = this.scratchFile();
+    try {
+      await fill(scratch);
+      const file = await open(scratch, "r+");
+      await file.sync().finally(() => file.close());
+      await mkdir(dirname(this.path(name)), { recursive: true });
+      // A link never replaces what another run has put there; some disks have no links.
+      await link(scratch, this.path(name)).catch((error) =>
+        error.code === "EEXIST" ? Promise.reject(error) : rename(scratch, this.path(name)),
+      );
+      return true;
+    } catch (error) {
+      const { syscall } = error as NodeJS.ErrnoException;
+      if (syscall === "link") return false;
+      throw syscall ? storageFailure(this.path(name), error) : error;
+    } finally {
+      rmSync(scratch, { force: true });
+    }
+  }
+
+  /** A file's name within bronze; one from elsewhere is copied in first, beside any other of the same name. */
+  async adopt(path: string): Promise<string> {
+    const inside = this.#nameOf(path);
+    if (inside) return inside;
+    const stem = `inlabs/${basename(path, extname(path)).replace(/^\.+/, "")}`;
+    for (let revision = 1; ; revision++) {
+      const name = revision === 1 ? `${stem}.zip` : `${stem}_${revision}.zip`;
+      const copy = (scratch: string): Promise<void> => copyFile(path, scratch).then(() => chmod(scratch, 0o644));
+      if (!existsSync(this.path(name)) && (await this.add(name, copy))) return name;
+      if (sameBytes(path, this.path(name))) return name;
+    }
+  }
+
+  #nameOf(path: string): string | undefined {
+    if (!existsSync(this.folder)) return undefined;
+    const names = [relative(this.folder, path), relative(realpathSync(this.folder), realpathSync(path))];
+    return names.find((name) => !name.startsWith(`..${sep}`));
+  }
+}
+
+/** The ZIPs in a folder and below, by name, with numbers in their natural order. */
+export function zipsUnder(folder: string): string[] {
+  const order = (name: string): string => name.replace(/\.zip$/i, "").replace(/\d+/g, (run) => run.padStart(16, "0"));
+  return readdirSync(folder, { withFileTypes: true })
+    .filter(({ name }) => !name.startsWith("."))
+    .sort((a, b) => (order(a.name) < order(b.name) ? -1 : 1))
+    .flatMap((item) => {
+      const path = join(folder, item.name);
+      return item.isDirectory() ? zipsUnder(path) : /\.zip$/i.test(path) ? [path] : [];
+    });
+}
+
+export function storageFailure(path: string, cause: unknown): Pg2DeltaError {
+  return new Pg2DeltaError("STORAGE_ERROR", `cannot write ${path}: ${messageOf(cause)}`, {
+    remedy: "Check the free space and the permissions of data/bronze, then run again.",
+    cause,
+  });
+}
+
+function sameBytes(...paths: [string, string]): boolean {
+  if (statSync(paths[0]).size !== statSync(paths[1]).size) return false;
+  const files = paths.map((path) => ({ fd: openSync(path, "r"), buffer: Buffer.allocUnsafe(2 ** 20) }));
+  try {
+    for (;;) {
+      const [ours, theirs] = files.map(({ fd, buffer }) => buffer.subarray(0, readSync(fd, buffer)));
+      if (!ours.equals(theirs)) return false;
+      if (ours.length === 0) return true;
+    }
+  } finally {
+    for (const { fd } of files) closeSync(fd);
+  }
+}

@@ -1,0 +1,164 @@
+import { createWriteStream, rmSync } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { setImmediate } from "node:timers/promises";
+import { hasCode, messageOf, Pg2DeltaError } from "../../errors.js";
+import type { Runtime } from "../../runtime.js";
+import { formatBytes, formatCount } from "../../units.js";
+import { append, oneLine, parseDay, sha256 } from "../text.js";
+import { Zip, type ZipEntry } from "../zip.js";
+import { type ArticleXml, parseArticle, unreadable } from "./article.js";
+import { type Bronze, storageFailure } from "./bronze.js";
+
+/** A real month has some 100 MB of XML in under 10,000 articles, and at most one ZIP within another. */
+export const LIMITS = { articleBytes: 64 * 2 ** 20, unpackedBytes: 4 * 2 ** 30, entries: 250_000, nesting: 3 };
+
+/** One XML entry, without its text. */
+export interface Part {
+  path: string;
+  /** Its place in the article. */
+  number: number;
+  zip: Zip;
+  entry: ZipEntry;
+}
+
+export interface Article {
+  id: string;
+  date: string;
+  category: string;
+  parts: Part[];
+}
+
+export interface Unreadable {
+  entry: string;
+  reason: string;
+}
+
+const FILE_NAME = /(?:^|\/)[^/_]+_\d{8}_(\d+)(?:-(\d+))?[^/]*$/;
+
+/** What a ZIP holds: the first of two passes, which checks every article and keeps no text. */
+export class Scan {
+  entries = 0;
+  skipped = 0;
+  readonly unreadable: Unreadable[] = [];
+  readonly #articles = new Map<string, Article>();
+  readonly #lostParts = new Map<string, number[]>();
+  readonly #categories = new Map<string, string>();
+  readonly #nested: Zip[] = [];
+  readonly #bronze: Bronze;
+  readonly #task: string;
+  readonly #runtime: Runtime;
+  #unpacked = 0;
+
+  constructor(bronze: Bronze, task: string, runtime: Runtime) {
+    this.#bronze = bronze;
+    this.#task = task;
+    this.#runtime = runtime;
+  }
+
+  /** Oldest first, so that a text published again later becomes the later version. */
+  get articles(): Article[] {
+    return [...this.#articles.values()].sort((a, b) => Number(a.date > b.date) - Number(a.date < b.date));
+  }
+
+  /** Whether one of the article's parts could not be read, and has no other copy. */
+  lacksPart({ id, parts }: Article): boolean {
+    return (this.#lostParts.get(id) ?? []).some((lost) => !parts.some(({ number }) => number === lost));
+  }
+
+  async read(zip: Zip, prefix = "", depth = 0): Promise<void> {
+    for await (const entry of zip.entries()) {
+      const path = prefix + entry.name;
+      // Folders, images, and the resource forks that macOS adds.
+      const kind = /(^|\/)\._/.test(entry.name) ? undefined : /\.(xml|zip)$/i.exec(entry.name)?.[1].toLowerCase();
+      this.#count(kind ? entry.size : 0);
+      if (this.entries % 256 === 0) await this.#breathe();
+      try {
+        if (kind === "xml") this.#add({ path, zip, entry }, parseArticle(await zip.read(entry, LIMITS.articleBytes)));
+        else if (kind === "zip") await this.read(await this.#unpack(zip, entry, depth), `${path}/`, depth + 1);
+        if (kind !== "xml") this.skipped++;
+      } catch (error) {
+        if (!hasCode(error, "BAD_INPUT") || this.#excess()) throw error;
+        this.unreadable.push({ entry: path, reason: error.message });
+        const [, id, number = 0] = FILE_NAME.exec(path) ?? [];
+        if (id) append(this.#lostParts, id, Number(number));
+      }
+    }
+  }
+
+  close(): void {
+    for (const zip of this.#nested) zip.close();
+  }
+
+  #add(part: Omit<Part, "number">, { attributes, text }: ArticleXml): void {
+    if (/^DO[23]/i.test(attributes.pubName ?? "")) {
+      this.skipped++;
+      return;
+    }
+    const date = parseDay(attributes.pubDate ?? "");
+    if (!date) throw unreadable(`has no valid pubDate (${JSON.stringify(attributes.pubDate?.slice(0, 40) ?? "")})`);
+    const category = this.#category(attributes.artCategory ?? "");
+    const [, idInName, numberInName = 0] = FILE_NAME.exec(part.path) ?? [];
+    const id =
+      attributes.idMateria?.trim() ||
+      idInName ||
+      // Early files may have no identifier at all; then only the same text is the same article.
+      `sem-id-${sha256(date, category, text("Identifica"), text("Texto")).slice(0, 20)}`;
+    if (id.length > 100 || Buffer.byteLength(category) > 2000)
+      throw unreadable("has an overlong idMateria or artCategory");
+
+    const number = Number(idInName ? numberInName : attributes.id) || 0;
+    const article = this.#articles.get(`${id} ${date}`) ?? { id, date, category, parts: [] };
+    this.#articles.set(`${id} ${date}`, article);
+    article.category ||= category;
+    article.parts.push({ ...part, number });
+  }
+
+  /** One string for each category: a slice for each article would keep all of its markup alive. */
+  #category(attribute: string): string {
+    const category = this.#categories.get(attribute) ?? oneLine(attribute);
+    this.#categories.set(attribute, category);
+    return category;
+  }
+
+  async #unpack(zip: Zip, entry: ZipEntry, depth: number): Promise<Zip> {
+    if (depth >= LIMITS.nesting) throw unreadable(`is a ZIP nested more than ${LIMITS.nesting} deep`);
+    if (this.#nested.length >= 200) throw unreadable("is beyond the limit of 200 ZIPs within one");
+    const scratch = this.#bronze.scratchFile();
+    try {
+      try {
+        await pipeline(await zip.stream(entry), createWriteStream(scratch));
+      } catch (cause) {
+        if ((cause as NodeJS.ErrnoException).syscall) throw storageFailure(scratch, cause);
+        throw unreadable(`is damaged (${messageOf(cause)})`);
+      }
+      const nested = await Zip.open(scratch);
+      this.#nested.push(nested);
+      return nested;
+    } finally {
+      // It stays readable for as long as it is open.
+      rmSync(scratch, { force: true });
+    }
+  }
+
+  #count(bytes: number): void {
+    this.entries++;
+    this.#unpacked += bytes;
+    const excess = this.#excess();
+    if (!excess) return;
+    throw new Pg2DeltaError("BAD_INPUT", `the ZIP holds more than ${excess}, far beyond any real month`, {
+      remedy: "Check where it came from. If it gathers many months, persist them one by one.",
+    });
+  }
+
+  #excess(): string | undefined {
+    if (this.#unpacked > LIMITS.unpackedBytes) return `${formatBytes(LIMITS.unpackedBytes)} of XML and inner ZIPs`;
+    return this.entries > LIMITS.entries ? `${formatCount(LIMITS.entries)} entries` : undefined;
+  }
+
+  /** Reading is synchronous, so Ctrl-C is heard only here. */
+  async #breathe(): Promise<void> {
+    this.#runtime.onProgress?.({ task: this.#task, unit: "bytes", done: this.#unpacked });
+    await setImmediate();
+    this.#runtime.signal?.throwIfAborted();
+  }
+}

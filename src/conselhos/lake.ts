@@ -1,0 +1,27 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { loadConfig } from "../config/load.js";
+import type { Config } from "../config/schema.js";
+import { DeltaTable } from "../delta/table.js";
+import { hasCode, Pg2DeltaError } from "../errors.js";
+
+export const ACTS_TABLE = "atos";
+
+/** A folder's pg2delta.yaml. Reading the lake needs no database, and so no `url`. */
+export async function loadPipeline(folder: string, url = "unused"): Promise<Config> {
+  const file = join(folder, "pg2delta.yaml");
+  const config = existsSync(file) ? await loadConfig(file, { ...process.env, CONSELHOS_DATABASE_URL: url }) : undefined;
+  if (config?.tables.some(({ name }) => name === ACTS_TABLE)) return config;
+  throw new Pg2DeltaError("CONFIG_INVALID", `${folder} has no pg2delta.yaml with the table ${ACTS_TABLE}`, {
+    remedy: "Run this in the council project's folder, or start one in an empty folder with `conselhos setup`.",
+  });
+}
+
+export async function openActs({ lake, s3 }: Config): Promise<DeltaTable> {
+  try {
+    return await DeltaTable.open(`${lake}/${ACTS_TABLE}`, { s3 });
+  } catch (cause) {
+    if (!hasCode(cause, "NOT_FOUND")) throw cause;
+    throw new Pg2DeltaError("NOT_FOUND", cause.message, { remedy: "Run `make cdc` first.", cause });
+  }
+}

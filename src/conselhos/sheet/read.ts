@@ -1,0 +1,61 @@
+import { closeSync, fstatSync, readFileSync } from "node:fs";
+import { basename, extname } from "node:path";
+import { hasCode, Pg2DeltaError } from "../../errors.js";
+import { formatBytes } from "../../units.js";
+import { fold } from "../text.js";
+import { openInput } from "../zip.js";
+import { findColumns, type Headers, parseMapping, sameHeader } from "./columns.js";
+import { readCsv } from "./csv.js";
+import { type Grid, textOf } from "./grid.js";
+import { readRecords, type SheetContents } from "./records.js";
+import { notAWorkbook, readXlsx } from "./xlsx.js";
+
+const FILE_BYTES = 256 * 2 ** 20;
+
+export interface ReadOptions {
+  /** Each `field=HEADER`. */
+  columns?: string[];
+  /** The only sheets to read. */
+  sheets?: string[];
+}
+
+/** Reads an xlsx or CSV file, known by its content. A CSV file is one sheet, named after the file. */
+export async function readSheets(path: string, { columns = [], sheets = [] }: ReadOptions): Promise<SheetContents[]> {
+  const { headers, mapped } = parseMapping(columns);
+  const all = await readGrids(path, headers).catch((error) => {
+    throw hasCode(error, "BAD_INPUT", "NOT_FOUND") ? error.within(path) : error;
+  });
+  const unknown = sheets.find((wanted) => !all.some(({ name }) => fold(name) === fold(wanted)));
+  if (unknown !== undefined) {
+    throw new Pg2DeltaError("USAGE", `${path} has no sheet "${unknown}"`, {
+      remedy: `Its sheets are: ${all.map(({ name }) => name).join(", ")}.`,
+    });
+  }
+  const grids = all.filter(({ name }) => sheets.length === 0 || sheets.some((wanted) => fold(name) === fold(wanted)));
+  const rows = grids.flatMap((grid) => grid.rows);
+  if (rows.length === 0) {
+    throw new Pg2DeltaError("BAD_INPUT", `${path} has no rows`, { remedy: "Check that it is the right file." });
+  }
+  const unused = mapped.find((header) => !rows.some(({ cells }) => cells.some((c) => sameHeader(textOf(c), header))));
+  if (unused) {
+    throw new Pg2DeltaError("USAGE", `${path} has no column "${unused}"`, {
+      remedy: "Correct the header in --column.",
+    });
+  }
+  return grids.map((grid) => readRecords(grid, headers));
+}
+
+async function readGrids(path: string, headers: Headers): Promise<Grid[]> {
+  const fd = openInput(path);
+  let bytes: Buffer;
+  try {
+    if (fstatSync(fd).size > FILE_BYTES) throw notAWorkbook(`the file is larger than ${formatBytes(FILE_BYTES)}`);
+    bytes = readFileSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+  const signature = bytes.toString("hex", 0, 4);
+  if (signature === "504b0304") return readXlsx(path);
+  if (signature === "d0cf11e0") throw notAWorkbook("the file is an old .xls workbook, or one with a password");
+  return [readCsv(basename(path, extname(path)), bytes, (row) => findColumns(row, headers) !== undefined)];
+}

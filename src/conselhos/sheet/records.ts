@@ -1,0 +1,109 @@
+import { parseTypology } from "../classify.js";
+import { TYPOLOGIES, type Typology } from "../model.js";
+import { fold, oneLine } from "../text.js";
+import { type Columns, type Field, findColumns, type Headers } from "./columns.js";
+import { type Cell, type Grid, type Row, textOf } from "./grid.js";
+import { dateOrder, readDate, readId, readReference } from "./values.js";
+
+export interface SheetRecord {
+  row: number;
+  id: string;
+  date: string;
+  /** As the row names it; usually empty, as each council has its own sheet. */
+  council: string;
+  reference: string;
+  summary: string;
+  content: string;
+  typology?: Typology;
+}
+
+export interface Remark {
+  sheet: string;
+  /** Absent when it is about the whole sheet. */
+  row?: number;
+  reason: string;
+}
+
+export interface SheetContents {
+  name: string;
+  /** The text above the header. */
+  titles: string[];
+  /** Rows with data, whether read or rejected. */
+  rows: number;
+  records: SheetRecord[];
+  rejected: Remark[];
+  notes: Remark[];
+}
+
+const EXPECTED: Field[] = ["reference", "summary", "typology"];
+const NO_VALUE = /^(|na|n a|n d|null|nan|none)$/;
+
+/** Turns each row under a header into a record, or into the reason why it is none. */
+export function readRecords(grid: Grid, headers: Headers): SheetContents {
+  const contents: SheetContents = { name: grid.name, titles: [], rows: 0, records: [], rejected: [], notes: [] };
+  const remark = (reason: string, row?: Row): Remark => ({ sheet: grid.name, row: row?.number, reason });
+
+  // A header may come again further down, as where two tables were pasted together.
+  const body: { row: Row; columns: Columns; width: number }[] = [];
+  let header: { columns: Columns; width: number } | undefined;
+  for (const row of grid.rows) {
+    const columns = findColumns(row, headers);
+    if (columns) header = { columns, width: row.cells.length };
+    else if (header) body.push({ row, ...header });
+    else contents.titles.push(...row.cells.map(textOf).filter(Boolean));
+  }
+  if (!header) {
+    const wanted = `${headers.id[0] ?? "the id"} and ${headers.date.at(-1) ?? "the date"}`;
+    const reason = `no row is a header with both ${wanted}; name yours with --column id=… --column date=…`;
+    if (grid.rows.length > 0) contents.rejected.push(remark(`${reason}, or choose sheets with --sheet`));
+    return { ...contents, rows: grid.rows.length };
+  }
+  for (const field of EXPECTED.filter((name) => header.columns[name] === undefined)) {
+    contents.notes.push(remark(`no column holds the ${field}; if one does, name it with --column ${field}=…`));
+  }
+
+  const orders = body.map(({ row, columns }) => dateOrder(row.cells[columns.date ?? -1]));
+  const monthFirst = orders.includes("day") ? undefined : body[orders.indexOf("month")]?.row;
+  for (const [index, { row, columns, width }] of body.entries()) {
+    const cell = (field: Field): Cell | undefined => row.cells[columns[field] ?? -1];
+    const reference = readReference(cell("reference"));
+    let read = readRow(row.number, cell, reference.text);
+    if (grid.format === "csv" && row.cells.slice(width).some(textOf)) {
+      read = "it has more fields than the header; put quotes around text that holds the separator";
+    } else if (monthFirst && (orders[index] === "either" || orders[index] === "month")) {
+      const evidence = `row ${monthFirst.number} has the month first`;
+      read = `the date "${textOf(cell("date"))}" is in doubt, as ${evidence}; write dates as DD/MM/YYYY`;
+    }
+    if (typeof read === "string") contents.rejected.push(remark(read, row));
+    else contents.records.push(read);
+    if (typeof read !== "string" && reference.doubtful) {
+      contents.notes.push(remark(`the reference is a date, ${reference.text}; Excel may have changed it`, row));
+    }
+  }
+  return { ...contents, rows: body.length };
+}
+
+function readRow(row: number, cell: (field: Field) => Cell | undefined, reference: string): SheetRecord | string {
+  const text = (field: Field): string => textOf(cell(field)).normalize("NFC");
+  const quoted = (field: Field): string => `"${oneLine(text(field)).slice(0, 60)}"`;
+  const id = readId(cell("id"));
+  if (NO_VALUE.test(fold(id))) return "it has no id";
+  if (id.length > 200 || /^#.*[!?]$|^\d(\.\d+)?E\+\d+$/i.test(id)) return `${quoted("id")} is not a usable id`;
+  const date = readDate(cell("date"));
+  if (!date)
+    return text("date") ? `${quoted("date")} is not a plausible day; write it as DD/MM/YYYY` : "it has no date";
+  const typology = parseTypology(text("typology"));
+  if (!typology && !NO_VALUE.test(fold(text("typology")))) {
+    return `${quoted("typology")} is not one of ${TYPOLOGIES.join(", ")}`;
+  }
+  return {
+    row,
+    id,
+    date,
+    council: oneLine(text("council")),
+    reference: reference.normalize("NFC"),
+    summary: oneLine(text("summary")),
+    content: text("content"),
+    typology,
+  };
+}
