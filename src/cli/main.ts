@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { registerHistory } from "./commands/history.js";
+import { registerLoad } from "./commands/load.js";
 import { registerShow } from "./commands/show.js";
 import { registerVacuum } from "./commands/vacuum.js";
 import { runProgram } from "./program.js";
@@ -10,4 +11,5 @@ void runProgram(pg2delta, (program) => {
   registerShow(program);
   registerHistory(program);
   registerVacuum(program);
+  registerLoad(program);
 });

@@ -1,0 +1,59 @@
+import type { FileConfig } from "../config/files.js";
+import type { Config } from "../config/schema.js";
+import { Pg2DeltaError } from "../errors.js";
+import type { Connection } from "../postgres/connection.js";
+import { identifier, literal } from "../postgres/sql.js";
+import { Control } from "./control.js";
+import { findColumn, MONTH_COLUMN } from "./names.js";
+import { describeTarget, resolveTable, type TableName } from "./target.js";
+import { familyOf } from "./types.js";
+
+export interface FileActivity {
+  name: string;
+  /** The end of the last run in which no month failed. */
+  lastSuccess: Date | null;
+  /** When a load last changed rows. */
+  lastChanged: Date | null;
+  /** The greatest value of `freshness.column`, if that is set. */
+  newest: Date | null;
+}
+
+/** What freshness is judged by, for each source under `files`. All null for one that was never loaded. */
+export async function fileActivity(connection: Connection, config: Config): Promise<FileActivity[]> {
+  const activity: FileActivity[] = [];
+  for (const source of config.files) {
+    const table = await resolveTable(connection, source);
+    const control = new Control(connection, source, table.sql);
+    const files = (await control.exists()) ? await control.files() : [];
+    const loaded = files.length > 0;
+    activity.push({
+      name: source.name,
+      lastSuccess: loaded ? await control.lastSuccess() : null,
+      lastChanged: loaded ? new Date(Math.max(...files.map(({ changedAt }) => changedAt.getTime()))) : null,
+      newest: loaded ? await newestValue(connection, source, table) : null,
+    });
+  }
+  return activity;
+}
+
+/** Looks in the latest month that has a value, which the index finds without reading the history. */
+async function newestValue(connection: Connection, source: FileConfig, table: TableName): Promise<Date | null> {
+  const wanted = source.freshness?.column;
+  if (!wanted) return null;
+  const { exists, columns } = await describeTarget(connection, table);
+  const column = columns.find(({ name }) => name === wanted) ?? findColumn(columns, wanted);
+  if (!exists || column?.origin === "empty") return null;
+  if (!column || familyOf(column.base) !== "date") {
+    const message = `files.${source.name}.freshness.column: ${table.sql} has no date or timestamp column ${wanted}`;
+    throw new Pg2DeltaError("CONFIG_INVALID", message, { remedy: "Name such a column, or leave the setting out." });
+  }
+  const name = identifier(column.name);
+  const instant = column.base.endsWith(" with time zone")
+    ? `max(${name})`
+    : `max(${name})::timestamp at time zone ${literal(source.timezone ?? "UTC")}`;
+  const { newest } = await connection.one<{ newest: Date | null }>(
+    `select ${instant} as newest from ${table.sql}
+     where ${MONTH_COLUMN} = (select max(${MONTH_COLUMN}) from ${table.sql} where ${name} is not null)`,
+  );
+  return newest;
+}

@@ -1,0 +1,133 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type FileConfig, parseMonth } from "../config/files.js";
+import type { Config } from "../config/schema.js";
+import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
+import { type Connection, withConnection } from "../postgres/connection.js";
+import type { Runtime } from "../runtime.js";
+import { Control } from "./control.js";
+import { cannotSpool } from "./download.js";
+import type { Destination } from "./replace.js";
+import { type FileReport, type SourceOptions, SourceRun } from "./source.js";
+import { resolveSettings, resolveTable } from "./target.js";
+
+export interface LoadOptions extends SourceOptions {
+  /** Names under `files`; all of them by default. */
+  sources?: string[];
+}
+
+export interface LoadReport {
+  sources: { name: string; table: string; files: FileReport[]; error?: Pg2DeltaError }[];
+}
+
+/** The first failure of a run. The other months went on, and `report` tells of them all. */
+export class LoadFailure extends Pg2DeltaError {
+  readonly report: LoadReport;
+
+  constructor(first: Pg2DeltaError, report: LoadReport) {
+    super(first.code, first.message, { remedy: first.remedy, cause: first });
+    this.report = report;
+  }
+}
+
+export function failuresOf({ sources }: LoadReport): Pg2DeltaError[] {
+  return sources.flatMap((source) => [source, ...source.files]).flatMap(({ error }) => error ?? []);
+}
+
+/** Brings each source's new and revised months into its table. Throws a `LoadFailure` if any of them failed. */
+export async function load(config: Config, options: LoadOptions & Runtime = {}): Promise<LoadReport> {
+  const sources = selectSources(config, options.sources);
+  checkRange(options);
+  const report = await withConnection(config.source.url, { signal: options.signal }, async (connection) => {
+    await connection.query("select set_config('lock_timeout', $1, false)", [
+      Math.max(1, Math.round(config.source.lock_timeout.ms)),
+    ]);
+    const destinations = await resolveDestinations(connection, config, sources, options);
+    await destinations[0].control.create();
+    const temporary = await mkdtemp(join(tmpdir(), "pg2delta-load-")).catch(cannotSpool);
+    const done: LoadReport = { sources: [] };
+    try {
+      for (const destination of destinations) {
+        const run = new SourceRun(destination, options, { config: config.folder, temporary });
+        const outcome = await exclusively(destination, () => run.run()).then(
+          (files) => ({ files }),
+          (error) => ({ files: [], error: asPg2DeltaError(error) }),
+        );
+        if (connection.failure) throw connection.failure;
+        done.sources.push({ name: destination.source.name, table: destination.table.sql, ...outcome });
+      }
+    } finally {
+      await rm(temporary, { recursive: true, force: true });
+    }
+    return done;
+  });
+  const [first] = failuresOf(report);
+  if (first) throw new LoadFailure(first, report);
+  return report;
+}
+
+export function selectSources({ files }: Config, names: string[] = []): FileConfig[] {
+  if (files.length === 0) {
+    throw new Pg2DeltaError("CONFIG_INVALID", "the configuration has no files to load", {
+      remedy: "Add a files section; docs/load.md shows one.",
+    });
+  }
+  const unknown = names.find((name) => !files.some((file) => file.name === name));
+  if (unknown !== undefined) {
+    throw new Pg2DeltaError("USAGE", `there is no source named ${unknown}`, {
+      remedy: `Choose from: ${files.map(({ name }) => name).join(", ")}.`,
+    });
+  }
+  return files.filter(({ name }) => names.length === 0 || names.includes(name));
+}
+
+function checkRange({ from, to, all }: LoadOptions): void {
+  const refuse = (message: string): never => {
+    throw new Pg2DeltaError("USAGE", message, {
+      remedy: "Pass --all, or a range such as --from 2024-04 --to 2024-12.",
+    });
+  };
+  for (const month of [from, to]) if (month !== undefined && !parseMonth(month)) refuse(`"${month}" is not a month`);
+  if (from && to && to < from) refuse(`--to ${to} comes before --from ${from}`);
+  if (all && (from || to)) refuse("--all excludes --from and --to");
+}
+
+/** Checks every setting before anything is downloaded. */
+async function resolveDestinations(
+  connection: Connection,
+  { files }: Config,
+  selected: FileConfig[],
+  runtime: Runtime,
+): Promise<Destination[]> {
+  const owners = new Map<string, string>();
+  const destinations: Destination[] = [];
+  for (const source of files) {
+    const table = await resolveTable(connection, source);
+    if (owners.has(table.sql)) {
+      throw new Pg2DeltaError("CONFIG_INVALID", `${owners.get(table.sql)} and ${source.name} both load ${table.sql}`, {
+        remedy: "Give each source a table of its own, and join them with union all in the lake table's query.",
+      });
+    }
+    owners.set(table.sql, source.name);
+    if (!selected.includes(source)) continue;
+    const declared = await resolveSettings(connection, source);
+    const control = new Control(connection, source, table.sql);
+    destinations.push({ connection, source, table, declared, control, runtime });
+  }
+  return destinations;
+}
+
+/** Held from before the first HEAD, so that a slow run cannot put an older file over a newer one. */
+async function exclusively<T>({ connection, table }: Destination, work: () => Promise<T>): Promise<T> {
+  const lock = "hashtextextended('pg2delta load ' || $1, 0)";
+  await connection.query(`select pg_advisory_lock(${lock})`, [table.sql]).catch((cause) => {
+    if (!hasCode(cause, "BUSY")) throw cause;
+    throw new Pg2DeltaError("BUSY", `another load of ${table.sql} is running`, { remedy: cause.remedy, cause });
+  });
+  try {
+    return await work();
+  } finally {
+    await connection.query(`select pg_advisory_unlock(${lock})`, [table.sql]);
+  }
+}

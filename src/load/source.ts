@@ -1,0 +1,192 @@
+// One source's run: which months to ask about, and what to do with each answer.
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
+import { type LoadedFile, settingsDigest } from "./control.js";
+import { PublishedFile, sameVersion } from "./download.js";
+import { type MonthFile, readMonthFile } from "./file.js";
+import { type Counts, KeysHeldElsewhere } from "./merge.js";
+import { dueMonths, type Month, type MonthRange } from "./months.js";
+import { MONTH_COLUMN } from "./names.js";
+import { type Destination, monthsPresent, replaceMonths } from "./replace.js";
+import { badInput } from "./sheet.js";
+import { describeTarget } from "./target.js";
+
+export interface FileReport extends Counts {
+  month: Month;
+  file: string;
+  /** `loaded` is a month's first load; `revised` a later one that changed rows. */
+  outcome: "loaded" | "revised" | "unchanged" | "unpublished" | "failed";
+  /** The rows that the table now holds from this file. */
+  rows: number;
+  downloaded_bytes: number;
+  /** What was done to the table's shape. */
+  alterations: string[];
+  error?: Pg2DeltaError;
+}
+
+export interface SourceOptions extends MonthRange {
+  /** Read files again even if they seem unchanged, and accept an empty one. */
+  force?: boolean;
+}
+
+/** So many months in a row that cannot be fetched mean that the server is down. */
+const MOST_FETCH_FAILURES = 3;
+
+export class SourceRun {
+  readonly #destination: Destination;
+  readonly #options: SourceOptions;
+  readonly #folders: { config: string; temporary: string };
+  readonly #reports = new Map<Month, FileReport>();
+  /** The control rows whose month the table still holds. */
+  #loaded = new Map<Month, LoadedFile>();
+  /** Those of them that were read under today's settings. */
+  #sound = new Map<Month, LoadedFile>();
+
+  constructor(destination: Destination, options: SourceOptions, folders: { config: string; temporary: string }) {
+    this.#destination = destination;
+    this.#options = options;
+    this.#folders = folders;
+  }
+
+  /** A month that fails is reported and the others go on, since each stands alone. */
+  async run(): Promise<FileReport[]> {
+    const { connection, source, control, runtime } = this.#destination;
+    await this.#readControl();
+    const checked = new Map([...this.#sound].map(([month, { checkedAt }]) => [month, checkedAt]));
+    let fetchFailures = 0;
+    for (const month of dueMonths(source, this.#options, checked, new Date())) {
+      // Already replaced along with an earlier month.
+      if (this.#reports.get(month)?.outcome === "revised") continue;
+      const report = this.#begin(month);
+      try {
+        await this.#loadMonth(month);
+      } catch (thrown) {
+        if (connection.failure) throw connection.failure;
+        Object.assign(report, { outcome: "failed", error: asPg2DeltaError(thrown) });
+      }
+      if (hasCode(report.error, "BUSY", "PERMISSION_DENIED", "CONFIG_INVALID", "STORAGE_ERROR")) break;
+      fetchFailures = hasCode(report.error, "DOWNLOAD_FAILED") ? fetchFailures + 1 : 0;
+      if (fetchFailures === MOST_FETCH_FAILURES) break;
+    }
+    const reports = [...this.#reports.values()].sort((a, b) => a.month.localeCompare(b.month));
+    if (this.#loaded.size === 0 && reports.every(({ outcome }) => outcome === "unpublished")) {
+      const tried = reports.length > 0 ? `found no file, not even ${reports[0].file}` : "has no month to load yet";
+      runtime.logger?.warn(`${source.name} ${tried}. Check its url and since.`);
+    } else if (!this.#options.to && !reports.some(({ error }) => error)) {
+      await control.recordSuccess();
+    }
+    return reports;
+  }
+
+  async #readControl(): Promise<void> {
+    const { connection, source, table, control } = this.#destination;
+    const files = await control.files();
+    const { columns } = await describeTarget(connection, table);
+    const months = files.map(({ month }) => month);
+    const hasMonths = columns.some(({ name }) => name === MONTH_COLUMN);
+    const present = hasMonths ? await monthsPresent(connection, table.sql, months) : new Set<Month>();
+    const foreign = files.find(
+      (file) =>
+        present.has(file.month) && file.source !== source.name && file.file !== this.#published(file.month).label,
+    );
+    if (foreign && !this.#options.force) {
+      throw new Pg2DeltaError("NOT_OURS", `${table.sql} holds the rows of another source, ${foreign.source}`, {
+        remedy: "Give each source a table of its own. If this one succeeds that one, pass --all --force once.",
+      });
+    }
+    const settings = settingsDigest(source);
+    const held = files.filter(({ month, rows }) => rows === 0 || present.has(month));
+    this.#loaded = new Map(held.map((file) => [file.month, file]));
+    this.#sound = new Map([...this.#loaded].filter(([, file]) => file.settings === settings));
+  }
+
+  #published(month: Month): PublishedFile {
+    const { source, runtime } = this.#destination;
+    return new PublishedFile(source, month, this.#folders.config, runtime);
+  }
+
+  #begin(month: Month): FileReport {
+    const report: FileReport = this.#reports.get(month) ?? {
+      month,
+      file: this.#published(month).label,
+      outcome: "unchanged",
+      rows: this.#loaded.get(month)?.rows ?? 0,
+      inserted: 0,
+      updated: 0,
+      deleted: 0,
+      downloaded_bytes: 0,
+      alterations: [],
+    };
+    this.#reports.set(month, report);
+    return report;
+  }
+
+  async #loadMonth(month: Month): Promise<void> {
+    const asked = [month];
+    try {
+      const first = await this.#fetch(month);
+      for (const files = first ? [first] : []; files.length > 0; ) {
+        try {
+          return await this.#replace(files);
+        } catch (error) {
+          if (!(error instanceof KeysHeldElsewhere)) throw error;
+          // The rows have moved only if their old months' files gave them up; then all change in one transaction.
+          const holders = error.months.filter((holder) => !asked.includes(holder));
+          const before = files.length;
+          for (const holder of holders) {
+            asked.push(holder);
+            const file = await this.#fetch(holder);
+            if (file) files.push(file);
+          }
+          if (files.length === before) throw error;
+        }
+      }
+    } finally {
+      for (const each of asked) await rm(join(this.#folders.temporary, each), { force: true });
+    }
+  }
+
+  /** The month's file, if it has to be loaded. */
+  async #fetch(month: Month): Promise<MonthFile | undefined> {
+    const { source, control, runtime } = this.#destination;
+    const published = this.#published(month);
+    const { label } = published;
+    const report = this.#begin(month);
+    const known = this.#options.force ? undefined : this.#sound.get(month);
+    try {
+      const offered = await published.head();
+      if (offered && known?.file === label && sameVersion(known, offered)) {
+        return void (await control.recordCheck(month, label, known));
+      }
+      const download = offered && (await published.download(join(this.#folders.temporary, month), offered));
+      if (!download) {
+        report.outcome = "unpublished";
+        if (report.rows > 0) runtime.logger?.warn(`${label} is no longer published; its rows stay`);
+        return undefined;
+      }
+      report.downloaded_bytes += download.bytes;
+      if (download.sha256 === known?.sha256) return void (await control.recordCheck(month, label, download));
+      const file = await readMonthFile(source, { month, label, download }, runtime);
+      if (file.rows > 0 || this.#options.force) return file;
+      throw badInput(
+        "the file has no rows",
+        `If the month really is empty, run: load --from ${month} --to ${month} --force`,
+      );
+    } catch (error) {
+      throw asPg2DeltaError(error).within(label);
+    }
+  }
+
+  async #replace(files: MonthFile[]): Promise<void> {
+    const { counts, alterations } = await replaceMonths(this.#destination, files);
+    for (const { month, rows } of files) {
+      const changes = counts.get(month) as Counts;
+      const changed = files.length > 1 || Object.values(changes).some((count) => count > 0);
+      const outcome = !this.#loaded.has(month) ? "loaded" : changed ? "revised" : "unchanged";
+      Object.assign(this.#begin(month), changes, { outcome, rows, error: undefined });
+    }
+    this.#begin(files[0].month).alterations = alterations;
+    await this.#readControl();
+  }
+}

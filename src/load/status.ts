@@ -1,0 +1,77 @@
+import type { Config } from "../config/schema.js";
+import { withConnection } from "../postgres/connection.js";
+import type { Runtime } from "../runtime.js";
+import { Control, type LoadedFile } from "./control.js";
+import { type Month, monthOf, monthsBetween } from "./months.js";
+import { type LoadOptions, selectSources } from "./run.js";
+import { resolveTable } from "./target.js";
+
+export interface MonthStatus {
+  month: Month;
+  file: string;
+  etag: string | null;
+  bytes: number;
+  rows: number;
+  loaded_at: Date;
+  changed_at: Date;
+  checked_at: Date;
+  revisions: number;
+  /** How many months after its own the latest revision came: 0 is during the month itself. */
+  revised_after_months: number | null;
+}
+
+export interface SourceStatus {
+  name: string;
+  table: string;
+  last_success: Date | null;
+  window_months: number;
+  /** The shortest window that covers every revision seen; null when there was none. */
+  needed_window_months: number | null;
+  months: MonthStatus[];
+}
+
+export interface LoadStatus {
+  sources: SourceStatus[];
+}
+
+/** Says when each month last changed, and how far back revisions have reached. Reads only the control tables. */
+export async function loadStatus(
+  config: Config,
+  options: Pick<LoadOptions, "sources"> & Runtime = {},
+): Promise<LoadStatus> {
+  const selected = selectSources(config, options.sources);
+  return withConnection(config.source.url, { signal: options.signal }, async (connection) => {
+    const sources: SourceStatus[] = [];
+    for (const source of selected) {
+      const { sql: table } = await resolveTable(connection, source);
+      const control = new Control(connection, source, table);
+      const started = await control.exists();
+      const months = started ? (await control.files()).map(monthStatus) : [];
+      const delays = months.flatMap((month) => month.revised_after_months ?? []);
+      sources.push({
+        name: source.name,
+        table,
+        last_success: started ? await control.lastSuccess() : null,
+        window_months: source.window,
+        needed_window_months: delays.length > 0 ? Math.max(...delays) + 1 : null,
+        months,
+      });
+    }
+    return { sources };
+  });
+}
+
+function monthStatus({ month, file, etag, bytes, rows, revisions, revisedAt, ...times }: LoadedFile): MonthStatus {
+  return {
+    month,
+    file,
+    etag,
+    bytes,
+    rows,
+    loaded_at: times.loadedAt,
+    changed_at: times.changedAt,
+    checked_at: times.checkedAt,
+    revisions,
+    revised_after_months: revisedAt && Math.max(0, monthsBetween(month, monthOf(revisedAt))),
+  };
+}

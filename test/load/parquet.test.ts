@@ -1,0 +1,59 @@
+import { parquetWriteBuffer } from "hyparquet-writer";
+import { expect, test } from "vitest";
+import { ago, failure, setUp } from "./support.js";
+
+function parquet(columns) {
+  const schema = [{ name: "root", num_children: columns.length }];
+  for (const { data, ...element } of columns) schema.push({ repetition_type: "OPTIONAL", ...element });
+  const columnData = columns.map(({ name, data }) => ({ name, data }));
+  return Buffer.from(parquetWriteBuffer({ columnData, schema, rowGroupSize: 2 }));
+}
+
+const ids = (...data) => ({ name: "ID", type: "INT64", data });
+const texts = (name, ...data) => ({ name, type: "BYTE_ARRAY", converted_type: "UTF8", data });
+
+test("a Parquet file keeps its types and its exact values", async () => {
+  const { put, rows, types } = await setUp({ key: "id" });
+  const micros = { type: "TIMESTAMP", isAdjustedToUTC: false, unit: "MICROS" };
+  await put(
+    parquet([
+      ids(1n, 2n, 9223372036854775807n),
+      texts("text", "", " 1.234\t\\", null),
+      { name: "x", type: "DOUBLE", data: [1.234, Number.NaN, 1e-300] },
+      { name: "price", type: "INT64", converted_type: "DECIMAL", precision: 9, scale: 3, data: [1234n, null, null] },
+      { name: "at", type: "INT64", logical_type: micros, data: [1704067200000001n, null, null] },
+      { name: "bytes", type: "BYTE_ARRAY", data: [new Uint8Array([0, 255]), null, null] },
+    ]),
+  );
+  expect(await types()).toEqual({
+    id: "bigint",
+    text: "text",
+    x: "double precision",
+    price: "numeric(9,3)",
+    at: "timestamp without time zone",
+    bytes: "bytea",
+  });
+  expect(await rows("id, text, x, price, at, bytes")).toEqual([
+    ["1", "", "1.234", "1.234", "2024-01-01 00:00:00.000001", "\\x00ff"],
+    ["2", " 1.234\t\\", "NaN", null, null, null],
+    ["9223372036854775807", null, "1e-300", null, null, null],
+  ]);
+});
+
+test("a source may go from CSV to Parquet", async () => {
+  const { files, put, rows } = await setUp({ key: "id", since: ago(1), null_values: [""] });
+  files.set(ago(1), "id;amount\n1;0,5\n");
+  await put(parquet([ids(2n, 3n), texts("amount", "2.5", "")]));
+  expect(await rows("id, trim_scale(amount)")).toEqual([
+    ["1", "0.5"],
+    ["2", "2.5"],
+    ["3", null],
+  ]);
+});
+
+test("a repeated key is named by its row, and a cut file is refused", async () => {
+  const { put } = await setUp({ key: "id" });
+  const body = parquet([ids(1n, 2n, 1n)]);
+  await expect(put(body)).rejects.toMatchObject(failure("DUPLICATE_KEY", /row 1 and 3/));
+  await expect(put(body.subarray(0, -9))).rejects.toMatchObject(failure("BAD_INPUT", /cut short/));
+});
