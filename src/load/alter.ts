@@ -5,7 +5,7 @@ import { sqlState } from "../postgres/failures.js";
 import { identifier, literal } from "../postgres/sql.js";
 import { createSchema } from "./control.js";
 import { MONTH_COLUMN } from "./names.js";
-import { type Column, originComment, type Target } from "./target.js";
+import { type Column, hasMonths, originComment, type Target } from "./target.js";
 
 /** One step, with its description for the report. */
 export interface Alteration {
@@ -50,7 +50,7 @@ export function planColumns(target: Target, planned: Column[]): Alteration[] {
     const summary = `changed ${column.name} from ${old.type} to ${column.type}`;
     return [{ summary, run: (connection) => retype(connection, table, old, column) }, mark(table, column)];
   });
-  if (target.columns.some(({ name }) => name === MONTH_COLUMN)) return steps;
+  if (hasMonths(target)) return steps;
   return [...steps, statement(`alter table ${table} add ${MONTH_COLUMN} date`, `added ${MONTH_COLUMN} (date)`)];
 }
 

@@ -8,6 +8,13 @@ import { quoted, type Sighting } from "./sheet.js";
 /** With so many values such as 402.459 and no whole number beside them, the point hardly separates thousands. */
 const ENOUGH_DECIMALS = 10;
 
+/** A file being planned. Its warnings wait, since the plan may be a guess that the remaining rows overturn. */
+export interface Context {
+  source: FileConfig;
+  file: MonthFile;
+  warnings: string[];
+}
+
 export function invalidValue(
   file: MonthFile,
   field: Field,
@@ -28,7 +35,7 @@ function proven<Choice extends string>(proofs: Record<Choice, Form[]>, fields: F
 }
 
 /** `numbers` are all the file's fields that are read as numbers. */
-export function decimalMark(source: FileConfig, file: MonthFile, field: Field, numbers: Field[]): DecimalMark {
+export function decimalMark({ source, file, warnings }: Context, field: Field, numbers: Field[]): DecimalMark {
   if (field.type && field.type !== "text") return ".";
   const decided = source.decimal ?? proven(PROOF_OF_MARK, [field])[0];
   const doubt = field.profile.first((form) => form === "pointOrThousands" || form === "commaOrThousands");
@@ -43,7 +50,7 @@ export function decimalMark(source: FileConfig, file: MonthFile, field: Field, n
     const count = doubtful.reduce((sum, { profile }) => sum + profile.count(), 0);
     if (count >= ENOUGH_DECIMALS && doubtful.every(({ profile }) => profile.forms.size === 1)) {
       const assumption = `read ${doubt.value} as a decimal, though its point could separate thousands`;
-      if (field === doubtful[0]) file.logger?.warn(`column ${field.name}: ${assumption}. ${remedy}`);
+      if (field === doubtful[0]) warnings.push(`column ${field.name}: ${assumption}. ${remedy}`);
       return ".";
     }
   }
@@ -51,7 +58,7 @@ export function decimalMark(source: FileConfig, file: MonthFile, field: Field, n
 }
 
 /** `dates` are all the file's fields that are read as dates. */
-export function dateOrder(source: FileConfig, file: MonthFile, field: Field, dates: Field[]): DateOrder {
+export function dateOrder({ source, file }: Context, field: Field, dates: Field[]): DateOrder {
   const decided = source.date_order ?? proven(PROOF_OF_ORDER, [field])[0];
   const doubt = field.profile.forms.get("dayOrMonthFirst")?.first;
   if (decided || !doubt) return decided ?? "dmy";

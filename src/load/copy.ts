@@ -2,20 +2,16 @@ import { pipeline } from "node:stream/promises";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { serverError } from "../postgres/failures.js";
-import type { Runtime } from "../runtime.js";
 import { columnList } from "./alter.js";
-import { type MonthFile, watched } from "./file.js";
+import type { MonthFile } from "./file.js";
+import { plainDate, plainNumber } from "./forms.js";
 import { firstDay } from "./months.js";
 import { MONTH_COLUMN } from "./names.js";
-import type { Mapping } from "./plan.js";
+import type { Conversion, Mapping } from "./plan.js";
 import { type Batch, badInput } from "./sheet.js";
 
 /** In the staging table: where the row stands in its file. */
 export const LINE_COLUMN = "_line";
-
-export interface PlannedFile extends MonthFile {
-  mappings: Mapping[];
-}
 
 const ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
@@ -23,14 +19,15 @@ const ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n"
 export async function copyRows(
   connection: Connection,
   table: string,
-  file: PlannedFile,
+  file: MonthFile,
+  mappings: Mapping[],
   numbered: boolean,
-  runtime: Runtime,
 ): Promise<void> {
-  const columns = [...file.mappings.map(({ column }) => column), MONTH_COLUMN, ...(numbered ? [LINE_COLUMN] : [])];
+  if (file.rows === 0) return;
+  const columns = [...mappings.map(({ column }) => column), MONTH_COLUMN, ...(numbered ? [LINE_COLUMN] : [])];
   async function* chunks(): AsyncGenerator<Buffer> {
-    for await (const batch of watched(file.sheet.batches(), `loading ${file.label}`, file.rows, runtime)) {
-      if (batch.rows.length > 0) yield Buffer.from(copyText(batch, file, numbered));
+    for await (const batch of file.batches()) {
+      if (batch.rows.length > 0) yield Buffer.from(copyText(batch, file, mappings, numbered));
     }
   }
   try {
@@ -40,14 +37,14 @@ export async function copyRows(
   }
 }
 
-function copyText({ rows, lines }: Batch, { mappings, month, sheet }: PlannedFile, numbered: boolean): string {
+function copyText({ rows, lines }: Batch, { month, sheet }: MonthFile, mappings: Mapping[], numbered: boolean): string {
   const day = firstDay(month);
   let text = "";
   for (let row = 0; row < rows.length; row++) {
-    for (const { field, convert } of mappings) {
+    for (const { field, conversion } of mappings) {
       let value = rows[row][field.index];
       if (value === null) value = "\\N";
-      else if (convert) value = convert(value);
+      else if (conversion) value = convert(value, conversion);
       else if (field.profile.needsEscapes) {
         if (value.includes("\0")) {
           const place = `${sheet.unit} ${lines[row]}, column ${field.name}`;
@@ -62,8 +59,14 @@ function copyText({ rows, lines }: Batch, { mappings, month, sheet }: PlannedFil
   return text;
 }
 
+function convert(value: string, conversion: Conversion): string {
+  if ("order" in conversion) return plainDate(value, conversion.order);
+  const number = plainNumber(value, conversion.mark);
+  return conversion.whole ? number.replace(/\.0+$/, "") : number;
+}
+
 /** Postgres counts the rows that it was sent; the user needs the file's own line. */
-async function locate(error: unknown, file: PlannedFile): Promise<Pg2DeltaError> {
+async function locate(error: unknown, file: MonthFile): Promise<Pg2DeltaError> {
   const refusal = serverError(error);
   // "COPY t, line 7, column c: …", in the server's language.
   const [, row, named] = /^COPY .*?, \S+ (\d+)(?:, \S+ (.+?) ?:)?/m.exec(refusal?.where ?? "") ?? [];

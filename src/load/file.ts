@@ -1,11 +1,11 @@
 import { open } from "node:fs/promises";
 import type { FileConfig } from "../config/files.js";
-import type { Logger, Runtime } from "../runtime.js";
+import type { Logger, Progress, Runtime } from "../runtime.js";
 import { openCsv } from "./csv/sheet.js";
 import type { Download } from "./download.js";
 import type { Month } from "./months.js";
 import { columnNames } from "./names.js";
-import { type ColumnProfile, profileRows } from "./profile.js";
+import { ColumnProfile } from "./profile.js";
 import { type Batch, badInput, quoted, type Sheet } from "./sheet.js";
 
 /** One column of a file. */
@@ -18,16 +18,91 @@ export interface Field {
   type?: string;
 }
 
-/** A downloaded file that has been read through once. */
-export interface MonthFile {
-  month: Month;
-  label: string;
-  download: Download;
-  sheet: Sheet;
-  fields: Field[];
-  rows: number;
-  /** Names the file in each message. */
-  logger?: Logger;
+/** Where a month's rows come from. */
+type Provenance = Pick<MonthFile, "month" | "label" | "download">;
+
+/** Enough to guess the types, and the whole of a small file. */
+const SAMPLE_ROWS = 5000;
+
+/** A downloaded file, and what is known so far of its values. */
+export class MonthFile {
+  readonly month: Month;
+  readonly label: string;
+  readonly download: Download;
+  readonly sheet: Sheet;
+  /** Until `complete`, `rows` and `fields` describe only the rows read so far. */
+  complete = false;
+  rows = 0;
+  readonly #fields: Field[];
+  readonly #source: FileConfig;
+  readonly #runtime: Runtime;
+  #batchesProfiled = 0;
+
+  private constructor({ month, label, download }: Provenance, sheet: Sheet, source: FileConfig, runtime: Runtime) {
+    this.month = month;
+    this.label = label;
+    this.download = download;
+    this.sheet = sheet;
+    this.#source = source;
+    this.#runtime = runtime;
+    this.#fields = columnNames(sheet.headers, source.rename, runtime.logger).map((name, index) => ({
+      name,
+      index,
+      profile: new ColumnProfile(month),
+      type: sheet.types?.[index],
+    }));
+  }
+
+  /** Reads the header and the first rows. */
+  static async open(origin: Provenance, source: FileConfig, runtime: Runtime): Promise<MonthFile> {
+    const logger = runtime.logger && naming(origin.label, runtime.logger);
+    const sheet = await openSheet(origin.download, source, logger);
+    const file = new MonthFile(origin, sheet, source, { ...runtime, logger });
+    for await (const _ of file.batches()) if (file.rows >= SAMPLE_ROWS) break;
+    return file;
+  }
+
+  /** The columns to load: those with a name or a value. */
+  get fields(): Field[] {
+    const { headers, unit } = this.sheet;
+    return this.#fields.filter(({ index, profile }) => {
+      if (headers[index] !== null) return true;
+      const first = profile.first(() => true);
+      // Exports leave row numbers unnamed. Elsewhere a gap means that the wrong line was taken for the header.
+      if (!first || index === 0 || this.#source.header_line) return first !== undefined;
+      throw badInput(
+        `${unit} ${first.line}, field ${index + 1}: ${quoted(first.value)} is in a column with no name`,
+        `Give the header's line as header_line. A column that has no name there is loaded as column_${index + 1}.`,
+      );
+    });
+  }
+
+  /** All rows from the start. Each batch is in the profiles by the time that it is handed out. */
+  async *batches(): AsyncGenerator<Batch> {
+    const { signal, onProgress } = this.#runtime;
+    const progress: Progress = { task: this.label, unit: "rows", done: 0 };
+    let count = 0;
+    try {
+      for await (const batch of this.sheet.batches()) {
+        signal?.throwIfAborted();
+        if (++count > this.#batchesProfiled) {
+          for (const { profile, index } of this.#fields) profile.add(batch, index);
+          this.rows += batch.rows.length;
+          this.#batchesProfiled = count;
+        }
+        yield batch;
+        progress.done += batch.rows.length;
+        onProgress?.({ ...progress });
+      }
+      this.complete = true;
+    } finally {
+      onProgress?.({ ...progress, finished: true });
+    }
+  }
+
+  async readToEnd(): Promise<void> {
+    if (!this.complete) for await (const _ of this.batches());
+  }
 }
 
 const NOT_A_TABLE: [RegExp, string][] = [
@@ -38,30 +113,6 @@ const NOT_A_TABLE: [RegExp, string][] = [
   [/^\p{Cc}\x8b/u, "compressed with gzip"],
   [/^%PDF/, "a PDF"],
 ];
-
-export async function readMonthFile(
-  source: FileConfig,
-  { month, label, download }: Pick<MonthFile, "month" | "label" | "download">,
-  runtime: Runtime,
-): Promise<MonthFile> {
-  const logger = runtime.logger && naming(label, runtime.logger);
-  const sheet = await openSheet(download, source, logger);
-  const batches = watched(sheet.batches(), `reading ${label}`, undefined, runtime);
-  const { rows, profiles } = await profileRows(batches, sheet.headers.length, month);
-  const fields = columnNames(sheet.headers, source.rename, logger)
-    .map((name, index): Field => ({ name, index, profile: profiles[index], type: sheet.types?.[index] }))
-    .filter(({ index, profile }) => {
-      if (sheet.headers[index] !== null) return true;
-      const first = profile.first(() => true);
-      // Exports leave row numbers unnamed. Elsewhere a gap means that the wrong line was taken for the header.
-      if (!first || index === 0 || source.header_line) return first !== undefined;
-      throw badInput(
-        `${sheet.unit} ${first.line}, field ${index + 1}: ${quoted(first.value)} is in a column with no name`,
-        `Give the header's line as header_line. A column that has no name there is loaded as column_${index + 1}.`,
-      );
-    });
-  return { month, label, download, sheet, fields, rows, logger };
-}
 
 /** By content, since names and content types mislead. */
 async function openSheet({ path, bytes }: Download, source: FileConfig, logger?: Logger): Promise<Sheet> {
@@ -75,26 +126,6 @@ async function openSheet({ path, bytes }: Download, source: FileConfig, logger?:
   const other = NOT_A_TABLE.find(([signature]) => signature.test(start.toString("latin1")));
   if (other) throw badInput(`the file is ${other[1]}`, "Point url at a CSV or Parquet file.");
   return openCsv(path, start, source, logger);
-}
-
-/** Reports progress, and stops when asked to. */
-export async function* watched(
-  batches: AsyncIterable<Batch>,
-  task: string,
-  total: number | undefined,
-  { signal, onProgress }: Runtime,
-): AsyncGenerator<Batch> {
-  let done = 0;
-  try {
-    for await (const batch of batches) {
-      signal?.throwIfAborted();
-      yield batch;
-      done += batch.rows.length;
-      onProgress?.({ task, unit: "rows", done, total });
-    }
-  } finally {
-    onProgress?.({ task, unit: "rows", done, total, finished: true });
-  }
 }
 
 function naming(label: string, logger: Logger): Logger {

@@ -17,6 +17,10 @@ export interface Counts {
   deleted: number;
 }
 
+export function isChange({ inserted, updated, deleted }: Counts): boolean {
+  return inserted + updated + deleted > 0;
+}
+
 export interface Merge {
   connection: Connection;
   table: string;

@@ -45,9 +45,10 @@ export function columnNames(headers: Cell[], rename: Record<string, string>, log
 
 /** A setting or a header finds its column whatever the case, accents and punctuation. */
 export function findColumn<T extends { name: string }>(columns: T[], name: string): T | undefined {
-  const candidates = columns.filter((column) => column.name !== MONTH_COLUMN);
   return (
-    candidates.find((column) => column.name === name) ??
-    candidates.find((column) => columnName(column.name) === columnName(name))
+    columns.find((column) => column.name === name) ??
+    columns.find(
+      (column) => ![column.name, name].includes(MONTH_COLUMN) && columnName(column.name) === columnName(name),
+    )
   );
 }

@@ -1,9 +1,9 @@
 // Matches a file's fields to the table's columns: the type that each must have, and how its values are rewritten.
 import type { FileConfig } from "../config/files.js";
 import { Pg2DeltaError } from "../errors.js";
-import { dateOrder, decimalMark, invalidValue } from "./conventions.js";
+import { type Context, dateOrder, decimalMark, invalidValue } from "./conventions.js";
 import type { Field, MonthFile } from "./file.js";
-import { dateForms, type Form, numberForms, plainDate, plainNumber } from "./forms.js";
+import { type DateOrder, type DecimalMark, dateForms, type Form, numberForms } from "./forms.js";
 import { findColumn, MONTH_COLUMN } from "./names.js";
 import { badInput } from "./sheet.js";
 import type { Column, DeclaredType } from "./target.js";
@@ -19,11 +19,14 @@ import {
   sizeOf,
 } from "./types.js";
 
-/** A field, the column that receives it, and what turns a value into the text that Postgres reads. */
+/** How a field's values differ from the text that Postgres reads. `whole` drops a fraction of zeros. */
+export type Conversion = { mark: DecimalMark; whole: boolean } | { order: DateOrder };
+
+/** A field and the column that receives it. */
 export interface Mapping {
   field: Field;
   column: string;
-  convert?: (value: string) => string;
+  conversion?: Conversion;
 }
 
 /** A field on its way into a column. */
@@ -38,19 +41,19 @@ interface Pairing {
   fixed?: Column;
 }
 
-type Reading = Pick<Mapping, "convert"> & { type: string };
+type Reading = Pick<Mapping, "conversion"> & { type: string };
 
 /** Returns the columns that the table must have to take this file, given those that it has. Throws on a misfit. */
 export function planFile(
-  source: FileConfig,
-  file: MonthFile,
+  context: Context,
   columns: Column[],
   declared: DeclaredType[],
 ): { columns: Column[]; mappings: Mapping[] } {
+  const { source, file, warnings } = context;
   checkKey(source, file);
   for (const { name } of declared) {
     if (findColumn([...file.fields, ...columns], name)) continue;
-    file.logger?.warn(`columns.${name} matches no column of this file or of the table`);
+    warnings.push(`columns.${name} matches no column of this file or of the table`);
   }
   const pairings = file.fields.map((field) => pair(field, columns, declared));
   const fieldsOf = (family: Family): Field[] =>
@@ -63,12 +66,12 @@ export function planFile(
       throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Have the file mended, or drop the constraint." });
     }
     let reading: Reading = { type: base ?? (family === "boolean" ? "boolean" : "text") };
-    if (family === "number") reading = readNumbers(source, file, pairing, fieldsOf(family));
-    if (family === "date") reading = readDates(source, file, pairing, fieldsOf(family));
+    if (family === "number") reading = readNumbers(context, pairing, fieldsOf(family));
+    if (family === "date") reading = readDates(context, pairing, fieldsOf(family));
     const unseen = field.profile.forms.size === 0 && (!existing || existing.origin === "empty");
     const origin = unseen ? "empty" : "inferred";
     planned.set(name, fixed ?? { ...existing, name, type: reading.type, base: reading.type, origin });
-    return { field, column: name, convert: reading.convert };
+    return { field, column: name, conversion: reading.conversion };
   });
   return { columns: [...planned.values()], mappings };
 }
@@ -122,10 +125,11 @@ function refuseOtherForms(file: MonthFile, { field, name }: Pairing, accepted: F
   throw invalidValue(file, field, misfit, `is not ${expected}`, remedy);
 }
 
-function readNumbers(source: FileConfig, file: MonthFile, pairing: Pairing, numbers: Field[]): Reading {
+function readNumbers(context: Context, pairing: Pairing, numbers: Field[]): Reading {
+  const { file } = context;
   const { field, base = "", fixed } = pairing;
   const { profile } = field;
-  const mark = decimalMark(source, file, field, numbers);
+  const mark = decimalMark(context, field, numbers);
   const accepted = numberForms(mark);
   if (fixed) accepted.push("code");
   if (isFloat(base)) accepted.push("nonFinite");
@@ -137,16 +141,15 @@ function readNumbers(source: FileConfig, file: MonthFile, pairing: Pairing, numb
     const remedy = "Give the column a type with more decimals, in columns or with alter table.";
     throw invalidValue(file, field, finest, `would be rounded to fit ${type}`, remedy);
   }
-  if (isInteger(type) && profile.first((form) => form !== "integer")) {
-    return { type, convert: (value) => plainNumber(value, mark).replace(/\.0+$/, "") };
-  }
-  return mark === "." && !profile.decorated ? { type } : { type, convert: (value) => plainNumber(value, mark) };
+  const whole = isInteger(type) && profile.count((form) => form !== "integer") > 0;
+  return whole || mark === "," || profile.decorated ? { type, conversion: { mark, whole } } : { type };
 }
 
-function readDates(source: FileConfig, file: MonthFile, pairing: Pairing, dates: Field[]): Reading {
+function readDates(context: Context, pairing: Pairing, dates: Field[]): Reading {
+  const { source, file } = context;
   const { field, name, base, fixed } = pairing;
   const { profile } = field;
-  const order = dateOrder(source, file, field, dates);
+  const order = dateOrder(context, field, dates);
   const accepted = dateForms(order);
   // 20240131 is a date only where the user says so.
   if (fixed && profile.forms.get("integer")?.digits === 8) accepted.push("integer");
@@ -167,5 +170,5 @@ function readDates(source: FileConfig, file: MonthFile, pairing: Pairing, dates:
     throw invalidValue(file, field, profile.unzoned, `names no zone, which a ${type} needs`, zoneRemedy);
   }
   const yearLast = profile.first((form) => form !== "yearFirst");
-  return yearLast ? { type, convert: (value) => plainDate(value, order) } : { type };
+  return yearLast ? { type, conversion: { order } } : { type };
 }

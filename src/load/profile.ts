@@ -1,4 +1,4 @@
-// One pass over every value, so that no type and no convention rests on a sample.
+// What a column holds, counted over every value, so that no type and no convention rests on a sample.
 import { type Form, formOf, isDateForm, isNumberForm, YEAR_LAST } from "./forms.js";
 import type { Month } from "./months.js";
 import type { Batch, Sighting } from "./sheet.js";
@@ -114,18 +114,4 @@ function measure(tally: Tally, form: Form, value: string, line: number): void {
     tally.scale = scale;
     tally.finest = { line, value };
   }
-}
-
-export async function profileRows(
-  batches: AsyncIterable<Batch>,
-  width: number,
-  month: Month,
-): Promise<{ rows: number; profiles: ColumnProfile[] }> {
-  const profiles = Array.from({ length: width }, () => new ColumnProfile(month));
-  let rows = 0;
-  for await (const batch of batches) {
-    rows += batch.rows.length;
-    for (let column = 0; column < width; column++) profiles[column].add(batch, column);
-  }
-  return { rows, profiles };
 }

@@ -4,13 +4,12 @@ import { join } from "node:path";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { type LoadedFile, settingsDigest } from "./control.js";
 import { PublishedFile, sameVersion } from "./download.js";
-import { type MonthFile, readMonthFile } from "./file.js";
-import { type Counts, KeysHeldElsewhere } from "./merge.js";
+import { MonthFile } from "./file.js";
+import { type Counts, isChange, KeysHeldElsewhere } from "./merge.js";
 import { dueMonths, type Month, type MonthRange } from "./months.js";
-import { MONTH_COLUMN } from "./names.js";
-import { type Destination, monthsPresent, replaceMonths } from "./replace.js";
+import { type Destination, replaceMonths } from "./replace.js";
 import { badInput } from "./sheet.js";
-import { describeTarget } from "./target.js";
+import { describeTarget, monthsPresent } from "./target.js";
 
 export interface FileReport extends Counts {
   month: Month;
@@ -82,10 +81,8 @@ export class SourceRun {
   async #readControl(): Promise<void> {
     const { connection, source, table, control } = this.#destination;
     const files = await control.files();
-    const { columns } = await describeTarget(connection, table);
     const months = files.map(({ month }) => month);
-    const hasMonths = columns.some(({ name }) => name === MONTH_COLUMN);
-    const present = hasMonths ? await monthsPresent(connection, table.sql, months) : new Set<Month>();
+    const present = await monthsPresent(connection, await describeTarget(connection, table), months);
     const foreign = files.find(
       (file) =>
         present.has(file.month) && file.source !== source.name && file.file !== this.#published(file.month).label,
@@ -167,7 +164,7 @@ export class SourceRun {
       }
       report.downloaded_bytes += download.bytes;
       if (download.sha256 === known?.sha256) return void (await control.recordCheck(month, label, download));
-      const file = await readMonthFile(source, { month, label, download }, runtime);
+      const file = await MonthFile.open({ month, label, download }, source, runtime);
       if (file.rows > 0 || this.#options.force) return file;
       throw badInput(
         "the file has no rows",
@@ -182,7 +179,7 @@ export class SourceRun {
     const { counts, alterations } = await replaceMonths(this.#destination, files);
     for (const { month, rows } of files) {
       const changes = counts.get(month) as Counts;
-      const changed = files.length > 1 || Object.values(changes).some((count) => count > 0);
+      const changed = files.length > 1 || isChange(changes);
       const outcome = !this.#loaded.has(month) ? "loaded" : changed ? "revised" : "unchanged";
       Object.assign(this.#begin(month), changes, { outcome, rows, error: undefined });
     }

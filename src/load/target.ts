@@ -3,6 +3,7 @@ import type { FileConfig } from "../config/files.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { sqlState } from "../postgres/failures.js";
+import { firstDay, type Month } from "./months.js";
 import { MONTH_COLUMN } from "./names.js";
 
 /** Who chose a column's type. An `empty` column has one only until its first value shows what it is. */
@@ -147,4 +148,19 @@ export async function resolveSettings(connection: Connection, source: FileConfig
     }
   }
   return declared;
+}
+
+export function hasMonths({ columns }: Target): boolean {
+  return columns.some(({ name }) => name === MONTH_COLUMN);
+}
+
+/** Which of these months have rows in the table. Asking for a minimum keeps the planner on the index. */
+export async function monthsPresent(connection: Connection, target: Target, months: Month[]): Promise<Set<Month>> {
+  if (!hasMonths(target)) return new Set();
+  const rows = await connection.query<{ month: Month }>(
+    `select to_char(_asked._day, 'YYYY-MM') as month from unnest($1::date[]) as _asked (_day)
+     where _asked._day = (select min(${MONTH_COLUMN}) from ${target.sql} where ${MONTH_COLUMN} >= _asked._day)`,
+    [months.map(firstDay)],
+  );
+  return new Set(rows.map(({ month }) => month));
 }

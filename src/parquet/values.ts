@@ -61,7 +61,9 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
 
   let held: { group: number; bytes: Promise<Uint8Array> } | undefined;
   const chunkReader = (group: number): ByteSource["read"] => {
-    const ranges = metadata.row_groups[group].columns.flatMap((chunk) => (chunk.meta_data ? [rangeOf(chunk.meta_data)] : []));
+    const ranges = metadata.row_groups[group].columns.flatMap((chunk) =>
+      chunk.meta_data ? [rangeOf(chunk.meta_data)] : [],
+    );
     const first = Math.min(...ranges.map(([start]) => start));
     const last = Math.max(...ranges.map(([, end]) => end));
     if (last - first > SMALL_GROUP_BYTES) return read;

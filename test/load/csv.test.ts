@@ -78,6 +78,7 @@ test("a doubtful value is read by its setting, or by what the file proves", asyn
     "another date": { body: "a;b\n01/02/2020 10:00;13/02/2020\n", value: "2020-02-01 10:00:00" },
     "the file's month": { body: `a\n${day}/${month}/${year}\n`, value: `${NOW}-${day}` },
     offsets: { body: "a\n2020-01-01T00:00:00-03:00\n", value: "2020-01-01 03:00:00+00" },
+    "a late date": { body: `a;b\n${"01/02/2020;x\n".repeat(9000)}12/13/2020;x\n`, value: "2020-01-02" },
     "a late code": { body: `a\n${"1\n".repeat(40000)}01\n`, value: "01" },
     "a phone number": { body: "a\n+5511987654321\n", value: "+5511987654321" },
     "a code like an exponent": { body: "a\n12E3\n", value: "12E3" },
@@ -145,4 +146,22 @@ test("any rows survive being written, cut into pieces anywhere, and read", async
     expect(read).toEqual({ rows, lines });
   });
   await fc.assert(property, { seed: 8, numRuns: 500 });
+});
+
+test("a fault far into a file is placed as exactly as one at its start", async () => {
+  const { put, rows } = await setUp({ key: "id" });
+  const many = `id;x;day\n${Array.from({ length: 9000 }, (_, id) => `${id};1.5;2024-01-01\n`).join("")}`;
+  await put(many);
+  for (const [last, message] of [
+    ["9000;n/a;\n", /\.csv: line 9002, column x: "n\/a" is not a number/],
+    ["9000;1;2024-02-30\n", /\.csv: line 9002, column day/],
+    [";1;\n", /\.csv: line 9002, column id: the key is empty/],
+    ["9000;1\n", /\.csv: line 9002 has 2 fields/],
+    ["7;1;\n", /\.csv: line 9 and 9002/],
+  ]) {
+    await expect(put(many + last)).rejects.toThrow(message);
+  }
+  // Postgres would have taken both, rounding one and cutting the other.
+  expect(await put(`${many}9000;0.12345678;2024-01-01 10:00\n`)).toMatchObject({ inserted: 1, updated: 0 });
+  expect((await rows("x, day"))[0]).toEqual(["0.123456780000", "2024-01-01 10:00:00"]);
 });
