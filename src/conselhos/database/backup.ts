@@ -1,5 +1,6 @@
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync } from "node:fs";
-import type { Writable } from "node:stream";
+import { closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import type { Readable, Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { Pg2DeltaError } from "../../errors.js";
 import { writePrivately } from "./files.js";
 import { type Database, openDatabase } from "./open.js";
@@ -36,7 +37,15 @@ export async function backUp(project: Project, database: Database, occasion?: "r
   mkdirSync(dataPath(project, "backups"), { recursive: true });
   const file = dataPath(project, "backups", `conselhos-${timestamp()}${occasion ? `-before-${occasion}` : ""}.dump`);
   const dump = await client(project, database, "pg_dump", "--format=custom", "--no-publications", "--no-subscriptions");
-  await writePrivately(file, (fd) => run({ ...dump, stdio: ["ignore", fd, "pipe"] }, "No backup was made."));
+  await writePrivately(file, async (fd) => {
+    // Through a pipe: given a file as its standard output, pg_dump 18 appends a stray table of contents.
+    const child = start(dump);
+    const copying = pipeline(child.stdout as Readable, async (chunks: AsyncIterable<Buffer>) => {
+      for await (const chunk of chunks) writeFileSync(fd, chunk);
+    });
+    const outcomes = await Promise.allSettled([copying, finished(child, "No backup was made.")]);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  });
   return { file, bytes: statSync(file).size };
 }
 

@@ -4,6 +4,7 @@ import {
   existsSync,
   lstatSync,
   mkdirSync,
+  readdirSync,
   realpathSync,
   renameSync,
   rmSync,
@@ -18,7 +19,7 @@ import { clientInvocation } from "./clients.js";
 import { readIfPresent } from "./files.js";
 import { isServing, pidFile } from "./postmaster.js";
 import { findPrograms, SERVER_PROGRAMS } from "./programs.js";
-import { dataPath, type Project } from "./project.js";
+import { dataPath, type Project, timestamp } from "./project.js";
 import { type LocalRecord, NAME, privateUrl, unavailable } from "./record.js";
 import type { ClientName, PrivateServer } from "./server.js";
 import { type Invocation, lastLines, run } from "./subprocess.js";
@@ -70,7 +71,11 @@ export class LocalServer implements PrivateServer {
     const account = await serverAccount();
     await this.#makeHome(account);
     // Under another name until it is whole, so that a cluster that exists is one that works.
-    const draft = `cluster.${process.pid}.partial`;
+    const draft = `cluster.${timestamp()}.partial`;
+    for (const name of readdirSync(this.location).filter((it) => /^cluster\..*\.partial$/.test(it))) {
+      // The initdb of a run that was killed may still be writing there.
+      rmSync(join(this.location, name), { recursive: true, force: true, maxRetries: 5 });
+    }
     const passwordFile = join(this.location, "password");
     try {
       writeFileSync(passwordFile, this.#record.password, { mode: 0o600 });

@@ -13,29 +13,33 @@ export function start({ file, args, ...options }: Invocation): ChildProcess {
   return spawn(file, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
 }
 
-/** Waits for `child` and returns what it printed; a failure quotes the end of its complaint. */
-export function finished(child: ChildProcess, remedy?: string): Promise<string> {
-  const output = { stdout: "", stderr: "" };
-  for (const name of ["stdout", "stderr"] as const) {
-    if (child[name]?.readableFlowing) continue;
-    child[name]?.setEncoding("utf8").on("data", (text: string) => {
-      output[name] += text;
-    });
-  }
+/** Waits for `child`; a failure quotes the end of its complaint. Its standard output is the caller's to read. */
+export function finished(child: ChildProcess, remedy?: string): Promise<void> {
+  let complaint = "";
+  child.stderr?.setEncoding("utf8").on("data", (text: string) => {
+    complaint += text;
+  });
   return new Promise((resolve, reject) => {
     const fail = (reason: string): void =>
       reject(new Pg2DeltaError("DATABASE_ERROR", `${basename(child.spawnfile)} failed: ${reason}`, { remedy }));
     child.on("error", (error) => (error.name === "AbortError" ? reject(aborted()) : fail(error.message)));
     child.on("close", (code, signal) => {
-      if (code === 0) resolve(output.stdout);
+      if (code === 0) resolve();
       else if (signal === "SIGINT") reject(aborted());
-      else fail(lastLines(output.stderr) || (signal ?? `exit code ${code}`));
+      else fail(lastLines(complaint) || (signal ?? `exit code ${code}`));
     });
   });
 }
 
+/** Runs a program to its end, and returns what it printed. */
 export async function run(invocation: Invocation, remedy?: string): Promise<string> {
-  return finished(start(invocation), remedy);
+  const child = start(invocation);
+  let output = "";
+  child.stdout?.setEncoding("utf8").on("data", (text: string) => {
+    output += text;
+  });
+  await finished(child, remedy);
+  return output;
 }
 
 /** What the program prints, or undefined if it cannot run, fails or hangs. */
