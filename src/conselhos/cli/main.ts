@@ -2,20 +2,27 @@ import { Command } from "commander";
 import { runProgram } from "../../cli/program.js";
 import { registerActs } from "./commands/acts.js";
 import { registerAliases } from "./commands/aliases.js";
+import { registerBackup } from "./commands/backup.js";
 import { registerClassify } from "./commands/classify.js";
 import { registerCouncils } from "./commands/councils.js";
 import { registerDemoClear } from "./commands/demo-clear.js";
 import { registerImportSheet } from "./commands/import-sheet.js";
 import { registerIngest } from "./commands/ingest.js";
 import { registerPersist } from "./commands/persist.js";
+import { registerPsql } from "./commands/psql.js";
 import { registerReport } from "./commands/report.js";
-import { registerDatabaseCommands } from "./database.js";
+import { registerReset } from "./commands/reset.js";
+import { registerRestore } from "./commands/restore.js";
+import { registerSetup } from "./commands/setup.js";
+import { registerStart } from "./commands/start.js";
+import { registerStop } from "./commands/stop.js";
 
 const conselhos = new Command("conselhos").description(
   "Keeps the acts of Brazil's national councils in Postgres, and a Delta Lake table equal to them.",
 );
 
 void runProgram(conselhos, (program) => {
+  registerSetup(program);
   registerIngest(program);
   registerPersist(program);
   registerImportSheet(program);
@@ -25,5 +32,10 @@ void runProgram(conselhos, (program) => {
   registerClassify(program);
   registerReport(program);
   registerDemoClear(program);
-  registerDatabaseCommands(program);
+  registerStart(program);
+  registerStop(program);
+  registerPsql(program);
+  registerBackup(program);
+  registerRestore(program);
+  registerReset(program);
 });

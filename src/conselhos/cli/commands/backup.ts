@@ -1,0 +1,15 @@
+import type { Command } from "commander";
+import { action } from "../../../cli/program.js";
+import { formatBytes } from "../../../units.js";
+import { inProject, lines } from "../project.js";
+
+export function registerBackup(program: Command): void {
+  const command = program.command("backup").description("dump the database into data/backups/");
+  action(command, async ({ runtime, show }) => {
+    const { openDatabase } = await import("../../database/open.js");
+    const { backUp } = await import("../../database/backup.js");
+    const backup = await inProject(runtime, async (project) => backUp(project, await openDatabase(project)));
+    show(backup, ({ file, bytes }) => lines(`Backed up to ${file} (${formatBytes(bytes)})`));
+    return 0;
+  });
+}
