@@ -51,19 +51,14 @@ export function newDataFile(
 }
 
 function partitionFolder(column: string, value: string | null): string {
-  const name = `${escapeHive(column)}=${value ? escapeHive(value) : NULL_PARTITION}`;
-  if (Buffer.byteLength(name) <= LONGEST_NAME) return name;
-  // Readers take the value from the log, so the folder needs only to be recognisable.
-  const digest = createHash("sha256").update(name).digest("hex").slice(0, 16);
-  const start = Buffer.from(name).toString("utf8", 0, LONGEST_NAME - digest.length - 1);
-  return `${start.replace(/(?:\uFFFD|%[0-9A-F]?)$/, "")}-${digest}`;
+  const name = `${escapeHive(column)}=${escapeHive(value || NULL_PARTITION)}`;
+  // The log has the value. A cut name would pass for it with Polars, which goes by the folders.
+  return name.length <= LONGEST_NAME ? name : `long-${createHash("sha256").update(name).digest("hex").slice(0, 32)}`;
 }
 
-/** Hive's escapes, and those of the characters that Windows refuses. */
-export function escapeHive(text: string): string {
-  return text.replace(/[\p{Cc}"#%'*/:=?\\{[\]^<>|]/gu, (character) =>
-    Buffer.from(character).toString("hex").toUpperCase().replace(/../g, "%$&"),
-  );
+/** Escapes spaces and accents too, as delta-rs does: on S3, Polars cannot find them otherwise. */
+function escapeHive(text: string): string {
+  return text.replace(/[^\w.~-]+/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
 }
 
 export function removeAction(add: Add, dataChange: boolean): Remove {

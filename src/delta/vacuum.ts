@@ -6,7 +6,7 @@ import { DAY } from "../units.js";
 import type { Add, Remove } from "./actions.js";
 import { vectorLogPath } from "./deletion-vector.js";
 import { LOG_FOLDER, listLog, readCommits } from "./log.js";
-import { decodePath, escapeHive, pathInTable } from "./paths.js";
+import { decodePath, pathInTable } from "./paths.js";
 import { tombstoneLife } from "./properties.js";
 import { assertVacuumable } from "./protocol.js";
 import { loadSnapshot, type Snapshot } from "./snapshot.js";
@@ -98,9 +98,10 @@ function isTableData(path: string): boolean {
 
 /** Every file under the table, but for its log, hidden names and tables nested in it. */
 async function tableFiles(storage: Storage, partitionColumns: string[]): Promise<Entry[]> {
-  const partitions = partitionColumns.map((column) => `${escapeHive(column)}=`);
   const visible = (name: string): boolean =>
-    !/^[_.]/.test(name) || name === "_change_data" || partitions.some((prefix) => name.startsWith(prefix));
+    !/^[_.]/.test(name) ||
+    name === "_change_data" ||
+    partitionColumns.some((column) => decodePath(name).startsWith(`${column}=`));
   const files: Entry[] = [];
   for await (const file of storage.list("")) files.push(file);
   for (const folder of (await storage.folders()).filter(visible)) {

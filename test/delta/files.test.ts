@@ -1,5 +1,6 @@
 import { pathToFileURL } from "node:url";
 import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { readDeletionVector, vectorLogPath, writeDeletionVector } from "../../src/delta/deletion-vector.js";
 import { dataPath, newDataFile, removeAction } from "../../src/delta/paths.js";
@@ -23,12 +24,12 @@ test("any partition value gives one short folder inside the table, which the log
   );
   const property = fc.property(values, (v) => {
     const { path, logPath } = newDataFile(["v"], { v }, "f.parquet");
-    expect(path).toMatch(/^v=[^/]+\/f\.parquet$/);
+    expect(path).toMatch(/^(v=|long-)[^/]+\/f\.parquet$/);
     expect(Buffer.byteLength(path.split("/")[0])).toBeLessThanOrEqual(255);
     expect(dataPath(storage, logPath)).toBe(path);
   });
   fc.assert(property, SEEDED);
-  expect(newDataFile(["x"], { x: "A/A b" }, "f")).toEqual({ path: "x=A%2FA b/f", logPath: "x=A%252FA%20b/f" });
+  expect(newDataFile(["x"], { x: "A/A b" }, "f")).toEqual({ path: "x=A%2FA%20b/f", logPath: "x=A%252FA%2520b/f" });
 });
 
 test("absolute paths are accepted inside the table only", () => {
@@ -124,6 +125,29 @@ test("a column of another type than the table's is refused, not misread", async 
   const table = await createTable({ fields: [field("id", "timestamp")] });
   await table.append([{ id: 1 }]);
   await expect(rowsOf(table.storage)).rejects.toThrow("its column id is not of the table's type, timestamp");
+});
+
+test("columns are found by their physical name, or by their field id, as the table says", async () => {
+  const mapped = (name, id, physical) =>
+    field(name, "long", { "delta.columnMapping.id": id, "delta.columnMapping.physicalName": physical });
+  const fields = [mapped("first", 1, "a"), mapped("second", 2, "b")];
+  const column = (name, field_id) => ({ name, field_id, type: "INT64", repetition_type: "OPTIONAL" });
+  const bytes = parquetWriteBuffer({
+    schema: [{ name: "root", num_children: 2 }, column("a", 2), column("b", 1)],
+    columnData: [
+      { name: "a", data: [10n] },
+      { name: "b", data: [20n] },
+    ],
+  });
+  const readBy = async (mode) => {
+    const protocol = { minReaderVersion: 2, minWriterVersion: 5 };
+    const table = await createTable({ fields, protocol, configuration: { "delta.columnMapping.mode": mode } });
+    const { path } = await table.append([{ id: 1 }]);
+    await table.storage.put(path, new Uint8Array(bytes));
+    return rowsOf(table.storage);
+  };
+  expect(await readBy("name")).toEqual([{ first: 10n, second: 20n }]);
+  expect(await readBy("id")).toEqual([{ first: 20n, second: 10n }]);
 });
 
 test("a look-up opens only the files that may hold the value", async () => {

@@ -25,6 +25,17 @@ export function creation({
   return [{ protocol }, { metaData: { id: randomUUID(), format, schemaString, partitionColumns, configuration } }];
 }
 
+/** Stores rows of (id, v) and gives their `add`, not yet committed. */
+export async function dataFile(storage, rows, partitionValues = {}) {
+  const columns = Object.entries({ id: "long", v: "string" }).filter(([name]) => !(name in partitionValues));
+  const bytes = encodeRecords(Object.fromEntries(columns), rows, [50_000]);
+  const { path, logPath } = newDataFile(Object.keys(partitionValues), partitionValues, `${randomUUID()}.parquet`);
+  await storage.put(path, bytes);
+  const [minValues, maxValues] = [rows[0], rows.at(-1)].map(({ id }) => ({ id: Number(id) }));
+  const stats = JSON.stringify({ numRecords: rows.length, minValues, maxValues, tightBounds: false });
+  return { path: logPath, partitionValues, size: bytes.length, modificationTime: 1, dataChange: true, stats };
+}
+
 /** A table whose log a test writes action by action. */
 export async function createTable({ storage = new LocalStorage(tempFolder()), ...definition } = {}) {
   const table = {
@@ -35,16 +46,7 @@ export async function createTable({ storage = new LocalStorage(tempFolder()), ..
       if (result.outcome !== "committed") throw new Error("unexpected conflict");
       table.snapshot = result.snapshot;
     },
-    /** Stores rows of (id, v) and gives their `add`, not yet committed. */
-    async file(rows, partitionValues = {}) {
-      const columns = Object.entries({ id: "long", v: "string" }).filter(([name]) => !(name in partitionValues));
-      const bytes = encodeRecords(Object.fromEntries(columns), rows, [50_000]);
-      const { path, logPath } = newDataFile(Object.keys(partitionValues), partitionValues, `${randomUUID()}.parquet`);
-      await storage.put(path, bytes);
-      const [minValues, maxValues] = [rows[0], rows.at(-1)].map(({ id }) => ({ id: Number(id) }));
-      const stats = JSON.stringify({ numRecords: rows.length, minValues, maxValues, tightBounds: false });
-      return { path: logPath, partitionValues, size: bytes.length, modificationTime: 1, dataChange: true, stats };
-    },
+    file: (rows, partitionValues?) => dataFile(storage, rows, partitionValues),
     async append(rows, partitionValues?) {
       const add = await table.file(rows, partitionValues);
       await table.commit({ add });
