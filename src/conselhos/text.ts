@@ -63,3 +63,12 @@ export function append<Key, Value>(map: Map<Key, Value[]>, key: Key, value: Valu
   if (list) list.push(value);
   else map.set(key, [value]);
 }
+
+/** Remembers what `read` gave for each text. */
+export function memoize<T>(read: (text: string) => T): (text: string) => T {
+  const known = new Map<string, T>();
+  return (text) => {
+    if (!known.has(text)) known.set(text, read(text));
+    return known.get(text) as T;
+  };
+}

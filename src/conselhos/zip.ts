@@ -1,5 +1,5 @@
-import { closeSync, createReadStream, fstatSync, openSync, readSync } from "node:fs";
-import type { Readable } from "node:stream";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { pipeline } from "node:stream";
 import zlib from "node:zlib";
 import yauzl from "yauzl";
 import { messageOf, Pg2DeltaError } from "../errors.js";
@@ -10,19 +10,41 @@ export interface ZipEntry {
   name: string;
   /** Unpacked. Reading fails if the data says otherwise. */
   size: number;
-  header: yauzl.Entry;
+  crc: number;
+  /** Only the numbers: yauzl's own entries hold several buffers each, and a month has thousands. */
+  place: Pick<yauzl.Entry, "relativeOffsetOfLocalHeader" | "compressedSize" | "compressionMethod">;
+  encrypted: boolean;
 }
 
+const STORED = 0;
 const DEFLATED = 8;
+const WINDOW_BYTES = 128 * 1024;
 
 /** zlib.crc32 came with Node 20.15; before it, a gzip trailer holds the same sum. */
 const crc32: (bytes: Buffer) => number =
   zlib.crc32 ?? ((bytes: Buffer) => zlib.gzipSync(bytes, { level: 0 }).subarray(-8).readUInt32LE());
 
-/** Reads without the thread pool, whose round trips would cost more than the thousands of small reads themselves. */
+/** Reads ahead, and without the thread pool, whose round trips would cost more than the many small reads. */
 class FileReader extends yauzl.RandomAccessReader {
+  readonly #window = Buffer.allocUnsafe(WINDOW_BYTES);
+  #start = 0;
+  #end = 0;
+
   constructor(readonly fd: number) {
     super();
+  }
+
+  /** Valid until the next read; shorter than asked at the end of the file. */
+  view(position: number, length: number): Buffer {
+    if (length > WINDOW_BYTES) {
+      const bytes = Buffer.allocUnsafe(length);
+      return bytes.subarray(0, readSync(this.fd, bytes, 0, length, position));
+    }
+    if (position < this.#start || position + length > this.#end) {
+      this.#end = position + readSync(this.fd, this.#window, 0, WINDOW_BYTES, position);
+      this.#start = position;
+    }
+    return this.#window.subarray(position - this.#start, Math.min(position + length, this.#end) - this.#start);
   }
 
   override read(
@@ -33,81 +55,117 @@ class FileReader extends yauzl.RandomAccessReader {
     done: (error: Error | null, count?: number) => void,
   ): void {
     try {
-      queueMicrotask(done.bind(null, null, readSync(this.fd, buffer, offset, length, position)));
+      const count = this.view(position, length).copy(buffer, offset);
+      void Promise.resolve().then(() => done(null, count));
     } catch (error) {
       done(error as Error);
     }
   }
 
-  override _readStreamForRange(start: number, end: number): Readable {
-    return createReadStream("", { fd: this.fd, start, end: end - 1, autoClose: false });
+  *chunks(start: number, end: number): Generator<Buffer> {
+    for (let position = start; position < end; position += WINDOW_BYTES) {
+      yield Buffer.from(this.view(position, Math.min(WINDOW_BYTES, end - position)));
+    }
   }
 }
 
 /** A ZIP on disk, read entry by entry. An entry that nobody asks for is never read. */
 export class Zip {
-  readonly #fd: number;
+  readonly #reader: FileReader;
   readonly #file: yauzl.ZipFile;
 
-  private constructor(fd: number, file: yauzl.ZipFile) {
-    this.#fd = fd;
+  private constructor(reader: FileReader, file: yauzl.ZipFile) {
+    this.#reader = reader;
     this.#file = file;
   }
 
   /** Fails with BAD_INPUT, saying what the file is instead, if it is no whole ZIP. */
   static async open(path: string): Promise<Zip> {
-    const fd = openInput(path);
-    // With decodeStrings, one entry with an odd name would fail the whole archive.
-    const options = { lazyEntries: true, autoClose: false, decodeStrings: false };
+    const reader = new FileReader(openInput(path));
+    // Left to yauzl, one entry with an odd name or a wrong size would fail the whole archive.
+    const options = { lazyEntries: true, autoClose: false, decodeStrings: false, validateEntrySizes: false };
     try {
-      return new Zip(fd, await yauzl.fromRandomAccessReaderPromise(new FileReader(fd), fstatSync(fd).size, options));
+      return new Zip(reader, await yauzl.fromRandomAccessReaderPromise(reader, fstatSync(reader.fd).size, options));
     } catch (cause) {
-      const head = Buffer.alloc(512);
-      const start = head.toString("utf8", 0, readSync(fd, head, 0, head.length, 0));
-      closeSync(fd);
+      const start = reader.view(0, 512).toString();
+      closeSync(reader.fd);
       throw notAZip(start, cause);
     }
   }
 
-  async *entries(): AsyncGenerator<ZipEntry> {
+  get entryCount(): number {
+    return this.#file.entryCount;
+  }
+
+  async entries(): Promise<ZipEntry[]> {
+    const entries: ZipEntry[] = [];
     try {
-      for await (const header of this.#file.eachEntry()) {
-        const { generalPurposeBitFlag, fileNameRaw, extraFields, uncompressedSize: size } = header;
-        yield { name: yauzl.getFileNameLowLevel(generalPurposeBitFlag, fileNameRaw, extraFields, false), size, header };
+      for await (const entry of this.#file.eachEntry()) {
+        const { relativeOffsetOfLocalHeader, compressedSize, compressionMethod } = entry;
+        entries.push({
+          name: entry.fileNameRaw.toString().replaceAll("\\", "/"),
+          size: entry.uncompressedSize,
+          crc: entry.crc32,
+          place: { relativeOffsetOfLocalHeader, compressedSize, compressionMethod },
+          encrypted: entry.isEncrypted(),
+        });
       }
     } catch (cause) {
       throw damaged(`the ZIP's index is damaged (${messageOf(cause)})`, cause);
     }
+    return entries;
   }
 
   /** The entry's bytes, checked against its size and CRC. */
-  async read({ header, size }: ZipEntry, limit: number): Promise<Buffer> {
-    if (Math.max(size, header.compressedSize) > limit) {
+  async read(entry: ZipEntry, limit: number): Promise<Buffer> {
+    const { size, crc, place } = entry;
+    if (Math.max(size, place.compressedSize) > limit) {
       throw damaged(`unpacks to ${formatBytes(size)}, above the limit of ${formatBytes(limit)}`);
     }
-    if (header.isEncrypted()) throw damaged("is protected by a password");
-    if (!header.canDecodeFileData()) throw damaged(`uses compression method ${header.compressionMethod}, not deflate`);
+    const start = await this.#dataStart(entry);
     try {
-      const { fileDataStart } = await this.#file.readLocalFileHeaderPromise(header, { minimal: true });
-      const packed = Buffer.allocUnsafe(header.compressedSize);
-      readSync(this.#fd, packed, 0, packed.length, fileDataStart);
+      const packed = this.#reader.view(start, place.compressedSize);
       // One chunk that is just large enough spares zlib a second round and a copy.
       const bounds = { chunkSize: size + 64, maxOutputLength: size + 1 };
-      const bytes = header.compressionMethod === DEFLATED ? zlib.inflateRawSync(packed, bounds) : packed;
-      if (bytes.length !== size || crc32(bytes) !== header.crc32) throw new Error("wrong size or checksum");
+      const bytes = place.compressionMethod === DEFLATED ? zlib.inflateRawSync(packed, bounds) : Buffer.from(packed);
+      if (bytes.length !== size || crc32(bytes) !== crc) throw new Error("wrong size or checksum");
       return bytes;
     } catch (cause) {
       throw damaged(`is damaged (${messageOf(cause)})`, cause);
     }
   }
 
-  /** For an entry too large to hold in memory. */
-  stream({ header }: ZipEntry): Promise<Readable> {
-    return this.#file.openReadStreamPromise(header);
+  /** For an entry too large to hold in memory. It ends with an error rather than outgrow its stated size. */
+  async *stream(entry: ZipEntry): AsyncGenerator<Buffer> {
+    const start = await this.#dataStart(entry);
+    const chunks = this.#reader.chunks(start, start + entry.place.compressedSize);
+    const inflated = entry.place.compressionMethod === DEFLATED;
+    let bytes = 0;
+    try {
+      for await (const chunk of inflated ? pipeline(chunks, zlib.createInflateRaw(), () => {}) : chunks) {
+        bytes += chunk.length;
+        if (bytes > entry.size) throw new Error("wrong size");
+        yield chunk;
+      }
+    } catch (cause) {
+      throw damaged(`is damaged (${messageOf(cause)})`, cause);
+    }
   }
 
   close(): void {
-    closeSync(this.#fd);
+    closeSync(this.#reader.fd);
+  }
+
+  async #dataStart({ place, encrypted }: ZipEntry): Promise<number> {
+    if (encrypted) throw damaged("is protected by a password");
+    if (place.compressionMethod !== STORED && place.compressionMethod !== DEFLATED) {
+      throw damaged(`uses compression method ${place.compressionMethod}, not deflate`);
+    }
+    try {
+      return (await this.#file.readLocalFileHeaderPromise(place as yauzl.Entry, { minimal: true })).fileDataStart;
+    } catch (cause) {
+      throw damaged(`is damaged (${messageOf(cause)})`, cause);
+    }
   }
 }
 

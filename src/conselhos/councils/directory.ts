@@ -1,7 +1,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
-import { fold, oneLine } from "../text.js";
+import { fold, memoize, oneLine } from "../text.js";
 
 export interface Council {
   id: number;
@@ -26,7 +26,7 @@ export function levelsOf(path: string): string[] {
   return path
     .split("/")
     .map(oneLine)
-    .filter((level) => fold(level) !== "");
+    .filter((level) => /[\p{L}\p{N}]/u.test(level));
 }
 
 /** A name without case, accents, punctuation, repeated spaces or a trailing acronym. A path keeps its slashes. */
@@ -48,6 +48,7 @@ export function describe({ id, acronym, name }: Council): string {
 export class Directory {
   readonly councils: Council[];
   readonly #byKey = new Map<string, Council[]>();
+  readonly #key = memoize(nameKey);
   readonly #dismissed = new Set<string>();
 
   private constructor(councils: Council[], decisions: { nome: string; orgao_id: number | null }[]) {
@@ -84,7 +85,7 @@ export class Directory {
   }
 
   fits(name: string): Council[] {
-    return this.#byKey.get(nameKey(name)) ?? [];
+    return this.#byKey.get(this.#key(name)) ?? [];
   }
 
   /** The deepest level of a `/` path that fits a council. An alias may span levels, as in `Sudene/Conselho`. */
@@ -113,7 +114,7 @@ export class Directory {
     const levels = levelsOf(path);
     const collegiate = levels.filter(soundsCollegiate);
     return (collegiate.length > 0 ? collegiate : levels.slice(-1))
-      .filter((name) => !this.#dismissed.has(nameKey(name)))
+      .filter((name) => !this.#dismissed.has(this.#key(name)))
       .map((name) => ({ name, councils: [] }));
   }
 

@@ -105,7 +105,7 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
   for (const article of articles) {
     const council = councils.get(article.category);
     if (!council) {
-      const distinct = new Set(article.parts.map(({ number, entry }) => `${number} ${entry.header.crc32}`)).size;
+      const distinct = new Set(article.parts.map(({ number, entry }) => `${number} ${entry.crc}`)).size;
       entries.unknown_body += distinct;
       entries.repeated += article.parts.length - distinct;
       append(waiting, article.category, article.id);

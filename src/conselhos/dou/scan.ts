@@ -1,16 +1,22 @@
-import { createWriteStream, rmSync } from "node:fs";
-import { pipeline } from "node:stream/promises";
+import { rmSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
-import { hasCode, messageOf, Pg2DeltaError } from "../../errors.js";
+import { hasCode, Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import { formatBytes, formatCount } from "../../units.js";
-import { append, oneLine, parseDay, sha256 } from "../text.js";
+import { append, memoize, oneLine, parseDay, sha256 } from "../text.js";
 import { Zip, type ZipEntry } from "../zip.js";
 import { type ArticleXml, parseArticle, unreadable } from "./article.js";
 import { type Bronze, storageFailure } from "./bronze.js";
 
 /** A real month has some 100 MB of XML in under 10,000 articles, and at most one ZIP within another. */
-export const LIMITS = { articleBytes: 64 * 2 ** 20, unpackedBytes: 4 * 2 ** 30, entries: 250_000, nesting: 3 };
+export const LIMITS = {
+  articleBytes: 64 * 2 ** 20,
+  unpackedBytes: 4 * 2 ** 30,
+  entries: 250_000,
+  nesting: 3,
+  innerZips: 200,
+};
 
 /** One XML entry, without its text. */
 export interface Part {
@@ -42,11 +48,14 @@ export class Scan {
   readonly unreadable: Unreadable[] = [];
   readonly #articles = new Map<string, Article>();
   readonly #lostParts = new Map<string, number[]>();
-  readonly #categories = new Map<string, string>();
+  // Few values recur in thousands of articles; and a string of its own for each would keep its markup alive.
+  readonly #category = memoize(oneLine);
+  readonly #day = memoize(parseDay);
   readonly #nested: Zip[] = [];
   readonly #bronze: Bronze;
   readonly #task: string;
   readonly #runtime: Runtime;
+  #listed = 0;
   #unpacked = 0;
 
   constructor(bronze: Bronze, task: string, runtime: Runtime) {
@@ -66,12 +75,14 @@ export class Scan {
   }
 
   async read(zip: Zip, prefix = "", depth = 0): Promise<void> {
-    for await (const entry of zip.entries()) {
+    this.#count(zip.entryCount, 0);
+    for (const [index, entry] of (await zip.entries()).entries()) {
       const path = prefix + entry.name;
       // Folders, images, and the resource forks that macOS adds.
       const kind = /(^|\/)\._/.test(entry.name) ? undefined : /\.(xml|zip)$/i.exec(entry.name)?.[1].toLowerCase();
-      this.#count(kind ? entry.size : 0);
-      if (this.entries % 256 === 0) await this.#breathe();
+      this.entries++;
+      this.#count(0, kind ? entry.size : 0);
+      if (index % 256 === 0) await this.#breathe();
       try {
         if (kind === "xml") this.#add({ path, zip, entry }, parseArticle(await zip.read(entry, LIMITS.articleBytes)));
         else if (kind === "zip") await this.read(await this.#unpack(zip, entry, depth), `${path}/`, depth + 1);
@@ -94,7 +105,7 @@ export class Scan {
       this.skipped++;
       return;
     }
-    const date = parseDay(attributes.pubDate ?? "");
+    const date = this.#day(attributes.pubDate ?? "");
     if (!date) throw unreadable(`has no valid pubDate (${JSON.stringify(attributes.pubDate?.slice(0, 40) ?? "")})`);
     const category = this.#category(attributes.artCategory ?? "");
     const [, idInName, numberInName = 0] = FILE_NAME.exec(part.path) ?? [];
@@ -113,24 +124,16 @@ export class Scan {
     article.parts.push({ ...part, number });
   }
 
-  /** One string for each category: a slice for each article would keep all of its markup alive. */
-  #category(attribute: string): string {
-    const category = this.#categories.get(attribute) ?? oneLine(attribute);
-    this.#categories.set(attribute, category);
-    return category;
-  }
-
   async #unpack(zip: Zip, entry: ZipEntry, depth: number): Promise<Zip> {
     if (depth >= LIMITS.nesting) throw unreadable(`is a ZIP nested more than ${LIMITS.nesting} deep`);
-    if (this.#nested.length >= 200) throw unreadable("is beyond the limit of 200 ZIPs within one");
+    if (this.#nested.length >= LIMITS.innerZips) {
+      throw unreadable(`is beyond the limit of ${LIMITS.innerZips} ZIPs within one`);
+    }
     const scratch = this.#bronze.scratchFile();
     try {
-      try {
-        await pipeline(await zip.stream(entry), createWriteStream(scratch));
-      } catch (cause) {
-        if ((cause as NodeJS.ErrnoException).syscall) throw storageFailure(scratch, cause);
-        throw unreadable(`is damaged (${messageOf(cause)})`);
-      }
+      await writeFile(scratch, zip.stream(entry)).catch((cause) => {
+        throw hasCode(cause, "BAD_INPUT") ? cause : storageFailure(scratch, cause);
+      });
       const nested = await Zip.open(scratch);
       this.#nested.push(nested);
       return nested;
@@ -140,8 +143,8 @@ export class Scan {
     }
   }
 
-  #count(bytes: number): void {
-    this.entries++;
+  #count(entries: number, bytes: number): void {
+    this.#listed += entries;
     this.#unpacked += bytes;
     const excess = this.#excess();
     if (!excess) return;
@@ -152,7 +155,7 @@ export class Scan {
 
   #excess(): string | undefined {
     if (this.#unpacked > LIMITS.unpackedBytes) return `${formatBytes(LIMITS.unpackedBytes)} of XML and inner ZIPs`;
-    return this.entries > LIMITS.entries ? `${formatCount(LIMITS.entries)} entries` : undefined;
+    return this.#listed > LIMITS.entries ? `${formatCount(LIMITS.entries)} entries` : undefined;
   }
 
   /** Reading is synchronous, so Ctrl-C is heard only here. */

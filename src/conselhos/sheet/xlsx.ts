@@ -26,7 +26,7 @@ export async function readXlsx(path: string): Promise<Grid[]> {
   const zip = await Zip.open(path);
   try {
     const parts = new Map<string, ZipEntry>();
-    for await (const entry of zip.entries()) parts.set(entry.name.toLowerCase(), entry);
+    for (const entry of await zip.entries()) parts.set(entry.name.toLowerCase(), entry);
     if (!parts.has("xl/workbook.xml")) throw notAWorkbook("the file is not an xlsx workbook");
     const visit = async (name: string, visitor: Visitor): Promise<void> => {
       const entry = parts.get(name.toLowerCase());

@@ -1,0 +1,170 @@
+import iconv from "iconv-lite";
+import { expect, test } from "vitest";
+import { classify } from "../../src/conselhos/classify.js";
+import { resolveName } from "../../src/conselhos/councils/decide.js";
+import { listQueue } from "../../src/conselhos/councils/queue.js";
+import { importSheet } from "../../src/conselhos/sheet/import.js";
+import { readSheets } from "../../src/conselhos/sheet/read.js";
+import { readDate, readId, readReference } from "../../src/conselhos/sheet/values.js";
+import { councilProject, zip } from "./support.js";
+
+const HEADER = "ID_VERSAO;DATA;TEMA;DISP_LEG;TIPOL_DECIS";
+
+/** A workbook as Excel writes it: shared strings, numbers, `{ serial }` for a date, and formatted empty rows. */
+function xlsx(sheets, { from1904 = false } = {}) {
+  const strings = [];
+  const cell = (value, place) => {
+    if (value === null) return "";
+    if (typeof value === "string") return `<c r="${place}" t="s"><v>${strings.push(value) - 1}</v></c>`;
+    return `<c r="${place}" s="${value.serial ? 1 : 0}"><f>1+1</f><v>${value.serial ?? value}</v></c>`;
+  };
+  const row = (cells, n) =>
+    `<row r="${n + 1}">${cells.map((v, c) => cell(v, `${"ABCDEFG"[c]}${n + 1}`)).join("")}</row>`;
+  const empty = '<row><c s="1"/></row>'.repeat(3000);
+  const names = Object.keys(sheets);
+  const each = (write) => names.map(write).join("");
+  const pages = names.map((name, n) => [
+    `xl/worksheets/sheet${n}.xml`,
+    `<worksheet><sheetData>${sheets[name].map(row).join("")}${empty}</sheetData></worksheet>`,
+  ]);
+  const list = each((name, n) => `<sheet name="${name}" r:id="r${n}"/>`);
+  const links = each((_, n) => `<Relationship Id="r${n}" Target="worksheets/sheet${n}.xml"/>`);
+  const formats = '<numFmts><numFmt numFmtId="164" formatCode="[$-416]mmm/yy"/></numFmts>';
+  const runs = strings.map((text) => `<si><r><t>${text[0]}</t></r><r><t>${text.slice(1)}</t></r></si>`);
+  return zip([
+    ["xl/workbook.xml", `<workbook><workbookPr date1904="${from1904}"/><sheets>${list}</sheets></workbook>`],
+    ["xl/_rels/workbook.xml.rels", `<Relationships>${links}</Relationships>`],
+    ["xl/styles.xml", `<styleSheet>${formats}<cellXfs><xf numFmtId="0"/><xf numFmtId="164"/></cellXfs></styleSheet>`],
+    ["xl/sharedStrings.xml", `<sst>${runs.join("")}</sst>`],
+    ...pages,
+  ]);
+}
+
+async function setUp() {
+  const project = await councilProject();
+  const load = async (name, bytes, options) =>
+    importSheet(project.connection, project.save(name, await bytes), options);
+  const acts = async () => {
+    const rows = await project.sql(`
+      select concat_ws('|', sigla, id_planilha, data_publicacao, ref_legal, ementa, tipologia_sigla) as act
+      from ato join orgao on orgao.id = orgao_id left join classificacao_vigente on ato_id = ato.id order by ato.id`);
+    return rows.map(({ act }) => act);
+  };
+  return { ...project, load, acts };
+}
+
+test("a workbook with a layout for each council loads, and a second import adds nothing", async () => {
+  const { load, acts } = await setUp();
+  const workbook = await xlsx({
+    CNAS: [
+      ["Decisões de 2003 a 2020"],
+      [],
+      [null, "Id Versão", "data", "Tema", "Disp. Leg.", "tipol_decis"],
+      [null, 1, { serial: 38416 }, "Benefício", { serial: 38353 }, "def"],
+      [null, 1.1, 38417, "Fundo", "Res. 2/2005", 99],
+    ],
+    Plan2: [["Conselho Nacional de Saúde (CNS)"], ["TIPOL_DECIS", "DATA", "ID_VERSAO"], [null, "5/3/10", 1]],
+    Vazia: [],
+  });
+  expect(await load("atos.xlsx", workbook)).toMatchObject({ rows: { total: 3, new: 3 }, classified: 2, rejected: [] });
+  expect(await acts()).toEqual([
+    "CNAS|1|2005-03-05|1/2005|Benefício|DEF",
+    "CNAS|1.1|2005-03-06|Res. 2/2005|Fundo|99",
+    "CNS|1|2010-03-05",
+  ]);
+  expect(await load("atos.xlsx", workbook)).toMatchObject({ rows: { unchanged: 3 }, classified: 0 });
+  const csv = `${HEADER}\n1;05/03/2005;Benefício;jan/05;DEF\n1,1;38417;Fundo;Res. 2/2005;99`;
+  expect((await load("cnas.csv", csv)).rows).toMatchObject({ total: 2, unchanged: 2 });
+  await expect(load("atos.xlsx", workbook, { council: "CMN" })).rejects.toThrow("several sheets");
+
+  await load("mac.xlsx", xlsx({ CMN: [HEADER.split(";"), [1, { serial: 36954 }]] }, { from1904: true }));
+  expect((await acts()).at(-1)).toBe("CMN|1|2005-03-05");
+});
+
+test("CSV reads the same however it was saved", async () => {
+  const { save } = await councilProject();
+  const text = `Atos, por data\r\n;;\r\n${HEADER}\r\n7;13/04/2005;"Saúde – ""SUS"";\r\nrede";Res. 7;FISC\r\n;;;;\r\n`;
+  const delimited = (delimiter) => text.replace(/;(?!\r\nrede)/g, delimiter);
+  for (const bytes of [
+    iconv.encode(text, "windows-1252"),
+    iconv.encode(delimited("\t"), "utf-16"),
+    `\uFEFF${delimited(",")}`,
+    `sep=;\n${text}`.replaceAll("\r\n", "\r"),
+  ]) {
+    const [{ records, rejected }] = await readSheets(save("a.csv", bytes), {});
+    expect(rejected).toEqual([]);
+    expect(records).toMatchObject([{ id: "7", date: "2005-04-13", summary: 'Saúde – "SUS"; rede', typology: "FISC" }]);
+  }
+});
+
+test("every row is loaded or listed with a reason", async () => {
+  const { load } = await setUp();
+  const rows = ["1;13/04/2005;a;;", "1;13/04/2005;a;;", "1;13/04/2005;b;;", ";13/04/2005;;;", "2;;;;", "3;2005;;;"];
+  const more = ["4;31/02/2005;;;", "5;13/04/2005;;;DEF/IP", "6;13/04/2005;a;b;;DEF", HEADER, "7;01/02/2005;;;"];
+  const report = await load("cnas.csv", [HEADER, ...rows, ...more].join("\n"));
+  expect(report.rows).toEqual({ total: 10, new: 2, updated: 0, unchanged: 0, repeated: 1, rejected: 7 });
+  expect(report.rejected.map(({ row, reason }) => `${row}: ${reason.split(";")[0]}`)).toEqual([
+    "4: its id, 1, is that of row 2 of cnas, which differs",
+    "5: it has no id",
+    "6: it has no date",
+    '7: "2005" is not a plausible day',
+    '8: "31/02/2005" is not a plausible day',
+    '9: "DEF/IP" is not one of DEF, FISC, GEST, AUTO, IP, 99',
+    "10: it has more fields than the header",
+  ]);
+  const american = await load("cmn.csv", `${HEADER}\n1;01/02/2005\n2;04/13/2005\n3;2005-01-02`);
+  expect(american.rows).toMatchObject({ new: 1, rejected: 2 });
+  expect(american.rejected[0].reason).toContain("row 3 has the month first");
+});
+
+test("corrections apply, but never over a later classification", async () => {
+  const { load, acts, connection } = await setUp();
+  await load("cnas.csv", `${HEADER}\n1;13/04/2005;a;r;DEF\n2;13/04/2005;b;r;DEF`);
+  await classify(connection, { acts: [1], typology: "IP", reviewer: "Revisão" });
+  const corrected = `${HEADER}\n1;13/04/2005;a;r;GEST\n2;14/04/2005;c;;AUTO`;
+  expect(await load("cnas.csv", corrected)).toMatchObject({ rows: { unchanged: 1, updated: 1 }, notes: [{ row: 2 }] });
+  expect(await acts()).toEqual(["CNAS|1|2005-04-13|r|a|IP", "CNAS|2|2005-04-14|r|c|AUTO"]);
+  expect((await load("cnas.csv", corrected)).rows.unchanged).toBe(2);
+});
+
+test("columns can be mapped, and a council that is in doubt goes to the queue", async () => {
+  const { load, acts, connection } = await setUp();
+  const csv = "Nº;Reunião;DATA;Órgão\n1;13/04/2005;01/01/2020;CNE";
+  const options = { columns: ["id=nº", "date=REUNIAO"] };
+  expect((await load("a.csv", csv)).rejected[0].reason).toContain("no row is a header with both ID_VERSAO and DATA");
+  await expect(load("a.csv", csv, { columns: ["summary=Assunto"] })).rejects.toThrow('has no column "Assunto"');
+  expect((await load("a.csv", csv, options)).rejected[0].reason).toMatch(/Educação.*Esporte/);
+  expect(await listQueue(connection)).toMatchObject([{ name: "CNE", status: "AMBIGUO" }]);
+  await resolveName(connection, "CNE", "Conselho Nacional do Esporte");
+  await load("a.csv", csv, options);
+  expect(await acts()).toEqual(["CNE|1|2005-04-13"]);
+});
+
+test("files that cannot be read say why", async () => {
+  const { load } = await setUp();
+  await expect(load("a.xls", Buffer.from("d0cf11e0a1b11ae1", "hex"))).rejects.toThrow("an old .xls");
+  await expect(load("a.ods", zip([["content.xml", ""]]))).rejects.toThrow("not an xlsx workbook");
+  await expect(load("a.csv", `${HEADER}\n1;13/04/2005;"a\n2;13/04/2005`)).rejects.toThrow("opened on line 2");
+  await expect(load("a.csv", "")).rejects.toThrow("has no rows");
+});
+
+test.each([
+  "05/03/2005",
+  "5.3.05",
+  "2005-03-05T00:00:00",
+  "05/03/2005 14:30",
+  "38416",
+  "38416,5",
+  "5 de março de 2005",
+  "sábado, 5 de Março de 2005",
+  "05-mar-05",
+  "March 5, 2005",
+])("%s is 5 March 2005", (text) => {
+  expect(readDate(text)).toBe("2005-03-05");
+});
+
+test("references that Excel made into dates are restored, or marked", () => {
+  expect(["fev/05", "01/02/2005", { date: "2005-02-01" }].map(readId)).toEqual(["2/2005", "2/2005", "2/2005"]);
+  expect(readReference({ date: "2019-05-12" })).toEqual({ text: "12/05/2019", doubtful: true });
+  expect(["Res-12", "007", "12.0"].map(readId)).toEqual(["Res-12", "007", "12"]);
+});
