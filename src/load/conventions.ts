@@ -34,8 +34,13 @@ function proven<Choice extends string>(proofs: Record<Choice, Form[]>, fields: F
   return choices.filter((choice) => support(choice) > 0).sort((a, b) => support(b) - support(a));
 }
 
-/** `numbers` are all the file's fields that are read as numbers. */
-export function decimalMark({ source, file, warnings }: Context, field: Field, numbers: Field[]): DecimalMark {
+/** `numbers` are all the file's fields that are read as numbers; `whole` says that this column has been so far. */
+export function decimalMark(
+  { source, file, warnings }: Context,
+  field: Field,
+  numbers: Field[],
+  whole: boolean,
+): DecimalMark {
   if (field.type && field.type !== "text") return ".";
   const decided = source.decimal ?? proven(PROOF_OF_MARK, [field])[0];
   const doubt = field.profile.first((form) => form === "pointOrThousands" || form === "commaOrThousands");
@@ -48,7 +53,7 @@ export function decimalMark({ source, file, warnings }: Context, field: Field, n
   if (elsewhere.length === 0 && !numbers.some(({ profile }) => profile.forms.has("commaOrThousands"))) {
     if (file.sheet.delimiter === ",") return ".";
     const count = doubtful.reduce((sum, { profile }) => sum + profile.count(), 0);
-    if (count >= ENOUGH_DECIMALS && doubtful.every(({ profile }) => profile.forms.size === 1)) {
+    if (!whole && count >= ENOUGH_DECIMALS && doubtful.every(({ profile }) => profile.forms.size === 1)) {
       const assumption = `read ${doubt.value} as a decimal, though its point could separate thousands`;
       if (field === doubtful[0]) warnings.push(`column ${field.name}: ${assumption}. ${remedy}`);
       return ".";

@@ -4,10 +4,10 @@ export type DecimalMark = "." | ",";
 export type DateOrder = "dmy" | "mdy";
 
 const SIGN = "[-+\u2212]?";
-const SPACE = " \u00a0\u202f";
+const NO_BREAK_SPACES = "\u00a0\u202f";
 
 function decimalPattern(mark: string, groups: string): RegExp {
-  const whole = String.raw`(0|[1-9]\d*|[1-9]\d{0,2}([${groups}${SPACE}]\d{3})+)`;
+  const whole = String.raw`(0|[1-9]\d*|[1-9]\d{0,2}([${groups} ${NO_BREAK_SPACES}]\d{3})+)`;
   return new RegExp(String.raw`^${SIGN}${whole}?[${mark}]\d+(e[-+]?\d{1,3})?$`, "i");
 }
 
@@ -24,17 +24,25 @@ const NUMBER_FORMS = [
   ["comma", decimalPattern(",", ".")],
   ["pointThousands", groupedPattern(".", "+")],
   ["commaThousands", groupedPattern(",", "+")],
+  ["spaceThousands", groupedPattern(NO_BREAK_SPACES, "+")],
   ["exponent", /^[-+\u2212]?\d+e[-+]\d{1,3}$/i],
   ["code", /^-?0\d+$/],
   // +5511987654321, 12E3 and 912 345 678 are numbers only among other numbers.
-  ["codeOrNumber", new RegExp(String.raw`^\+\d+$|^\d+e\d{1,3}$|${groupedPattern(SPACE, "+").source}`, "i")],
+  ["codeOrNumber", new RegExp(String.raw`^\+\d+$|^\d+e\d{1,3}$|${groupedPattern(" ", "+").source}`, "i")],
 ] as const;
 
 const DATE_FORMS = ["yearFirst", "dayFirst", "monthFirst", "dayOrMonthFirst", "dayIsMonth"] as const;
 
 export type Form = (typeof NUMBER_FORMS)[number][0] | (typeof DATE_FORMS)[number] | "boolean" | "nonFinite" | "text";
 
-const ANY_MARK: Form[] = ["integer", "exponent", "codeOrNumber", "pointOrThousands", "commaOrThousands"];
+const ANY_MARK: Form[] = [
+  "integer",
+  "spaceThousands",
+  "exponent",
+  "codeOrNumber",
+  "pointOrThousands",
+  "commaOrThousands",
+];
 
 /** The forms that only this decimal mark explains. */
 export const PROOF_OF_MARK: Record<DecimalMark, Form[]> = {

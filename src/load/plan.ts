@@ -3,9 +3,9 @@ import type { FileConfig } from "../config/files.js";
 import { Pg2DeltaError } from "../errors.js";
 import { type Context, dateOrder, decimalMark, invalidValue } from "./conventions.js";
 import type { Field, MonthFile } from "./file.js";
-import { type DateOrder, type DecimalMark, dateForms, type Form, numberForms } from "./forms.js";
+import { type DateOrder, type DecimalMark, dateForms, type Form, isDateForm, numberForms } from "./forms.js";
 import { findColumn, MONTH_COLUMN } from "./names.js";
-import { badInput } from "./sheet.js";
+import { badInput, quoted } from "./sheet.js";
 import type { Column, DeclaredType } from "./target.js";
 import {
   capacityOf,
@@ -68,12 +68,22 @@ export function planFile(
     let reading: Reading = { type: base ?? (family === "boolean" ? "boolean" : "text") };
     if (family === "number") reading = readNumbers(context, pairing, fieldsOf(family));
     if (family === "date") reading = readDates(context, pairing, fieldsOf(family));
+    const typed = !base && family === "other" && field.profile.first(isMeasureOrDate);
+    if (typed) {
+      const advice = "If its other values mean null, list them in null_values and give its type in columns.";
+      warnings.push(`column ${name} is text, though it holds values such as ${quoted(typed.value)}. ${advice}`);
+    }
     const unseen = field.profile.forms.size === 0 && (!existing || existing.origin === "empty");
     const origin = unseen ? "empty" : "inferred";
     planned.set(name, fixed ?? { ...existing, name, type: reading.type, base: reading.type, origin });
     return { field, column: name, conversion: reading.conversion };
   });
   return { columns: [...planned.values()], mappings };
+}
+
+/** Whole numbers are left out: among words, they are mostly codes. */
+function isMeasureOrDate(form: Form): boolean {
+  return form === "point" || form === "comma" || isDateForm(form);
 }
 
 function checkKey({ key = [] }: FileConfig, file: MonthFile): void {
@@ -129,7 +139,7 @@ function readNumbers(context: Context, pairing: Pairing, numbers: Field[]): Read
   const { file } = context;
   const { field, base = "", fixed } = pairing;
   const { profile } = field;
-  const mark = decimalMark(context, field, numbers);
+  const mark = decimalMark(context, field, numbers, isInteger(base));
   const accepted = numberForms(mark);
   if (fixed) accepted.push("code");
   if (isFloat(base)) accepted.push("nonFinite");

@@ -177,6 +177,10 @@ async function copyStraight(plan: Plan, target: Target): Promise<Map<Month, Coun
   const [file] = files;
   // An alteration locks readers out until the commit, so it waits until the rows are staged.
   if (files.length > 1 || (target.exists && steps.length > 0 && file.rows > 0)) return undefined;
+  // COPY would give a column that this file lacks the user's default, not null.
+  const lacks = (name: string): boolean => name !== MONTH_COLUMN && !mappings[0].some(({ column }) => column === name);
+  const usersOwn = plan.types.filter(({ name, origin }) => origin === "user" && plan.columns.includes(name));
+  if (file.rows > 0 && usersOwn.some(({ name }) => lacks(name))) return undefined;
   const occupied = (await monthsPresent(connection, target, [file.month])).size > 0;
   if (occupied && key.length > 0 && file.rows > 0) return undefined;
   try {

@@ -77,6 +77,7 @@ test("a doubtful value is read by its setting, or by what the file proves", asyn
     "stated order": { body: "a\n01/02/2020\n", settings: { date_order: "mdy" }, value: "2020-01-02" },
     "another date": { body: "a;b\n01/02/2020 10:00;13/02/2020\n", value: "2020-02-01 10:00:00" },
     "the file's month": { body: `a\n${day}/${month}/${year}\n`, value: `${NOW}-${day}` },
+    "no-break spaces": { body: "a\n1\u00a0500\n", value: "1500" },
     offsets: { body: "a\n2020-01-01T00:00:00-03:00\n", value: "2020-01-01 03:00:00+00" },
     "a late date": { body: `a;b\n${"01/02/2020;x\n".repeat(9000)}12/13/2020;x\n`, value: "2020-01-02" },
     "a late code": { body: `a\n${"1\n".repeat(40000)}01\n`, value: "01" },
@@ -123,6 +124,19 @@ test("many numbers that all have three decimals are read so, with a warning", as
   await put(`a;b\n${"402.459;388.028\n".repeat(5)}`);
   expect((await rows("a"))[0]).toEqual(["402.459000"]);
   expect(warnings).toEqual([expect.stringMatching(/read 402.459 as a decimal.*Set decimal/)]);
+});
+
+test("but not in a column of whole numbers", async () => {
+  const { put } = await setUp();
+  await put("a;b\n1.234.567;x\n");
+  await expect(put(`a;b\n${"402.459;x\n".repeat(10)}`)).rejects.toThrow(/"402.459" may have decimals/);
+});
+
+test("a few numbers among words stay text, with a warning", async () => {
+  const { put, rows, warnings } = await setUp();
+  await put("a;b\n-;x\n-;x\n1,5;x\n");
+  expect(await rows("a")).toEqual([["-"], ["-"], ["1,5"]]);
+  expect(warnings).toEqual([expect.stringMatching(/column a is text.*"1,5".*null_values/)]);
 });
 
 test("any rows survive being written, cut into pieces anywhere, and read", async () => {

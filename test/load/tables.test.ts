@@ -125,6 +125,17 @@ test("the user's table gets no value that it would change", async () => {
   await expect(put("codigo;price\n1;1\n")).rejects.toMatchObject({ code: "CONFIG_INVALID" });
 });
 
+test("a column that one month lacks is null there, whatever its default", async () => {
+  const { files, put, rows, sql } = await setUp({ since: ago(1) });
+  await sql("create schema raw; create table raw.data (id int, size int default 5, mine int default 7)");
+  files.set(ago(1), "id,size\n1,1\n");
+  await put("id\n2\n");
+  expect(await rows("id, size, mine")).toEqual([
+    ["1", "1", "7"],
+    ["2", null, "7"],
+  ]);
+});
+
 test("a partitioned table takes revisions", async () => {
   const { put, rows, sql } = await setUp({ key: "id" });
   await sql(`create schema raw; create table raw.data (id int primary key, name text) partition by list (id);

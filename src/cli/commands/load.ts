@@ -59,7 +59,8 @@ function renderReport({ sources }: LoadReport): string {
   const alterations = sources.flatMap(({ name, files }) =>
     files.flatMap(({ month, alterations }) => alterations.map((text) => printable(`${name} ${month}: ${text}`))),
   );
-  if (rows.length === 0) return "No month was checked.";
+  if (rows.length === 0)
+    return sources.some(({ error }) => error) ? "Nothing was loaded." : "No month is due; --all checks every one.";
   const headings = ["source", "month", "outcome", "rows", "inserted", "updated", "deleted", "downloaded"];
   return [formatTable(headings, rows), ...alterations].join("\n");
 }
