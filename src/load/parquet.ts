@@ -37,21 +37,36 @@ export async function openParquet(path: string, size: number, nullValues: string
     return typeof type === "string" ? plainText(value) : jsonText(value);
   };
 
+  // Kept, since the first group is read for the sample and again for the copy.
+  let held: { group: number; columns: string[][] } | undefined;
+
+  /** Each column as JSON, a batch at a time: a fraction of the memory that its values take one by one. */
+  async function readGroup(group: number): Promise<string[][]> {
+    if (held?.group === group) return held.columns;
+    held = undefined;
+    const columns: string[][] = [];
+    for (const [column, { type }] of fields.entries()) {
+      const values = await reader.read(group, column).catch(unreadable);
+      const pack = (_: unknown, index: number): string =>
+        JSON.stringify(values.slice(index * BATCH_ROWS, (index + 1) * BATCH_ROWS).map((value) => cellOf(value, type)));
+      columns.push(Array.from({ length: Math.ceil(values.length / BATCH_ROWS) }, pack));
+    }
+    held = { group, columns };
+    return columns;
+  }
+
   async function* batches(): AsyncGenerator<Batch> {
     let line = 1;
-    for (const [group, length] of rowGroups.entries()) {
-      const columns: Value[][] = [];
-      for (const column of fields.keys()) columns.push(await reader.read(group, column).catch(unreadable));
-      for (let start = 0; start < length; start += BATCH_ROWS) {
-        const batch: Batch = { rows: [], lines: [] };
-        for (let row = start; row < Math.min(length, start + BATCH_ROWS); row++) {
-          batch.rows.push(columns.map((values, column) => cellOf(values[row], fields[column].type)));
-          batch.lines.push(line++);
-        }
-        yield batch;
+    for (const group of rowGroups.keys()) {
+      const columns = await readGroup(group);
+      for (const index of columns[0].keys()) {
+        const cells = columns.map((packed): Cell[] => JSON.parse(packed[index]));
+        const rows = cells[0].map((_, row) => cells.map((column) => column[row]));
+        yield { rows, lines: rows.map(() => line++) };
       }
     }
   }
+
   const types = fields.map(({ type }) =>
     typeof type === "string" ? (POSTGRES_TYPES[type] ?? type.replace("decimal", "numeric")) : "jsonb",
   );
