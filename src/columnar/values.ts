@@ -1,7 +1,7 @@
 /** Single cells to and from JavaScript values. This is the slow way in and out: messages, partitions, foreign files. */
 import { Column, ColumnBuilder } from "./column.js";
 import { readInt128 } from "./order.js";
-import { type ColumnType, physicalOf, type ScalarType, typeName, widthOf } from "./types.js";
+import { type ColumnType, type Field, physicalOf, type ScalarType, typeName, widthOf } from "./types.js";
 
 /** Exact: a long is a bigint; decimals, dates and timestamps are text. */
 export type CellValue = null | boolean | number | bigint | string | Uint8Array | CellValue[];
@@ -25,6 +25,13 @@ export function valueAt(type: ColumnType, column: Column, row: number): CellValu
 /** The value as Postgres would accept it. */
 export function textAt(type: ColumnType, column: Column, row: number): string | null {
   return column.isNull(row) ? null : asText(valueAt(type, column, row));
+}
+
+/** `id = 7`, or `(a, b) = (1, x)`, for messages. */
+export function describeKey(fields: Field[], columns: Column[], row: number): string {
+  const names = fields.map(({ name }) => name).join(", ");
+  const values = fields.map(({ type }, index) => textAt(type, columns[index], row)?.slice(0, 200) ?? "null").join(", ");
+  return fields.length === 1 ? `${names} = ${values}` : `(${names}) = (${values})`;
 }
 
 function asText(value: CellValue): string {

@@ -23,6 +23,8 @@ export interface ConnectOptions {
   signal?: AbortSignal;
   /** Leave the session as the server made it. */
   bare?: boolean;
+  /** More statements to set the session up with. */
+  settings?: string;
 }
 
 /** One session. Every failure leaves as a `Pg2DeltaError`; `sqlState` finds the server's code in it. */
@@ -32,6 +34,8 @@ export class Connection {
   readonly #client: pg.Client;
   #failure: Pg2DeltaError | undefined;
   #running = 0;
+  /** The statement last sent; the next waits for it, since the driver takes one at a time. */
+  #last: Promise<unknown> = Promise.resolve();
   #detach: () => void = () => {};
 
   private constructor(client: pg.Client, label: string) {
@@ -43,7 +47,7 @@ export class Connection {
   }
 
   /** Connects as libpq would; without a URL, by the PG* variables. */
-  static async open(url: string | undefined, { signal, bare }: ConnectOptions = {}): Promise<Connection> {
+  static async open(url: string | undefined, { signal, bare, settings }: ConnectOptions = {}): Promise<Connection> {
     const { label, attempts } = resolveAddress(url);
     let failure: unknown;
     for (const attempt of attempts) {
@@ -52,7 +56,7 @@ export class Connection {
       connection.#abortOn(signal);
       try {
         await connection.#client.connect();
-        if (!bare) await connection.applySettings();
+        if (!bare) await connection.applySettings(settings);
         return connection;
       } catch (error) {
         connection.destroy(connectionFailure(error, label));
@@ -78,8 +82,8 @@ export class Connection {
     return this.#running === 0;
   }
 
-  async applySettings(): Promise<void> {
-    await this.query(SESSION_SETTINGS);
+  async applySettings(more = ""): Promise<void> {
+    await this.query(`${SESSION_SETTINGS}; ${more}`);
   }
 
   /** Without parameters `sql` may hold several statements, and the rows are the last one's. */
@@ -117,6 +121,7 @@ export class Connection {
 
   /** Streams a `COPY … TO STDOUT`. If the reader stops early, `cancel` spares reading the rest. */
   async *copyOut(sql: string, cancel?: () => Promise<void>): AsyncGenerator<Buffer> {
+    await this.#last;
     if (this.#failure) throw this.#failure;
     const stream = this.#client.query(copyStreams.to(sql, { highWaterMark: 2 ** 20 }));
     stream.on("error", (error) => stream.destroy(error));
@@ -158,7 +163,9 @@ export class Connection {
     if (this.#failure) throw this.#failure;
     this.#running++;
     try {
-      return await statement();
+      const result = this.#last.then(statement);
+      this.#last = result.catch(() => {});
+      return await result;
     } catch (error) {
       if (this.#failure) throw this.#failure;
       throw mayFailElsewhere && !sqlState(error) ? error : statementFailure(error, this.label);

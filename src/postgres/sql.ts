@@ -12,3 +12,23 @@ export function arrayLiteral(values: (string | null)[], type = "text"): string {
   const elements = values.map((value) => (value === null ? "NULL" : `"${value.replace(/["\\]/g, "\\$&")}"`));
   return `${literal(`{${elements.join(",")}}`)}::${type}[]`;
 }
+
+export interface QualifiedName {
+  schema: string;
+  name: string;
+}
+
+export function qualified({ schema, name }: QualifiedName): string {
+  return `${identifier(schema)}.${identifier(name)}`;
+}
+
+/** A name as a person would write it: quoted only where it must be. */
+export function readable(name: string | QualifiedName): string {
+  if (typeof name !== "string") return `${readable(name.schema)}.${readable(name.name)}`;
+  return /^[a-z_][a-z0-9_]*$/.test(name) ? name : identifier(name);
+}
+
+/** The user's SELECT in parentheses, safe from a closing semicolon or comment. */
+export function subquery(sql: string): string {
+  return `(\n${sql.replace(/;(\s|--[^\n']*(?=\n|$)|(?<=\n[ \t]*)--[^\n]*(?=\n|$)|\/\*[^*']*\*\/|;)*$/, "")}\n)`;
+}

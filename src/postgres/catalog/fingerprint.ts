@@ -1,0 +1,79 @@
+import type { Connection } from "../connection.js";
+import { arrayLiteral } from "../sql.js";
+import { FIRST_USER_OID } from "./query-tree.js";
+
+/** The catalog entries behind a query. Names count too: a new table or overload can change what a name means. */
+export interface CatalogObjects {
+  relations: number[];
+  types: number[];
+  relationNames: string[];
+  functionNames: string[];
+}
+
+/** A short digest of each entry's catalog rows, under a key such as `relation 16384`. */
+export type Fingerprint = Record<string, string>;
+
+/**
+ * Reads the rows themselves, since helpers such as `pg_get_viewdef` show the newest catalog and not the snapshot's.
+ * Any DDL gives a row a new `xmin`, even DDL that is later undone; VACUUM and ANALYZE write in place and do not.
+ */
+export async function readFingerprints(connection: Connection, all: CatalogObjects[]): Promise<Fingerprint[]> {
+  const list = (key: keyof CatalogObjects, type: string): string =>
+    `any(${arrayLiteral([...new Set(all.flatMap((objects) => objects[key].map(String)))], type)})`;
+  const relations = list("relations", "oid");
+  const parts = [
+    `select 'relation ' || c.oid, c.xmin || ' ' || n.xmin
+     from pg_class as c join pg_namespace as n on n.oid = relnamespace where c.oid = ${relations}`,
+    `select 'storage ' || oid, relfilenode::text from pg_class where oid = ${relations}`,
+    `select 'relation ' || attrelid, attnum || ' ' || xmin from pg_attribute where attrelid = ${relations} and attnum > 0`,
+    `select 'relation ' || adrelid, oid || ' ' || xmin from pg_attrdef where adrelid = ${relations}`,
+    `select 'relation ' || ev_class, oid || ' ' || xmin from pg_rewrite where ev_class = ${relations}`,
+    `select 'relation ' || inhparent, inhrelid || ' ' || xmin from pg_inherits where inhparent = ${relations}`,
+    `select 'relation ' || indrelid, indkey::text || indisprimary || indisreplident || indimmediate
+     from pg_index where indrelid = ${relations} and (indisprimary or indisreplident)`,
+    `select 'name ' || relname, oid::text from pg_class
+     where relname = ${list("relationNames", "name")} and relpersistence <> 't' and pg_table_is_visible(oid)`,
+    "select 'session', current_user || current_schemas(false)::text || current_setting('server_version_num')::int / 10000",
+  ];
+  // Left out when they can find nothing, since planning them is most of this query's time.
+  if (all.some((objects) => objects.types.length > 0)) {
+    const types = list("types", "oid");
+    parts.push(
+      `select 'type ' || oid, xmin::text from pg_type where oid = ${types}`,
+      `select 'type ' || enumtypid, oid || ' ' || xmin from pg_enum where enumtypid = ${types}`,
+    );
+  }
+  if (all.some((objects) => objects.functionNames.length > 0)) {
+    parts.push(
+      `select 'function ' || proname, oid || ' ' || xmin from pg_proc
+       where proname = ${list("functionNames", "name")} and oid >= ${FIRST_USER_OID}`,
+      ...["pg_cast", "pg_operator", "pg_collation", "pg_ts_dict"].map(
+        (catalog) => `select 'expressions', oid || ' ' || xmin from ${catalog} where oid >= ${FIRST_USER_OID}`,
+      ),
+      `select 'expressions', mapdict || ' ' || xmin from pg_ts_config_map where mapcfg >= ${FIRST_USER_OID}`,
+      "select 'expressions', current_setting(name) from unnest(array['lc_numeric', 'lc_time', 'default_text_search_config']) as name",
+    );
+  }
+  const rows = await connection.query<{ key: string; digest: string }>(`
+    select key, to_hex(hashtextextended(string_agg(entry, ',' order by entry collate "C"), 0)) as digest
+    from (${parts.join("\nunion all ")}) as entries (key, entry)
+    group by key`);
+  const digests = new Map(rows.map(({ key, digest }) => [key, digest]));
+  return all.map((objects) => Object.fromEntries(keysOf(objects).map((key) => [key, digests.get(key) ?? ""])));
+}
+
+function keysOf({ relations, types, relationNames, functionNames }: CatalogObjects): string[] {
+  return [
+    ...relations.flatMap((oid) => [`storage ${oid}`, `relation ${oid}`]),
+    ...types.map((oid) => `type ${oid}`),
+    ...functionNames.map((name) => `function ${name}`),
+    ...relationNames.map((name) => `name ${name}`),
+    ...(functionNames.length > 0 ? ["expressions"] : []),
+    "session",
+  ];
+}
+
+/** The first key at which two fingerprints differ. */
+export function firstDifference(before: Fingerprint, after: Fingerprint): string | undefined {
+  return [...Object.keys(before), ...Object.keys(after)].find((key) => before[key] !== after[key]);
+}

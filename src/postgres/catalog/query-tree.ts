@@ -1,0 +1,55 @@
+import type pg from "pg";
+import type { Connection } from "../connection.js";
+import { subquery } from "../sql.js";
+
+/** The first oid that is not built into Postgres. */
+export const FIRST_USER_OID = 16_384;
+
+/** What the server found in a query, once it had expanded the views. */
+export interface QueryTree {
+  columns: pg.FieldDef[];
+  /** Tables and views, once for each time that they are named. */
+  relations: number[];
+  functions: number[];
+  types: number[];
+  /** `current_date`, `current_user` and their kind, which are not function calls. */
+  readsSession: boolean;
+  samples: boolean;
+  hasWindow: boolean;
+  hasLimit: boolean;
+}
+
+/**
+ * Asks Postgres for its own parse tree, which any role may do in a read-only transaction. EXPLAIN would leave out
+ * views and pruned partitions, and pg_depend the built-in functions. Call it inside a transaction.
+ */
+export async function readQueryTree(connection: Connection, sql: string, parameters = 0): Promise<QueryTree> {
+  await connection.query(
+    "set local debug_pretty_print = off; set local client_min_messages = log; set local debug_print_rewritten = on",
+  );
+  const { fields, notices } = await connection.describe(
+    `select * from ${subquery(sql)} as q where false`,
+    Array(parameters).fill(null),
+  );
+  await connection.query("set local debug_print_rewritten = off; set local client_min_messages = warning");
+
+  // Spaces inside names are escaped, so a name cannot pass for a field of the tree.
+  const tree = notices.join(" ").replace(/\s+/g, " ");
+  if (!tree.includes("{QUERY ")) throw new Error("the server did not send the query's parse tree");
+  const oids = (field: RegExp): number[] => Array.from(tree.matchAll(field), (match) => Number(match[1]));
+  return {
+    columns: fields,
+    relations: oids(/ :rtekind \d+ :relid (\d+)/g).concat(viewsAmong(oids(/ :relid (\d+)/g), tree)),
+    functions: [...new Set(oids(/ :(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)/g))].filter(Boolean),
+    types: [...new Set(oids(/ :\w*type\w* (\d+)/g))].filter((oid) => oid >= FIRST_USER_OID),
+    readsSession: tree.includes("{SQLVALUEFUNCTION "),
+    samples: tree.includes("{TABLESAMPLECLAUSE "),
+    hasWindow: tree.includes(" :hasWindowFuncs true"),
+    hasLimit: / :limit(Count|Offset) \{/.test(tree),
+  };
+}
+
+/** From version 16 an expanded view keeps its oid, but no longer right after its kind. */
+function viewsAmong(all: number[], tree: string): number[] {
+  return [...new Set(all)].filter((oid) => oid !== 0 && !tree.includes(` :rtekind 0 :relid ${oid} `));
+}

@@ -1,0 +1,114 @@
+import { Pg2DeltaError } from "../../errors.js";
+import type { Connection } from "../connection.js";
+import { sqlState } from "../failures.js";
+import type { QualifiedName } from "../sql.js";
+
+export interface Relation extends QualifiedName {
+  oid: number;
+  /** `relkind`: r table, p partitioned table, v view, m materialized view, f foreign table, S sequence. */
+  kind: string;
+  logged: boolean;
+  /** `relreplident`: d primary key, i index, f full, n nothing. */
+  identityKind: string;
+  /** The columns whose old values an UPDATE or DELETE leaves in the WAL. */
+  identity: string[];
+  /** The primary key; failing that, the replica identity's index. */
+  key: string[];
+  columns: string[];
+  /** Generated columns, by name: s stored, v virtual. */
+  generated: Record<string, string>;
+  /** The tables that it is a partition of, or inherits from. */
+  parents: number[];
+}
+
+function indexColumns(condition: string): string {
+  return `(
+    select array(select attname::text
+                 from unnest(indkey[0:indnkeyatts - 1]) with ordinality as k (attnum, place)
+                 join pg_attribute using (attnum)
+                 where attrelid = c.oid order by place)
+    from pg_index where indrelid = c.oid and ${condition} limit 1)`;
+}
+
+/** The given relations, and every partition or child beneath them. */
+export function readRelations(connection: Connection, oids: number[]): Promise<Relation[]> {
+  const live = "from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped";
+  const columns = `array(select attname::text ${live} order by attnum)`;
+  return connection.query<Relation>(
+    `with recursive family (oid) as (
+         select unnest($1::oid[])
+         union
+         select inhrelid from pg_inherits join family on inhparent = family.oid)
+     select
+         c.oid, nspname as schema, relname as name, relkind as kind, relpersistence = 'p' as logged,
+         relreplident as "identityKind",
+         coalesce(case relreplident
+             when 'f' then ${columns}
+             when 'd' then ${indexColumns("indisprimary and indimmediate")}
+             when 'i' then ${indexColumns("indisreplident")} end, '{}') as identity,
+         coalesce(${indexColumns("indisprimary")}, ${indexColumns("indisreplident")}, '{}') as key,
+         ${columns} as columns,
+         (select coalesce(json_object_agg(attname, attgenerated), '{}') ${live} and attgenerated <> '') as generated,
+         array(select inhparent from pg_inherits where inhrelid = c.oid) as parents
+     from pg_class as c
+     join family using (oid)
+     join pg_namespace as n on n.oid = relnamespace
+     where relkind in ('r', 'p', 'v', 'm', 'f', 'S')
+     order by c.oid`,
+    [oids],
+  );
+}
+
+/** The relation that a name in SQL quoting stands for, and those beneath it; itself first. */
+export async function findRelation(connection: Connection, name: string): Promise<Relation[]> {
+  const oid = await connection.one<{ oid: number | null }>("select to_regclass($1)::oid as oid", [name]).then(
+    (row) => row.oid,
+    (error) => {
+      if (!/^(42601|42602|0A000)/.test(sqlState(error) ?? "")) throw error;
+    },
+  );
+  const family = oid ? await readRelations(connection, [oid]) : [];
+  if (family.length > 0) return family.sort((a, b) => Number(b.oid === oid) - Number(a.oid === oid));
+  throw new Pg2DeltaError("QUERY_INVALID", `the table ${name} does not exist`, {
+    remedy: 'Write it as SQL would: schema.table, with double quotes around a name such as "My Table".',
+  });
+}
+
+/** The tables of a schema that a mirror should hold: not partitions, which their parents cover, nor extensions' own. */
+export async function listTables(connection: Connection, schema: string): Promise<Relation[]> {
+  const rows = await connection.query<{ oid: number }>(
+    `select c.oid from pg_class as c join pg_namespace as n on n.oid = relnamespace
+     where nspname = $1 and relkind in ('r', 'p') and not relispartition
+       and not exists (select from pg_depend where classid = c.tableoid and objid = c.oid and deptype = 'e')`,
+    [schema],
+  );
+  const oids = rows.map((row) => row.oid);
+  if (oids.length === 0) {
+    throw new Pg2DeltaError("NOT_FOUND", `the schema ${schema} has no tables, or does not exist`, {
+      remedy: "Check the schema's name, and the database's in the URL.",
+    });
+  }
+  const relations = await readRelations(connection, oids);
+  return relations.filter(({ oid }) => oids.includes(oid)).sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** Those of `relations` that this role can lock, and the oids of all that those locks cover. Found by trying. */
+export async function tryLocks(
+  connection: Connection,
+  relations: Relation[],
+  lock: (relation: Relation) => Promise<void>,
+): Promise<{ lockable: Relation[]; covered: number[] }> {
+  const lockable: Relation[] = [];
+  for (const relation of relations.filter(({ kind }) => "rpv".includes(kind))) {
+    await lock(relation).then(
+      () => lockable.push(relation),
+      (error) => {
+        if (sqlState(error) !== "42501") throw error;
+      },
+    );
+  }
+  const held = await connection.query<{ relation: number }>(
+    "select relation from pg_locks where pid = pg_backend_pid() and locktype = 'relation'",
+  );
+  return { lockable, covered: held.map((row) => row.relation) };
+}

@@ -1,0 +1,144 @@
+/** Postgres's binary forms into cells. No value becomes a JavaScript number unless it fits one exactly. */
+import { type ColumnBuilder, copyBytes } from "../../columnar/column.js";
+import { type ColumnType, type ScalarType, widthOf } from "../../columnar/types.js";
+import { writeInteger } from "../../columnar/values.js";
+
+export interface Wire {
+  bytes: Buffer;
+  view: DataView;
+}
+
+/** Why a value could not be kept as it is. */
+export type Misfit = "infinite" | "out of range" | "NaN" | "empty" | "multi-dimensional";
+
+/** Adds the value to the open cell; adding nothing makes it null. */
+export type ValueDecoder = (wire: Wire, at: number, length: number, out: ColumnBuilder) => Misfit | undefined;
+
+/** Postgres counts from 2000, Delta from 1970. */
+const EPOCH_DAYS = 10_957;
+const EPOCH_HIGH = 220_417;
+const EPOCH_LOW = 993_517_568;
+
+const FIRST_DAY = -719_162;
+const LAST_DAY = 2_932_896;
+const DAY_MICROS = 86_400_000_000n;
+const FIRST_INSTANT = BigInt(FIRST_DAY) * DAY_MICROS;
+const LAST_INSTANT = BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
+
+const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
+
+export function valueDecoder(type: ColumnType, partition = false): ValueDecoder {
+  switch (type.kind) {
+    case "boolean":
+      return boolean;
+    case "short":
+      return ({ view }, at, _, out) => int32(view.getInt16(at), out);
+    case "integer":
+    case "float":
+      return ({ view }, at, _, out) => int32(view.getInt32(at), out);
+    case "long":
+    case "double":
+      return ({ view }, at, _, out) => int64(view.getInt32(at), view.getInt32(at + 4), out);
+    case "string":
+    case "binary":
+      // The log cannot tell an empty partition value from null.
+      return partition ? (wire, at, length, out) => (length === 0 ? "empty" : bytes(wire, at, length, out)) : bytes;
+    case "date":
+      return date;
+    case "timestamp":
+    case "timestamp_ntz":
+      return timestamp;
+    case "decimal":
+      return decimal(widthOf(type), type.scale);
+    case "array":
+      return array(type.element);
+  }
+}
+
+function int32(value: number, out: ColumnBuilder): undefined {
+  const at = out.reserve(4);
+  out.view.setInt32(at, value, true);
+}
+
+function int64(high: number, low: number, out: ColumnBuilder): undefined {
+  const at = out.reserve(8);
+  out.view.setInt32(at, low, true);
+  out.view.setInt32(at + 4, high, true);
+}
+
+function boolean(wire: Wire, at: number, _: number, out: ColumnBuilder): undefined {
+  const to = out.reserve(1);
+  out.bytes[to] = wire.bytes[at];
+}
+
+function bytes(wire: Wire, at: number, length: number, out: ColumnBuilder): undefined {
+  const to = out.reserve(4 + length);
+  out.view.setUint32(to, length, true);
+  copyBytes(wire, at, length, out, to + 4);
+}
+
+function date({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit | undefined {
+  const raw = view.getInt32(at);
+  const day = raw + EPOCH_DAYS;
+  if (day >= FIRST_DAY && day <= LAST_DAY) return int32(day, out);
+  if (raw !== 2 ** 31 - 1 && raw !== -(2 ** 31)) return "out of range";
+  int32(raw > 0 ? LAST_DAY : FIRST_DAY, out);
+  return "infinite";
+}
+
+function timestamp({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit | undefined {
+  const high = view.getInt32(at);
+  // Within some 1,300 years of 2000, the sum needs no bigint and no range check.
+  if (high > -1e7 && high < 1e7) {
+    const low = view.getUint32(at + 4) + EPOCH_LOW;
+    return int64(high + EPOCH_HIGH + (low >= 2 ** 32 ? 1 : 0), low, out);
+  }
+  const raw = view.getBigInt64(at);
+  const infinite = raw === 2n ** 63n - 1n || raw === -(2n ** 63n);
+  const instant = infinite ? (raw > 0 ? LAST_INSTANT : FIRST_INSTANT) : raw + BigInt(EPOCH_DAYS) * DAY_MICROS;
+  if (instant < FIRST_INSTANT || instant > LAST_INSTANT) return "out of range";
+  writeInteger(8, instant, out);
+  return infinite ? "infinite" : undefined;
+}
+
+/** A numeric is a count, a weight, a sign and a scale, then digits in base 10,000. */
+function decimal(width: number, scale: number): ValueDecoder {
+  return ({ view }, at, _, out) => {
+    const count = view.getUint16(at);
+    const sign = view.getUint16(at + 4);
+    if (sign >= 0xc000) return "NaN";
+    const shift = 4 * (view.getInt16(at + 2) + 1 - count) + scale;
+    if (width < 16 && count <= 3 && 4 * count + shift <= 15) {
+      let units = 0;
+      for (let i = 0; i < count; i++) units = units * 10_000 + view.getUint16(at + 8 + 2 * i);
+      units = shift < 0 ? units / POWERS_OF_TEN[-shift] : units * POWERS_OF_TEN[shift];
+      if (sign !== 0) units = -units;
+      return width === 4 ? int32(units, out) : int64(Math.floor(units / 2 ** 32), units, out);
+    }
+    let units = 0n;
+    for (let i = 0; i < count; i++) units = units * 10_000n + BigInt(view.getUint16(at + 8 + 2 * i));
+    units = shift < 0 ? units / 10n ** BigInt(-shift) : units * 10n ** BigInt(shift);
+    writeInteger(width, sign === 0 ? units : -units, out);
+    return undefined;
+  };
+}
+
+/** An array is its dimensions, flags and element type, a size and lower bound for each dimension, then its fields. */
+function array(element: ScalarType): ValueDecoder {
+  const decode = valueDecoder(element);
+  return (wire, start, _, out) => {
+    const dimensions = wire.view.getInt32(start);
+    if (dimensions > 1) return "multi-dimensional";
+    const count = dimensions === 0 ? 0 : wire.view.getInt32(start + 12);
+    int32(count, out);
+    let misfit: Misfit | undefined;
+    for (let i = 0, at = start + 20; i < count; i++) {
+      const length = wire.view.getInt32(at);
+      const flag = out.reserve(1);
+      if (length >= 0) misfit = decode(wire, at + 4, length, out) ?? misfit;
+      out.bytes[flag] = out.length > flag + 1 ? 1 : 0;
+      at += 4 + Math.max(0, length);
+    }
+    return misfit;
+  };
+}

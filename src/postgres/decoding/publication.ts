@@ -1,0 +1,125 @@
+import { hasCode, Pg2DeltaError } from "../../errors.js";
+import type { Relation } from "../catalog/relations.js";
+import type { Connection } from "../connection.js";
+import type { Server } from "../server.js";
+import { identifier, literal, type QualifiedName, qualified, readable } from "../sql.js";
+import type { Subscription } from "./decoder.js";
+
+/** Tells our publications from those that an administrator made for us, which we neither alter nor drop. */
+const COMMENT = "Kept by pg2delta";
+
+export interface Publication {
+  ours: boolean;
+  /** The tables whose every change it publishes, by oid. */
+  members: Map<number, Member>;
+}
+
+interface Member extends QualifiedName {
+  oid: number;
+  /** Changes whenever the table's membership does, which may have hidden changes. */
+  stamp: string;
+  /** Null for all. */
+  columns: string[] | null;
+}
+
+export async function readPublication(connection: Connection, name: string): Promise<Publication | undefined> {
+  // Through JSON, since older servers have no column lists, row filters or whole schemas.
+  const [row] = await connection.query<{ ours: boolean; members: Member[] }>(
+    `select
+         coalesce(obj_description(p.oid, 'pg_publication') = $2, false) as ours,
+         array(
+             select json_build_object(
+                 'oid', c.oid::int8, 'schema', nspname, 'name', relname,
+                 'stamp', concat_ws(' ', p.oid, p.xmin, r.oid, r.xmin),
+                 'columns', case when to_jsonb(r) ->> 'prattrs' is not null then to_jsonb(t) -> 'attnames' end)
+             from pg_publication_tables as t
+             join pg_namespace as n on nspname = schemaname
+             join pg_class as c on relname = tablename and relnamespace = n.oid
+             left join pg_publication_rel as r on prpubid = p.oid and prrelid = c.oid
+             where t.pubname = p.pubname and to_jsonb(t) ->> 'rowfilter' is null
+               and pubinsert and pubupdate and pubdelete and (r.oid is not null or puballtables or c.relispartition)
+         ) as members
+     from pg_publication as p where pubname = $1`,
+    [name, COMMENT],
+  );
+  return row && { ours: row.ours, members: new Map(row.members.map((member) => [member.oid, member])) };
+}
+
+/** Why publishing this table would make the application's own UPDATEs and DELETEs fail, if it would. */
+export function publishingHazard({ identity, generated }: Relation, server: Server): string | undefined {
+  if (identity.length === 0) return "has no replica identity";
+  const risky = server.version >= 180000 && identity.some((column) => Object.hasOwn(generated, column));
+  return risky ? "has a generated column in its replica identity" : undefined;
+}
+
+export interface PublicationGoal {
+  name: string;
+  subscriptions: Subscription[];
+  keyColumnsOnly: boolean;
+  /** Whether `subscriptions` is all that is needed, so that any other table can go. */
+  complete: boolean;
+}
+
+/** Makes the publication hold the subscribed tables, as far as that is safe and this role owns them. */
+export async function alignPublication(
+  connection: Connection,
+  goal: PublicationGoal,
+  server: Server,
+): Promise<Publication> {
+  const { name, subscriptions, complete } = goal;
+  const publication = (await readPublication(connection, name)) ?? (await create(connection, name, server));
+  if (!publication.ours) return publication;
+
+  const alter = `alter publication ${identifier(name)}`;
+  const changes: string[] = [];
+  for (const subscription of subscriptions) {
+    const { relation } = subscription;
+    const member = publication.members.get(relation.oid);
+    const safe = !publishingHazard(relation, server);
+    const columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
+    if (member ? safe && String(member.columns) === String(columns) : !safe) continue;
+    const table = `table only ${qualified(relation)}`;
+    const add = `${alter} add ${table} ${columns ? `(${columns.map(identifier).join(", ")})` : ""};`;
+    changes.push(`${member ? `${alter} drop ${table};` : ""} ${safe ? add : ""}`);
+  }
+  for (const member of complete ? publication.members.values() : []) {
+    if (subscriptions.some(({ relation }) => relation.oid === member.oid)) continue;
+    changes.push(`${alter} drop table only ${qualified(member)}`);
+  }
+  if (changes.length === 0) return publication;
+  for (const change of changes) {
+    // A table that stays out is reconciled, with the reason.
+    await connection.query(change).catch((error) => {
+      if (!hasCode(error, "PERMISSION_DENIED", "BUSY")) throw error;
+    });
+  }
+  return (await readPublication(connection, name)) ?? publication;
+}
+
+/** Drops the publication if we made it. */
+export async function dropPublication(connection: Connection, name: string): Promise<boolean> {
+  if (!(await readPublication(connection, name))?.ours) return false;
+  await connection.query(`drop publication ${identifier(name)}`);
+  return true;
+}
+
+/** A list must cover the replica identity, which under FULL is every column, and may hold no generated column. */
+function columnList({ relation, columns }: Subscription, server: Server): string[] | null {
+  if (server.version < 150000 || relation.identityKind === "f") return null;
+  const list = relation.columns.filter((column) => columns.includes(column) || relation.identity.includes(column));
+  return list.some((column) => Object.hasOwn(relation.generated, column)) ? null : list;
+}
+
+async function create(connection: Connection, name: string, server: Server): Promise<Publication> {
+  const publication = `publication ${identifier(name)}`;
+  await connection.query(`create ${publication}; comment on ${publication} is ${literal(COMMENT)}`).catch((cause) => {
+    if (!hasCode(cause, "PERMISSION_DENIED")) throw cause;
+    throw new Pg2DeltaError("PERMISSION_DENIED", `the role ${server.role} may not create the publication ${name}`, {
+      remedy:
+        `Run \`grant create on database ${readable(server.database)} to ${readable(server.role)}\`, have the tables' ` +
+        `owner run \`create publication ${name} for table …\`, or use \`plugin: test_decoding\`, which needs neither.`,
+      cause,
+    });
+  });
+  return { ours: true, members: new Map() };
+}

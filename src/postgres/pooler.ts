@@ -1,0 +1,40 @@
+import { Pg2DeltaError } from "../errors.js";
+import { Connection } from "./connection.js";
+
+const PROBE_MS = 3000;
+
+/**
+ * Something stands between us and the server. That does no harm if it keeps one server session for each client,
+ * so open a second client and see whether the sessions get swapped.
+ */
+export async function refuseTransactionPooler(
+  first: Connection,
+  pid: number,
+  url: string | undefined,
+  signal?: AbortSignal,
+): Promise<void> {
+  const pidOf = async (connection: Connection, prefix = ""): Promise<number> =>
+    (await connection.one<{ pid: number }>(`${prefix} select pg_backend_pid() as pid`)).pid;
+  const second = await Connection.open(url, { signal, bare: true });
+  const starved = new Pg2DeltaError("SERVER_UNSUITABLE", `the pooler at ${first.label} has no second session free`, {
+    remedy: "Use the server's direct connection.",
+  });
+  const timer = setTimeout(() => second.destroy(starved), PROBE_MS);
+  let swapped = true;
+  try {
+    swapped = (await pidOf(second, "begin;")) === pid || (await pidOf(first)) !== pid;
+    await second.query("rollback");
+  } catch (error) {
+    // A pooler in statement mode refuses BEGIN.
+    if (error === starved || signal?.aborted) throw error;
+  } finally {
+    clearTimeout(timer);
+    await second.close();
+  }
+  if (!swapped) return;
+  throw new Pg2DeltaError("SERVER_UNSUITABLE", `${first.label} is a transaction pooler, which cannot keep our locks`, {
+    remedy:
+      "Use the server's direct connection: port 5432 rather than PgBouncer's 6432 or Supabase's 6543, " +
+      "or the host without -pooler on Neon.",
+  });
+}

@@ -1,0 +1,151 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Pg2DeltaError } from "../errors.js";
+import type { Connection } from "./connection.js";
+import { sqlState } from "./failures.js";
+import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
+import type { Server } from "./server.js";
+import { literal, readable } from "./sql.js";
+
+export interface Slot {
+  name: string;
+  /** Null for a physical slot. */
+  plugin: string | null;
+  database: string | null;
+  /** The process that is reading it, if any. */
+  activePid: number | null;
+  confirmed: Lsn;
+  walStatus: string | null;
+  /** The server has removed WAL that it needed, or invalidated it for another reason. */
+  lost: boolean;
+  /** WAL kept on disk for it, from `restart_lsn`. */
+  retainedBytes: number;
+  /** WAL still to be read, from `confirmed_flush_lsn`. */
+  pendingBytes: number;
+  /** How much more WAL may be written before it is lost; null without a cap. */
+  safeBytes: number | null;
+}
+
+export async function readSlots(connection: Connection): Promise<Slot[]> {
+  const rows = await connection.query<Omit<Slot, "confirmed"> & { confirmed: string }>(`
+    select
+        slot_name as name,
+        plugin,
+        database,
+        active_pid as "activePid",
+        coalesce(confirmed_flush_lsn, '0/0') as confirmed,
+        wal_status as "walStatus",
+        coalesce(wal_status = 'lost' or to_jsonb(slot) ->> 'invalidation_reason' is not null, false) as lost,
+        coalesce(greatest(pg_current_wal_lsn() - restart_lsn, 0), 0)::float8 as "retainedBytes",
+        coalesce(greatest(pg_current_wal_lsn() - confirmed_flush_lsn, 0), 0)::float8 as "pendingBytes",
+        safe_wal_size::float8 as "safeBytes"
+    from pg_replication_slots as slot`);
+  return rows.map((row) => ({ ...row, confirmed: parseLsn(row.confirmed) }));
+}
+
+/** The named slot. Slot names are shared by the whole server, so one of another database is refused. */
+export async function readSlot(connection: Connection, name: string, database: string): Promise<Slot | undefined> {
+  const slot = (await readSlots(connection)).find((candidate) => candidate.name === name);
+  if (!slot || slot.database === database) return slot;
+  const owner = slot.database ? `the database ${slot.database}` : "a physical standby";
+  throw new Pg2DeltaError("NOT_OURS", `the slot ${name} belongs to ${owner}, not to ${database}`, {
+    remedy: "Correct the URL, or give source.slot another name.",
+  });
+}
+
+/** Providers grant replication in their own ways, so the right is tried rather than looked up. */
+export async function assertReplicationRight(connection: Connection, server: Server): Promise<void> {
+  await connection.query("select pg_replication_slot_advance('pg2delta_no_such_slot', '0/1')").catch((error) => {
+    if (sqlState(error) !== "42704") throw slotFailure(error, "", server);
+  });
+}
+
+export async function assertFreeSlot(connection: Connection): Promise<void> {
+  const { names, most } = await connection.one<{ names: string[]; most: number }>(`
+    select array(select slot_name::text from pg_replication_slots) as names,
+           current_setting('max_replication_slots')::int as most`);
+  if (names.length < most) return;
+  throw new Pg2DeltaError(
+    "SERVER_UNSUITABLE",
+    `no replication slot is free: ${most} allowed, in use: ${names.join(", ")}`,
+    {
+      remedy: "Drop an unused one with pg_drop_replication_slot, or raise max_replication_slots and restart Postgres.",
+    },
+  );
+}
+
+/** Waits for the transactions that are open now, however long they take. */
+export async function createSlot(connection: Connection, name: string, plugin: string, server: Server): Promise<void> {
+  await connection
+    .query(
+      `set local lock_timeout = 0; select pg_create_logical_replication_slot(${literal(name)}, ${literal(plugin)})`,
+    )
+    .catch((error) => {
+      throw slotFailure(error, name, server);
+    });
+}
+
+export async function dropSlot(connection: Connection, name: string, server: Server): Promise<void> {
+  await connection.query("select pg_drop_replication_slot($1)", [name]).catch((error) => {
+    throw slotFailure(error, name, server);
+  });
+}
+
+/** Releases the WAL before `lsn`. Nothing brings it back. */
+export async function confirm(connection: Connection, name: string, lsn: Lsn, server: Server): Promise<void> {
+  await connection
+    .query(
+      `select pg_replication_slot_advance(slot_name, $2) from pg_replication_slots
+       where slot_name = $1 and confirmed_flush_lsn <= $2`,
+      [name, formatLsn(lsn)],
+    )
+    .catch((error) => {
+      throw slotFailure(error, name, server);
+    });
+}
+
+/** Takes the session lock that keeps two runs on one slot apart. It goes with the connection. */
+export async function lockSlot(connection: Connection, name: string, timeoutMs: number): Promise<void> {
+  const deadline = Date.now() + timeoutMs;
+  // Polled: a statement that waited would hold a snapshot, and so hold back vacuum.
+  while (!(await connection.one<{ ok: boolean }>(`select pg_try_advisory_lock(${lockKey(name)}) as ok`)).ok) {
+    if (Date.now() >= deadline) {
+      throw new Pg2DeltaError("BUSY", `another run is using the slot ${name}`, {
+        remedy: "Run again when it has ended, or raise source.lock_timeout to wait longer.",
+      });
+    }
+    await sleep(50);
+  }
+}
+
+export async function unlockSlot(connection: Connection, name: string): Promise<void> {
+  await connection.query(`select pg_advisory_unlock(${lockKey(name)})`);
+}
+
+function lockKey(name: string): string {
+  return `hashtextextended(${literal(`pg2delta ${name}`)}, 0)`;
+}
+
+export function slotFailure(cause: unknown, name: string, server: Server): unknown {
+  const role = readable(server.role);
+  switch (sqlState(cause)) {
+    case "42501":
+      return new Pg2DeltaError("PERMISSION_DENIED", `the role ${role} may not use replication slots`, {
+        remedy:
+          `Run \`alter role ${role} replication\` (RDS and Aurora: grant rds_replication to ${role}; ` +
+          "Cloud SQL, Azure and Supabase: the same ALTER ROLE as the admin user; Neon: a role made in the console).",
+        cause,
+      });
+    case "55006":
+      return new Pg2DeltaError("BUSY", `another program is reading the slot ${name}`, {
+        remedy: "Stop that program, or give source.slot another name.",
+        cause,
+      });
+    case "58P01":
+      return new Pg2DeltaError("SERVER_UNSUITABLE", (cause as Error).message, {
+        remedy: "Install Postgres's contrib modules, or set `source.plugin: pgoutput`, which is built in.",
+        cause,
+      });
+    default:
+      return cause;
+  }
+}

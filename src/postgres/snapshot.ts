@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Pg2DeltaError } from "../errors.js";
+import type { Connection } from "./connection.js";
+import { sqlState } from "./failures.js";
+import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
+import type { Session } from "./session.js";
+import { type QualifiedName, qualified } from "./sql.js";
+
+/** Which transactions a repeatable-read transaction sees. */
+export class Snapshot {
+  /** Every transaction before this one had ended. */
+  readonly xmin: bigint;
+  readonly #xmax: number;
+  readonly #running: Set<number>;
+
+  /** From the text of `pg_current_snapshot()`. */
+  constructor(text: string) {
+    const [xmin, xmax, running] = text.split(":");
+    const low = (xid: string): number => Number(BigInt.asUintN(32, BigInt(xid)));
+    this.xmin = BigInt(xmin);
+    this.#xmax = low(xmax);
+    this.#running = new Set(running ? running.split(",").map(low) : []);
+  }
+
+  /** For a committed transaction, by the 32-bit id that decoding gives. Such ids compare on a circle. */
+  sees(xid: number): boolean {
+    return ((xid - this.#xmax) | 0) < 0 && !this.#running.has(xid);
+  }
+}
+
+export const BEGIN_READING = "begin isolation level repeatable read read only";
+
+/** Must come before the transaction's first query: TRUNCATE and rewrites show an older snapshot an empty table. */
+export async function lockRelations(connection: Connection, names: QualifiedName[], nowait = false): Promise<void> {
+  if (names.length === 0) return;
+  const list = [...new Set(names.map(qualified))].join(", ");
+  await connection.savepoint(() =>
+    connection.query(`lock table ${list} in access share mode ${nowait ? "nowait" : ""}`),
+  );
+}
+
+/** Takes the snapshot, and then the WAL position: every commit that the snapshot sees lies before it. */
+export async function takeSnapshot(connection: Connection): Promise<{ snapshot: Snapshot; position: Lsn }> {
+  const { snapshot, position } = await connection.one<Record<string, string>>(
+    "select pg_current_snapshot()::text as snapshot, pg_current_wal_insert_lsn()::text as position",
+  );
+  return { snapshot: new Snapshot(snapshot), position: parseLsn(position) };
+}
+
+/** Decoding stops where WAL is flushed, and an asynchronous commit is visible before that. */
+export async function flushWal(session: Session, position: Lsn): Promise<void> {
+  const flushed = async (): Promise<boolean> =>
+    (await session.main.one<{ ok: boolean }>(`select pg_current_wal_flush_lsn() >= '${formatLsn(position)}' as ok`)).ok;
+  if (await flushed()) return;
+  const side = await session.side();
+  await side.query("select pg_logical_emit_message(true, 'pg2delta', '')").catch(async (error) => {
+    // Without that right, an empty commit makes the WAL writer flush, within its delay.
+    if (sqlState(error) !== "42501") throw error;
+    await currentXid(side);
+  });
+  for (const deadline = Date.now() + 30_000; !(await flushed()); await sleep(10)) {
+    if (Date.now() < deadline) continue;
+    throw new Pg2DeltaError("DATABASE_ERROR", `the server did not flush its WAL up to ${formatLsn(position)}`, {
+      remedy: "Check the server's disk, then run again.",
+    });
+  }
+}
+
+/** An id above that of every transaction that has written so far. Call it outside a transaction. */
+export async function currentXid(connection: Connection): Promise<bigint> {
+  return BigInt((await connection.one<{ xid: string }>("select pg_current_xact_id()::text as xid")).xid);
+}
+
+/** Gives the transactions up to `xid` a moment to end. */
+export async function awaitXid(connection: Connection, xid: bigint, timeoutMs: number): Promise<void> {
+  const passed = `select pg_snapshot_xmin(pg_current_snapshot()) > '${xid}' as ok`;
+  const deadline = Date.now() + timeoutMs;
+  while (!(await connection.one<{ ok: boolean }>(passed)).ok && Date.now() < deadline) await sleep(20);
+}
