@@ -29,6 +29,13 @@ export function take(batch: Batch, rows: Uint32Array): Batch {
   return builder.batch();
 }
 
+export async function* tap(batches: AsyncIterable<Batch>, look: (batch: Batch) => void): AsyncGenerator<Batch> {
+  for await (const batch of batches) {
+    look(batch);
+    yield batch;
+  }
+}
+
 /** Cuts a batch into slices of at most `limit` bytes; a larger row stands alone. */
 export function* slices(batch: Batch, limit: number): Generator<Batch> {
   const total = rowsOf(batch);

@@ -8,21 +8,23 @@ import { type QualifiedName, qualified } from "./sql.js";
 
 /** Which transactions a repeatable-read transaction sees. */
 export class Snapshot {
-  /** Every transaction before this one had ended. */
-  readonly xmin: bigint;
   readonly #xmax: number;
   readonly #running: Set<number>;
 
   /** From the text of `pg_current_snapshot()`. */
   constructor(text: string) {
-    const [xmin, xmax, running] = text.split(":");
+    const [, xmax, running] = text.split(":");
     const low = (xid: string): number => Number(BigInt.asUintN(32, BigInt(xid)));
-    this.xmin = BigInt(xmin);
     this.#xmax = low(xmax);
     this.#running = new Set(running ? running.split(",").map(low) : []);
   }
 
-  /** For a committed transaction, by the 32-bit id that decoding gives. Such ids compare on a circle. */
+  /** Those that were running, and the first of those that came later. */
+  get unseen(): number[] {
+    return [...this.#running, this.#xmax];
+  }
+
+  /** Whether a transaction had ended, by the 32-bit id that decoding gives. Such ids compare on a circle. */
   sees(xid: number): boolean {
     return ((xid - this.#xmax) | 0) < 0 && !this.#running.has(xid);
   }
@@ -56,7 +58,7 @@ export async function flushWal(session: Session, position: Lsn): Promise<void> {
   await side.query("select pg_logical_emit_message(true, 'pg2delta', '')").catch(async (error) => {
     // Without that right, an empty commit makes the WAL writer flush, within its delay.
     if (sqlState(error) !== "42501") throw error;
-    await currentXid(side);
+    await side.query("select pg_current_xact_id()");
   });
   for (const deadline = Date.now() + 30_000; !(await flushed()); await sleep(10)) {
     if (Date.now() < deadline) continue;
@@ -66,14 +68,23 @@ export async function flushWal(session: Session, position: Lsn): Promise<void> {
   }
 }
 
-/** An id above that of every transaction that has written so far. Call it outside a transaction. */
-export async function currentXid(connection: Connection): Promise<bigint> {
-  return BigInt((await connection.one<{ xid: string }>("select pg_current_xact_id()::text as xid")).xid);
-}
-
-/** Gives the transactions up to `xid` a moment to end. */
-export async function awaitXid(connection: Connection, xid: bigint, timeoutMs: number): Promise<void> {
-  const passed = `select pg_snapshot_xmin(pg_current_snapshot()) > '${xid}' as ok`;
-  const deadline = Date.now() + timeoutMs;
-  while (!(await connection.one<{ ok: boolean }>(passed)).ok && Date.now() < deadline) await sleep(20);
+/**
+ * The transactions of this database that are open now, and still open after `patienceMs`.
+ * Call it outside a transaction, in which the view of them would stand still.
+ */
+export async function lingeringTransactions(connection: Connection, patienceMs: number): Promise<number[]> {
+  const read = async (): Promise<number[]> => {
+    const rows = await connection.query<{ xid: string }>(`
+      select backend_xid::text as xid from pg_stat_activity where datname = current_database() and backend_xid is not null
+      union all
+      select transaction::text from pg_prepared_xacts where database = current_database()`);
+    return rows.map(({ xid }) => Number(xid));
+  };
+  let open = await read();
+  for (const deadline = Date.now() + patienceMs; open.length > 0 && Date.now() < deadline; ) {
+    await sleep(20);
+    const still = await read();
+    open = open.filter((xid) => still.includes(xid));
+  }
+  return open;
 }

@@ -2,11 +2,11 @@ import type { Connection } from "../connection.js";
 import type { CatalogObjects } from "./fingerprint.js";
 import { type FunctionUse, followFunctions } from "./functions.js";
 import { FIRST_USER_OID, type QueryTree } from "./query-tree.js";
-import { type Relation, readRelations } from "./relations.js";
+import { type DescribedRelation, readRelations } from "./relations.js";
 
 /** Everything that a query's result depends on. */
 export interface Dependencies {
-  relations: Relation[];
+  relations: DescribedRelation[];
   /** Those that it reaches other than by naming them: through a function, or as the user declares. */
   indirect: number[];
   functions: FunctionUse;

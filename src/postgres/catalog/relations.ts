@@ -12,13 +12,16 @@ export interface Relation extends QualifiedName {
   identityKind: string;
   /** The columns whose old values an UPDATE or DELETE leaves in the WAL. */
   identity: string[];
+  /** Generated columns, by name: s stored, v virtual. */
+  generated: Record<string, string>;
+}
+
+export interface DescribedRelation extends Relation {
   /** The primary key; failing that, the replica identity's index. */
   key: string[];
   columns: string[];
-  /** Generated columns, by name: s stored, v virtual. */
-  generated: Record<string, string>;
-  /** The tables that it is a partition of, or inherits from. */
-  parents: number[];
+  /** The columns' types, in the same order. */
+  types: QualifiedName[];
 }
 
 function indexColumns(condition: string): string {
@@ -31,10 +34,10 @@ function indexColumns(condition: string): string {
 }
 
 /** The given relations, and every partition or child beneath them. */
-export function readRelations(connection: Connection, oids: number[]): Promise<Relation[]> {
+export function readRelations(connection: Connection, oids: number[]): Promise<DescribedRelation[]> {
   const live = "from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped";
   const columns = `array(select attname::text ${live} order by attnum)`;
-  return connection.query<Relation>(
+  return connection.query<DescribedRelation>(
     `with recursive family (oid) as (
          select unnest($1::oid[])
          union
@@ -49,7 +52,9 @@ export function readRelations(connection: Connection, oids: number[]): Promise<R
          coalesce(${indexColumns("indisprimary")}, ${indexColumns("indisreplident")}, '{}') as key,
          ${columns} as columns,
          (select coalesce(json_object_agg(attname, attgenerated), '{}') ${live} and attgenerated <> '') as generated,
-         array(select inhparent from pg_inherits where inhrelid = c.oid) as parents
+         array(select (select json_build_object('schema', tn.nspname, 'name', typname)
+                       from pg_type as t join pg_namespace as tn on tn.oid = typnamespace where t.oid = atttypid)
+               ${live} order by attnum) as types
      from pg_class as c
      join family using (oid)
      join pg_namespace as n on n.oid = relnamespace
@@ -60,7 +65,7 @@ export function readRelations(connection: Connection, oids: number[]): Promise<R
 }
 
 /** The relation that a name in SQL quoting stands for, and those beneath it; itself first. */
-export async function findRelation(connection: Connection, name: string): Promise<Relation[]> {
+export async function findRelation(connection: Connection, name: string): Promise<DescribedRelation[]> {
   const oid = await connection.one<{ oid: number | null }>("select to_regclass($1)::oid as oid", [name]).then(
     (row) => row.oid,
     (error) => {
@@ -75,7 +80,7 @@ export async function findRelation(connection: Connection, name: string): Promis
 }
 
 /** The tables of a schema that a mirror should hold: not partitions, which their parents cover, nor extensions' own. */
-export async function listTables(connection: Connection, schema: string): Promise<Relation[]> {
+export async function listTables(connection: Connection, schema: string): Promise<DescribedRelation[]> {
   const rows = await connection.query<{ oid: number }>(
     `select c.oid from pg_class as c join pg_namespace as n on n.oid = relnamespace
      where nspname = $1 and relkind in ('r', 'p') and not relispartition

@@ -63,11 +63,12 @@ export interface PublicationGoal {
 /** Makes the publication hold the subscribed tables, as far as that is safe and this role owns them. */
 export async function alignPublication(
   connection: Connection,
+  found: Publication | undefined,
   goal: PublicationGoal,
   server: Server,
 ): Promise<Publication> {
   const { name, subscriptions, complete } = goal;
-  const publication = (await readPublication(connection, name)) ?? (await create(connection, name, server));
+  const publication = found ?? (await create(connection, name, server));
   if (!publication.ours) return publication;
 
   const alter = `alter publication ${identifier(name)}`;
@@ -77,7 +78,7 @@ export async function alignPublication(
     const member = publication.members.get(relation.oid);
     const safe = !publishingHazard(relation, server);
     const columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
-    if (member ? safe && String(member.columns) === String(columns) : !safe) continue;
+    if (member ? safe && String(member.columns?.toSorted() ?? null) === String(columns) : !safe) continue;
     const table = `table only ${qualified(relation)}`;
     const add = `${alter} add ${table} ${columns ? `(${columns.map(identifier).join(", ")})` : ""};`;
     changes.push(`${member ? `${alter} drop ${table};` : ""} ${safe ? add : ""}`);
@@ -106,7 +107,7 @@ export async function dropPublication(connection: Connection, name: string): Pro
 /** A list must cover the replica identity, which under FULL is every column, and may hold no generated column. */
 function columnList({ relation, columns }: Subscription, server: Server): string[] | null {
   if (server.version < 150000 || relation.identityKind === "f") return null;
-  const list = relation.columns.filter((column) => columns.includes(column) || relation.identity.includes(column));
+  const list = [...new Set([...columns, ...relation.identity])].sort();
   return list.some((column) => Object.hasOwn(relation.generated, column)) ? null : list;
 }
 

@@ -1,0 +1,35 @@
+import type { Command } from "commander";
+import { Pg2DeltaError } from "../../errors.js";
+import type { DropReport } from "../../sync/drop.js";
+import { formatBytes } from "../../units.js";
+import { configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
+import { action, examples } from "../program.js";
+import { confirm } from "../terminal.js";
+
+export function registerDrop(program: Command): void {
+  const command = pipelineCommand(program, "drop")
+    .description("drop the replication slot, and keep the lake")
+    .option("-y, --yes", "do not ask")
+    .addHelpText("after", examples("pg2delta drop", "pg2delta drop --yes --source $DATABASE_URL --lake lake"));
+  action<PipelineOptions & { yes?: boolean }>(command, async ({ options, runtime, show }) => {
+    const config = await configFrom(options);
+    const { slot } = config.source;
+    const beforeDrop = async (): Promise<void> => {
+      if (options.yes || (await confirm(`Drop the slot ${slot}? The next sync will compare every table.`))) return;
+      throw new Pg2DeltaError("USAGE", `the slot ${slot} was not dropped`, { remedy: "Answer yes, or pass --yes." });
+    };
+    const { drop } = await import("../../sync/drop.js");
+    show(await drop(config, { ...runtime, beforeDrop }), render);
+    return 0;
+  });
+}
+
+function render({ slot, slot_dropped, publication_dropped, released_bytes }: DropReport): string {
+  const lines = [
+    slot_dropped
+      ? `Dropped the slot ${slot}, which held ${formatBytes(released_bytes)} of WAL.`
+      : `There is no slot ${slot}.`,
+  ];
+  if (publication_dropped) lines.push(`Dropped the publication ${slot}.`);
+  return `${lines.join(" ")} The lake is as it was.`;
+}

@@ -1,0 +1,200 @@
+import { type Batch, combine, pick, rowsOf, rowsWhere, take, tap } from "../../columnar/batch.js";
+import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
+import { Column } from "../../columnar/column.js";
+import { constant } from "../../columnar/values.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Action } from "../actions.js";
+import type { Operation } from "../commit.js";
+import { removeAction } from "../paths.js";
+import { assertWritable } from "../protocol.js";
+import type { Snapshot } from "../snapshot.js";
+import { DataFile, type TableFiles } from "../write/data-file.js";
+import { indexesOf, type Layout } from "../write/layout.js";
+import { RowWriter } from "../write/row-writer.js";
+import { Staging } from "../write/staging.js";
+import { ChangeFeed } from "./change-feed.js";
+import { definingActions, layoutFor, type SchemaChange, schemaChange, type TableDefinition } from "./definition.js";
+import { FileEdits } from "./file-edits.js";
+import { KeyGuard } from "./key-guard.js";
+import { MISSING, SAME, Target, type Unmatched } from "./target.js";
+
+export interface MergeCounts {
+  inserted: number;
+  updated: number;
+  deleted: number;
+  unchanged: number;
+}
+
+export interface MergeOptions {
+  /** Make checksums again from the lake's values, instead of believing the stored ones. */
+  audit?: boolean;
+  /** Drop what cannot be read. Only for an audit that is given every row of the source. */
+  tolerant?: boolean;
+  signal?: AbortSignal;
+}
+
+/**
+ * One MERGE by key, in bounded memory: `upsert` the source's rows, delete what it no longer has, `stage`, and commit
+ * the actions. Until then the table is untouched.
+ */
+export class Merge {
+  readonly counts: MergeCounts = { inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
+  readonly layout: Layout;
+  readonly target: Target;
+  readonly #change: SchemaChange;
+  readonly #staging: Staging;
+  readonly #writer: RowWriter;
+  readonly #edits: FileEdits;
+  readonly #feed: ChangeFeed | undefined;
+  readonly #signal: AbortSignal | undefined;
+  readonly #now = constant({ kind: "timestamp" }, new Date(), 1).cell(0);
+
+  constructor(
+    storage: Storage,
+    snapshot: Snapshot | undefined,
+    definition: TableDefinition,
+    options: MergeOptions = {},
+  ) {
+    if (snapshot) assertWritable(snapshot);
+    const layout = layoutFor(definition);
+    const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles;
+    this.layout = layout;
+    this.#signal = options.signal;
+    this.#change = snapshot ? schemaChange(snapshot, layout) : "replaced";
+    this.#staging = new Staging(storage, true);
+    this.#staging.actions.push(...definingActions(snapshot, definition));
+    this.#writer = new RowWriter(this.#staging, layout);
+    this.#edits = new FileEdits(this.#staging, layout);
+    // Across a schema change the old rows have no image in the new columns; readers then go by the files.
+    this.#feed = definition.changeFeed && this.#change === "none" ? new ChangeFeed(this.#staging, layout) : undefined;
+
+    const files = snapshot?.files ?? [];
+    this.target = new Target(table, this.#change === "replaced" ? [] : files, options.audit ?? false);
+    for (const add of this.#change === "replaced" ? files : []) {
+      this.#staging.actions.push({ remove: removeAction(add, true) });
+      this.counts.deleted +=
+        (new DataFile(table, add).statistics.numRecords ?? 0) - (add.deletionVector?.cardinality ?? 0);
+    }
+  }
+
+  /** `batches` hold the data's columns, sorted by key. No key may come twice, in one call or across calls. */
+  async upsert(batches: AsyncIterable<Batch>): Promise<void> {
+    const key = indexesOf(this.layout, this.layout.key);
+    const guard = new KeyGuard(pick(this.layout.fields, key));
+    for await (const round of this.target.rounds(batches)) {
+      this.#signal?.throwIfAborted();
+      guard.check(pick(round, key));
+      const rows = [...round, Column.repeat(this.#now, rowsOf(round))];
+      if (this.target.files.length > 0 || this.#feed) await this.#upsertRound(rows);
+      else {
+        this.counts.inserted += rowsOf(rows);
+        await this.#writer.write(rows);
+      }
+    }
+  }
+
+  /** Upserts `batches`, and deletes those of `keys` that they lack. Returns how many keys were on neither side. */
+  async replaceKeys(keys: Batch, batches: AsyncIterable<Batch>): Promise<number> {
+    const key = indexesOf(this.layout, this.layout.key);
+    const index = new CellIndex(combine(keys));
+    const returned = new Uint8Array(rowsOf(keys));
+    await this.upsert(
+      tap(batches, (batch) => {
+        const cells = combine(pick(batch, key));
+        for (let row = 0; row < cells.rows; row++) {
+          const found = index.find(cells, row);
+          if (found !== ABSENT) returned[found] = 1;
+        }
+      }),
+    );
+    const gone = rowsWhere(returned.length, (row) => index.firsts[row] === row && !returned[row]);
+    return this.deleteKeys(take(keys, gone));
+  }
+
+  /** Deletes the rows with these keys, but for any that were upserted. Returns how many keys matched no row. */
+  async deleteKeys(keys: Batch): Promise<number> {
+    if (rowsOf(keys) === 0) return 0;
+    const { files, positions } = await this.target.locate(keys);
+    const found = rowsWhere(files.length, (row) => files[row] !== ABSENT);
+    for (const row of found) this.#edits.delete(this.target.files[files[row]], positions[row]);
+    this.counts.deleted += found.length;
+    return files.length - found.length;
+  }
+
+  /** Deletes rows that `target.unmatched` gave. */
+  deleteRows({ file, start, rows }: Omit<Unmatched, "columns">): void {
+    for (const row of rows) this.#edits.delete(file, start + row);
+    this.counts.deleted += rows.length;
+  }
+
+  /** Deletes every row that was not upserted. */
+  async deleteUnmatched(): Promise<void> {
+    for await (const rows of this.target.unmatched([])) this.deleteRows(rows);
+  }
+
+  /** Writes what is left to write and makes it durable. No actions means that nothing changed. */
+  async stage(): Promise<Action[]> {
+    // Files are matched to the schema by name, so an old one would bring a dropped column back if it returned.
+    for (const file of this.target.files) if (file.damaged || this.#change === "evolved") this.#edits.touch(file);
+    await this.#writer.close();
+    await this.#edits.apply(this.#feed, this.#signal);
+    await this.#feed?.close();
+    await this.#staging.settle();
+    return this.#staging.actions;
+  }
+
+  /** Removes the new files. Never call it after a commit that may have landed. */
+  discard(): Promise<void> {
+    return this.#staging.discard();
+  }
+
+  /** For the commit's `commitInfo`, under Spark's names. */
+  describe(parameters: Record<string, string> = {}): Operation {
+    const { inserted, updated, deleted } = this.counts;
+    return {
+      operation: "MERGE",
+      operationParameters: parameters,
+      operationMetrics: {
+        numTargetRowsInserted: String(inserted),
+        numTargetRowsUpdated: String(updated),
+        numTargetRowsDeleted: String(deleted),
+      },
+    };
+  }
+
+  async #upsertRound(rows: Batch): Promise<void> {
+    const count = rowsOf(rows);
+    const { files, positions, states } = await this.target.match(rows);
+    const fileOf = (row: number): DataFile => this.target.files[files[row]];
+    const isSame = (row: number): boolean => states[row] === SAME && this.#change === "none";
+    const inserted = rowsWhere(count, (row) => states[row] === MISSING);
+    const updated = rowsWhere(count, (row) => states[row] !== MISSING && !isSame(row));
+    for (const row of updated) this.#edits.supersede(fileOf(row), positions[row]);
+    this.counts.inserted += inserted.length;
+    this.counts.updated += updated.length;
+    this.counts.unchanged += count - inserted.length - updated.length;
+    await this.#feed?.record("insert", rows, inserted);
+    await this.#feed?.record("update_postimage", rows, updated);
+
+    const partition = indexesOf(this.layout, this.layout.partitionBy);
+    const room = this.#edits.hasRoom;
+    const stays = new Uint8Array(count);
+    for (const row of room ? updated : []) {
+      const file = fileOf(row);
+      if (file.copyable && partition.every((index) => rows[index].sameCell(row, file.partitionCell(index), 0)))
+        stays[row] = 1;
+    }
+    this.#edits.replace(
+      rows,
+      updated.filter((row) => stays[row]),
+      fileOf,
+      positions,
+    );
+    await this.#writer.write(
+      take(
+        rows,
+        rowsWhere(count, (row) => !stays[row] && !isSame(row)),
+      ),
+    );
+  }
+}

@@ -1,0 +1,186 @@
+import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
+import { Bitmap } from "../../columnar/bitmap.js";
+import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
+import type { Column } from "../../columnar/column.js";
+import { forEachLimited } from "../../concurrency.js";
+import type { Add } from "../actions.js";
+import { type Block, DataFile, type TableFiles } from "../write/data-file.js";
+import { allIndexes, indexesOf, type Layout } from "../write/layout.js";
+import { checksums } from "./checksum.js";
+import { keyFilter } from "./key-filter.js";
+import { duplicateKey } from "./key-guard.js";
+
+/** Source rows are matched this much at a time. Both sides are in key order, so each round reads little of the lake. */
+const ROUND_BYTES = 24 * 2 ** 20;
+
+const FILES_AT_ONCE = 4;
+
+export class TargetFile extends DataFile {
+  /** The rows that a source row or key has been matched with. */
+  readonly matched = new Bitmap();
+
+  isOpen(position: number): boolean {
+    return !this.matched.has(position) && !this.dead.has(position);
+  }
+
+  hasOpenRows({ start, rows }: Block): boolean {
+    for (let position = start; position < start + rows; position++) if (this.isOpen(position)) return true;
+    return false;
+  }
+}
+
+/** For each source row, its row in the lake. */
+export interface Matches {
+  /** An index into `Target.files`, or `ABSENT`. */
+  files: Int32Array;
+  positions: Uint32Array;
+  states: Uint8Array;
+}
+
+export const MISSING = 0;
+export const SAME = 1;
+export const DIFFERENT = 2;
+/** Its values are not those that its own checksum was made of. Only an audit sees this. */
+export const ALTERED = 3;
+
+export interface Unmatched {
+  file: TargetFile;
+  start: number;
+  /** The block's rows that are live and were never matched. */
+  rows: Uint32Array;
+  columns: Column[];
+}
+
+/** The lake's side of a comparison. It keeps one bit for each of its rows, and no keys. */
+export class Target {
+  readonly files: TargetFile[];
+  readonly #layout: Layout;
+  readonly #key: number[];
+  readonly #checksum: number;
+  readonly #audit: boolean;
+
+  /** With `audit`, checksums are made again from the lake's values. */
+  constructor(table: TableFiles, adds: Add[], audit: boolean) {
+    this.files = adds.map((add) => new TargetFile(table, add));
+    this.#layout = table.layout;
+    this.#key = indexesOf(table.layout, table.layout.key);
+    this.#checksum = table.layout.fields.length - 2;
+    this.#audit = audit;
+  }
+
+  /** Gathers batches into rounds. A round's last column is its checksums. */
+  async *rounds(batches: AsyncIterable<Batch>): AsyncGenerator<Batch> {
+    const round = new BatchBuilder(this.#checksum + 1);
+    for await (const batch of batches) {
+      const summed = [...batch, await checksums(batch)];
+      if (this.files.length === 0) yield summed;
+      else round.append(summed);
+      if (round.size < ROUND_BYTES) continue;
+      yield round.batch();
+      round.clear();
+    }
+    if (round.rows > 0) yield round.batch();
+  }
+
+  /** Without a key, a row is matched with any unmatched row of the same checksum. */
+  match(round: Batch): Promise<Matches> {
+    const identity = this.#key.length > 0 ? this.#key : [this.#checksum];
+    return this.#search(identity, pick(round, identity), round);
+  }
+
+  /** Finds the unmatched rows that have these keys, which are distinct and not null. */
+  locate(keys: Batch): Promise<Matches> {
+    return this.#search(this.#key, keys);
+  }
+
+  /** `wanted` may rule out a whole file, or one of its blocks. */
+  async *unmatched(
+    indexes: number[],
+    wanted: (file: DataFile, block?: Block) => boolean = () => true,
+  ): AsyncGenerator<Unmatched> {
+    // An audit reads every column even here, so that no damage goes unseen.
+    const read = this.#audit ? allIndexes(this.#layout) : indexes;
+    for (const file of this.files.filter((it) => wanted(it))) {
+      const needed = (block: Block): boolean => wanted(file, block) && file.hasOpenRows(block);
+      for await (const { start, rows, columns } of file.scan(read, needed)) {
+        const open = rowsWhere(rows, (row) => file.isOpen(start + row));
+        if (open.length > 0) yield { file, start, rows: open, columns: this.#audit ? pick(columns, indexes) : columns };
+      }
+    }
+  }
+
+  async #search(identity: number[], keys: Batch, round?: Batch): Promise<Matches> {
+    const count = rowsOf(keys);
+    const matches = {
+      files: new Int32Array(count).fill(ABSENT),
+      positions: new Uint32Array(count),
+      states: new Uint8Array(count),
+    };
+    const waiting = this.#queueByKey(keys);
+    const mayHold = keyFilter(this.#layout, this.#key, keys);
+    const sums = round?.[this.#checksum];
+    const auditing = this.#audit && sums !== undefined;
+    const read = auditing ? allIndexes(this.#layout) : [...new Set(sums ? [...identity, this.#checksum] : identity)];
+    let remaining = count;
+
+    const searchFile = async (number: number): Promise<void> => {
+      const file = this.files[number];
+      const wanted = (block: Block): boolean =>
+        remaining > 0 && mayHold((index) => file.range(index, block)) && file.hasOpenRows(block);
+      for await (const { start, rows, columns } of remaining > 0 ? file.scan(read, wanted) : []) {
+        const stored = columns[read.indexOf(this.#checksum)];
+        const actual = auditing ? await checksums(columns.slice(0, this.#checksum)) : stored;
+        const theirs = combine(
+          identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)])),
+        );
+        for (let row = 0; row < rows; row++) {
+          const ours = file.isOpen(start + row) ? waiting(theirs, row) : ABSENT;
+          if (ours === ABSENT) continue;
+          file.matched.add(start + row);
+          matches.files[ours] = number;
+          matches.positions[ours] = start + row;
+          if (auditing && !actual.sameCell(row, stored, row)) matches.states[ours] = ALTERED;
+          else matches.states[ours] = sums?.sameCell(ours, actual, row) ? SAME : DIFFERENT;
+          remaining--;
+        }
+      }
+    };
+    const candidates = [...this.files.keys()].filter((number) => mayHold((index) => this.files[number].range(index)));
+    // A row seldom changes partition, and once all are found the other partitions need not be opened.
+    const isLikely = round ? this.#inPartitionsOf(round) : () => true;
+    const likely = new Set(candidates.filter((number) => isLikely(this.files[number])));
+    await forEachLimited(likely, FILES_AT_ONCE, searchFile);
+    await forEachLimited(
+      candidates.filter((number) => !likely.has(number)),
+      FILES_AT_ONCE,
+      searchFile,
+    );
+    return matches;
+  }
+
+  /** Hands out, for a lake row's key, a source row with that key that has no match yet. */
+  #queueByKey(keys: Batch): (column: Column, row: number) => number {
+    const index = new CellIndex(combine(keys));
+    const heads = new Int32Array(index.firsts.length).fill(ABSENT);
+    const next = new Int32Array(index.firsts.length);
+    for (let row = heads.length - 1; row >= 0; row--) {
+      const first = index.firsts[row];
+      if (first !== row && this.#key.length > 0) throw duplicateKey(pick(this.#layout.fields, this.#key), keys, row);
+      next[row] = heads[first];
+      heads[first] = row;
+    }
+    return (column, row) => {
+      const first = index.find(column, row);
+      const head = first === ABSENT ? ABSENT : heads[first];
+      if (head !== ABSENT) heads[first] = next[head];
+      return head;
+    };
+  }
+
+  #inPartitionsOf(round: Batch): (file: TargetFile) => boolean {
+    const indexes = indexesOf(this.#layout, this.#layout.partitionBy);
+    if (indexes.length === 0) return () => true;
+    const present = new CellIndex(combine(pick(round, indexes)));
+    return (file) => present.find(combine(indexes.map((index) => file.partitionCell(index))), 0) !== ABSENT;
+  }
+}

@@ -1,0 +1,77 @@
+import { type Batch, pick, rowsOf, rowsWhere, sizeOf, slices, take } from "../../columnar/batch.js";
+import type { Bitmap } from "../../columnar/bitmap.js";
+import { type Column, ColumnBuilder } from "../../columnar/column.js";
+import { encodeChunk } from "../../parquet/chunk.js";
+import type { ParquetReader } from "../../parquet/reader.js";
+import { removeAction } from "../paths.js";
+import type { Block, DataFile } from "./data-file.js";
+import { allIndexes, type Layout, ROW_GROUP_BYTES, storedIndexes } from "./layout.js";
+import { RowWriter } from "./row-writer.js";
+import { FileSequence, type Staging } from "./staging.js";
+
+/** What becomes of a file's rows. Its deletion vector's rows go too. */
+export interface Edits {
+  dropped: Bitmap;
+  /** Of the dropped positions, those that take a row of `rows` in their place. Only for a copyable file. */
+  replacements?: Map<number, number>;
+  rows?: Batch;
+}
+
+/** Replaces an open file with one that has the edits made. */
+export async function rewrite(staging: Staging, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
+  staging.actions.push({ remove: removeAction(file.add, staging.dataChange) });
+  if (file.copyable && !file.damaged && !layout.deletionVectors) return patch(staging, layout, file, edits);
+  const writer = new RowWriter(staging, layout);
+  for await (const { start, rows, columns } of file.scan(allIndexes(layout))) {
+    const kept = (row: number): boolean => !edits.dropped.has(start + row) && !file.dead.has(start + row);
+    await writer.write(take(columns, rowsWhere(rows, kept)));
+  }
+  if (edits.rows && edits.replacements)
+    await writer.write(take(edits.rows, Uint32Array.from(edits.replacements.values())));
+  await writer.close();
+}
+
+/** Copies as bytes every row group without an edit, and every column chunk that its edits leave as it was. */
+async function patch(staging: Staging, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
+  const reader = file.reader as ParquetReader;
+  const { fields } = reader.footer;
+  const newRows = pick(edits.rows ?? [], storedIndexes(layout));
+  // Room to grow, so that a full file does not shed a sliver at each rewrite.
+  const output = new FileSequence(staging, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
+  for (const block of file.blocks) {
+    const { start, rows, group } = block;
+    const edited = [...edits.dropped.between(start, start + rows), ...file.dead.between(start, start + rows)];
+    const positions = Uint32Array.from(edited).sort();
+    const sources = Int32Array.from(positions, (position) => edits.replacements?.get(position) ?? -1);
+    if (positions.length === rows && sources.every((source) => source < 0)) continue;
+    const chunks = await reader.readChunks(group);
+    if (positions.length === 0) {
+      await output.add(rows, chunks);
+      continue;
+    }
+    const before = await Promise.all(chunks.map((chunk, index) => reader.decode(group, index, chunk)));
+    const after = before.map((column, index) => splice(block, column, positions, sources, newRows[index]));
+    for (const slice of sizeOf(after) > 3 * ROW_GROUP_BYTES ? slices(after, ROW_GROUP_BYTES) : [after]) {
+      const encoded = slice.map((column, index) =>
+        column === before[index] ? chunks[index] : encodeChunk(fields[index].type, column),
+      );
+      await output.add(rowsOf(slice), encoded);
+    }
+  }
+  await output.close();
+}
+
+/** `column` with each of `positions` replaced by that row of `source`, or dropped for -1; itself if that is no change. */
+function splice({ start }: Block, column: Column, positions: Uint32Array, sources: Int32Array, source: Column): Column {
+  if (sources.every((row, i) => row >= 0 && column.sameCell(positions[i] - start, source, row))) return column;
+  const out = new ColumnBuilder(column.data.length + 1024, column.rows);
+  let next = 0;
+  for (let i = 0; i < positions.length; i++) {
+    const row = positions[i] - start;
+    if (row > next) out.appendRange(column, next, row);
+    if (sources[i] >= 0) out.appendRange(source, sources[i], sources[i] + 1);
+    next = row + 1;
+  }
+  out.appendRange(column, next, column.rows);
+  return out.column();
+}

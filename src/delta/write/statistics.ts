@@ -1,0 +1,94 @@
+/** A file's statistics in the log: written from its footer, and read back to rule files out. */
+import { type Range, type Rank, rankOfBound } from "../../columnar/order.js";
+import { type Field, physicalOf, type ScalarType } from "../../columnar/types.js";
+import { readScalar } from "../../columnar/values.js";
+import type { Bounds } from "../../parquet/bounds.js";
+import type { Footer } from "../../parquet/footer.js";
+
+/** As Spark does, and the key besides. */
+const INDEXED_COLUMNS = 32;
+
+export interface Statistics {
+  numRecords?: number;
+  minValues?: Record<string, unknown>;
+  maxValues?: Record<string, unknown>;
+  nullCount?: Record<string, unknown>;
+}
+
+/** Built as text, since a long or a decimal may not fit a JavaScript number. */
+export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): string {
+  const [mins, maxes, nulls]: string[][] = [[], [], []];
+  for (const [index, { name, type }] of fields.entries()) {
+    if (type.kind === "array" || (index >= INDEXED_COLUMNS && !key.includes(name))) continue;
+    const chunks = rowGroups.map((group) => group.chunks[index]);
+    const member = `${JSON.stringify(name)}:`;
+    nulls.push(member + chunks.reduce((sum, chunk) => sum + chunk.nulls, 0));
+    const bounds = chunks.filter((chunk) => chunk.nulls < chunk.values).map((chunk) => chunk.bounds);
+    if (bounds.length === 0 || bounds.includes(undefined)) continue;
+    const { min, max } = enclosing(type, bounds as Bounds[]);
+    const [low, high] = [boundJson(type, min, "min"), boundJson(type, max, "max")];
+    if (low === undefined || high === undefined) continue;
+    mins.push(member + low);
+    maxes.push(member + high);
+  }
+  const rows = rowGroups.reduce((sum, group) => sum + group.rows, 0);
+  return `{"numRecords":${rows},"minValues":{${mins}},"maxValues":{${maxes}},"nullCount":{${nulls}}}`;
+}
+
+/** The same statistics for a file some of whose rows a vector deletes. */
+export function loosened(stats: string): string {
+  return stats.endsWith('"tightBounds":false}') ? stats : `${stats.slice(0, -1)},"tightBounds":false}`;
+}
+
+function enclosing(type: ScalarType, all: Bounds[]): Bounds {
+  const exact = (bound: Buffer): Rank | bigint =>
+    physicalOf(type) === "INT64" ? bound.readBigInt64LE() : rankOfBound(type, bound);
+  return all.reduce((a, b) => ({
+    min: exact(b.min) < exact(a.min) ? b.min : a.min,
+    max: exact(b.max) > exact(a.max) ? b.max : a.max,
+  }));
+}
+
+function boundJson(type: ScalarType, bound: Buffer, side: "min" | "max"): string | undefined {
+  switch (type.kind) {
+    case "boolean":
+    case "binary":
+      return undefined;
+    case "string":
+      return JSON.stringify(bound.toString());
+    case "decimal":
+      // Some readers take a bound through a double.
+      return type.precision <= 15 ? String(readScalar(type, bound, 0)) : undefined;
+    case "date":
+    case "timestamp":
+    case "timestamp_ntz": {
+      const text = type.kind === "date" ? String(readScalar(type, bound, 0)) : millisecondBound(bound, side);
+      return /^\d{4}-/.test(text) ? `"${type.kind === "timestamp_ntz" ? text.slice(0, -1) : text}"` : undefined;
+    }
+    default:
+      return String(readScalar(type, bound, 0));
+  }
+}
+
+/** Rounded outwards: not every reader allows for a maximum that was cut to milliseconds. */
+function millisecondBound(bound: Buffer, side: "min" | "max"): string {
+  const micros = bound.readBigInt64LE() + (side === "max" ? 999n : 0n);
+  return new Date(Number(micros / 1000n - (micros % 1000n < 0n ? 1n : 0n))).toISOString();
+}
+
+/** A range that holds the column's values. Of another writer's statistics only integers are believed. */
+export function rangeIn(stats: Statistics, { name, type }: Field, ours: boolean): Range | undefined {
+  const [min, max] = [stats.minValues?.[name], stats.maxValues?.[name]];
+  if (typeof min === "number" && typeof max === "number") {
+    if (["short", "integer", "long"].includes(type.kind)) return { min, max };
+    if (type.kind !== "decimal" || !ours) return undefined;
+    return { min: min * 10 ** type.scale - 1, max: max * 10 ** type.scale + 1 };
+  }
+  if (typeof min !== "string" || typeof max !== "string" || !ours) return undefined;
+  const rank = (text: string): Rank => {
+    if (type.kind === "string") return Buffer.from(text).toString("latin1");
+    if (type.kind === "date") return Date.parse(text) / 86_400_000;
+    return Date.parse(type.kind === "timestamp_ntz" ? `${text}Z` : text) * 1000;
+  };
+  return { min: rank(min), max: rank(max) };
+}

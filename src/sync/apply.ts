@@ -1,0 +1,160 @@
+/** Step 5 for one table: fetch under the snapshot, MERGE, commit. */
+import { type Batch, tap } from "../columnar/batch.js";
+import type { Action } from "../delta/actions.js";
+import { commit } from "../delta/commit.js";
+import { layoutFor, schemaChange } from "../delta/merge/definition.js";
+import { Merge } from "../delta/merge/merge.js";
+import { partitionId } from "../delta/write/compact.js";
+import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
+import { sqlState } from "../postgres/failures.js";
+import { formatLsn, type Lsn } from "../postgres/lsn.js";
+import { changedKeys, KeysUnknown } from "./changed-keys.js";
+import type { Job } from "./job.js";
+import { catalogChanged, outdated } from "./observe.js";
+import { clearScope, type Scope, whereScope } from "./scope.js";
+import { Source } from "./source.js";
+import type { Decision, Request } from "./strategy.js";
+import { Mark, windowScope } from "./window.js";
+
+/** Brings the table to the snapshot. A shortcut that proves unsafe gives way to comparing everything. */
+export async function apply(job: Job, first: Decision, request: Request, lsn: Lsn): Promise<void> {
+  for (let decision = first; ; ) {
+    Object.assign(job.report, {
+      strategy: decision.strategy,
+      reason: decision.reason ?? null,
+      remedy: decision.remedy,
+    });
+    try {
+      return await mergeAndCommit(job, decision, request, lsn);
+    } catch (error) {
+      const next = fallback(job, decision, error);
+      if (!next) throw error;
+      decision = next;
+    }
+  }
+}
+
+function fallback({ config }: Job, { strategy, audit }: Decision, error: unknown): Decision | undefined {
+  if (error instanceof KeysUnknown) return { strategy: "reconcile", ...error.reason };
+  // A window table may hold history that the source no longer has, so mending it is the user's choice.
+  if (hasCode(error, "DAMAGED_FILE") && !audit && config.mode !== "window") {
+    return { strategy: "reconcile", reason: error.message, audit: true };
+  }
+  const state = sqlState(error) ?? "";
+  if (strategy === "incremental" && /^(2[23]|42(?!501)|0A|54)/.test(state)) {
+    return { strategy: "reconcile", reason: `its changed keys cannot be fetched: ${messageOf(error)}` };
+  }
+  return undefined;
+}
+
+async function mergeAndCommit(job: Job, decision: Decision, request: Request, lsn: Lsn): Promise<void> {
+  const { table, config, pipeline, report } = job;
+  const { session, runtime } = pipeline;
+  const whole = comparesWholeTable(job, decision, request);
+  const audit = decision.audit || request.where !== undefined;
+  const merge = new Merge(table.storage, table.snapshot, job.definition, {
+    audit,
+    tolerant: audit && whole,
+    signal: runtime.signal,
+  });
+  const source = new Source(job);
+  const mark = config.mode === "window" ? new Mark(job) : undefined;
+  const rows = (condition?: string): AsyncIterable<Batch> => tap(source.rows(condition), (batch) => mark?.see(batch));
+  // The second connection opens while the rows are fetched.
+  session.side().catch(() => {});
+
+  let actions: Action[];
+  try {
+    await session.main.savepoint(async () => {
+      if (!whole) return mergePart(merge, job, source, rows, { decision, request, mark });
+      await merge.upsert(rows());
+      await merge.deleteUnmatched();
+    });
+    actions = await merge.stage();
+    pipeline.clock.enter("commit");
+    if (actions.length > 0 || mark?.isFirst) {
+      // Locks do not freeze functions, types or partitions, and the query ran against their newest definitions.
+      if ((await outdated(await session.side(), [job])).length > 0) throw catalogChanged();
+      // If this connection is gone so is the lock, and another run may have begun.
+      await session.main.query("select");
+      const appId = `pg2delta:${pipeline.config.source.slot}`;
+      actions = [...actions, { txn: { appId, version: lsn, lastUpdated: Date.now() } }, ...(mark?.actions() ?? [])];
+    }
+  } catch (error) {
+    await merge.discard();
+    throw error;
+  }
+  if (actions.length > 0) await publish(job, merge, actions, lsn);
+  Object.assign(report, merge.counts, { fetched: source.fetched });
+  if (request.where && !whole)
+    Object.assign(report, { strategy: "reconcile", reason: `--full was given, where ${request.where}` });
+  for (const warning of source.warnings()) runtime.logger?.warn(warning);
+}
+
+function comparesWholeTable(
+  { config, table, definition }: Job,
+  { strategy }: Decision,
+  { full, where }: Request,
+): boolean {
+  if (strategy === "initial" || (full && !where)) return true;
+  if (config.mode !== "window") return strategy === "reconcile";
+  if (table.snapshot && schemaChange(table.snapshot, layoutFor(definition)) !== "replaced") return false;
+  throw new Pg2DeltaError(
+    "CONFIG_INVALID",
+    "a column's type or the partitioning changed, so the history cannot be carried over",
+    {
+      remedy: `Cast the column back, or run sync --full --table ${config.name}, which keeps only what the source still has.`,
+    },
+  );
+}
+
+/** The changed keys, the window and a backfill's rows, whichever apply, in one fetch. */
+async function mergePart(
+  merge: Merge,
+  job: Job,
+  source: Source,
+  rows: (condition?: string) => AsyncIterable<Batch>,
+  { decision, request, mark }: { decision: Decision; request: Request; mark: Mark | undefined },
+): Promise<void> {
+  const scopes: Scope[] = [];
+  if (mark) scopes.push(await windowScope(job, mark.stored));
+  if (request.where) scopes.push(await whereScope(job, source, request.where));
+  const changed = job.changes.keys > 0 ? await changedKeys(job, source) : undefined;
+  const conditions = [...scopes, ...(changed ? [changed] : [])].map(({ condition }) => `(${condition})`);
+  if (conditions.length === 0) return;
+  // A window table whose definition changed takes every row that the source has, and keeps those that it has not.
+  const fetched = decision.strategy === "reconcile" && source.key.length > 0 ? "true" : conditions.join(" or ");
+
+  if (changed?.sawNull) await merge.upsert(rows(source.hasNullKey()));
+  if (!changed) await merge.upsert(rows(fetched));
+  else if ((await merge.replaceKeys(changed.keys, rows(fetched))) > 0 && changed.loose) {
+    throw new KeysUnknown({
+      reason: "a changed key matched no row, and its type lets equal values be spelt differently",
+      remedy: "Give the key a type such as bigint, text or numeric with a scale.",
+    });
+  }
+  for (const scope of scopes) await clearScope(merge, job, source, scope, fetched);
+}
+
+async function publish(job: Job, merge: Merge, actions: Action[], lsn: Lsn): Promise<void> {
+  const { table, pipeline, report, touched } = job;
+  const parameters = {
+    strategy: String(report.strategy),
+    ...(report.reason && { reason: report.reason }),
+    lsn: formatLsn(lsn),
+  };
+  const result = await commit(table.storage, table.snapshot, actions, merge.describe(parameters), pipeline.runtime);
+  if (result.outcome === "conflict") {
+    await merge.discard();
+    throw new Pg2DeltaError("COMMIT_CONFLICT", "another writer kept changing the table during the run", {
+      remedy: "Stop that writer, or run again.",
+    });
+  }
+  const reshaped = result.snapshot.metadata.schemaString !== table.snapshot?.metadata.schemaString;
+  job.committed = reshaped || actions.some(({ add, remove }) => add ?? remove);
+  table.snapshot = result.snapshot;
+  for (const { add, cdc } of actions) {
+    if (add) touched.add(partitionId(add.partitionValues));
+    report.bytes_written += add?.deletionVector?.sizeInBytes ?? (add ?? cdc)?.size ?? 0;
+  }
+}

@@ -1,0 +1,76 @@
+/** What can change a query's result without the slot telling. A table with any of these is reconciled on every run. */
+import type { TableConfig } from "../config/tables.js";
+import type { Dependencies } from "../postgres/catalog/dependencies.js";
+import { FIRST_USER_OID, type QueryTree } from "../postgres/catalog/query-tree.js";
+import type { Relation } from "../postgres/catalog/relations.js";
+import { readable } from "../postgres/sql.js";
+import type { Reason } from "./reason.js";
+
+const UNDECODED: Record<string, [string, string?]> = {
+  m: ["a materialized view", "Read the tables behind it instead."],
+  f: ["a foreign table", "Sync from the database that holds it."],
+  S: ["a sequence"],
+};
+
+export function* unfollowedInputs(
+  config: TableConfig,
+  sql: string,
+  tree: QueryTree,
+  { functions }: Dependencies,
+): Generator<Reason> {
+  // A literal such as 'today' is read when the query is parsed, and leaves no trace in the tree.
+  const clock =
+    tree.readsSession ||
+    /'\s*(now|today|tomorrow|yesterday)\b[^']{0,12}'\s*::\s*(date|time)|\b(date|timestamp(tz)?)\s+'(now|today|tomorrow|yesterday)/i.test(
+      sql,
+    );
+  const restless = [...functions.restless.map((name) => `${name}()`), ...(clock ? ["the clock or the session"] : [])];
+  if (tree.samples) restless.push("a random sample");
+  if (restless.length > 0) {
+    yield {
+      reason: `the query depends on ${restless.join(", ")}, which can change with no row event`,
+      remedy: "Compute that when reading the lake instead.",
+    };
+  }
+  if (functions.opaque.length > 0 && !config.depends_on) {
+    yield {
+      reason: `the query calls ${functions.opaque.map((name) => `${name}()`).join(", ")}, which may read anything`,
+      remedy: "List every table that it reads under depends_on; [] if it reads none.",
+    };
+  }
+}
+
+export function* undecodedRelations(relations: Relation[]): Generator<Reason> {
+  for (const relation of relations) {
+    const name = readable(relation);
+    const system = relation.oid < FIRST_USER_OID && relation.kind === "r";
+    const unlogged = !relation.logged && relation.kind === "r";
+    const [what, remedy] = system
+      ? ["a system catalog"]
+      : unlogged
+        ? ["an unlogged table", `alter table ${name} set logged`]
+        : (UNDECODED[relation.kind] ?? []);
+    if (what) yield { reason: `${name} is ${what}, which logical decoding cannot see`, remedy };
+  }
+}
+
+export function* unlockedRelations(relations: Relation[], covered: number[], role: string): Generator<Reason> {
+  for (const relation of relations) {
+    if (relation.kind !== "r" || covered.includes(relation.oid)) continue;
+    yield {
+      reason: `${readable(relation)} cannot be locked without the right to select all of it`,
+      remedy: `grant select on ${readable(relation)} to ${readable(role)}`,
+    };
+  }
+}
+
+/** Shapes of query in which one row's change reaches rows that a simple rule does not name. */
+export function* riskyShapes(tree: QueryTree, relations: Relation[], followed: number[]): Generator<string> {
+  if (followed.length === 0) return;
+  for (const relation of relations) {
+    if (!followed.includes(relation.oid) || tree.relations.filter((oid) => oid === relation.oid).length < 2) continue;
+    yield `the query reads ${readable(relation)} more than once (a self-join), and its rules must cover each use`;
+  }
+  if (tree.hasWindow) yield "the query has a window function, so a change can reach other rows of its window";
+  if (tree.hasLimit) yield "the query has a LIMIT or OFFSET, so a change can move other rows in or out";
+}

@@ -1,0 +1,105 @@
+/** Turns a table's follow rules into what the decoder must keep of each source table. */
+import type { FollowRule, TableConfig } from "../config/tables.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import type { Dependencies } from "../postgres/catalog/dependencies.js";
+import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js";
+import { type DescribedRelation, findRelation } from "../postgres/catalog/relations.js";
+import type { Connection } from "../postgres/connection.js";
+import { type QualifiedName, qualified, readable } from "../postgres/sql.js";
+import type { SourceColumn } from "./analysis.js";
+
+export interface Rule {
+  /** The followed table, as a person would write it. */
+  table: string;
+  /** That table and its partitions or children. */
+  relations: number[];
+  columns: string[];
+  /** Where the lookup's SQL is in the configuration: no SQL is ever taken from the state. */
+  lookup?: { entry: string; index: number };
+  /** The columns' types, if they hold the key but are not of the key's types. */
+  castFrom?: QualifiedName[];
+  /** Whether it comes from the table's own key, and so gives each key exactly as the lake spells it. */
+  own?: boolean;
+}
+
+export interface FollowContext {
+  connection: Connection;
+  config: TableConfig;
+  key: SourceColumn[];
+  tree: QueryTree;
+  dependencies: Dependencies;
+  warnings: string[];
+}
+
+export async function resolveRules(context: FollowContext): Promise<Rule[]> {
+  const { connection, config, key, dependencies, warnings } = context;
+  const resolved: Rule[] = [];
+  for (const [entry, rules] of Object.entries(config.follow)) {
+    if (key.length === 0) throw invalid(entry, "there is no key to follow", "Add `key`, or remove `follow`.");
+    const family = await findRelation(connection, entry);
+    const [table] = family;
+    if (table.kind === "v") throw invalid(entry, "it is a view", "Follow the tables that the view reads.");
+    if (!family.some(({ oid }) => dependencies.objects.relations.includes(oid))) {
+      warnings.push(`follow names ${entry}, which the query does not read; if a function does, list it in depends_on`);
+      continue;
+    }
+    for (const [index, rule] of rules.entries()) {
+      const missing = rule.columns.find((column) => !table.columns.includes(column));
+      if (missing) throw invalid(entry, `it has no column ${missing}`, `Its columns are ${table.columns.join(", ")}.`);
+      if (rule.lookup) await checkLookup(context, entry, family, rule);
+      else if (rule.columns.length !== key.length) {
+        throw invalid(entry, `the key has ${key.length} columns`, "List a column for each, or give a `keys` lookup.");
+      }
+      resolved.push(ruleFor(family, rule.columns, key, rule.lookup ? { entry, index } : undefined));
+    }
+  }
+  return resolved;
+}
+
+/** A `table:` entry follows its own key, unless one row of the result can depend on other rows of the table. */
+export function ownRule(context: FollowContext, family: DescribedRelation[], plainColumns: string[]): Rule[] {
+  const { key, tree, dependencies } = context;
+  const inFamily = (oid: number): boolean => family.some((relation) => relation.oid === oid);
+  const readsItself = tree.relations.filter(inFamily).length > 1 || dependencies.indirect.some(inFamily);
+  const columns = key.map(({ name }) => name);
+  if (columns.length === 0 || readsItself || tree.hasWindow || !columns.every((name) => plainColumns.includes(name)))
+    return [];
+  return [{ ...ruleFor(family, columns, key), castFrom: undefined, own: true }];
+}
+
+function ruleFor(family: DescribedRelation[], columns: string[], key: SourceColumn[], lookup?: Rule["lookup"]): Rule {
+  const [table] = family;
+  const types = columns.map((column) => table.types[table.columns.indexOf(column)]);
+  const differs = !lookup && types.some((type, place) => qualified(type) !== qualified(key[place].source));
+  const relations = family.map(({ oid }) => oid);
+  return { table: readable(table), relations, columns, lookup, castFrom: differs ? types : undefined };
+}
+
+async function checkLookup(
+  context: FollowContext,
+  entry: string,
+  family: DescribedRelation[],
+  rule: FollowRule,
+): Promise<void> {
+  const { connection, config, key } = context;
+  const tree = await readQueryTree(connection, rule.lookup as string, rule.columns.length).catch((error) => {
+    const { code, message } = asPg2DeltaError(error);
+    if (code !== "QUERY_INVALID" && !message.startsWith("bind message")) throw error;
+    throw invalid(entry, `its lookup fails: ${message}`, "A lookup reads like: select id from t where c = any($1)");
+  });
+  if (tree.columns.length !== key.length) {
+    throw invalid(entry, `its lookup returns ${tree.columns.length} columns`, `Return the key's ${key.length}.`);
+  }
+  const readsItself = family.some(({ oid }) => tree.relations.includes(oid));
+  if (readsItself && config.follow[entry].every(({ lookup }) => lookup)) {
+    throw invalid(
+      entry,
+      "its lookup reads the table that it follows, where a deleted row is gone by then",
+      "Follow a column that holds the key, or look the keys up in another table.",
+    );
+  }
+}
+
+function invalid(entry: string, problem: string, remedy: string): Pg2DeltaError {
+  return new Pg2DeltaError("CONFIG_INVALID", `cannot follow ${entry}: ${problem}`, { remedy });
+}

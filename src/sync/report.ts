@@ -1,0 +1,91 @@
+import { type ErrorCode, Pg2DeltaError } from "../errors.js";
+
+export type Strategy = "initial" | "incremental" | "reconcile" | "window";
+
+export interface TableReport {
+  name: string;
+  /** Null if the table failed before one was chosen. */
+  strategy: Strategy | null;
+  /** Why the table was reconciled. */
+  reason: string | null;
+  remedy?: string;
+  /** Rows read from the query. */
+  fetched: number;
+  inserted: number;
+  updated: number;
+  deleted: number;
+  unchanged: number;
+  /** The Delta version that the table is now at; null if there is no table. */
+  version: number | null;
+  bytes_written: number;
+  error?: { code: ErrorCode; message: string; remedy?: string };
+}
+
+export type Phase = "prepare" | "peek" | "fetch" | "merge" | "commit" | "confirm";
+
+export interface SyncReport {
+  /** The position that the tables now reflect. */
+  lsn: string;
+  tables: TableReport[];
+  /** Null if no table uses one. `retained_bytes` is as the run left it. */
+  slot: { name: string; created: boolean; retained_bytes: number } | null;
+  /** Milliseconds. `fetch` is the time spent waiting for rows and decoding them. */
+  timings: Record<Phase, number>;
+}
+
+/** A run in which something failed after other work may have succeeded. It takes the first failure's code. */
+export class SyncError extends Pg2DeltaError {
+  override readonly name = "SyncError";
+  readonly report: SyncReport;
+
+  constructor(failures: Pg2DeltaError[], report: SyncReport) {
+    const [first, ...others] = failures;
+    const more = others.map(({ message }) => `\nalso ${message}`).join("");
+    const remedy = [...new Set(failures.flatMap((failure) => failure.remedy ?? []))].join("\n");
+    super(first.code, first.message + more, { remedy, cause: first });
+    this.report = report;
+  }
+}
+
+export function emptyReport(name: string, version: number | null): TableReport {
+  const counts = { fetched: 0, inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
+  return { name, strategy: null, reason: null, ...counts, version, bytes_written: 0 };
+}
+
+export function changedRows({ inserted, updated, deleted }: TableReport): number {
+  return inserted + updated + deleted;
+}
+
+/** One table's report over two attempts of a run. The first strategy that did work is the one to tell. */
+export function combineReports(earlier: TableReport | undefined, later: TableReport): TableReport {
+  if (!earlier || earlier.error) return later;
+  const combined = {
+    ...(earlier.strategy === "incremental" ? later : earlier),
+    version: later.version,
+    error: later.error,
+  };
+  for (const count of ["fetched", "inserted", "updated", "deleted", "unchanged", "bytes_written"] as const) {
+    combined[count] = earlier[count] + later[count];
+  }
+  return combined;
+}
+
+/** Charges time to whichever phase is current. */
+export class Stopwatch {
+  readonly #spent: Record<Phase, number> = { prepare: 0, peek: 0, fetch: 0, merge: 0, commit: 0, confirm: 0 };
+  #phase: Phase = "prepare";
+  #since = process.hrtime.bigint();
+
+  enter(phase: Phase): void {
+    const now = process.hrtime.bigint();
+    this.#spent[this.#phase] += Number(now - this.#since) / 1e6;
+    this.#phase = phase;
+    this.#since = now;
+  }
+
+  read(): Record<Phase, number> {
+    this.enter(this.#phase);
+    const rounded = Object.entries(this.#spent).map(([phase, ms]) => [phase, Math.round(10 * ms) / 10]);
+    return Object.fromEntries(rounded);
+  }
+}

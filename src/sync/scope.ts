@@ -1,0 +1,88 @@
+/** A part of a table to compare as a whole: a window, or a backfill's `--where`. */
+import { type Batch, BatchBuilder, combine, pick, rowsOf, take } from "../columnar/batch.js";
+import { CellIndex } from "../columnar/cell-index.js";
+import { textAt } from "../columnar/values.js";
+import type { Merge } from "../delta/merge/merge.js";
+import type { Target, Unmatched } from "../delta/merge/target.js";
+import type { Block, DataFile } from "../delta/write/data-file.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import type { SourceColumn } from "./analysis.js";
+import type { Values } from "./changes.js";
+import type { Job } from "./job.js";
+import { type Source, valuesTable } from "./source.js";
+
+/** Keys are sent back to Postgres this many bytes at a time. */
+const KEY_BYTES = 2 ** 20;
+
+export interface Scope {
+  /** The SQL condition for its rows in the source. */
+  condition: string;
+  /** The columns that say whether a row of the lake is in it. */
+  columns: number[];
+  /** Given those columns, which of `rows` are. */
+  filter(columns: Batch, rows: Uint32Array): Promise<Uint32Array>;
+  mayTouch?(file: DataFile, block?: Block): boolean;
+}
+
+/** The lake's rows in the scope that no source row was matched with, and their keys. */
+export async function* leftovers(target: Target, scope: Scope, key: number[]): AsyncGenerator<Unmatched> {
+  for await (const found of target.unmatched([...key, ...scope.columns], scope.mayTouch)) {
+    const rows = await scope.filter(found.columns.slice(key.length), found.rows);
+    if (rows.length > 0) yield { ...found, rows, columns: found.columns.slice(0, key.length) };
+  }
+}
+
+/**
+ * After the rows that meet `fetched` were upserted, deals with the scope's other rows in the lake. One whose key is
+ * still in the source has only moved out, and is updated; the rest are deleted.
+ */
+export async function clearScope(merge: Merge, job: Job, source: Source, scope: Scope, fetched: string): Promise<void> {
+  const { key } = job.analysis;
+  const pending = new BatchBuilder(Math.max(1, key.length));
+  const refetch = async (): Promise<void> => {
+    const condition = `${source.hasKeyIn(asText(source.key, pending.batch()))} and (${fetched}) is not true`;
+    await merge.replaceKeys(pending.batch(), source.rows(condition));
+    pending.clear();
+  };
+  for await (const found of leftovers(merge.target, scope, key)) {
+    const hasKey = (row: number): boolean => key.length > 0 && found.columns.every((column) => !column.isNull(row));
+    merge.deleteRows({ ...found, rows: found.rows.filter((row) => !hasKey(row)) });
+    pending.appendRows(found.columns, found.rows.filter(hasKey));
+    if (pending.size > KEY_BYTES) await refetch();
+  }
+  if (pending.rows > 0) await refetch();
+}
+
+/** Postgres judges the lake's rows too, so the condition means the same on both sides. */
+export async function whereScope({ analysis, pipeline }: Job, source: Source, where: string): Promise<Scope> {
+  const { main } = pipeline.session;
+  const condition = `(${where}\n)`;
+  await main.describe(`select from ${source.from} where ${condition} limit 0`).catch((error) => {
+    const { code, message } = asPg2DeltaError(error);
+    if (code !== "QUERY_INVALID" && code !== "INVALID_VALUE") throw error;
+    const remedy = `Write a SQL condition on ${analysis.columns.map(({ name }) => name).join(", ")}.`;
+    throw new Pg2DeltaError("USAGE", `--where is not valid: ${message}`, { remedy, cause: error });
+  });
+  const mentions = ({ name }: SourceColumn): boolean =>
+    where.toLowerCase().includes(name.toLowerCase().replaceAll('"', '""'));
+  const named = [...analysis.columns.keys()].filter((index) => mentions(analysis.columns[index]));
+  const columns = named.length > 0 ? named : [0];
+  const types = pick(analysis.columns, columns);
+  const filter = async (batch: Batch, rows: Uint32Array): Promise<Uint32Array> => {
+    const { firsts } = new CellIndex(combine(batch));
+    const distinct = Uint32Array.from(new Set(rows.map((row) => firsts[row])));
+    const table = valuesTable(types, asText(types, take(batch, distinct)), ', place as "pg2delta place"');
+    const passed = await main.query<{ at: number }>(
+      `select "pg2delta place"::int - 1 as at from ${table} where ${condition}`,
+    );
+    const inside = new Set(passed.map(({ at }) => distinct[at]));
+    return rows.filter((row) => inside.has(firsts[row]));
+  };
+  return { condition, columns, filter };
+}
+
+function asText(columns: SourceColumn[], batch: Batch): Values[] {
+  return Array.from({ length: rowsOf(batch) }, (_, row) =>
+    columns.map(({ type }, place) => textAt(type, batch[place], row)),
+  );
+}

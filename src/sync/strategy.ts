@@ -1,0 +1,66 @@
+import { firstDifference } from "../postgres/catalog/fingerprint.js";
+import type { Snapshot } from "../postgres/snapshot.js";
+import { readable } from "../postgres/sql.js";
+import type { Job } from "./job.js";
+import type { Reason } from "./reason.js";
+import type { Strategy } from "./report.js";
+
+export interface Decision extends Partial<Reason> {
+  strategy: Strategy;
+  /** Make checksums again from the lake's values. */
+  audit?: boolean;
+}
+
+/** `--full`, as it applies to one table. */
+export interface Request {
+  full?: boolean;
+  where?: string;
+}
+
+/** How to bring a table in step. Anything short of certainty about the changed keys means comparing it all. */
+export function chooseStrategy(job: Job, snapshot: Snapshot, { full, where }: Request = {}): Decision {
+  const { table, config } = job;
+  if (!table.exists) return { strategy: "initial" };
+  if (full && !where) return { strategy: "reconcile", reason: "--full was given", audit: true };
+  if (table.drift) return { strategy: "reconcile", reason: table.drift, audit: true };
+  const reason = sourceReason(job, snapshot);
+  if (reason) return { strategy: "reconcile", ...reason, audit: full };
+  return { strategy: config.mode === "window" ? "window" : "incremental" };
+}
+
+/** Why the slot's keys are not the whole of what changed in the source, if they are not. */
+export function sourceReason(job: Job, snapshot: Snapshot): Reason | undefined {
+  const { config, changes } = job;
+  if (config.mode === "full") return { reason: "its mode is full" };
+  if (config.mode === "window") return redefinition(job);
+  if (changes.truncated) return changes.unknown;
+  return redefinition(job) ?? job.gap ?? everyRunReason(job) ?? changes.unknown ?? lateCommit(job, snapshot);
+}
+
+export function everyRunReason({ analysis, unpublished }: Job): Reason | undefined {
+  return analysis.blindSpots[0] ?? unpublished[0];
+}
+
+/** What may have changed the result with no row event. */
+export function redefinition({ saved, analysis }: Job): Reason | undefined {
+  if (!saved) return undefined;
+  if (saved.analysis.definition !== analysis.definition) return { reason: "its query or its configuration changed" };
+  const key = firstDifference(saved.analysis.fingerprint, analysis.fingerprint);
+  if (!key) return undefined;
+  const [kind, id] = key.split(/ (.*)/s);
+  const relation = [...saved.analysis.relations, ...analysis.relations].find(({ oid }) => String(oid) === id);
+  const name = relation ? readable(relation) : "a type that it uses";
+  const reasons: Record<string, string> = {
+    storage: `${name} was truncated, rewritten or replaced`,
+    function: `the function ${id}() changed`,
+    name: `the name ${id} now stands for another table`,
+    expressions: "a cast, operator, collation or setting that it may use changed",
+    session: "the role, its search_path or the server's major version changed",
+  };
+  return { reason: reasons[kind] ?? `the definition of ${name} changed` };
+}
+
+function lateCommit({ saved }: Job, snapshot: Snapshot): Reason | undefined {
+  if (!saved?.awaited.some((xid) => snapshot.sees(xid))) return undefined;
+  return { reason: "a transaction that was open when following began has ended, and the slot may lack its changes" };
+}

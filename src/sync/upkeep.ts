@@ -1,0 +1,44 @@
+import type { Snapshot } from "../delta/snapshot.js";
+import { messageOf } from "../errors.js";
+import { DAY } from "../units.js";
+import type { Job } from "./job.js";
+
+const SMALL_FILES = 8;
+const DEAD_SHARE = 0.5;
+/** A sync is not held up by more compaction than this; the next one goes on. */
+const BUDGET_BYTES = 128 * 2 ** 20;
+
+/** Compacts what the run changed and vacuums when that is due. Returns when the table was last vacuumed. */
+export async function keepUp(job: Job): Promise<string> {
+  const { config, table, saved, touched, pipeline } = job;
+  const now = new Date();
+  let lastVacuum = saved?.lastVacuum ?? now.toISOString();
+  try {
+    if (touched.size > 0) {
+      const [{ compact }, { layoutFor }] = await Promise.all([
+        import("../delta/write/compact.js"),
+        import("../delta/merge/definition.js"),
+      ]);
+      const options = { minFiles: SMALL_FILES, deadShare: DEAD_SHARE, partitions: touched, budgetBytes: BUDGET_BYTES };
+      const layout = layoutFor(job.definition);
+      const { snapshot } = await compact(table.storage, table.snapshot as Snapshot, layout, {
+        ...pipeline.runtime,
+        ...options,
+      });
+      table.snapshot = snapshot;
+    }
+    if (config.retain !== "forever" && now.getTime() - Date.parse(lastVacuum) >= Math.min(DAY, config.retain.ms)) {
+      const [{ vacuum }, { loadSnapshot }] = await Promise.all([
+        import("../delta/vacuum.js"),
+        import("../delta/snapshot.js"),
+      ]);
+      const latest = await loadSnapshot(table.storage);
+      if (latest) await vacuum(table.storage, latest, { retainMs: config.retain.ms }, pipeline.runtime);
+      lastVacuum = now.toISOString();
+    }
+  } catch (error) {
+    pipeline.runtime.signal?.throwIfAborted();
+    pipeline.runtime.logger?.warn(`table ${config.name} is in step, but its upkeep failed: ${messageOf(error)}`);
+  }
+  return lastVacuum;
+}

@@ -1,0 +1,82 @@
+/**
+ * `mode: window`. The window runs from the mark, less the lookback, onward. A row with a null watermark is always in
+ * it, and a watermark in the future never moves the mark, so that one wrong date cannot close the window on real rows.
+ */
+import type { Batch } from "../columnar/batch.js";
+import { ranker } from "../columnar/order.js";
+import type { ScalarType } from "../columnar/types.js";
+import type { Action } from "../delta/actions.js";
+import { DAY } from "../units.js";
+import type { Job } from "./job.js";
+import type { Scope } from "./scope.js";
+import { reference } from "./source.js";
+
+const DAY_MICROS = 1000 * DAY;
+
+/** The newest watermark seen, in microseconds. It is a `txn` of the table itself, so the two cannot part. */
+export class Mark {
+  readonly stored: number | undefined;
+  readonly #appId: string;
+  readonly #index: number;
+  readonly #type: ScalarType;
+  readonly #now = 1000 * Date.now();
+  #newest: number;
+
+  constructor({ analysis, table }: Job) {
+    this.#index = analysis.watermark as number;
+    const { type, lakeName } = analysis.columns[this.#index];
+    this.#type = type as ScalarType;
+    this.#appId = `pg2delta-window:${lakeName}`;
+    const version = table.snapshot?.transactions.get(this.#appId)?.version;
+    this.stored = version === undefined ? undefined : Number(version);
+    this.#newest = this.stored ?? Number.NEGATIVE_INFINITY;
+  }
+
+  see(batch: Batch): void {
+    const column = batch[this.#index];
+    const rank = ranker(this.#type, column);
+    const scale = this.#type.kind === "date" ? DAY_MICROS : 1;
+    for (let row = 0; row < column.rows; row++) {
+      const time = column.isNull(row) ? Number.NaN : scale * (rank(row) as number);
+      if (time > this.#newest && time <= this.#now && Number.isSafeInteger(time)) this.#newest = time;
+    }
+  }
+
+  /** For a commit that is being made anyway. */
+  actions(): Action[] {
+    if (!Number.isFinite(this.#newest)) return [];
+    return [{ txn: { appId: this.#appId, version: BigInt(this.#newest), lastUpdated: Date.now() } }];
+  }
+
+  /** Whether the table lacks a mark that it could have, which is worth a commit of its own. */
+  get isFirst(): boolean {
+    return this.stored === undefined && Number.isFinite(this.#newest);
+  }
+}
+
+/** With no mark yet, the window is the whole table. */
+export async function windowScope({ analysis, config, pipeline }: Job, mark: number | undefined): Promise<Scope> {
+  const index = analysis.watermark as number;
+  if (mark === undefined) return { condition: "true", columns: [index], filter: async (_, rows) => rows };
+  const column = analysis.columns[index];
+  const { count, unit } = config.lookback;
+  const isDate = column.type.kind === "date";
+  // Postgres does the calendar's arithmetic: two months before 1 May is 1 March.
+  const { start, micros } = await pipeline.session.main.one<Record<string, string>>(
+    `select start::text, (extract(epoch from start) * 1000000)::int8 as micros
+     from date_trunc($3, timestamp 'epoch' + ($1 || ' microseconds')::interval - $2::interval) as start`,
+    [String(mark), unit === "quarter" ? `${3 * count} month` : `${count} ${unit}`, isDate ? "day" : "microseconds"],
+  );
+  const least = Number(micros) / (isDate ? DAY_MICROS : 1);
+  const value = reference(column);
+  return {
+    // Dates before year 1 are null in the lake.
+    condition: `(${value} >= '${start}' or ${value} is null or (${value} < '0001-01-01' and ${value} > '-infinity'))`,
+    columns: [index],
+    async filter([cells], rows) {
+      const rank = ranker(column.type as ScalarType, cells);
+      return rows.filter((row) => cells.isNull(row) || (rank(row) as number) >= least);
+    },
+    mayTouch: (file, block) => file.mayHoldNull(index, block) || !((file.range(index, block)?.max as number) < least),
+  };
+}
