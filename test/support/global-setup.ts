@@ -10,7 +10,7 @@ import { startCluster, startContainer } from "./cluster.js";
 export default async function setup(project) {
   // No test may reach the developer's own database, bucket or home folder.
   for (const name of Object.keys(process.env)) {
-    if (/^(PG(?!_BIN)|AWS_|CONSELHOS_|DATABASE_URL)/.test(name)) delete process.env[name];
+    if (/^(PG(?!_BIN|2DELTA)|AWS_|CONSELHOS_|DATABASE_URL)/.test(name)) delete process.env[name];
   }
   process.env.AWS_EC2_METADATA_DISABLED = "true";
   const scratch = mkdtempSync(join(tmpdir(), "pg2delta-scratch-"));
