@@ -65,6 +65,7 @@ test("a workbook with a layout for each council loads, and a second import adds 
     ],
     Plan2: [["Conselho Nacional de Saúde (CNS)"], ["TIPOL_DECIS", "DATA", "ID_VERSAO"], [null, "5/3/10", 1]],
     Vazia: [],
+    Legenda: [["DEF", "Define a política"]],
   });
   expect(await load("atos.xlsx", workbook)).toMatchObject({ rows: { total: 3, new: 3 }, classified: 2, rejected: [] });
   expect(await acts()).toEqual([
@@ -166,5 +167,5 @@ test.each([
 test("references that Excel made into dates are restored, or marked", () => {
   expect(["fev/05", "01/02/2005", { date: "2005-02-01" }].map(readId)).toEqual(["2/2005", "2/2005", "2/2005"]);
   expect(readReference({ date: "2019-05-12" })).toEqual({ text: "12/05/2019", doubtful: true });
-  expect(["Res-12", "007", "12.0"].map(readId)).toEqual(["Res-12", "007", "12"]);
+  expect(["Res-12", "007", "12.0", "１２"].map(readId)).toEqual(["Res-12", "007", "12", "12"]);
 });

@@ -33,16 +33,17 @@ export async function readSheets(path: string, { columns = [], sheets = [] }: Re
   }
   const grids = all.filter(({ name }) => sheets.length === 0 || sheets.some((wanted) => fold(name) === fold(wanted)));
   const rows = grids.flatMap((grid) => grid.rows);
-  if (rows.length === 0) {
-    throw new Pg2DeltaError("BAD_INPUT", `${path} has no rows`, { remedy: "Check that it is the right file." });
-  }
   const unused = mapped.find((header) => !rows.some(({ cells }) => cells.some((c) => sameHeader(textOf(c), header))));
   if (unused) {
     throw new Pg2DeltaError("USAGE", `${path} has no column "${unused}"`, {
       remedy: "Correct the header in --column.",
     });
   }
-  return grids.map((grid) => readRecords(grid, headers));
+  const contents = grids.map((grid) => readRecords(grid, headers));
+  if (contents.some((sheet) => sheet.rows > 0)) return contents;
+  throw new Pg2DeltaError("BAD_INPUT", `${path} has no rows of acts`, {
+    remedy: "They stand under a header that names ID_VERSAO and DATA; --column id=… --column date=… names others.",
+  });
 }
 
 async function readGrids(path: string, headers: Headers): Promise<Grid[]> {

@@ -52,6 +52,10 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
     else if (header) body.push({ row, ...header });
     else contents.titles.push(...row.cells.map(textOf).filter(Boolean));
   }
+  if (!header && grid.format === "xlsx" && !grid.rows.some(({ cells }) => cells.some(readDate))) {
+    if (grid.rows.length > 0) contents.notes.push(remark("left out, as it has neither a header nor any date"));
+    return contents;
+  }
   if (!header) {
     const wanted = `${headers.id[0] ?? "the id"} and ${headers.date.at(-1) ?? "the date"}`;
     const reason = `no row is a header with both ${wanted}; name yours with --column id=… --column date=…`;

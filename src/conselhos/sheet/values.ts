@@ -45,12 +45,16 @@ export function readReference(cell: Cell | undefined): { text: string; doubtful?
 
 /** The same identifier whether it was saved as text or as a number: `12`, `12,0` and `12.0` agree. */
 export function readId(cell: Cell | undefined): string {
-  const { text } = readReference(cell);
+  const text = plainDigits(readReference(cell).text);
   return /^\d+[.,]\d+$/.test(text) ? text.replace(",", ".").replace(/\.0{1,2}$/, "") : text;
 }
 
 function bare(cell: Cell | undefined): string {
-  return oneLine(textOf(cell)).replace(TIME, "");
+  return plainDigits(oneLine(textOf(cell))).replace(TIME, "");
+}
+
+function plainDigits(text: string): string {
+  return text.replace(/\p{Nd}/gu, (digit) => digit.normalize("NFKC"));
 }
 
 function parseDate(text: string): string | undefined {
