@@ -51,9 +51,9 @@ function monthText(column: string): string {
   return `to_char(${column}, 'YYYY-MM')`;
 }
 
-function placeOf(files: MonthFile[], month: Month, line: string): string {
+function placeOf(files: MonthFile[], month: Month, line: string, named = true): string {
   const file = files.find((candidate) => candidate.month === month) as MonthFile;
-  return `${file.label}: ${file.sheet.unit} ${line}`;
+  return `${named ? `${file.label}: ` : ""}${file.sheet.unit} ${line}`;
 }
 
 function keyText(key: string[], alias: string): string {
@@ -92,7 +92,7 @@ export async function refuseDuplicates({ connection, files, key }: Merge): Promi
      where first_line is not null order by month, line limit 1`,
   );
   const first = placeOf(files, found.first_month, found.first_line);
-  const again = found.month === found.first_month ? found.line : placeOf(files, found.month, found.line);
+  const again = placeOf(files, found.month, found.line, found.month !== found.first_month);
   throw new Pg2DeltaError(
     "DUPLICATE_KEY",
     `${first} and ${again} have the same key (${key.join(", ")}) = (${found.key})`,

@@ -44,7 +44,7 @@ export async function load(config: Config, options: LoadOptions & Runtime = {}):
       Math.max(1, Math.round(config.source.lock_timeout.ms)),
     ]);
     const destinations = await resolveDestinations(connection, config, sources, options);
-    await destinations[0].control.create();
+    await destinations[0].control.create().catch(explainDenial);
     const temporary = await mkdtemp(join(tmpdir(), "pg2delta-load-")).catch(cannotSpool);
     const done: LoadReport = { sources: [] };
     try {
@@ -80,6 +80,15 @@ export function selectSources({ files }: Config, names: string[] = []): FileConf
     });
   }
   return files.filter(({ name }) => names.length === 0 || names.includes(name));
+}
+
+function explainDenial(cause: unknown): never {
+  if (!hasCode(cause, "PERMISSION_DENIED")) throw cause;
+  throw new Pg2DeltaError(cause.code, `cannot keep the control tables: ${cause.message}`, {
+    remedy:
+      "Give the role their schema: create schema _pg2delta authorization <role>, or grant it the one that exists.",
+    cause,
+  });
 }
 
 function checkRange({ from, to, all }: LoadOptions): void {

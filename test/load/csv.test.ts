@@ -171,7 +171,7 @@ test("a fault far into a file is placed as exactly as one at its start", async (
     ["9000;1;2024-02-30\n", /\.csv: line 9002, column day/],
     [";1;\n", /\.csv: line 9002, column id: the key is empty/],
     ["9000;1\n", /\.csv: line 9002 has 2 fields/],
-    ["7;1;\n", /\.csv: line 9 and 9002/],
+    ["7;1;\n", /\.csv: line 9 and line 9002/],
   ]) {
     await expect(put(many + last)).rejects.toThrow(message);
   }

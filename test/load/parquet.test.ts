@@ -54,6 +54,6 @@ test("a source may go from CSV to Parquet", async () => {
 test("a repeated key is named by its row, and a cut file is refused", async () => {
   const { put } = await setUp({ key: "id" });
   const body = parquet([ids(1n, 2n, 1n)]);
-  await expect(put(body)).rejects.toMatchObject(failure("DUPLICATE_KEY", /row 1 and 3/));
+  await expect(put(body)).rejects.toMatchObject(failure("DUPLICATE_KEY", /row 1 and row 3/));
   await expect(put(body.subarray(0, -9))).rejects.toMatchObject(failure("BAD_INPUT", /cut short/));
 });

@@ -48,8 +48,8 @@ test("a new column is added and a missing one is null", async () => {
 });
 
 test.each([
-  ["a repeated key", 'id;name\n1;"a\nb"\n2;b\n1;c\n', "DUPLICATE_KEY", /\.csv: line 2 and 5 .* \(id\) = \(1\)/],
-  ["a key repeated in another spelling", "id;name\n1;a\n1.0;c\n", "DUPLICATE_KEY", /line 2 and 3/],
+  ["a repeated key", 'id;name\n1;"a\nb"\n2;b\n1;c\n', "DUPLICATE_KEY", /\.csv: line 2 and line 5 .* \(id\) = \(1\)/],
+  ["a key repeated in another spelling", "id;name\n1;a\n1.0;c\n", "DUPLICATE_KEY", /line 2 and line 3/],
   ["an empty key", "id;name\n1;a\n;b\n", "NULL_KEY", /\.csv: line 3, column id/],
   ["no key column", "code;name\n1;a\n", "BAD_INPUT", /key column id is not among the file's: code, name/],
   ["a word among numbers", "id;name;new\n1;a;x\ntwo;b;y\n", "INVALID_VALUE", /line 3, column id: "two"/],
@@ -70,7 +70,7 @@ test.each([
 
 test("a repeated key in the very first file creates nothing", async () => {
   const { put, sql } = await setUp({ key: "id" });
-  await expect(put("id\n1\n1\n")).rejects.toMatchObject(failure("DUPLICATE_KEY", /line 2 and 3/));
+  await expect(put("id\n1\n1\n")).rejects.toMatchObject(failure("DUPLICATE_KEY", /line 2 and line 3/));
   expect(await sql("select to_regclass('raw.data') as found")).toEqual([{ found: null }]);
 });
 
