@@ -122,7 +122,7 @@ export class SourceRun {
   async #loadMonth(month: Month): Promise<void> {
     const asked = [month];
     try {
-      const first = await this.#fetch(month);
+      const first = await this.#fetch(month, this.#options.force);
       for (const files = first ? [first] : []; files.length > 0; ) {
         try {
           return await this.#replace(files);
@@ -145,12 +145,12 @@ export class SourceRun {
   }
 
   /** The month's file, if it has to be loaded. */
-  async #fetch(month: Month): Promise<MonthFile | undefined> {
+  async #fetch(month: Month, force = false): Promise<MonthFile | undefined> {
     const { source, control, runtime } = this.#destination;
     const published = this.#published(month);
     const { label } = published;
     const report = this.#begin(month);
-    const known = this.#options.force ? undefined : this.#sound.get(month);
+    const known = force ? undefined : this.#sound.get(month);
     try {
       const offered = await published.head();
       if (offered && known?.file === label && sameVersion(known, offered)) {
@@ -165,7 +165,7 @@ export class SourceRun {
       report.downloaded_bytes += download.bytes;
       if (download.sha256 === known?.sha256) return void (await control.recordCheck(month, label, download));
       const file = await MonthFile.open({ month, label, download }, source, runtime);
-      if (file.rows > 0 || this.#options.force) return file;
+      if (file.rows > 0 || force) return file;
       throw badInput(
         "the file has no rows",
         `If the month really is empty, run: load --from ${month} --to ${month} --force`,

@@ -119,6 +119,15 @@ test("a key in two months' files is refused, unless the month is part of the key
   expect(await rows("id")).toEqual([["1"], ["2"], ["2"], ["4"]]);
 });
 
+test("force does not empty a month that was only consulted", async () => {
+  const { files, put, rows, run } = await setUp({ key: "id", since: ago(1) });
+  files.set(ago(1), "id\n1\n2\n");
+  await run();
+  files.set(ago(1), "id\n");
+  await expect(put("id\n2\n", { from: NOW, force: true })).rejects.toThrow("no rows");
+  expect(await rows("id")).toEqual([["1"], ["2"]]);
+});
+
 test("readers see the old month until the commit, and an interruption keeps it", async () => {
   const { database, put, rows, sql } = await setUp({ key: "id" });
   await put(FIRST);
