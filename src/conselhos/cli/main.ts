@@ -5,6 +5,7 @@ import { registerAliases } from "./commands/aliases.js";
 import { registerBackup } from "./commands/backup.js";
 import { registerClassify } from "./commands/classify.js";
 import { registerCouncils } from "./commands/councils.js";
+import { registerDemo } from "./commands/demo.js";
 import { registerDemoClear } from "./commands/demo-clear.js";
 import { registerImportSheet } from "./commands/import-sheet.js";
 import { registerIngest } from "./commands/ingest.js";
@@ -31,6 +32,7 @@ void runProgram(conselhos, (program) => {
   registerActs(program);
   registerClassify(program);
   registerReport(program);
+  registerDemo(program);
   registerDemoClear(program);
   registerStart(program);
   registerStop(program);
