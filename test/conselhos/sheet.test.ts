@@ -135,6 +135,7 @@ test("columns can be mapped, and a council that is in doubt goes to the queue", 
   expect((await load("a.csv", csv)).rejected[0].reason).toContain("no row is a header with both ID_VERSAO and DATA");
   await expect(load("a.csv", csv, { columns: ["summary=Assunto"] })).rejects.toThrow('has no column "Assunto"');
   expect((await load("a.csv", csv, options)).rejected[0].reason).toMatch(/Educação.*Esporte/);
+  expect((await load("b.csv", `${HEADER}\n1;13/04/2005`)).rejected[0].reason).toContain("pass --council");
   expect(await listQueue(connection)).toMatchObject([{ name: "CNE", status: "AMBIGUO" }]);
   await resolveName(connection, "CNE", "Conselho Nacional do Esporte");
   await load("a.csv", csv, options);

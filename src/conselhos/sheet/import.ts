@@ -90,12 +90,14 @@ async function place(
     return sighting;
   };
   const placed: Placed[] = [];
-  for (const { name: sheet, titles, records } of sheets) {
+  for (const { name: sheet, format, titles, records } of sheets) {
     const labels = [sheet, ...titles];
+    // A file's name, or a sheet's default one, is seldom a body's and does not belong in the queue.
+    const unnamed = format === "csv" || DEFAULT_SHEET_NAME.test(fold(sheet));
     const label =
       labels.find((text) => directory.councilOf(text)) ??
       labels.find((text) => directory.locate(text)) ??
-      (DEFAULT_SHEET_NAME.test(fold(sheet)) ? "" : sheet);
+      (unnamed ? "" : sheet);
     for (const record of records) {
       const name = record.council || (chosen ? "" : label);
       const councils = name ? sight(name).councils : chosen ? [chosen] : [];

@@ -26,6 +26,7 @@ export interface Remark {
 
 export interface SheetContents {
   name: string;
+  format: Grid["format"];
   /** The text above the header. */
   titles: string[];
   /** Rows with data, whether read or rejected. */
@@ -40,7 +41,15 @@ const NO_VALUE = /^(|na|n a|n d|null|nan|none)$/;
 
 /** Turns each row under a header into a record, or into the reason why it is none. */
 export function readRecords(grid: Grid, headers: Headers): SheetContents {
-  const contents: SheetContents = { name: grid.name, titles: [], rows: 0, records: [], rejected: [], notes: [] };
+  const contents: SheetContents = {
+    name: grid.name,
+    format: grid.format,
+    titles: [],
+    rows: 0,
+    records: [],
+    rejected: [],
+    notes: [],
+  };
   const remark = (reason: string, row?: Row): Remark => ({ sheet: grid.name, row: row?.number, reason });
 
   // A header may come again further down, as where two tables were pasted together.
