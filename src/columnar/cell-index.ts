@@ -47,7 +47,7 @@ export class CellIndex {
 
   #slotOf(column: Column, row: number): number {
     const mask = this.#slots.length - 1;
-    let slot = hash(column, row) & mask;
+    let slot = hashCell(column, row) & mask;
     while (this.#slots[slot] !== 0 && !this.#column.sameCell(this.#slots[slot] - 1, column, row)) {
       slot = (slot + 1) & mask;
     }
@@ -55,7 +55,7 @@ export class CellIndex {
   }
 }
 
-function hash({ view, offsets }: Column, row: number): number {
+export function hashCell({ view, offsets }: Column, row: number): number {
   const end = offsets[row + 1];
   let at = offsets[row];
   let state = 0;

@@ -4,11 +4,14 @@ import { openStorage, type S3Options } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 import type { Add } from "./actions.js";
 import { type HistoryEntry, readHistory } from "./history.js";
+import type { MergeCounts } from "./merge/merge.js";
+import type { OptimizeOptions } from "./optimize.js";
 import { fileRetention } from "./properties.js";
 import { type Row, type RowOptions, readRows } from "./rows.js";
 import type { StructType } from "./schema.js";
 import { loadSnapshot, type Snapshot } from "./snapshot.js";
 import { type VacuumResult, vacuum } from "./vacuum.js";
+import type { Changes, InputRow, NewTable } from "./write-rows.js";
 
 /** A Delta table at one version, on a disk or in S3. */
 export class DeltaTable {
@@ -25,12 +28,22 @@ export class DeltaTable {
     location: string | Storage,
     options: { version?: number; s3?: S3Options } = {},
   ): Promise<DeltaTable> {
-    const storage = typeof location === "string" ? await openStorage(location, options.s3) : location;
+    const storage = await storageAt(location, options.s3);
     const snapshot = await loadSnapshot(storage, options.version);
     if (snapshot) return new DeltaTable(storage, snapshot);
     throw new Pg2DeltaError("NOT_FOUND", `there is no Delta table at ${storage.location}`, {
       remedy: "Check the location; a table of a pipeline appears with the first `pg2delta sync`.",
     });
+  }
+
+  /** Makes an empty table. */
+  static async create(
+    location: string | Storage,
+    table: NewTable,
+    options: { s3?: S3Options } = {},
+  ): Promise<DeltaTable> {
+    const storage = await storageAt(location, options.s3);
+    return new DeltaTable(storage, await (await import("./write-rows.js")).createTable(storage, table));
   }
 
   get version(): number {
@@ -60,6 +73,32 @@ export class DeltaTable {
     return readHistory(this.storage, this.version, limit);
   }
 
+  /** Adds rows to a table with no key, in one commit, and gives the new version. */
+  async append(rows: Iterable<InputRow> | AsyncIterable<InputRow>): Promise<DeltaTable> {
+    const { appendRows } = await import("./write-rows.js");
+    return new DeltaTable(this.storage, await appendRows(this.storage, this.snapshot, rows));
+  }
+
+  /** Inserts, updates and deletes by key, in one commit; in none if nothing changes. `table` is the new version. */
+  async merge(changes: Changes): Promise<MergeCounts & { table: DeltaTable }> {
+    const { snapshot, ...counts } = await (await import("./write-rows.js")).mergeRows(
+      this.storage,
+      this.snapshot,
+      changes,
+    );
+    return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+  }
+
+  /** Joins small files and drops deleted rows. `table` is the new version. */
+  async optimize(options?: OptimizeOptions): Promise<{ removed: number; added: number; table: DeltaTable }> {
+    const { snapshot, ...counts } = await (await import("./optimize.js")).optimize(
+      this.storage,
+      this.snapshot,
+      options,
+    );
+    return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+  }
+
   /** Deletes the files that no version of the last `retainMs` needs; by default, of the table's own retention. */
   async vacuum(options: { retainMs?: number; dryRun?: boolean } = {}, runtime?: Runtime): Promise<VacuumResult> {
     // The retention is the table's as it is now, whichever version this object shows.
@@ -68,4 +107,8 @@ export class DeltaTable {
     if (retainMs === "forever") return { files: [], bytes: 0 };
     return vacuum(this.storage, latest, { retainMs, dryRun: options.dryRun }, runtime);
   }
+}
+
+async function storageAt(location: string | Storage, s3: S3Options | undefined): Promise<Storage> {
+  return typeof location === "string" ? openStorage(location, s3) : location;
 }

@@ -81,8 +81,11 @@ export function schemaChange(snapshot: Snapshot, layout: Layout): SchemaChange {
 }
 
 /** The protocol and metadata actions that make the table what its definition says; none if it is. */
-export function definingActions(snapshot: Snapshot | undefined, definition: TableDefinition): Action[] {
-  const layout = layoutFor(definition);
+export function definingActions(
+  snapshot: Snapshot | undefined,
+  definition: TableDefinition,
+  layout: Layout = layoutFor(definition),
+): Action[] {
   const { deletionVectors, changeFeed } = definition;
   const timestampNtz = JSON.stringify(definition.fields.map(({ type }) => type)).includes("timestamp_ntz");
   const protocol = protocolFor(snapshot?.protocol, { deletionVectors, changeFeed, timestampNtz });

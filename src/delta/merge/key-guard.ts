@@ -12,13 +12,17 @@ export class KeyGuard {
     this.#fields = fields;
   }
 
+  refuseNulls(keys: Batch): void {
+    for (const column of keys) {
+      for (let row = 0; row < column.rows; row++) if (column.isNull(row)) throw nullKey(this.#fields, keys, row);
+    }
+  }
+
   check(keys: Batch): void {
     if (keys.length === 0) return;
     const combined = combine(keys);
     const { rows } = combined;
-    for (const column of keys) {
-      for (let row = 0; row < rows; row++) if (column.isNull(row)) throw nullKey(this.#fields, keys, row);
-    }
+    this.refuseNulls(keys);
     if (this.#last?.equals(combined.cell(0))) throw duplicateKey(this.#fields, keys, 0);
     for (let row = 1; row < rows; row++) {
       if (combined.sameCell(row, combined, row - 1)) throw duplicateKey(this.#fields, keys, row);

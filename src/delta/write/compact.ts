@@ -1,6 +1,5 @@
-import { BatchBuilder, pick, rowsWhere, take } from "../../columnar/batch.js";
+import { BatchBuilder, rowsWhere } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
-import { sortedRows } from "../../columnar/order.js";
 import { decodedSize } from "../../parquet/footer.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
@@ -10,7 +9,7 @@ import { removeAction } from "../paths.js";
 import { assertWritable } from "../protocol.js";
 import type { Snapshot } from "../snapshot.js";
 import { DataFile } from "./data-file.js";
-import { allIndexes, indexesOf, type Layout, ROW_GROUP_BYTES, VECTOR_ROWS } from "./layout.js";
+import { allIndexes, indexesOf, inKeyOrder, type Layout, ROW_GROUP_BYTES, VECTOR_ROWS } from "./layout.js";
 import { rewrite } from "./rewrite.js";
 import { RowWriter } from "./row-writer.js";
 import { Staging } from "./staging.js";
@@ -36,8 +35,6 @@ export interface CompactOptions extends Runtime {
 export interface Compaction {
   /** The table afterwards. */
   snapshot: Snapshot;
-  /** Set if a commit was made. */
-  txnId?: string;
   /** Another writer changed the table first, and nothing was done. */
   conflict: boolean;
   removed: number;
@@ -79,8 +76,7 @@ export async function compact(
   const removed = staging.actions.length - added;
   const operationMetrics = { numAddedFiles: String(added), numRemovedFiles: String(removed) };
   const result = await commit(storage, snapshot, staging.actions, { operation: "OPTIMIZE", operationMetrics }, options);
-  if (result.outcome === "committed")
-    return { snapshot: result.snapshot, txnId: result.txnId, conflict: false, removed, added };
+  if (result.outcome === "committed") return { snapshot: result.snapshot, conflict: false, removed, added };
   await staging.discard();
   return { ...untouched, conflict: true };
 }
@@ -155,9 +151,7 @@ async function join(staging: Staging, layout: Layout, files: DataFile[]): Promis
     }
     staging.actions.push({ remove: removeAction(file.add, false) });
   }
-  const key = indexesOf(layout, layout.key);
-  const types = pick(layout.fields, key).map(({ type }) => type);
   const writer = new RowWriter(staging, layout);
-  await writer.write(take(all.batch(), sortedRows(types, pick(all.batch(), key), all.rows)));
+  await writer.write(inKeyOrder(layout, all.batch()));
   await writer.close();
 }

@@ -1,3 +1,5 @@
+import { type Batch, pick, rowsOf, take } from "../../columnar/batch.js";
+import { sortedRows } from "../../columnar/order.js";
 import { type ColumnType, type Field, isPlainKind, type ScalarType } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { isEnabled } from "../properties.js";
@@ -38,6 +40,12 @@ export function allIndexes({ fields }: Layout): number[] {
 /** The columns that files hold. The partition columns are in the log instead. */
 export function storedIndexes(layout: Layout): number[] {
   return allIndexes(layout).filter((index) => !layout.partitionBy.includes(layout.fields[index].name));
+}
+
+export function inKeyOrder(layout: Layout, batch: Batch): Batch {
+  const key = indexesOf(layout, layout.key);
+  const types = pick(layout.fields, key).map(({ type }) => type);
+  return take(batch, sortedRows(types, pick(batch, key), rowsOf(batch)));
 }
 
 export function schemaOf(fields: Field[]): StructType {

@@ -1,0 +1,18 @@
+import type { Command } from "commander";
+import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
+import { action, examples } from "../program.js";
+
+export function registerVerify(program: Command): void {
+  const command = pipelineCommand(program, "verify")
+    .description("compare the lake's values with the source, and run the declared checks")
+    .option("--table <name>", "only this table; may be repeated", collect)
+    .addHelpText("after", examples("pg2delta verify", "pg2delta verify --table orders --json"));
+  action<PipelineOptions & { table?: string[] }>(command, async ({ options, runtime, show }) => {
+    const { verify } = await import("../../health/verify/verify.js");
+    const { renderVerification, verdicts } = await import("../verify-summary.js");
+    const report = await verify(await pipelineFrom(options, runtime), { ...runtime, tables: options.table });
+    show(report, renderVerification);
+    for (const verdict of verdicts(report)) runtime.logger.warn(verdict);
+    return report.ok ? 0 : 3;
+  });
+}

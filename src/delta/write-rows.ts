@@ -1,0 +1,173 @@
+/** Writing a table from rows given as objects, for programs that use it without Postgres. */
+import { type Batch, pick, rowsOf } from "../columnar/batch.js";
+import type { Field } from "../columnar/types.js";
+import { columnOf } from "../columnar/values.js";
+import { messageOf, Pg2DeltaError } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+import type { Action } from "./actions.js";
+import { commit, type Operation } from "./commit.js";
+import { definingActions, type TableDefinition, validateDefinition } from "./merge/definition.js";
+import { KeyGuard } from "./merge/key-guard.js";
+import { Merge, type MergeCounts } from "./merge/merge.js";
+import { isEnabled } from "./properties.js";
+import { assertWritable } from "./protocol.js";
+import type { DataType } from "./schema.js";
+import type { Snapshot } from "./snapshot.js";
+import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, layoutOf } from "./write/layout.js";
+import { RowWriter } from "./write/row-writer.js";
+import { Staging } from "./write/staging.js";
+
+/** Values as `rows` gives them; a safe integer also serves as a long, and a Date as a timestamp. Absent is null. */
+export type InputRow = Record<string, unknown>;
+
+export interface NewTable {
+  /** Each column's Delta type, such as `long`, `string` or `decimal(10,2)`. */
+  columns: Record<string, DataType>;
+  /** With a key the table takes `merge`; without one, `append`. */
+  key?: string[];
+  partitionBy?: string[];
+  deletionVectors?: boolean;
+  changeFeed?: boolean;
+  properties?: Record<string, string>;
+}
+
+export interface Changes {
+  upsert?: InputRow[];
+  /** Rows of which only the key matters. A key that is also upserted stays. */
+  delete?: InputRow[];
+}
+
+const APPEND_ROWS = 4096;
+
+export async function createTable(storage: Storage, table: NewTable): Promise<Snapshot> {
+  const definition: TableDefinition = {
+    fields: Object.entries(table.columns).map(([name, type]) => ({ name, type: columnTypeOf(name, type) })),
+    key: table.key ?? [],
+    partitionBy: table.partitionBy ?? [],
+    fileSize: DEFAULT_FILE_SIZE,
+    checksumColumn: "_checksum",
+    ingestedAtColumn: "_ingested_at",
+    deletionVectors: table.deletionVectors ?? false,
+    changeFeed: table.changeFeed ?? false,
+    properties: table.properties ?? {},
+  };
+  validateDefinition(definition);
+  // Only a merge has a use for the bookkeeping columns.
+  const actions = definingActions(undefined, definition, definition.key.length > 0 ? undefined : definition);
+  const result = await commit(storage, undefined, actions, { operation: "CREATE TABLE" });
+  if (result.outcome === "committed") return result.snapshot;
+  throw new Pg2DeltaError("NOT_OURS", `there is a Delta table at ${storage.location} already`, {
+    remedy: "Open it with DeltaTable.open, or choose another location.",
+  });
+}
+
+export async function appendRows(
+  storage: Storage,
+  snapshot: Snapshot,
+  rows: Iterable<InputRow> | AsyncIterable<InputRow>,
+): Promise<Snapshot> {
+  assertWritable(snapshot);
+  const layout = layoutOf(snapshot);
+  if (layout.key.length > 0) throw new Pg2DeltaError("USAGE", "an append could repeat a key", { remedy: "Use merge." });
+  const staging = new Staging(storage, true);
+  const writer = new RowWriter(staging, layout);
+  let count = 0;
+  try {
+    const pending: InputRow[] = [];
+    const flush = (): Promise<void> => writer.write(batchOf(snapshot, layout.fields, pending.splice(0)));
+    for await (const row of rows) {
+      count++;
+      if (pending.push(row) === APPEND_ROWS) await flush();
+    }
+    await flush();
+    await writer.close();
+    await staging.settle();
+  } catch (error) {
+    await staging.discard();
+    throw error;
+  }
+  const operation = {
+    operation: "WRITE",
+    operationParameters: { mode: "Append" },
+    operationMetrics: { numOutputRows: String(count) },
+  };
+  return publish(storage, snapshot, staging.actions, operation, staging);
+}
+
+export async function mergeRows(
+  storage: Storage,
+  snapshot: Snapshot,
+  changes: Changes,
+): Promise<MergeCounts & { snapshot: Snapshot }> {
+  const layout = layoutOf(snapshot);
+  if (layout.key.length === 0) {
+    throw new Pg2DeltaError("USAGE", `${storage.location} has no key to merge by`, {
+      remedy: "Create the table with a key, or use append.",
+    });
+  }
+  const [checksum, ingestedAt] = layout.fields.slice(-2);
+  const definition: TableDefinition = {
+    ...layout,
+    fields: layout.fields.slice(0, -2),
+    checksumColumn: checksum.name,
+    ingestedAtColumn: ingestedAt.name,
+    changeFeed: isEnabled(snapshot.metadata, "delta.enableChangeDataFeed"),
+    properties: {},
+  };
+  const keyFields = pick(layout.fields, indexesOf(layout, layout.key));
+  const rows = inKeyOrder(layout, batchOf(snapshot, definition.fields, changes.upsert ?? []));
+  const keys = batchOf(snapshot, keyFields, changes.delete ?? []);
+  new KeyGuard(keyFields).refuseNulls(keys);
+  // Another engine may have changed values and left their checksums.
+  const merge = new Merge(storage, snapshot, definition, { audit: true });
+  let actions: Action[];
+  try {
+    await merge.replaceKeys(keys, only(rows));
+    actions = await merge.stage();
+  } catch (error) {
+    await merge.discard();
+    throw error;
+  }
+  return { ...merge.counts, snapshot: await publish(storage, snapshot, actions, merge.describe(), merge) };
+}
+
+async function* only(batch: Batch): AsyncGenerator<Batch> {
+  if (rowsOf(batch) > 0) yield batch;
+}
+
+function batchOf({ schema, metadata }: Snapshot, fields: Field[], rows: InputRow[]): Batch {
+  const refuse = (message: string, cause?: unknown): never => {
+    throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Give values that fit the table's schema.", cause });
+  };
+  const known = new Set(schema.fields.map(({ name }) => name));
+  for (const row of rows)
+    for (const name of Object.keys(row)) if (!known.has(name)) refuse(`the table has no column ${name}`);
+  return fields.map(({ name, type }) => {
+    const values = rows.map((row) => (Object.hasOwn(row, name) ? row[name] : null) ?? null);
+    if (values.includes(null) && !schema.fields.find((field) => field.name === name)?.nullable)
+      refuse(`column ${name} may not be null`);
+    if (values.includes("") && metadata.partitionColumns.includes(name))
+      refuse(`the partition column ${name} cannot hold empty text`);
+    try {
+      return columnOf(type, values);
+    } catch (error) {
+      return refuse(`column ${name}: ${messageOf(error)}`, error);
+    }
+  });
+}
+
+async function publish(
+  storage: Storage,
+  base: Snapshot,
+  actions: Action[],
+  operation: Operation,
+  files: { discard(): Promise<void> },
+): Promise<Snapshot> {
+  if (actions.length === 0) return base;
+  const result = await commit(storage, base, actions, operation);
+  if (result.outcome === "committed") return result.snapshot;
+  await files.discard();
+  throw new Pg2DeltaError("COMMIT_CONFLICT", `${storage.location} has changed since version ${base.version}`, {
+    remedy: "Open the table again, and repeat the write.",
+  });
+}
