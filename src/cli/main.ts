@@ -4,6 +4,7 @@ import { registerHistory } from "./commands/history.js";
 import { registerLoad } from "./commands/load.js";
 import { registerOptimize } from "./commands/optimize.js";
 import { registerShow } from "./commands/show.js";
+import { registerStatus } from "./commands/status.js";
 import { registerSync } from "./commands/sync.js";
 import { registerVacuum } from "./commands/vacuum.js";
 import { registerVerify } from "./commands/verify.js";
@@ -13,6 +14,7 @@ const pg2delta = new Command("pg2delta").description("Keeps Delta Lake tables eq
 
 void runProgram(pg2delta, (program) => {
   registerSync(program);
+  registerStatus(program);
   registerVerify(program);
   registerShow(program);
   registerHistory(program);

@@ -31,7 +31,8 @@ export function mayHold(snapshot: Snapshot, add: Add, field: StructField, value:
   return true;
 }
 
-function bounds({ stats }: Add, column: string): unknown[] {
+/** A column's least and greatest value as the statistics spell them; undefined where they do not. */
+export function bounds({ stats }: Add, column: string): unknown[] {
   try {
     const { minValues, maxValues } = JSON.parse(stats ?? "{}");
     return [minValues?.[column] ?? undefined, maxValues?.[column] ?? undefined];
@@ -41,7 +42,7 @@ function bounds({ stats }: Add, column: string): unknown[] {
 }
 
 /** Epoch milliseconds, with no zone read as UTC; NaN, which excludes nothing, for anything else. */
-function instant(value: unknown): number {
+export function instant(value: unknown): number {
   const text = String(value).replace(" ", "T");
   if (!/^\d{4}-/.test(text)) return Number.NaN;
   return Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);

@@ -18,8 +18,11 @@ export interface FileActivity {
   newest: Date | null;
 }
 
-/** What freshness is judged by, for each source under `files`. All null for one that was never loaded. */
-export async function fileActivity(connection: Connection, config: Config): Promise<FileActivity[]> {
+/**
+ * What freshness is judged by, for each source under `files`. All null for one that was never loaded.
+ * Values after `horizon` are passed over.
+ */
+export async function fileActivity(connection: Connection, config: Config, horizon?: Date): Promise<FileActivity[]> {
   const activity: FileActivity[] = [];
   for (const source of config.files) {
     const table = await resolveTable(connection, source);
@@ -30,14 +33,19 @@ export async function fileActivity(connection: Connection, config: Config): Prom
       name: source.name,
       lastSuccess: loaded ? await control.lastSuccess() : null,
       lastChanged: loaded ? new Date(Math.max(...files.map(({ changedAt }) => changedAt.getTime()))) : null,
-      newest: loaded ? await newestValue(connection, source, table) : null,
+      newest: loaded ? await newestValue(connection, source, table, horizon) : null,
     });
   }
   return activity;
 }
 
 /** Looks in the latest month that has a value, which the index finds without reading the history. */
-async function newestValue(connection: Connection, source: FileConfig, table: TableName): Promise<Date | null> {
+async function newestValue(
+  connection: Connection,
+  source: FileConfig,
+  table: TableName,
+  horizon?: Date,
+): Promise<Date | null> {
   const wanted = source.freshness?.column;
   if (!wanted) return null;
   const { exists, columns } = await describeTarget(connection, table);
@@ -49,11 +57,12 @@ async function newestValue(connection: Connection, source: FileConfig, table: Ta
   }
   const name = identifier(column.name);
   const instant = column.base.endsWith(" with time zone")
-    ? `max(${name})`
-    : `max(${name})::timestamp at time zone ${literal(source.timezone ?? "UTC")}`;
+    ? name
+    : `${name}::timestamp at time zone ${literal(source.timezone ?? "UTC")}`;
   const { newest } = await connection.one<{ newest: Date | null }>(
-    `select ${instant} as newest from ${table.sql}
-     where ${MONTH_COLUMN} = (select max(${MONTH_COLUMN}) from ${table.sql} where ${name} is not null)`,
+    `select max(${instant}) as newest from ${table.sql}
+     where ${instant} <= $1 and ${MONTH_COLUMN} = (select max(${MONTH_COLUMN}) from ${table.sql} where ${instant} <= $1)`,
+    [horizon ?? "infinity"],
   );
   return newest;
 }

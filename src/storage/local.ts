@@ -62,11 +62,9 @@ export class LocalStorage implements Storage {
     return (await this.#children("")).filter((path) => path.endsWith("/")).map((path) => path.slice(0, -1));
   }
 
-  async put(path: string, bytes: Uint8Array): Promise<void> {
-    await publish(this.#locate(path), bytes, async (temporary, file) => {
-      await rename(temporary, file);
-      return true;
-    });
+  async put(path: string, bytes: Uint8Array, { durable = true } = {}): Promise<void> {
+    const replace = (temporary: string, file: string): Promise<boolean> => rename(temporary, file).then(() => true);
+    await publish(this.#locate(path), bytes, replace, durable);
   }
 
   async putIfAbsent(path: string, bytes: Uint8Array): Promise<boolean> {
@@ -147,6 +145,7 @@ async function publish(
   file: string,
   bytes: Uint8Array,
   place: (temporary: string, file: string) => Promise<boolean>,
+  durable = true,
 ): Promise<boolean> {
   const folder = dirname(file);
   const temporary = join(folder, `.${randomUUID()}.tmp`);
@@ -154,10 +153,10 @@ async function publish(
     await makeFolder(folder);
     await withFile(temporary, "wx", async (handle) => {
       await writeAll(handle, [bytes]);
-      await handle.sync();
+      if (durable) await handle.sync();
     });
     const placed = await place(temporary, file);
-    if (placed) await syncFolder(folder);
+    if (placed && durable) await syncFolder(folder);
     return placed;
   } catch (error) {
     throw diskFailure("write", file, error);

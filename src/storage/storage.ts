@@ -32,8 +32,8 @@ export interface Storage {
   list(folder: string, options?: { after?: string; recursive?: boolean }): AsyncIterable<Entry>;
   /** The names of the folders directly under the root, sorted. */
   folders(): Promise<string[]>;
-  /** Replaces the file atomically and durably. */
-  put(path: string, bytes: Uint8Array): Promise<void>;
+  /** Replaces the file atomically and durably. With `durable: false`, a power cut may lose or damage it. */
+  put(path: string, bytes: Uint8Array, options?: { durable?: boolean }): Promise<void>;
   /** Creates the file atomically and durably; false if it exists. After a failure it may or may not exist. */
   putIfAbsent(path: string, bytes: Uint8Array): Promise<boolean>;
   create(path: string): FileWriter;

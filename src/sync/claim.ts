@@ -10,9 +10,13 @@ import { openStorage } from "../storage/open.js";
 import type { Pipeline } from "./pipeline.js";
 import { readState } from "./state.js";
 
+/** Where this machine keeps what cannot go in a lake. */
+export function machineFolder(): string {
+  return join(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "pg2delta");
+}
+
 function claimFile({ server, config }: Pipeline): string {
-  const home = process.env.XDG_STATE_HOME || join(homedir(), ".local", "state");
-  return join(home, "pg2delta", "slots", `${server.systemId}-${config.source.slot}`);
+  return join(machineFolder(), "slots", `${server.systemId}-${config.source.slot}`);
 }
 
 /** Refuses a slot that exists and feeds another lake which still exists. */

@@ -60,7 +60,7 @@ export function stateFolder(slot: string): string {
   return `_pg2delta/${slot}`;
 }
 
-function statePath(slot: string): string {
+export function statePath(slot: string): string {
   return `${stateFolder(slot)}/state.json`;
 }
 

@@ -1,0 +1,41 @@
+import { basename, dirname } from "node:path";
+import { type Command, Option } from "commander";
+import { type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
+import { action, examples } from "../program.js";
+import { STDOUT, write } from "../terminal.js";
+
+interface Options extends PipelineOptions {
+  prometheus?: boolean;
+  html?: string;
+}
+
+export function registerStatus(program: Command): void {
+  const command = pipelineCommand(program, "status")
+    .description("show retained WAL, freshness and alerts; exits 3 while an alert holds")
+    .addOption(new Option("--prometheus", "print metrics in Prometheus's text format").conflicts("json"))
+    .option("--html <file>", "also write the status as one self-contained page")
+    .addHelpText(
+      "after",
+      examples("pg2delta status", "pg2delta status --html status.html", "pg2delta status --prometheus"),
+    );
+  action<Options>(command, async ({ options, runtime, show }) => {
+    const config = await pipelineFrom(options, runtime);
+    const [{ status }, { describeAlert }, { renderStatus }] = await Promise.all([
+      import("../../health/status.js"),
+      import("../../health/alerts.js"),
+      import("../status-summary.js"),
+    ]);
+    const report = await status(config, runtime);
+    if (options.prometheus) write(STDOUT, (await import("../../health/prometheus.js")).renderMetrics(report));
+    else show(report, renderStatus);
+    for (const alert of report.alerts) runtime.logger.warn(describeAlert(alert));
+    if (options.html) await replaceFile(options.html, (await import("../../health/page.js")).renderPage(report));
+    return report.alerts.length > 0 ? 3 : 0;
+  });
+}
+
+/** Atomically, since a web server may be serving the file. */
+async function replaceFile(file: string, text: string): Promise<void> {
+  const { LocalStorage } = await import("../../storage/local.js");
+  await new LocalStorage(dirname(file)).put(basename(file), Buffer.from(text));
+}

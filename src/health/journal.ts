@@ -1,0 +1,96 @@
+import { join } from "node:path";
+import type { Config } from "../config/schema.js";
+import { messageOf } from "../errors.js";
+import type { Logger } from "../runtime.js";
+import { LocalStorage } from "../storage/local.js";
+import type { Storage } from "../storage/storage.js";
+import { machineFolder } from "../sync/claim.js";
+import { digest } from "../sync/digest.js";
+import { openLake, type PipelineOptions } from "../sync/pipeline.js";
+import { stateFolder, statePath } from "../sync/state.js";
+
+const FORMAT = 1;
+
+type Page = "alerts" | "runs" | "freshness";
+
+interface Stored {
+  format: number;
+  /** Epoch milliseconds. Of several copies, the latest counts. */
+  written: number;
+  entries: unknown[];
+}
+
+/**
+ * What health remembers: lists in small files beside the pipeline's state. When the lake cannot take one, which is
+ * when alerts matter most, it goes to this machine's own folder, or at least stays in memory.
+ * Nothing here fails or waits for the disk, since a lost page costs only a repeated alert or a gap in a chart.
+ */
+export class Journal {
+  /** Undefined if the configuration names none. */
+  readonly lake: Storage | undefined;
+  readonly #slot: string;
+  readonly #machine: Storage;
+  readonly #logger: Logger | undefined;
+  readonly #unsaved = new Map<Page, Stored>();
+  /** The lake's pages that a newer pg2delta wrote, which are left alone. */
+  readonly #newer = new Set<Page>();
+
+  private constructor(config: Config, lake: Storage | undefined, logger: Logger | undefined) {
+    this.lake = lake;
+    this.#slot = config.source.slot;
+    this.#machine = new LocalStorage(
+      join(machineFolder(), "health", digest([config.lake ?? config.folder, this.#slot])),
+    );
+    this.#logger = logger;
+  }
+
+  static async open(config: Config, { storage, logger }: PipelineOptions): Promise<Journal> {
+    return new Journal(config, storage ?? (config.lake ? await openLake(config) : undefined), logger);
+  }
+
+  async read<Entry>(page: Page): Promise<Entry[]> {
+    const [shared, own] = await Promise.all([
+      readPage(this.lake, this.#lakePath(page)),
+      readPage(this.#machine, `${page}.json`),
+    ]);
+    if (shared && shared.format > FORMAT) this.#newer.add(page);
+    const copies = [shared, own, this.#unsaved.get(page)].filter(isWhole);
+    return (copies.sort((a, b) => a.written - b.written).at(-1)?.entries ?? []) as Entry[];
+  }
+
+  async write<Entry>(page: Page, entries: Entry[]): Promise<void> {
+    const stored: Stored = { format: FORMAT, written: Date.now(), entries };
+    const bytes = Buffer.from(`${JSON.stringify(stored)}\n`);
+    this.#unsaved.delete(page);
+    if (await this.#writeToLake(page, bytes).catch(() => false)) return;
+    await this.#machine.put(`${page}.json`, bytes, { durable: false }).catch((error) => {
+      this.#unsaved.set(page, stored);
+      this.#logger?.debug(`${page}.json was not saved: ${messageOf(error)}`);
+    });
+  }
+
+  /** A folder without this pipeline's state may be a mistyped path, or someone else's lake. */
+  async #writeToLake(page: Page, bytes: Buffer): Promise<boolean> {
+    if (!this.lake || this.#newer.has(page) || !(await this.lake.stat(statePath(this.#slot)))) return false;
+    await this.lake.put(this.#lakePath(page), bytes, { durable: false });
+    return true;
+  }
+
+  #lakePath(page: Page): string {
+    return `${stateFolder(this.#slot)}/${page}.json`;
+  }
+}
+
+async function readPage(storage: Storage | undefined, path: string): Promise<Stored | undefined> {
+  try {
+    const bytes = await storage?.read(path);
+    return bytes && JSON.parse(bytes.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+function isWhole(stored: Stored | undefined): stored is Stored {
+  if (stored?.format !== FORMAT || !Array.isArray(stored.entries)) return false;
+  return stored.entries.every((entry) => entry !== null && typeof entry === "object");
+}

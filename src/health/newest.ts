@@ -1,0 +1,74 @@
+/** The newest value of a lake table's column, reading as few files as the log allows. */
+import type { Add } from "../delta/actions.js";
+import { safeColumnName } from "../delta/merge/definition.js";
+import { physicalName } from "../delta/protocol.js";
+import { fieldNamed, partitionValue, scanFile } from "../delta/scan.js";
+import { type StructField, typeName } from "../delta/schema.js";
+import { bounds, instant } from "../delta/skipping.js";
+import type { Snapshot } from "../delta/snapshot.js";
+import { Pg2DeltaError } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+
+/** Epoch milliseconds, on either side of a horizon. The answer holds for any horizon between the two. */
+export interface Newest {
+  /** The greatest value up to the horizon. */
+  newest: number | null;
+  /** No value lies between the horizon and this; null if none lies beyond it at all. */
+  next: number | null;
+}
+
+interface Span {
+  add: Add;
+  min: number;
+  max: number;
+  /** Whether a live row is known to hold `max`. */
+  attained: boolean;
+}
+
+export async function findNewest(
+  storage: Storage,
+  snapshot: Snapshot,
+  column: string,
+  horizon: number,
+): Promise<Newest> {
+  const field = timeField(snapshot, column);
+  let [newest, next] = [-Infinity, Infinity];
+  const see = (value: number): void => {
+    if (value > horizon) next = Math.min(next, value);
+    else if (value > newest) newest = value;
+  };
+  const spans = snapshot.files.flatMap((add) => spanOf(snapshot, add, field) ?? []);
+  for (const { add, min, max, attained } of spans.sort((a, b) => b.max - a.max || 0)) {
+    if (max <= newest) break;
+    if (min > horizon) see(min);
+    else if (attained && max <= horizon) see(max);
+    else {
+      for await (const { columns } of scanFile(storage, snapshot, add, [field.name])) {
+        for (const value of columns[0]) if (value !== null) see(instant(value));
+      }
+    }
+  }
+  return { newest: Number.isFinite(newest) ? newest : null, next: Number.isFinite(next) ? next : null };
+}
+
+function timeField(snapshot: Snapshot, column: string): StructField {
+  const field = fieldNamed(snapshot, safeColumnName(column));
+  if (["date", "timestamp", "timestamp_ntz"].includes(typeName(field.type))) return field;
+  throw new Pg2DeltaError("CONFIG_INVALID", `freshness.column ${column} has the type ${typeName(field.type)}`, {
+    remedy: "Name a date or timestamp column, or leave the setting out.",
+  });
+}
+
+/** Undefined for a file that has only nulls. Statistics round timestamps, count deleted rows, and may be absent. */
+function spanOf(snapshot: Snapshot, add: Add, field: StructField): Span | undefined {
+  const intact = !add.deletionVector;
+  if (snapshot.metadata.partitionColumns.includes(field.name)) {
+    const value = instant(partitionValue(snapshot, add, field));
+    return Number.isNaN(value) ? undefined : { add, min: value, max: value, attained: intact };
+  }
+  const [min, max] = bounds(add, physicalName(snapshot, field)).map(instant);
+  if (!(min <= max)) return { add, min: -Infinity, max: Infinity, attained: false };
+  const rounding = field.type === "date" ? 0 : 1;
+  const tight = intact && !/"tightBounds":\s*false/.test(add.stats ?? "");
+  return { add, min: min - rounding, max: max + rounding, attained: tight && rounding === 0 };
+}

@@ -1,0 +1,105 @@
+import type { ErrorCode } from "../errors.js";
+
+export type Freshness = "fresh" | "watch" | "stale";
+
+export interface Failure {
+  code: ErrorCode;
+  message: string;
+  remedy?: string;
+}
+
+/** What `status` found. Times are ISO 8601, in UTC. */
+export interface StatusReport {
+  checked_at: string;
+  lake: string | null;
+  /** With an error, Postgres could not be asked, and what only it knows is null or empty. */
+  source: { error: Failure | null };
+  slot: SlotStatus;
+  /** The server's other slots that hold WAL, the largest first. */
+  other_slots: OtherSlot[];
+  tables: TableStatus[];
+  /** The sources under `files`. */
+  files: Activity[];
+  /** Oldest first. */
+  runs: Run[];
+  alerts: HeldAlert[];
+}
+
+export interface SlotStatus {
+  name: string;
+  /** `none`: there is no slot, and no table relies on one yet. `unknown`: Postgres could not be asked. */
+  state: "ok" | "lost" | "missing" | "none" | "unknown";
+  retained_bytes: number | null;
+  pending_bytes: number | null;
+  /** `alerts.retained_wal`. */
+  limit_bytes: number;
+  /** How much more WAL may be written before the server invalidates the slot; null without a cap. */
+  safe_bytes: number | null;
+  wal_status: string | null;
+}
+
+export interface OtherSlot {
+  name: string;
+  /** Null for a physical slot. */
+  database: string | null;
+  active: boolean;
+  retained_bytes: number;
+}
+
+export interface Activity {
+  name: string;
+  /** Null without a `freshness` setting, or after an error. */
+  freshness: Freshness | null;
+  /** The age that freshness is judged by; null when there is nothing to count from. */
+  age_seconds: number | null;
+  /** The newest value of `freshness.column`. */
+  newest: string | null;
+  last_success: string | null;
+  last_change: string | null;
+  error?: Failure;
+}
+
+export interface TableStatus extends Activity {
+  version: number | null;
+  rows: number | null;
+  files: number | null;
+  size_bytes: number | null;
+}
+
+/** One run, or consecutive runs of a watch that ended alike. */
+export interface Run {
+  ended_at: string;
+  count: number;
+  /** Of the slowest. */
+  duration_ms: number;
+  inserted: number;
+  updated: number;
+  deleted: number;
+  error?: Failure;
+}
+
+export const ALERT_KINDS = [
+  "retained_wal",
+  "lost_slot",
+  "missing_slot",
+  "source_unavailable",
+  "failed_run",
+  "stale_table",
+  "unreadable_table",
+  "stale_files",
+  "unreadable_files",
+] as const;
+
+export type AlertKind = (typeof ALERT_KINDS)[number];
+
+export interface Alert {
+  kind: AlertKind;
+  /** The name of the slot, the table or the source. With `kind`, it tells one alert from another. */
+  subject: string;
+  message: string;
+  remedy?: string;
+}
+
+export interface HeldAlert extends Alert {
+  since: string;
+}

@@ -1,0 +1,86 @@
+/** Postgres's side of health. It takes no lock that a sync holds. */
+import type { FileConfig } from "../config/files.js";
+import type { Config } from "../config/schema.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { type Connection, withConnection } from "../postgres/connection.js";
+import { readServer } from "../postgres/server.js";
+import { readSlot, readSlots, type Slot } from "../postgres/slot.js";
+import type { Runtime } from "../runtime.js";
+import type { State } from "../sync/state.js";
+import { horizonAt, judge } from "./freshness.js";
+import type { Activity, SlotStatus, StatusReport } from "./report.js";
+
+type SourceHealth = Pick<StatusReport, "source" | "slot" | "other_slots" | "files">;
+
+/** A server that cannot be asked is a finding, not a failure. */
+export async function inspectSource(config: Config, state: State | undefined, runtime: Runtime): Promise<SourceHealth> {
+  const options = { signal: runtime.signal, settings: "set lock_timeout = '2s'" };
+  try {
+    return await withConnection(config.source.url, options, (connection) => ask(connection, config, state));
+  } catch (error) {
+    runtime.signal?.throwIfAborted();
+    const source = { error: asPg2DeltaError(error).toJSON() };
+    return { source, slot: slotStatus(config, "unknown"), other_slots: [], files: config.files.map(unknownActivity) };
+  }
+}
+
+async function ask(connection: Connection, config: Config, state: State | undefined): Promise<SourceHealth> {
+  const { systemId, database } = await readServer(connection);
+  if (state && state.source !== `${systemId}/${database}`) {
+    throw new Pg2DeltaError("NOT_OURS", `the lake comes from ${state.source}, not from ${systemId}/${database}`, {
+      remedy: "Check the source's URL, or run sync --adopt to make the lake equal to this database.",
+    });
+  }
+  const slot = await readSlot(connection, config.source.slot, database);
+  const others = (await readSlots(connection))
+    .filter(({ name, retainedBytes }) => name !== config.source.slot && retainedBytes > 0)
+    .sort((a, b) => b.retainedBytes - a.retainedBytes);
+  const reliedOn = config.tables.some(({ name, mode }) => mode === "cdc" && state?.tables[name]);
+  const files: Activity[] = [];
+  for (const file of config.files) files.push(await inspectFiles(connection, config, file));
+  return {
+    source: { error: null },
+    slot: slotStatus(config, slot ? (slot.lost ? "lost" : "ok") : reliedOn ? "missing" : "none", slot),
+    other_slots: others.map(({ name, database, activePid, retainedBytes }) => ({
+      name,
+      database,
+      active: activePid !== null,
+      retained_bytes: retainedBytes,
+    })),
+    files,
+  };
+}
+
+function slotStatus({ source, alerts }: Config, state: SlotStatus["state"], slot?: Slot): SlotStatus {
+  return {
+    name: source.slot,
+    state,
+    retained_bytes: slot?.retainedBytes ?? null,
+    pending_bytes: slot?.pendingBytes ?? null,
+    limit_bytes: alerts.retained_wal,
+    safe_bytes: slot?.safeBytes ?? null,
+    wal_status: slot?.walStatus ?? null,
+  };
+}
+
+async function inspectFiles(connection: Connection, config: Config, file: FileConfig): Promise<Activity> {
+  const { fileActivity } = await import("../load/activity.js");
+  const now = Date.now();
+  try {
+    const horizon = file.freshness && new Date(horizonAt(now, file.freshness.every));
+    const [found] = await fileActivity(connection, { ...config, files: [file] }, horizon);
+    const times = {
+      newest: found.newest?.toISOString() ?? null,
+      last_success: found.lastSuccess?.toISOString() ?? null,
+      last_change: found.lastChanged?.toISOString() ?? null,
+    };
+    return { name: file.name, ...judge(file.freshness, times, now), ...times };
+  } catch (error) {
+    if (connection.failure) throw connection.failure;
+    return { ...unknownActivity(file), error: asPg2DeltaError(error).toJSON() };
+  }
+}
+
+function unknownActivity({ name }: FileConfig): Activity {
+  return { name, freshness: null, age_seconds: null, newest: null, last_success: null, last_change: null };
+}

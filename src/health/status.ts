@@ -1,0 +1,57 @@
+import type { Config } from "../config/schema.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import type { Runtime } from "../runtime.js";
+import type { PipelineOptions } from "../sync/pipeline.js";
+import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "./alerts.js";
+import { Journal } from "./journal.js";
+import { notify } from "./notify.js";
+import type { Alert, AlertKind, Run, StatusReport } from "./report.js";
+import { inspectSource } from "./source.js";
+import { inspectTables } from "./tables.js";
+
+/** What only Postgres can tell. */
+const SOURCE_KINDS: AlertKind[] = ["retained_wal", "lost_slot", "missing_slot", "stale_files", "unreadable_files"];
+
+/**
+ * The pipeline's health; what changed in `alerts` goes to the webhook. It does not wait for a running sync, and
+ * reports on the lake when Postgres is down.
+ */
+export async function status(config: Config, options: PipelineOptions = {}): Promise<StatusReport> {
+  if (config.tables.length + config.files.length === 0) {
+    throw new Pg2DeltaError("CONFIG_INVALID", "there are no tables or files to report on", {
+      remedy: "List them in the configuration, or give --lake a lake that has been synced.",
+    });
+  }
+  try {
+    return await checkHealth(config, await Journal.open(config, options), options, true);
+  } catch (error) {
+    throw asPg2DeltaError(error);
+  }
+}
+
+/** `measure` adds each table's files and size, at the cost of reading its log. */
+export async function checkHealth(
+  config: Config,
+  journal: Journal,
+  runtime: Runtime,
+  measure: boolean,
+): Promise<StatusReport> {
+  const checked_at = new Date().toISOString();
+  const { state, tables } = await inspectTables(config, journal, measure);
+  const { source, slot, other_slots, files } = await inspectSource(config, state, runtime);
+  const runs = await journal.read<Run>("runs");
+  const { error } = source;
+  const unavailable: Alert[] = error
+    ? [{ kind: "source_unavailable", subject: slot.name, message: error.message, remedy: error.remedy }]
+    : [];
+  const found = [
+    ...unavailable,
+    ...slotAlerts(slot),
+    ...retentionAlerts(config, slot.retained_bytes),
+    ...runAlerts(config, runs.at(-1)),
+    ...activityAlerts("table", tables, config.tables),
+    ...activityAlerts("files", files, config.files),
+  ];
+  const alerts = await notify(config, journal, { alerts: found, unjudged: error ? SOURCE_KINDS : [] }, runtime);
+  return { checked_at, lake: config.lake ?? null, source, slot, other_slots, tables, files, runs, alerts };
+}

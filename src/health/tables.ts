@@ -1,0 +1,103 @@
+/** The lake's side of health. It needs no Postgres, and takes no lock. */
+import type { Config } from "../config/schema.js";
+import type { TableConfig } from "../config/tables.js";
+import type { Snapshot } from "../delta/snapshot.js";
+import { asPg2DeltaError } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+import { readState, type State, type TableState } from "../sync/state.js";
+import { horizonAt, judge } from "./freshness.js";
+import type { Journal } from "./journal.js";
+import type { Newest } from "./newest.js";
+import type { TableStatus } from "./report.js";
+
+/** A column's newest value at one version of a table, kept so that a run that changed nothing reads no log. */
+interface Finding extends Newest {
+  /** The table's id, its version and the column. */
+  of: string;
+}
+
+export interface LakeHealth {
+  state: State | undefined;
+  tables: TableStatus[];
+}
+
+/** Without `measure`, files and sizes stay null, and a log is read only for a freshness column at a new version. */
+export async function inspectTables(config: Config, journal: Journal, measure: boolean): Promise<LakeHealth> {
+  const { lake } = journal;
+  if (!lake || config.tables.length === 0) return { state: undefined, tables: [] };
+  const failed = (status: TableStatus, error: unknown): TableStatus => ({
+    ...status,
+    error: asPg2DeltaError(error).toJSON(),
+  });
+  let state: State | undefined;
+  try {
+    state = await readState(lake, config.source.slot);
+  } catch (error) {
+    return { state, tables: config.tables.map(({ name }) => failed(recorded(name), error)) };
+  }
+
+  const known = config.tables.some(({ freshness }) => freshness?.column)
+    ? await journal.read<Finding>("freshness")
+    : [];
+  const findings: Finding[] = [];
+  const tables: TableStatus[] = [];
+  for (const table of config.tables) {
+    const saved = state?.tables[table.name];
+    const status = recorded(table.name, saved);
+    try {
+      const finding = saved && (await examine(status, table, saved, lake.at(table.name), known, measure));
+      if (finding) findings.push(finding);
+      tables.push({ ...status, ...judge(table.freshness, status, Date.now()) });
+    } catch (error) {
+      tables.push(failed(status, error));
+    }
+  }
+  if (findings.some((finding) => !known.includes(finding))) await journal.write("freshness", findings);
+  return { state, tables };
+}
+
+function recorded(name: string, saved?: TableState): TableStatus {
+  return {
+    name,
+    freshness: null,
+    age_seconds: null,
+    newest: null,
+    last_success: saved?.lastSuccess ?? null,
+    last_change: saved?.lastChange ?? null,
+    version: saved?.delta.version ?? null,
+    rows: saved?.rows ?? null,
+    files: null,
+    size_bytes: null,
+  };
+}
+
+/** Fills in what only the table itself can tell, at the version that the state describes. */
+async function examine(
+  status: TableStatus,
+  { freshness }: TableConfig,
+  { delta }: TableState,
+  storage: Storage,
+  known: Finding[],
+  measure: boolean,
+): Promise<Finding | undefined> {
+  const open = async (): Promise<Snapshot> =>
+    (await (await import("../delta/table.js")).DeltaTable.open(storage, { version: delta.version })).snapshot;
+  const snapshot = measure ? await open() : undefined;
+  if (snapshot) {
+    status.files = snapshot.files.length;
+    status.size_bytes = snapshot.files.reduce((sum, { size }) => sum + size, 0);
+  }
+  if (!freshness?.column) return undefined;
+
+  const of = `${delta.id}/${delta.version}/${freshness.column}`;
+  const horizon = horizonAt(Date.now(), freshness.every);
+  let finding = known.find(
+    (each) => each.of === of && (each.newest ?? -Infinity) <= horizon && horizon < (each.next ?? Infinity),
+  );
+  if (!finding) {
+    const { findNewest } = await import("./newest.js");
+    finding = { of, ...(await findNewest(storage, snapshot ?? (await open()), freshness.column, horizon)) };
+  }
+  status.newest = finding.newest === null ? null : new Date(finding.newest).toISOString();
+  return finding;
+}
