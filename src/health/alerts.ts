@@ -67,6 +67,6 @@ function staleness({ age_seconds, last_success }: Activity, rule: FreshnessRule,
   return `${what} is ${formatDuration(age_seconds * SECOND)} old, and ${formatDuration(staleAfter(rule))} is the limit`;
 }
 
-export function describeAlert({ message, remedy }: Alert): string {
+export function describeAlert({ message, remedy }: Pick<Alert, "message" | "remedy">): string {
   return remedy ? `${message}\n  ${remedy.replaceAll("\n", "\n  ")}` : message;
 }

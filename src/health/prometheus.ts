@@ -10,12 +10,11 @@ export interface Metric {
   samples: Sample[];
 }
 
-/** `more` adds the caller's own metrics. */
-export function renderMetrics(report: StatusReport, more: Metric[] = []): string {
-  return [...metricsOf(report), ...more].map((metric) => renderMetric(metric, report.slot.name)).join("");
+export function renderMetrics(pipeline: string, metrics: Metric[]): string {
+  return metrics.map((metric) => renderMetric(metric, pipeline)).join("");
 }
 
-function metricsOf({ source, slot, other_slots, tables, files, runs, alerts }: StatusReport): Metric[] {
+export function statusMetrics({ source, slot, other_slots, tables, files, runs, alerts }: StatusReport): Metric[] {
   const last = runs.at(-1);
   const single = (name: string, help: string, value: Sample[1]): Metric => ({ name, help, samples: [[{}, value]] });
   const ofTables = (name: string, help: string, field: "rows" | "files" | "size_bytes" | "version"): Metric => ({

@@ -92,6 +92,15 @@ export const ALERT_KINDS = [
 
 export type AlertKind = (typeof ALERT_KINDS)[number];
 
+/** What only Postgres can tell. */
+export const SOURCE_KINDS: AlertKind[] = [
+  "retained_wal",
+  "lost_slot",
+  "missing_slot",
+  "stale_files",
+  "unreadable_files",
+];
+
 export interface Alert {
   kind: AlertKind;
   /** The name of the slot, the table or the source. With `kind`, it tells one alert from another. */

@@ -5,12 +5,9 @@ import type { PipelineOptions } from "../sync/pipeline.js";
 import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "./alerts.js";
 import { Journal } from "./journal.js";
 import { notify } from "./notify.js";
-import type { Alert, AlertKind, Run, StatusReport } from "./report.js";
+import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "./report.js";
 import { inspectSource } from "./source.js";
-import { inspectTables } from "./tables.js";
-
-/** What only Postgres can tell. */
-const SOURCE_KINDS: AlertKind[] = ["retained_wal", "lost_slot", "missing_slot", "stale_files", "unreadable_files"];
+import { inspectTables, type Sizes } from "./tables.js";
 
 /**
  * The pipeline's health; what changed in `alerts` goes to the webhook. It does not wait for a running sync, and
@@ -23,21 +20,21 @@ export async function status(config: Config, options: PipelineOptions = {}): Pro
     });
   }
   try {
-    return await checkHealth(config, await Journal.open(config, options), options, true);
+    return await checkHealth(config, await Journal.open(config, options), options, { sizes: new Map() });
   } catch (error) {
     throw asPg2DeltaError(error);
   }
 }
 
-/** `measure` adds each table's files and size, at the cost of reading its log. */
+/** `passing` are alerts about a slot that has since been replaced. */
 export async function checkHealth(
   config: Config,
   journal: Journal,
   runtime: Runtime,
-  measure: boolean,
+  { sizes, passing = [] }: { sizes?: Sizes; passing?: Alert[] },
 ): Promise<StatusReport> {
   const checked_at = new Date().toISOString();
-  const { state, tables } = await inspectTables(config, journal, measure);
+  const { state, tables } = await inspectTables(config, journal, sizes);
   const { source, slot, other_slots, files } = await inspectSource(config, state, runtime);
   const runs = await journal.read<Run>("runs");
   const { error } = source;
@@ -46,7 +43,7 @@ export async function checkHealth(
     : [];
   const found = [
     ...unavailable,
-    ...slotAlerts(slot),
+    ...(slot.state === "ok" ? passing : slotAlerts(slot)),
     ...retentionAlerts(config, slot.retained_bytes),
     ...runAlerts(config, runs.at(-1)),
     ...activityAlerts("table", tables, config.tables),

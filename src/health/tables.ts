@@ -16,13 +16,16 @@ interface Finding extends Newest {
   of: string;
 }
 
+/** Each table's files, by its name, as last measured. */
+export type Sizes = Map<string, { at: string; files: number; bytes: number }>;
+
 export interface LakeHealth {
   state: State | undefined;
   tables: TableStatus[];
 }
 
-/** Without `measure`, files and sizes stay null, and a log is read only for a freshness column at a new version. */
-export async function inspectTables(config: Config, journal: Journal, measure: boolean): Promise<LakeHealth> {
+/** Without `sizes`, files and sizes stay null, and a log is read only for a freshness column at a new version. */
+export async function inspectTables(config: Config, journal: Journal, sizes?: Sizes): Promise<LakeHealth> {
   const { lake } = journal;
   if (!lake || config.tables.length === 0) return { state: undefined, tables: [] };
   const failed = (status: TableStatus, error: unknown): TableStatus => ({
@@ -45,7 +48,7 @@ export async function inspectTables(config: Config, journal: Journal, measure: b
     const saved = state?.tables[table.name];
     const status = recorded(table.name, saved);
     try {
-      const finding = saved && (await examine(status, table, saved, lake.at(table.name), known, measure));
+      const finding = saved && (await examine(status, table, saved, lake.at(table.name), known, sizes));
       if (finding) findings.push(finding);
       tables.push({ ...status, ...judge(table.freshness, status, Date.now()) });
     } catch (error) {
@@ -74,29 +77,35 @@ function recorded(name: string, saved?: TableState): TableStatus {
 /** Fills in what only the table itself can tell, at the version that the state describes. */
 async function examine(
   status: TableStatus,
-  { freshness }: TableConfig,
+  { name, freshness }: TableConfig,
   { delta }: TableState,
   storage: Storage,
   known: Finding[],
-  measure: boolean,
+  sizes: Sizes | undefined,
 ): Promise<Finding | undefined> {
-  const open = async (): Promise<Snapshot> =>
-    (await (await import("../delta/table.js")).DeltaTable.open(storage, { version: delta.version })).snapshot;
-  const snapshot = measure ? await open() : undefined;
-  if (snapshot) {
-    status.files = snapshot.files.length;
-    status.size_bytes = snapshot.files.reduce((sum, { size }) => sum + size, 0);
+  let snapshot: Snapshot | undefined;
+  const open = async (): Promise<Snapshot> => {
+    const { DeltaTable } = await import("../delta/table.js");
+    snapshot ??= (await DeltaTable.open(storage, { version: delta.version })).snapshot;
+    return snapshot;
+  };
+  const at = `${delta.id}/${delta.version}`;
+  if (sizes && sizes.get(name)?.at !== at) {
+    const { files } = await open();
+    sizes.set(name, { at, files: files.length, bytes: files.reduce((sum, { size }) => sum + size, 0) });
   }
+  status.files = sizes?.get(name)?.files ?? null;
+  status.size_bytes = sizes?.get(name)?.bytes ?? null;
   if (!freshness?.column) return undefined;
 
-  const of = `${delta.id}/${delta.version}/${freshness.column}`;
+  const of = `${at}/${freshness.column}`;
   const horizon = horizonAt(Date.now(), freshness.every);
   let finding = known.find(
     (each) => each.of === of && (each.newest ?? -Infinity) <= horizon && horizon < (each.next ?? Infinity),
   );
   if (!finding) {
     const { findNewest } = await import("./newest.js");
-    finding = { of, ...(await findNewest(storage, snapshot ?? (await open()), freshness.column, horizon)) };
+    finding = { of, ...(await findNewest(storage, await open(), freshness.column, horizon)) };
   }
   status.newest = finding.newest === null ? null : new Date(finding.newest).toISOString();
   return finding;

@@ -22,7 +22,7 @@ export interface Capture {
   /** Undefined if there is none that can be read. */
   slot: Slot | undefined;
   /** Why the slot is, or would be, a new one. */
-  renewal: Reason | undefined;
+  renewal: (Reason & { lost?: true }) | undefined;
   publication: Publication | undefined;
 }
 
@@ -55,7 +55,7 @@ export async function ensureCapture(pipeline: Pipeline, found: Capture, jobs: Jo
       name,
       keyColumnsOnly,
       subscriptions: subscriptionsOf(healthy(jobs)),
-      complete: jobs.every((job) => !job.failure),
+      complete: healthy(jobs).length === config.tables.filter(({ mode }) => mode === "cdc").length,
     };
     publication = await alignPublication(session.main, publication, goal, server);
   }
@@ -103,11 +103,15 @@ function gapOf({ saved, capture, pipeline: { server } }: Job, slot: Slot): Reaso
   return saved.capture === capture ? undefined : { reason: "the way that its sources are published has changed" };
 }
 
-function renewalOf(slot: Slot | undefined, { config: { source } }: Pipeline): Reason | undefined {
+function renewalOf(slot: Slot | undefined, { config: { source } }: Pipeline): Capture["renewal"] {
   if (!slot) return { reason: `the slot ${source.slot} is new, and holds no earlier changes` };
   if (slot.lost) {
     const remedy = "Sync more often, or raise max_slot_wal_keep_size.";
-    return { reason: `the server invalidated the slot ${source.slot} and removed the WAL that it needed`, remedy };
+    return {
+      reason: `the server invalidated the slot ${source.slot} and removed the WAL that it needed`,
+      remedy,
+      lost: true,
+    };
   }
   return slot.plugin === source.plugin
     ? undefined

@@ -87,9 +87,13 @@ export class Job {
       const { session, runtime } = this.pipeline;
       runtime.signal?.throwIfAborted();
       if (session.main.failure) throw session.main.failure;
-      this.failure = asPg2DeltaError(error).within(`table ${this.config.name}`);
-      this.report.error = this.failure.toJSON();
+      this.fail(asPg2DeltaError(error).within(`table ${this.config.name}`));
     }
+  }
+
+  fail(failure: Pg2DeltaError): void {
+    this.failure = failure;
+    this.report.error = failure.toJSON();
   }
 }
 

@@ -20,7 +20,7 @@ import { giveWayToDdl } from "../postgres/watchdog.js";
 import { assessCapture, type Capture, ensureCapture, findSlot, inspectCapture } from "./capture.js";
 import { ChangeRouter, subscriptionsOf } from "./changes.js";
 import { healthy, Job } from "./job.js";
-import type { Pipeline } from "./pipeline.js";
+import type { Omissions, Pipeline } from "./pipeline.js";
 
 const MOST_ATTEMPTS = 5;
 
@@ -42,6 +42,7 @@ export interface ObserveOptions {
   /** Create the slot and the publication where needed. Without it, nothing is changed. */
   create: boolean;
   adopt?: boolean;
+  omit?: Omissions;
 }
 
 /** Runs `work` inside the snapshot, with the source tables locked and each table's pending changes known. */
@@ -51,7 +52,10 @@ export async function observe<T>(
   work: (seen: Observation) => Promise<T>,
 ): Promise<T> {
   const { session, config } = pipeline;
-  const jobs = config.tables.map((table) => new Job(pipeline, table, options.adopt ?? false));
+  const { deferred, failing } = options.omit ?? {};
+  const tables = config.tables.filter(({ name }) => !deferred?.has(name));
+  const jobs = tables.map((table) => new Job(pipeline, table, options.adopt ?? false));
+  for (const [name, failure] of failing ?? []) jobs.find((job) => job.config.name === name)?.fail(failure);
   const stopWatching = giveWayToDdl(session, config.source.give_way_after.ms);
   try {
     const { capture, snapshot, position } = await enterSnapshot(pipeline, jobs, options);

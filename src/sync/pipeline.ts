@@ -23,6 +23,16 @@ export interface Pipeline {
   clock: Stopwatch;
 }
 
+/** What a watch leaves out of one run. */
+export interface Omissions {
+  /** Tables that take no part. The slot moves on without them, so only for those that do not rely on it. */
+  deferred?: Set<string>;
+  /** Tables that are not tried, and count as having failed in this way again. */
+  failing?: Map<string, Pg2DeltaError>;
+  /** Likewise for `on_change`. */
+  failingHook?: Pg2DeltaError;
+}
+
 export interface PipelineOptions extends Runtime {
   /** The lake's storage, instead of the one that the configuration names. */
   storage?: Storage;

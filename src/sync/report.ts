@@ -1,4 +1,4 @@
-import { type ErrorCode, Pg2DeltaError } from "../errors.js";
+import { asPg2DeltaError, type ErrorCode, Pg2DeltaError } from "../errors.js";
 
 export type Strategy = "initial" | "incremental" | "reconcile" | "window";
 
@@ -18,6 +18,8 @@ export interface TableReport {
   /** The Delta version that the table is now at; null if there is no table. */
   version: number | null;
   bytes_written: number;
+  /** Set if the slot cannot tell what changed in it, so that every run reads it again. */
+  unfollowed?: true;
   error?: { code: ErrorCode; message: string; remedy?: string };
 }
 
@@ -27,8 +29,8 @@ export interface SyncReport {
   /** The position that the tables now reflect. */
   lsn: string;
   tables: TableReport[];
-  /** Null if no table uses one. `retained_bytes` is as the run left it. */
-  slot: { name: string; created: boolean; retained_bytes: number } | null;
+  /** Null if no table uses one. `retained_bytes` is as the run left it; `was_lost`, if it replaced an invalid one. */
+  slot: { name: string; created: boolean; was_lost?: true; retained_bytes: number } | null;
   /** Milliseconds. `fetch` is the time spent waiting for rows and decoding them. */
   timings: Record<Phase, number>;
 }
@@ -37,6 +39,7 @@ export interface SyncReport {
 export class SyncError extends Pg2DeltaError {
   override readonly name = "SyncError";
   readonly report: SyncReport;
+  readonly failures: Pg2DeltaError[];
 
   constructor(failures: Pg2DeltaError[], report: SyncReport) {
     const [first, ...others] = failures;
@@ -44,7 +47,24 @@ export class SyncError extends Pg2DeltaError {
     const remedy = [...new Set(failures.flatMap((failure) => failure.remedy ?? []))].join("\n");
     super(first.code, first.message + more, { remedy, cause: first });
     this.report = report;
+    this.failures = failures;
   }
+}
+
+/** How a run ended. It has both a report and an error if only a table, or `on_change`, failed. */
+export interface RunOutcome {
+  report?: SyncReport;
+  error?: Pg2DeltaError;
+  durationMs: number;
+}
+
+export async function outcomeOf(run: () => Promise<SyncReport>): Promise<RunOutcome> {
+  const began = process.hrtime.bigint();
+  const ended = await run().then(
+    (report) => ({ report }),
+    (error) => ({ report: error instanceof SyncError ? error.report : undefined, error: asPg2DeltaError(error) }),
+  );
+  return { ...ended, durationMs: Number(process.hrtime.bigint() - began) / 1e6 };
 }
 
 export function emptyReport(name: string, version: number | null): TableReport {

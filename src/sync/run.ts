@@ -4,15 +4,22 @@ import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { formatLsn } from "../postgres/lsn.js";
 import type { Session } from "../postgres/session.js";
 import { confirm } from "../postgres/slot.js";
-import { findSlot } from "./capture.js";
+import { type Capture, findSlot } from "./capture.js";
 import { propertiesDigest } from "./definition.js";
 import { healthy, type Job } from "./job.js";
 import { type Observation, observe } from "./observe.js";
-import { exclusively, openPipeline, type Pipeline, type PipelineOptions, withSession } from "./pipeline.js";
+import {
+  exclusively,
+  type Omissions,
+  openPipeline,
+  type Pipeline,
+  type PipelineOptions,
+  withSession,
+} from "./pipeline.js";
 import { positionToConfirm, recordSuccess } from "./record.js";
 import { combineReports, SyncError, type SyncReport, type TableReport } from "./report.js";
 import { writeState } from "./state.js";
-import { chooseStrategy, type Request } from "./strategy.js";
+import { chooseStrategy, everyRunReason, type Request } from "./strategy.js";
 import { keepUp } from "./upkeep.js";
 
 /** How often a run starts over after another writer, or DDL, got in its way. */
@@ -27,6 +34,8 @@ export interface SyncOptions extends PipelineOptions {
   where?: string;
   /** Take over tables, or a slot, that this pipeline did not create. */
   adopt?: boolean;
+  /** For `watch`. */
+  omit?: Omissions;
 }
 
 /** One run. If a table fails the others are still written, and a `SyncError` carries the report. */
@@ -47,25 +56,29 @@ export async function syncOn(session: Session, config: Config, options: SyncOpti
 async function runToEnd(session: Session, config: Config, options: SyncOptions): Promise<SyncReport> {
   const pipeline = await openPipeline(session, config, options);
   const tables = new Map<string, TableReport>();
-  let created = false;
+  let renewal: Capture["renewal"];
   for (let attempt = 1; ; attempt++) {
     const isDone = (name: string): boolean => tables.has(name) && !tables.get(name)?.error;
     const seen = await run(pipeline, options, isDone);
     for (const { report } of seen.jobs) tables.set(report.name, combineReports(tables.get(report.name), report));
-    created ||= seen.capture?.renewal !== undefined;
+    renewal ??= seen.capture?.renewal;
     const failures = seen.jobs.flatMap((job) => job.failure ?? []);
-    if (attempt < MOST_ATTEMPTS && failures.some((failure) => hasCode(failure, "COMMIT_CONFLICT"))) continue;
+    const tried = seen.jobs.filter((job) => !options.omit?.failing?.has(job.config.name));
+    if (attempt < MOST_ATTEMPTS && tried.some((job) => hasCode(job.failure, "COMMIT_CONFLICT"))) continue;
 
     const slot = await findSlot(pipeline);
-    if (slot && !seen.capture)
+    if (slot && !seen.capture && !options.omit?.deferred)
       options.logger?.warn(`no table uses the slot ${slot.name}; free its WAL with \`pg2delta drop\``);
     const report: SyncReport = {
       lsn: formatLsn(seen.confirmable),
       tables: [...tables.values()],
-      slot: slot ? { name: slot.name, created, retained_bytes: slot.retainedBytes } : null,
+      slot: slot
+        ? { name: slot.name, created: !!renewal, was_lost: renewal?.lost, retained_bytes: slot.retainedBytes }
+        : null,
       timings: pipeline.clock.read(),
     };
-    if (config.on_change && pipeline.state.undelivered.length > 0) {
+    if (options.omit?.failingHook) failures.push(options.omit.failingHook);
+    else if (config.on_change && pipeline.state.undelivered.length > 0) {
       const { runHook } = await import("./hook.js");
       await runHook(pipeline, config.on_change, report).catch((error) => failures.push(asPg2DeltaError(error)));
     }
@@ -79,7 +92,7 @@ async function run(pipeline: Pipeline, options: SyncOptions, isDone: (table: str
   const { session, server, config, lake, state, clock } = pipeline;
 
   // 1 to 4. Validate, make the slot, lock the sources, take the snapshot, and peek up to it.
-  const seen = await observe(pipeline, { create: true, adopt: options.adopt }, async (seen) => {
+  const seen = await observe(pipeline, { create: true, adopt: options.adopt, omit: options.omit }, async (seen) => {
     // 5. Merge each table's rows, as the snapshot sees them, and commit.
     for (const job of seen.jobs) {
       const { name } = job.config;
@@ -111,6 +124,7 @@ async function syncTable(job: Job, { snapshot, confirmable }: Observation, reque
   pipeline.clock.enter("merge");
   if (!job.recalled)
     for (const warning of job.analysis.warnings) pipeline.runtime.logger?.warn(`table ${config.name}: ${warning}`);
+  if (!job.followsSlot || everyRunReason(job)) job.report.unfollowed = true;
   const settled = changes.keys === 0 && !request.full && saved?.properties === propertiesDigest(config);
   if (settled && chooseStrategy(job, snapshot).strategy === "incremental") {
     job.report.strategy = "incremental";

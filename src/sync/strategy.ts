@@ -34,7 +34,7 @@ export function sourceReason(job: Job, snapshot: Snapshot): Reason | undefined {
   if (config.mode === "full") return { reason: "its mode is full" };
   if (config.mode === "window") return redefinition(job);
   if (changes.truncated) return changes.unknown;
-  return redefinition(job) ?? job.gap ?? everyRunReason(job) ?? changes.unknown ?? lateCommit(job, snapshot);
+  return redefinition(job) ?? everyRunReason(job) ?? job.gap ?? changes.unknown ?? lateCommit(job, snapshot);
 }
 
 export function everyRunReason({ analysis, unpublished }: Job): Reason | undefined {

@@ -26,8 +26,10 @@ export function registerStatus(program: Command): void {
       import("../status-summary.js"),
     ]);
     const report = await status(config, runtime);
-    if (options.prometheus) write(STDOUT, (await import("../../health/prometheus.js")).renderMetrics(report));
-    else show(report, renderStatus);
+    if (options.prometheus) {
+      const { renderMetrics, statusMetrics } = await import("../../health/prometheus.js");
+      write(STDOUT, renderMetrics(report.slot.name, statusMetrics(report)));
+    } else show(report, renderStatus);
     for (const alert of report.alerts) runtime.logger.warn(describeAlert(alert));
     if (options.html) await replaceFile(options.html, (await import("../../health/page.js")).renderPage(report));
     return report.alerts.length > 0 ? 3 : 0;

@@ -1,9 +1,11 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
+import type { Address } from "../../health/server.js";
 import { SyncError } from "../../sync/report.js";
 import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
 import { action, examples } from "../program.js";
 import { renderSync } from "../sync-summary.js";
+import { address, period } from "../watch-options.js";
 
 interface Options extends PipelineOptions {
   full?: boolean;
@@ -11,6 +13,10 @@ interface Options extends PipelineOptions {
   schema?: string[];
   where?: string;
   adopt?: boolean;
+  watch?: boolean;
+  poll?: number;
+  interval?: number;
+  listen?: Address;
 }
 
 export function registerSync(program: Command): void {
@@ -21,30 +27,71 @@ export function registerSync(program: Command): void {
     .option("--where <condition>", "with --full: only the rows that meet this SQL condition")
     .option("--schema <name>", "with no file: mirror every table of this schema (repeatable)", collect)
     .option("--adopt", "take over tables that this pipeline did not create")
+    .addOption(
+      new Option("--watch", "keep running, and sync whenever something is committed").conflicts(["full", "where"]),
+    )
+    .option("--poll <duration>", "with --watch: how often to look for commits (default: 200ms)", period)
+    .option("--interval <duration>", "with --watch: how often to sync every table regardless (default: 1min)", period)
+    .option("--listen <[host:]port>", "with --watch: serve /metrics and /healthz (default host: 127.0.0.1)", address)
     .addHelpText(
       "after",
       examples(
         "pg2delta sync",
         "pg2delta sync --source $DATABASE_URL --lake lake --schema public",
+        "pg2delta sync --watch --listen 9187",
         'pg2delta sync --full --table atos --where "ano between 2003 and 2005"',
       ),
     );
   action<Options>(command, async ({ options, runtime, show }) => {
     const { full, where, adopt, schema: schemas, table: tables } = options;
     const noFile = options.lake !== undefined;
-    if (schemas && !noFile) {
-      throw new Pg2DeltaError("USAGE", "--schema goes with --source and --lake", {
-        remedy: "Pass those too, or write a configuration with `pg2delta init --schema`.",
-      });
-    }
+    checkFlags(options);
     const config = await pipelineFrom(options, runtime, { schemas, tables });
-    const { sync } = await import("../../sync/run.js");
+    if (options.watch) {
+      const [{ monitoredWatch }, { watchLog }] = await Promise.all([
+        import("../../health/monitored-watch.js"),
+        import("../watch-log.js"),
+      ]);
+      await monitoredWatch(config, {
+        ...runtime,
+        adopt,
+        pollMs: options.poll,
+        intervalMs: options.interval,
+        listen: options.listen,
+        onListening: (url) => runtime.logger.info(`Serving ${url}/metrics and ${url}/healthz`),
+        onRun: watchLog(options, runtime.logger),
+      });
+      return 0;
+    }
+    const { monitoredSync } = await import("../../health/monitored-sync.js");
     try {
-      show(await sync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }), renderSync);
+      show(
+        await monitoredSync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }),
+        renderSync,
+      );
     } catch (error) {
       if (error instanceof SyncError) show(error.report, renderSync);
       throw error;
     }
     return 0;
   });
+}
+
+function checkFlags(options: Options): void {
+  const refuse = (message: string, remedy: string): never => {
+    throw new Pg2DeltaError("USAGE", message, { remedy });
+  };
+  const hasFile = options.lake === undefined;
+  if (options.schema && hasFile) {
+    refuse(
+      "--schema goes with --source and --lake",
+      "Pass those too, or write a configuration with `pg2delta init --schema`.",
+    );
+  }
+  if (options.watch && options.table && hasFile) {
+    refuse("--watch takes every table of the configuration, since they share the slot", "Leave out --table.");
+  }
+  for (const flag of ["poll", "interval", "listen"] as const) {
+    if (options[flag] && !options.watch) refuse(`--${flag} goes with --watch`, "Add --watch.");
+  }
 }

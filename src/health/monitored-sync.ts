@@ -1,0 +1,52 @@
+import type { Config } from "../config/schema.js";
+import { hasCode, messageOf } from "../errors.js";
+import { outcomeOf, type RunOutcome, type SyncReport } from "../sync/report.js";
+import { type SyncOptions, sync } from "../sync/run.js";
+import { activityAlerts, describeAlert, retentionAlerts, runAlerts, slotAlerts } from "./alerts.js";
+import { runOf, saveRuns } from "./history.js";
+import { Journal } from "./journal.js";
+import { notify } from "./notify.js";
+import { SOURCE_KINDS } from "./report.js";
+import { inspectTables } from "./tables.js";
+
+/** `sync`, after which the run is recorded and alerts are raised. Neither can change how the run ends. */
+export async function monitoredSync(config: Config, options: SyncOptions = {}): Promise<SyncReport> {
+  const outcome = await outcomeOf(() => sync(config, options));
+  // Someone is at the keyboard for these, and the pipeline is no worse for them.
+  if (!hasCode(outcome.error, "USAGE", "ABORTED")) {
+    await review(config, outcome, options).catch((error) => {
+      if (outcome.report) options.logger?.warn(`alerts were not checked: ${messageOf(error)}`);
+    });
+  }
+  if (outcome.error) throw outcome.error;
+  return outcome.report as SyncReport;
+}
+
+/** Goes by the run's report and the state, so that a run with nothing to do stays as quick. */
+async function review(config: Config, outcome: RunOutcome, options: SyncOptions): Promise<void> {
+  const { report } = outcome;
+  const run = runOf(outcome);
+  const journal = await Journal.open(config, options);
+  const judged = config.tables.filter(({ freshness }) => freshness);
+  const [{ tables }] = await Promise.all([
+    inspectTables({ ...config, tables: judged }, journal),
+    saveRuns(journal, [run]),
+  ]);
+  const alerts = [
+    ...(report?.slot?.was_lost ? slotAlerts({ name: report.slot.name, state: "lost" }) : []),
+    ...retentionAlerts(config, report?.slot?.retained_bytes ?? null),
+    ...activityAlerts("table", tables, judged),
+  ];
+  for (const alert of alerts) options.logger?.warn(describeAlert(alert));
+  await notify(
+    config,
+    journal,
+    {
+      alerts: [...runAlerts(config, run), ...alerts],
+      unjudged: report
+        ? ["stale_files", "unreadable_files"]
+        : [...SOURCE_KINDS, "source_unavailable", "unreadable_table"],
+    },
+    options,
+  );
+}
