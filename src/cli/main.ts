@@ -1,8 +1,10 @@
 import { Command } from "commander";
 import { registerDrop } from "./commands/drop.js";
 import { registerHistory } from "./commands/history.js";
+import { registerInit } from "./commands/init.js";
 import { registerLoad } from "./commands/load.js";
 import { registerOptimize } from "./commands/optimize.js";
+import { registerPlan } from "./commands/plan.js";
 import { registerShow } from "./commands/show.js";
 import { registerStatus } from "./commands/status.js";
 import { registerSync } from "./commands/sync.js";
@@ -13,6 +15,8 @@ import { runProgram } from "./program.js";
 const pg2delta = new Command("pg2delta").description("Keeps Delta Lake tables equal to Postgres.");
 
 void runProgram(pg2delta, (program) => {
+  registerInit(program);
+  registerPlan(program);
   registerSync(program);
   registerStatus(program);
   registerVerify(program);

@@ -15,6 +15,8 @@ export interface Address {
 }
 
 const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
+/** A password may hold a question mark too. */
+const QUERY = /\?(?=[^@]*$|[\w%]+=)(.*)/s;
 const SOCKET_FOLDERS = ["/var/run/postgresql", "/tmp"];
 
 export function resolveAddress(url: string | undefined): Address {
@@ -43,12 +45,20 @@ export function resolveAddress(url: string | undefined): Address {
   return { label: `${user}@${host}:${port}/${database}`, attempts: choices.map((ssl) => ({ ...base, ssl })) };
 }
 
+/** The URL as it may be written to a file. */
+export function withoutPassword(url: string): string {
+  const [location, query] = url.split(QUERY);
+  const isSecret = (setting: string): boolean => /password$/i.test([...new URLSearchParams(setting).keys()].join());
+  const kept = query?.split("&").filter((setting) => !isSecret(setting)) ?? [];
+  return location.replace(/^(\w+:\/\/[^:/]*):.*@/s, "$1@") + (kept.length > 0 ? `?${kept.join("&")}` : "");
+}
+
 function parseUrl(url: string | undefined): Record<string, string | undefined> {
   if (url === undefined) return {};
   try {
     if (!/^postgres(ql)?:\/\//.test(url)) throw new Error("another scheme");
     // The query is read apart, because the library gives `sslmode` other meanings than libpq does.
-    const [location, query] = url.split(/\?(?=[^@]*$|\w+=)(.*)/s);
+    const [location, query] = url.split(QUERY);
     return {
       ...(parse(location) as object),
       ...Object.fromEntries(new URLSearchParams(query?.replaceAll("+", "%2B"))),

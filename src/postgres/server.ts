@@ -20,6 +20,11 @@ export interface Server extends ServerIdentity {
   walCap: number | null;
 }
 
+export const UNCAPPED_WAL = {
+  message: "max_slot_wal_keep_size is not set, so a forgotten slot can fill the server's disk",
+  remedy: "Cap it: alter system set max_slot_wal_keep_size = '10GB'; then: select pg_reload_conf()",
+};
+
 export async function readServer(connection: Connection): Promise<Server> {
   const read = (systemId: string): Promise<Server & { standby: boolean }> =>
     connection.one(`

@@ -55,18 +55,20 @@ export async function readSlot(connection: Connection, name: string, database: s
 /** Providers grant replication in their own ways, so the right is tried rather than looked up. */
 export async function assertReplicationRight(connection: Connection, server: Server): Promise<void> {
   await connection.query("select pg_replication_slot_advance('pg2delta_no_such_slot', '0/1')").catch((error) => {
-    if (sqlState(error) !== "42704") throw slotFailure(error, "", server);
+    // The right is checked first: then the slot is not found, or the server allows none at all.
+    if (!["42704", "55000"].includes(sqlState(error) ?? "")) throw slotFailure(error, "", server);
   });
 }
 
-export async function assertFreeSlot(connection: Connection): Promise<void> {
+/** Returns how many are free. */
+export async function assertFreeSlot(connection: Connection): Promise<number> {
   const { names, most } = await connection.one<{ names: string[]; most: number }>(`
     select array(select slot_name::text from pg_replication_slots) as names,
            current_setting('max_replication_slots')::int as most`);
-  if (names.length < most) return;
+  if (names.length < most) return most - names.length;
   throw new Pg2DeltaError(
     "SERVER_UNSUITABLE",
-    `no replication slot is free: ${most} allowed, in use: ${names.join(", ")}`,
+    `no replication slot is free: ${most} allowed, in use: ${names.join(", ") || "none"}`,
     {
       remedy: "Drop an unused one with pg_drop_replication_slot, or raise max_replication_slots and restart Postgres.",
     },

@@ -34,7 +34,7 @@ export async function apply(job: Job, first: Decision, request: Request, lsn: Ls
   }
 }
 
-function fallback({ config }: Job, { strategy, audit }: Decision, error: unknown): Decision | undefined {
+export function fallback({ config }: Job, { strategy, audit }: Decision, error: unknown): Decision | undefined {
   if (error instanceof KeysUnknown) return { strategy: "reconcile", ...error.reason };
   // A window table may hold history that the source no longer has, so mending it is the user's choice.
   if (hasCode(error, "DAMAGED_FILE") && !audit && config.mode !== "window") {
@@ -91,7 +91,7 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
   for (const warning of source.warnings()) runtime.logger?.warn(warning);
 }
 
-function comparesWholeTable(
+export function comparesWholeTable(
   { config, table, definition }: Job,
   { strategy }: Decision,
   { full, where }: Request,

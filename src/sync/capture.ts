@@ -3,11 +3,12 @@ import {
   alignPublication,
   dropPublication,
   type Publication,
+  type PublicationGoal,
   publishingHazard,
   readPublication,
 } from "../postgres/decoding/publication.js";
 import { parseLsn } from "../postgres/lsn.js";
-import { assertLogicalWal } from "../postgres/server.js";
+import { assertLogicalWal, UNCAPPED_WAL } from "../postgres/server.js";
 import { assertFreeSlot, assertReplicationRight, createSlot, dropSlot, readSlot, type Slot } from "../postgres/slot.js";
 import { readable } from "../postgres/sql.js";
 import { decodedRelations, subscriptionsOf } from "./changes.js";
@@ -44,24 +45,26 @@ export async function inspectCapture(pipeline: Pipeline): Promise<Capture> {
 /** Makes what is missing. The publication comes first, since decoding cannot use one younger than the WAL. */
 export async function ensureCapture(pipeline: Pipeline, found: Capture, jobs: Job[], adopt: boolean): Promise<Capture> {
   const { session, config, server } = pipeline;
-  const { slot: name, plugin, key_columns_only: keyColumnsOnly } = config.source;
   const old = found.slot ?? (await findSlot(pipeline));
   if (old && !pipeline.known && !adopt) await assertUnclaimed(pipeline);
   if (found.renewal) await assertCanCreate(pipeline, old);
 
   let { publication } = found;
-  if (plugin === "pgoutput") {
-    const goal = {
-      name,
-      keyColumnsOnly,
-      subscriptions: subscriptionsOf(healthy(jobs)),
-      complete: healthy(jobs).length === config.tables.filter(({ mode }) => mode === "cdc").length,
-    };
-    publication = await alignPublication(session.main, publication, goal, server);
+  if (config.source.plugin === "pgoutput") {
+    publication = await alignPublication(session.main, publication, publicationGoal(pipeline, jobs), server);
   }
   if (found.renewal) await renewSlot(pipeline, old);
   if (found.renewal || !pipeline.known || adopt) await claim(pipeline);
   return { ...found, publication, slot: found.renewal ? await findSlot(pipeline) : found.slot };
+}
+
+export function publicationGoal({ config: { source, tables } }: Pipeline, followers: Job[]): PublicationGoal {
+  return {
+    name: source.slot,
+    keyColumnsOnly: source.key_columns_only,
+    subscriptions: subscriptionsOf(healthy(followers)),
+    complete: healthy(followers).length === tables.filter(({ mode }) => mode === "cdc").length,
+  };
 }
 
 /** Records on the job how its sources are captured, and any gap. */
@@ -76,7 +79,7 @@ export function assessCapture(job: Job, capture: Capture): void {
       const name = readable(relation);
       const hazard = publishingHazard(relation, server);
       if (!hazard) {
-        const remedy = `As its owner, run: alter publication ${config.source.slot} add table ${name}`;
+        const remedy = `As its owner, run: alter publication ${readable(config.source.slot)} add table ${name}`;
         return { reason: `${name} is not in the publication`, remedy };
       }
       const remedy = "Give it a primary key of plain columns, or use plugin: test_decoding.";
@@ -141,9 +144,5 @@ async function renewSlot(
     `Created the replication slot ${name}. Postgres keeps WAL for it until the next sync; ` +
       "when you stop syncing, remove it with `pg2delta drop`.",
   );
-  if (server.walCap !== null) return;
-  logger?.warn(
-    "max_slot_wal_keep_size is not set, so a forgotten slot can fill the server's disk. " +
-      "Cap it: alter system set max_slot_wal_keep_size = '10GB'; select pg_reload_conf()",
-  );
+  if (server.walCap === null) logger?.warn(`${UNCAPPED_WAL.message}. ${UNCAPPED_WAL.remedy}`);
 }

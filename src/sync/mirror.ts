@@ -1,12 +1,15 @@
 /** Tables for a pipeline that has no configuration file. */
 import { defineConfig } from "../config/load.js";
 import type { Config } from "../config/schema.js";
-import { findRelation, listTables } from "../postgres/catalog/relations.js";
-import { withConnection } from "../postgres/connection.js";
+import { type DescribedRelation, findRelation, listTables } from "../postgres/catalog/relations.js";
+import type { Connection } from "../postgres/connection.js";
 import { type QualifiedName, readable } from "../postgres/sql.js";
 import type { Runtime } from "../runtime.js";
-import { openLake } from "./pipeline.js";
+import { openLake, withSession } from "./pipeline.js";
 import { readState } from "./state.js";
+
+/** Our own folder, one that would make the lake look like a table, and a key that objects drop. */
+const RESERVED_NAMES = ["_pg2delta", "_delta_log", "__proto__"];
 
 export interface Selection {
   schemas?: string[];
@@ -15,32 +18,36 @@ export interface Selection {
 
 /** `config` with the selected tables mirrored; with no selection, those that the lake already mirrors. */
 export async function withMirrors(config: Config, selection: Selection = {}, runtime: Runtime = {}): Promise<Config> {
-  const state = await readState(await openLake(config), config.source.slot);
-  const known = new Map(
-    Object.entries(state?.tables ?? {}).flatMap(([name, { mirrors }]) => (mirrors ? [[mirrors, name]] : [])),
-  );
+  const known = await knownMirrors(config);
   const chosen =
-    selection.schemas || selection.tables ? lakeNames(await findTables(config, selection, runtime), known) : known;
+    selection.schemas || selection.tables
+      ? lakeNames(await withSession(config, runtime, ({ main }) => findTables(main, selection)), known)
+      : known;
   const tables = Object.fromEntries(Array.from(chosen, ([table, name]) => [name, { table }]));
   return { ...config, tables: defineConfig({ lake: config.lake, tables }).tables };
 }
 
-function findTables(
-  { source }: Config,
+/** The lake's name for each table that it already mirrors, by its SQL name. */
+export async function knownMirrors(config: Config): Promise<Map<string, string>> {
+  const state = await readState(await openLake(config), config.source.slot);
+  return new Map(
+    Object.entries(state?.tables ?? {}).flatMap(([name, { mirrors }]) => (mirrors ? [[mirrors, name]] : [])),
+  );
+}
+
+export async function findTables(
+  connection: Connection,
   { schemas = [], tables = [] }: Selection,
-  runtime: Runtime,
-): Promise<QualifiedName[]> {
-  return withConnection(source.url, runtime, async (connection) => {
-    const found: QualifiedName[] = [];
-    for (const schema of schemas) found.push(...(await listTables(connection, schema)));
-    for (const table of tables) found.push((await findRelation(connection, table))[0]);
-    return found;
-  });
+): Promise<DescribedRelation[]> {
+  const found: DescribedRelation[] = [];
+  for (const schema of schemas) found.push(...(await listTables(connection, schema)));
+  for (const table of tables) found.push((await findRelation(connection, table))[0]);
+  return [...new Map(found.map((table) => [table.oid, table])).values()];
 }
 
 /** A folder's name for each table, by its SQL name. A table keeps the name that it has in `known`. */
 export function lakeNames(tables: QualifiedName[], known = new Map<string, string>()): Map<string, string> {
-  const taken = new Set(["_pg2delta", ...Array.from(known.values(), (name) => name.toLowerCase())]);
+  const taken = new Set([...RESERVED_NAMES, ...Array.from(known.values(), (name) => name.toLowerCase())]);
   const names = new Map<string, string>();
   for (const table of tables) {
     const sql = readable(table);

@@ -30,14 +30,20 @@ export async function readPublication(connection: Connection, name: string): Pro
          array(
              select json_build_object(
                  'oid', c.oid::int8, 'schema', nspname, 'name', relname,
-                 'stamp', concat_ws(' ', p.oid, p.xmin, r.oid, r.xmin),
+                 'stamp', concat_ws(' ', p.oid, p.xmin, entries),
                  'columns', case when to_jsonb(r) ->> 'prattrs' is not null then to_jsonb(t) -> 'attnames' end)
              from pg_publication_tables as t
              join pg_namespace as n on nspname = schemaname
              join pg_class as c on relname = tablename and relnamespace = n.oid
              left join pg_publication_rel as r on prpubid = p.oid and prrelid = c.oid
+             cross join lateral (
+                 -- A partition may be published by way of a table above it.
+                 select string_agg(concat_ws(' ', e.oid, e.xmin), ' ' order by e.oid) as entries
+                 from pg_publication_rel as e
+                 where e.prpubid = p.oid
+                   and e.prrelid = any(c.oid || array(select relid::oid from pg_partition_ancestors(c.oid)))) as listed
              where t.pubname = p.pubname and to_jsonb(t) ->> 'rowfilter' is null
-               and pubinsert and pubupdate and pubdelete and (r.oid is not null or puballtables or c.relispartition)
+               and pubinsert and pubupdate and pubdelete and (entries is not null or puballtables)
          ) as members
      from pg_publication as p where pubname = $1`,
     [name, COMMENT],
@@ -60,6 +66,13 @@ export interface PublicationGoal {
   complete: boolean;
 }
 
+/** A table to take out of the publication, to put in, or both. */
+interface Change {
+  table: QualifiedName & { oid: number };
+  drop: boolean;
+  add?: Pick<Member, "columns">;
+}
+
 /** Makes the publication hold the subscribed tables, as far as that is safe and this role owns them. */
 export async function alignPublication(
   connection: Connection,
@@ -67,34 +80,58 @@ export async function alignPublication(
   goal: PublicationGoal,
   server: Server,
 ): Promise<Publication> {
-  const { name, subscriptions, complete } = goal;
-  const publication = found ?? (await create(connection, name, server));
-  if (!publication.ours) return publication;
-
-  const alter = `alter publication ${identifier(name)}`;
-  const changes: string[] = [];
-  for (const subscription of subscriptions) {
-    const { relation } = subscription;
-    const member = publication.members.get(relation.oid);
-    const safe = !publishingHazard(relation, server);
-    const columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
-    if (member ? safe && String(member.columns?.toSorted() ?? null) === String(columns) : !safe) continue;
-    const table = `table only ${qualified(relation)}`;
-    const add = `${alter} add ${table} ${columns ? `(${columns.map(identifier).join(", ")})` : ""};`;
-    changes.push(`${member ? `${alter} drop ${table};` : ""} ${safe ? add : ""}`);
-  }
-  for (const member of complete ? publication.members.values() : []) {
-    if (subscriptions.some(({ relation }) => relation.oid === member.oid)) continue;
-    changes.push(`${alter} drop table only ${qualified(member)}`);
-  }
+  const publication = found ?? (await create(connection, goal.name, server));
+  const changes = changesFor(publication, goal, server);
   if (changes.length === 0) return publication;
-  for (const change of changes) {
+  const alter = `alter publication ${identifier(goal.name)}`;
+  for (const { table, drop, add } of changes) {
+    const target = `table only ${qualified(table)}`;
+    const list = add?.columns ? `(${add.columns.map(identifier).join(", ")})` : "";
+    const statements = `${drop ? `${alter} drop ${target};` : ""} ${add ? `${alter} add ${target} ${list}` : ""}`;
     // A table that stays out is reconciled, with the reason.
-    await connection.query(change).catch((error) => {
+    await connection.query(statements).catch((error) => {
       if (!hasCode(error, "PERMISSION_DENIED", "BUSY")) throw error;
     });
   }
-  return (await readPublication(connection, name)) ?? publication;
+  return (await readPublication(connection, goal.name)) ?? publication;
+}
+
+/** What `alignPublication` would leave, changing nothing. */
+export async function foreseePublication(
+  connection: Connection,
+  found: Publication | undefined,
+  goal: PublicationGoal,
+  server: Server,
+): Promise<Publication> {
+  const publication: Publication = { ours: found?.ours ?? true, members: new Map(found?.members) };
+  const changes = changesFor(publication, goal, server);
+  const { owned } = await connection.one<{ owned: number[] }>(
+    "select array(select oid from pg_class where oid = any($1) and pg_has_role(relowner, 'usage')) as owned",
+    [changes.map(({ table }) => table.oid)],
+  );
+  for (const { table, add } of changes) {
+    if (!add) publication.members.delete(table.oid);
+    else if (owned.includes(table.oid)) publication.members.set(table.oid, { ...table, ...add, stamp: "new" });
+  }
+  return publication;
+}
+
+function changesFor({ ours, members }: Publication, goal: PublicationGoal, server: Server): Change[] {
+  if (!ours) return [];
+  const changes: Change[] = [];
+  for (const subscription of goal.subscriptions) {
+    const { relation } = subscription;
+    const member = members.get(relation.oid);
+    const safe = !publishingHazard(relation, server);
+    const columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
+    if (member ? safe && String(member.columns?.toSorted() ?? null) === String(columns) : !safe) continue;
+    changes.push({ table: relation, drop: member !== undefined, add: safe ? { columns } : undefined });
+  }
+  for (const member of goal.complete ? members.values() : []) {
+    const needed = goal.subscriptions.some(({ relation }) => relation.oid === member.oid);
+    if (!needed) changes.push({ table: member, drop: true });
+  }
+  return changes;
 }
 
 /** Drops the publication if we made it. */
@@ -111,16 +148,21 @@ function columnList({ relation, columns }: Subscription, server: Server): string
   return list.some((column) => Object.hasOwn(relation.generated, column)) ? null : list;
 }
 
-async function create(connection: Connection, name: string, server: Server): Promise<Publication> {
-  const publication = `publication ${identifier(name)}`;
-  await connection.query(`create ${publication}; comment on ${publication} is ${literal(COMMENT)}`).catch((cause) => {
-    if (!hasCode(cause, "PERMISSION_DENIED")) throw cause;
-    throw new Pg2DeltaError("PERMISSION_DENIED", `the role ${server.role} may not create the publication ${name}`, {
-      remedy:
-        `Run \`grant create on database ${readable(server.database)} to ${readable(server.role)}\`, have the tables' ` +
-        `owner run \`create publication ${name} for table …\`, or use \`plugin: test_decoding\`, which needs neither.`,
-      cause,
-    });
+export async function assertCanPublish(connection: Connection, name: string, server: Server): Promise<void> {
+  const { allowed } = await connection.one<{ allowed: boolean }>(
+    "select has_database_privilege(current_database(), 'create') as allowed",
+  );
+  if (allowed) return;
+  throw new Pg2DeltaError("PERMISSION_DENIED", `the role ${server.role} may not create the publication ${name}`, {
+    remedy:
+      `Run \`grant create on database ${readable(server.database)} to ${readable(server.role)}\`, have the tables' ` +
+      `owner run \`create publication ${readable(name)} for table …\`, or use \`plugin: test_decoding\`, which needs neither.`,
   });
+}
+
+async function create(connection: Connection, name: string, server: Server): Promise<Publication> {
+  await assertCanPublish(connection, name, server);
+  const publication = `publication ${identifier(name)}`;
+  await connection.query(`create ${publication}; comment on ${publication} is ${literal(COMMENT)}`);
   return { ours: true, members: new Map() };
 }

@@ -1,0 +1,41 @@
+import type { Command } from "commander";
+import type { InitReport } from "../../sync/init/index.js";
+import { plural } from "../../units.js";
+import { collect, type PipelineOptions } from "../pipeline-options.js";
+import { action, examples } from "../program.js";
+import { printable } from "../terminal.js";
+
+interface Options extends PipelineOptions {
+  table?: string[];
+  schema?: string[];
+  force?: boolean;
+}
+
+export function registerInit(program: Command): void {
+  const command = program
+    .command("init")
+    .description("write a commented configuration from a database's catalog")
+    .option("-c, --config <file>", "the file to write (default: pg2delta.yaml)")
+    .option("--source <url>", "the database (default: the PG* variables)")
+    .option("--lake <location>", "the lake's folder, or s3://bucket/prefix (default: lake, beside the file)")
+    .option("--schema <name>", "every table of this schema (repeatable; default: all schemas)", collect)
+    .option("--table <name>", "this table (repeatable)", collect)
+    .option("--force", "replace the file if it exists")
+    .addHelpText(
+      "after",
+      examples(
+        "pg2delta init --source $DATABASE_URL",
+        "pg2delta init --source $DATABASE_URL --lake s3://data/lake --schema sales",
+      ),
+    );
+  action<Options>(command, async ({ options, runtime, show }) => {
+    const { config = "pg2delta.yaml", source, lake, schema: schemas, table: tables, force } = options;
+    const { init } = await import("../../sync/init/index.js");
+    show(await init(config, { ...runtime, source, lake, schemas, tables, force }), render);
+    return 0;
+  });
+}
+
+function render({ file, tables }: InitReport): string {
+  return `Wrote ${printable(file)}, with ${plural(tables.length, "table")}. Read it over, then run \`pg2delta plan\` and \`pg2delta sync\`.`;
+}

@@ -1,0 +1,45 @@
+import type { Command } from "commander";
+import { Pg2DeltaError } from "../../errors.js";
+import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
+import { action, examples } from "../program.js";
+
+interface Options extends PipelineOptions {
+  table?: string[];
+  schema?: string[];
+  adopt?: boolean;
+}
+
+export function registerPlan(program: Command): void {
+  const command = pipelineCommand(program, "plan")
+    .description("check the set-up and show what a sync would do, changing nothing")
+    .option("--schema <name>", "with no file: every table of this schema (repeatable)", collect)
+    .option("--table <name>", "with no file: this table (repeatable)", collect)
+    .option("--adopt", "plan a sync that takes over tables that this pipeline did not create")
+    .addHelpText(
+      "after",
+      examples("pg2delta plan", "pg2delta plan --source $DATABASE_URL --lake lake --schema public"),
+    );
+  action<Options>(command, async ({ options, runtime, show }) => {
+    const { adopt, schema: schemas, table: tables } = options;
+    if ((schemas || tables) && options.lake === undefined) {
+      throw new Pg2DeltaError("USAGE", "--schema and --table go with --source and --lake", {
+        remedy: "Pass those too, or leave them out to plan every table of the configuration.",
+      });
+    }
+    const config = await pipelineFrom(options, runtime, { schemas, tables });
+    const [{ plan }, { renderPlan }] = await Promise.all([
+      import("../../sync/plan/index.js"),
+      import("../plan-summary.js"),
+    ]);
+    const report = await plan(config, { ...runtime, adopt });
+    show(report, renderPlan);
+    if (options.quiet && !options.json) {
+      const problems = [
+        ...report.checks.filter(({ status }) => status !== "ok"),
+        ...report.tables.flatMap(({ error }) => error ?? []),
+      ];
+      for (const { message, remedy = "" } of problems) runtime.logger.warn(`${message}. ${remedy}`);
+    }
+    return report.exit_code;
+  });
+}
