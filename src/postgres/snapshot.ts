@@ -19,9 +19,9 @@ export class Snapshot {
     this.#running = new Set(running ? running.split(",").map(low) : []);
   }
 
-  /** Those that were running, and the first of those that came later. */
-  get unseen(): number[] {
-    return [...this.#running, this.#xmax];
+  /** Those that had ended by `later` and not by this one; of the newer ones, only the last. */
+  endedBy(later: Snapshot): number[] {
+    return [...this.#running, (later.#xmax - 1) >>> 0].filter((xid) => later.sees(xid) && !this.sees(xid));
   }
 
   /** Whether a transaction had ended, by the 32-bit id that decoding gives. Such ids compare on a circle. */

@@ -10,7 +10,7 @@ import type { Connection } from "../postgres/connection.js";
 import { BEGIN_READING, lockRelations } from "../postgres/snapshot.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes, type TypeMapping } from "../postgres/types.js";
-import { riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
+import { namingColumns, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
 import { definitionDigest } from "./definition.js";
 import { ownRule, type Rule, resolveRules } from "./follow.js";
 import type { Reason } from "./reason.js";
@@ -113,8 +113,12 @@ async function describe(
     watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),
     relations,
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
-    rules: [...declaredRules, ...(family && origin ? ownRule(context, family, origin.columns) : [])],
-    blindSpots: [...unfollowedInputs(config, sql, tree, dependencies), ...undecodedRelations(relations)],
+    rules: [...declaredRules, ...(family && origin ? await ownRule(context, family, origin.columns) : [])],
+    blindSpots: [
+      ...unfollowedInputs(config, tree, dependencies),
+      ...namingColumns(columns),
+      ...undecodedRelations(relations),
+    ],
     warnings,
     risks: [
       ...riskyShapes(

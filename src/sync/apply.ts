@@ -67,6 +67,8 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
   try {
     await session.main.savepoint(async () => {
       if (!whole) return mergePart(merge, job, source, rows, { decision, request, mark });
+      // A mistyped --where is told of even when this run has no use for it.
+      if (request.where) await whereScope(job, source, request.where);
       await merge.upsert(rows());
       await merge.deleteUnmatched();
     });
@@ -82,13 +84,19 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
     }
   } catch (error) {
     await merge.discard();
-    throw error;
+    throw (await racedDdl(job, error)) ? catalogChanged() : error;
   }
   if (actions.length > 0) await publish(job, merge, actions, lsn);
   Object.assign(report, merge.counts, { fetched: source.fetched });
   if (request.where && !whole)
     Object.assign(report, { strategy: "reconcile", reason: `--full was given, where ${request.where}` });
   for (const warning of source.warnings()) runtime.logger?.warn(warning);
+}
+
+/** Whether the query or its rows may have been refused only because a definition changed under the snapshot. */
+async function racedDdl(job: Job, error: unknown): Promise<boolean> {
+  if (!hasCode(error, "QUERY_INVALID", "INVALID_VALUE", "DUPLICATE_KEY", "NULL_KEY", "DATABASE_ERROR")) return false;
+  return (await outdated(await job.pipeline.session.side(), [job])).length > 0;
 }
 
 export function comparesWholeTable(
@@ -127,11 +135,16 @@ async function mergePart(
 
   if (changed?.sawNull) await merge.upsert(rows(source.hasNullKey()));
   if (!changed) await merge.upsert(rows(fetched));
-  else if ((await merge.replaceKeys(changed.keys, rows(fetched))) > 0 && changed.loose) {
-    throw new KeysUnknown({
-      reason: "a changed key matched no row, and its type lets equal values be spelt differently",
-      remedy: "Give the key a type such as bigint, text or numeric with a scale.",
-    });
+  else {
+    const unmatched = await merge.replaceKeys(changed.keys, rows(fetched));
+    // What looks like a new row may be an old one spelt anew, unless a rule tells of the old spelling.
+    const respelt = merge.counts.inserted > 0 && !job.analysis.rules.some((rule) => rule.own);
+    if (changed.loose && (unmatched > 0 || respelt)) {
+      throw new KeysUnknown({
+        reason: "a changed key matched no row, and its type lets equal values be spelt differently",
+        remedy: "Give the key a type such as bigint, text or numeric with a scale.",
+      });
+    }
   }
   for (const scope of scopes) await clearScope(merge, job, source, scope, fetched);
 }

@@ -4,6 +4,7 @@ import type { Dependencies } from "../postgres/catalog/dependencies.js";
 import { FIRST_USER_OID, type QueryTree } from "../postgres/catalog/query-tree.js";
 import type { Relation } from "../postgres/catalog/relations.js";
 import { readable } from "../postgres/sql.js";
+import type { SourceColumn } from "./analysis.js";
 import type { Reason } from "./reason.js";
 
 const UNDECODED: Record<string, [string, string?]> = {
@@ -14,17 +15,11 @@ const UNDECODED: Record<string, [string, string?]> = {
 
 export function* unfollowedInputs(
   config: TableConfig,
-  sql: string,
   tree: QueryTree,
   { functions }: Dependencies,
 ): Generator<Reason> {
-  // A literal such as 'today' is read when the query is parsed, and leaves no trace in the tree.
-  const clock =
-    tree.readsSession ||
-    /'\s*(now|today|tomorrow|yesterday)\b[^']{0,12}'\s*::\s*(date|time)|\b(date|timestamp(tz)?)\s+'(now|today|tomorrow|yesterday)/i.test(
-      sql,
-    );
-  const restless = [...functions.restless.map((name) => `${name}()`), ...(clock ? ["the clock or the session"] : [])];
+  const restless = functions.restless.map((name) => `${name}()`);
+  if (tree.readsSession || functions.readsSession) restless.push("the clock or the session");
   if (tree.samples) restless.push("a random sample");
   if (restless.length > 0) {
     yield {
@@ -36,6 +31,17 @@ export function* unfollowedInputs(
     yield {
       reason: `the query calls ${functions.opaque.map((name) => `${name}()`).join(", ")}, which may read anything`,
       remedy: "List every table that it reads under depends_on; [] if it reads none.",
+    };
+  }
+}
+
+/** A value of such a type prints as the name of some other object, which can be renamed. */
+export function* namingColumns(columns: SourceColumn[]): Generator<Reason> {
+  for (const { name, source, label } of columns) {
+    if (source.schema !== "pg_catalog" || !/^_?(reg|aclitem)/.test(source.name)) continue;
+    yield {
+      reason: `the column ${name} is ${label}, whose text can change with no row event`,
+      remedy: "Select it as oid, or leave it out.",
     };
   }
 }

@@ -3,7 +3,7 @@ import type { FollowRule, TableConfig } from "../config/tables.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { Dependencies } from "../postgres/catalog/dependencies.js";
 import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js";
-import { type DescribedRelation, findRelation } from "../postgres/catalog/relations.js";
+import { type DescribedRelation, findRelation, readRelations } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
 import { type QualifiedName, qualified, readable } from "../postgres/sql.js";
 import type { SourceColumn } from "./analysis.js";
@@ -50,21 +50,33 @@ export async function resolveRules(context: FollowContext): Promise<Rule[]> {
       else if (rule.columns.length !== key.length) {
         throw invalid(entry, `the key has ${key.length} columns`, "List a column for each, or give a `keys` lookup.");
       }
-      resolved.push(ruleFor(family, rule.columns, key, rule.lookup ? { entry, index } : undefined));
+      const lookup = rule.lookup ? { entry, index } : undefined;
+      resolved.push({ ...ruleFor(family, rule.columns, key, lookup), own: isOwnKey(context, table, rule) });
     }
   }
   return resolved;
 }
 
 /** A `table:` entry follows its own key, unless one row of the result can depend on other rows of the table. */
-export function ownRule(context: FollowContext, family: DescribedRelation[], plainColumns: string[]): Rule[] {
-  const { key, tree, dependencies } = context;
-  const inFamily = (oid: number): boolean => family.some((relation) => relation.oid === oid);
-  const readsItself = tree.relations.filter(inFamily).length > 1 || dependencies.indirect.some(inFamily);
+export async function ownRule(
+  { connection, key, tree, dependencies }: FollowContext,
+  family: DescribedRelation[],
+  plainColumns: string[],
+): Promise<Rule[]> {
   const columns = key.map(({ name }) => name);
-  if (columns.length === 0 || readsItself || tree.hasWindow || !columns.every((name) => plainColumns.includes(name)))
-    return [];
+  if (columns.length === 0 || tree.hasWindow || !columns.every((name) => plainColumns.includes(name))) return [];
+  const itself = tree.relations.indexOf(family[0].oid);
+  const others = [...tree.relations.filter((_, place) => place !== itself), ...dependencies.indirect];
+  // To read a partition's parent is to read the partition again.
+  const alsoRead = others.length > 0 ? await readRelations(connection, others) : [];
+  if (alsoRead.some(({ oid }) => family.some((relation) => relation.oid === oid))) return [];
   return [{ ...ruleFor(family, columns, key), castFrom: undefined, own: true }];
+}
+
+/** Whether the query's key is this table's primary key, taken as it is. */
+function isOwnKey({ key, tree }: FollowContext, table: DescribedRelation, { columns, lookup }: FollowRule): boolean {
+  const fromTable = key.every(({ name }) => tree.columns.find((column) => column.name === name)?.tableID === table.oid);
+  return !lookup && fromTable && table.key.length > 0 && table.key.every((name) => columns.includes(name));
 }
 
 function ruleFor(family: DescribedRelation[], columns: string[], key: SourceColumn[], lookup?: Rule["lookup"]): Rule {

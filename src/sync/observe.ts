@@ -205,10 +205,12 @@ async function peekChanges(pipeline: Pipeline, all: Job[], slot: Slot, snapshot:
 
 /** Without the peek, a commit that the snapshot missed is unknown too; so whatever is open or new is awaited. */
 async function skipUndecodable({ session }: Pipeline, jobs: Job[], snapshot: Snapshot, error: unknown): Promise<void> {
-  const open = await lingeringTransactions(await session.side(), 0);
+  const side = await session.side();
+  const open = await lingeringTransactions(side, 0);
+  const ended = snapshot.endedBy((await takeSnapshot(side)).snapshot);
   for (const job of jobs) {
     job.gap ??= { reason: `the slot's changes cannot be decoded: ${messageOf(error).split("\n")[0]}` };
-    job.awaited = [...new Set([...job.awaited, ...open, ...snapshot.unseen])];
+    job.awaited = [...new Set([...job.awaited, ...open, ...ended])];
   }
 }
 

@@ -49,7 +49,11 @@ function countRows({ table }: Job): number {
  * The slot waits for a table that failed, until it retains more than the alert limit: then the server's disk matters
  * more, and the table is marked for a reconcile instead.
  */
-export function positionToConfirm({ config, runtime }: Pipeline, seen: Observation, slot: Slot): Lsn | undefined {
+export function positionToConfirm(
+  { config, runtime, server }: Pipeline,
+  seen: Observation,
+  slot: Slot,
+): Lsn | undefined {
   const followers = seen.jobs.filter((job) => job.followsSlot);
   const overLimit = slot.retainedBytes > config.alerts.retained_wal;
   if (!overLimit && followers.every((job) => job.failure)) return undefined;
@@ -57,6 +61,11 @@ export function positionToConfirm({ config, runtime }: Pipeline, seen: Observati
   for (const { failure, saved, config: table } of followers) {
     if (!failure || !saved || saved.owed) continue;
     const needed = parseLsn(saved.lsn);
+    // Once the slot had caught up with the table, nothing would show that it came by another history.
+    if (needed > slot.confirmed && saved.serverStartedAt !== server.startedAt) {
+      saved.owed = "the server restarted while the table was failing, and the slot was behind it";
+      continue;
+    }
     if (needed < slot.confirmed || needed >= position) continue;
     if (!overLimit) position = needed;
     else {

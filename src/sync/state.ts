@@ -2,6 +2,7 @@ import { Pg2DeltaError } from "../errors.js";
 import type { Logger } from "../runtime.js";
 import type { Storage } from "../storage/storage.js";
 import type { Analysis } from "./analysis.js";
+import { digest } from "./digest.js";
 import type { Strategy } from "./report.js";
 
 export const STATE_FORMAT = 1;
@@ -14,6 +15,8 @@ export interface State {
   tables: Record<string, TableState>;
   /** The tables with changes that `on_change` has yet to succeed for. */
   undelivered: string[];
+  /** Set on writing. Damage that leaves valid JSON must not be believed either. */
+  seal?: string;
 }
 
 /** A table as its last successful sync left it. */
@@ -86,7 +89,7 @@ export function emptyState(source: string): State {
 }
 
 export function writeState(lake: Storage, slot: string, state: State): Promise<void> {
-  return lake.put(statePath(slot), Buffer.from(`${JSON.stringify(state)}\n`));
+  return lake.put(statePath(slot), Buffer.from(`${JSON.stringify({ ...state, seal: sealOf(state) })}\n`));
 }
 
 function parse(bytes: Buffer): State | undefined {
@@ -99,5 +102,10 @@ function parse(bytes: Buffer): State | undefined {
 
 function isWhole(state: State | undefined): state is State {
   if (state?.format !== STATE_FORMAT || !state.tables || !Array.isArray(state.undelivered)) return false;
-  return Object.values(state.tables).every((table) => table?.lsn && table.delta && table.analysis && table.awaited);
+  return state.seal === sealOf(state);
+}
+
+/** A digest of what decides which changes reach a table. */
+function sealOf({ tables }: State): string {
+  return digest(Object.entries(tables).map(([name, it]) => [name, it?.lsn, it?.awaited, it?.delta, it?.analysis]));
 }

@@ -123,7 +123,10 @@ export class Merge {
 
   /** Deletes rows that `target.unmatched` gave. */
   deleteRows({ file, start, rows }: Omit<Unmatched, "columns">): void {
-    for (const row of rows) this.#edits.delete(file, start + row);
+    for (const row of rows) {
+      file.matched.add(start + row);
+      this.#edits.delete(file, start + row);
+    }
     this.counts.deleted += rows.length;
   }
 

@@ -1,7 +1,7 @@
 import type { Connection } from "../connection.js";
 import type { CatalogObjects } from "./fingerprint.js";
 import { type FunctionUse, followFunctions } from "./functions.js";
-import { FIRST_USER_OID, type QueryTree } from "./query-tree.js";
+import { FIRST_USER_OID, functionsIn, type QueryTree, readsSession } from "./query-tree.js";
 import { type DescribedRelation, readRelations } from "./relations.js";
 
 /** Everything that a query's result depends on. */
@@ -9,7 +9,8 @@ export interface Dependencies {
   relations: DescribedRelation[];
   /** Those that it reaches other than by naming them: through a function, or as the user declares. */
   indirect: number[];
-  functions: FunctionUse;
+  /** `readsSession` is of the views that they read. */
+  functions: FunctionUse & { readsSession: boolean };
   objects: CatalogObjects;
   /** A column's collation may call different strings equal. */
   looseCollation: boolean;
@@ -20,8 +21,7 @@ export async function readDependencies(
   tree: QueryTree,
   declared: number[],
 ): Promise<Dependencies> {
-  const functions = await followFunctions(connection, tree.functions);
-  const indirect = await throughViews(connection, [...functions.relations, ...declared]);
+  const { functions, indirect } = await followIndirect(connection, tree.functions, declared);
   const relations = await readRelations(connection, [...tree.relations, ...indirect]);
   const oids = relations.map(({ oid }) => oid);
   const { types, composites, looseCollation } = await readTypes(connection, oids, tree.types);
@@ -34,20 +34,38 @@ export async function readDependencies(
   return { relations, indirect, functions, objects, looseCollation };
 }
 
-async function throughViews(connection: Connection, oids: number[]): Promise<number[]> {
+/** A function may read a view, which may call more functions. */
+async function followIndirect(
+  connection: Connection,
+  roots: number[],
+  declared: number[],
+): Promise<Pick<Dependencies, "functions" | "indirect">> {
+  const functions = await followFunctions(connection, roots);
+  const reached = await throughViews(connection, [...functions.relations, ...declared]);
+  const trees = reached.map(({ tree }) => tree).join(" ");
+  const more = functionsIn(trees).filter((oid) => !roots.includes(oid));
+  if (more.length > 0) return followIndirect(connection, [...roots, ...more], declared);
+  return {
+    functions: { ...functions, readsSession: readsSession(trees) },
+    indirect: reached.map(({ oid }) => oid),
+  };
+}
+
+/** Those relations and all that they read, each view with its parse tree. */
+async function throughViews(connection: Connection, oids: number[]): Promise<{ oid: number; tree: string | null }[]> {
   if (oids.length === 0) return [];
-  const rows = await connection.query<{ oid: number }>(
+  return connection.query(
     `with recursive reached (oid) as (
          select unnest($1::oid[])
          union
          select refobjid
          from reached
-         join pg_rewrite as r on ev_class = reached.oid
+         join pg_rewrite as r on ev_class = reached.oid and ev_type = '1'
          join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid and refclassid = 'pg_class'::regclass)
-     select oid from reached`,
+     select reached.oid, ev_action::text as tree
+     from reached left join pg_rewrite on ev_class = reached.oid and ev_type = '1'`,
     [oids],
   );
-  return rows.map((row) => row.oid);
 }
 
 /** The user's types in those relations and that query, down through domains, arrays, ranges and composites. */

@@ -43,7 +43,7 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
       `select 'type ' || enumtypid, oid || ' ' || xmin from pg_enum where enumtypid = ${types}`,
     );
   }
-  if (all.some((objects) => objects.functionNames.length > 0)) {
+  if (all.some(hasExpressions)) {
     parts.push(
       `select 'function ' || proname, oid || ' ' || xmin from pg_proc
        where proname = ${list("functionNames", "name")} and oid >= ${FIRST_USER_OID}`,
@@ -62,13 +62,19 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
   return all.map((objects) => Object.fromEntries(keysOf(objects).map((key) => [key, digests.get(key) ?? ""])));
 }
 
-function keysOf({ relations, types, relationNames, functionNames }: CatalogObjects): string[] {
+/** A cast of the user's type needs no function, until someone gives it one. */
+function hasExpressions({ functionNames, types }: CatalogObjects): boolean {
+  return functionNames.length > 0 || types.length > 0;
+}
+
+function keysOf(objects: CatalogObjects): string[] {
+  const { relations, types, relationNames, functionNames } = objects;
   return [
     ...relations.flatMap((oid) => [`storage ${oid}`, `relation ${oid}`]),
     ...types.map((oid) => `type ${oid}`),
     ...functionNames.map((name) => `function ${name}`),
     ...relationNames.map((name) => `name ${name}`),
-    ...(functionNames.length > 0 ? ["expressions"] : []),
+    ...(hasExpressions(objects) ? ["expressions"] : []),
     "session",
   ];
 }

@@ -5,6 +5,10 @@ import { subquery } from "../sql.js";
 /** The first oid that is not built into Postgres. */
 export const FIRST_USER_OID = 16_384;
 
+/** date, time, timestamp, timestamptz and timetz, with their arrays, ranges and multiranges. */
+const TIME_TYPES = [1082, 1083, 1114, 1184, 1266, 1115, 1182, 1183, 1185, 1270, 3908, 3910, 3912, 4533, 4534, 4535];
+const CLOCK_LITERAL = /^(e?'|\$\w*\$)[^'$]*\b(now|today|tomorrow|yesterday)\b/i;
+
 /** What the server found in a query, once it had expanded the views. */
 export interface QueryTree {
   columns: pg.FieldDef[];
@@ -12,7 +16,7 @@ export interface QueryTree {
   relations: number[];
   functions: number[];
   types: number[];
-  /** `current_date`, `current_user` and their kind, which are not function calls. */
+  /** `current_date`, `current_user`, `'today'` and their kind, which are not function calls. */
   readsSession: boolean;
   samples: boolean;
   hasWindow: boolean;
@@ -27,10 +31,8 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   await connection.query(
     "set local debug_pretty_print = off; set local client_min_messages = log; set local debug_print_rewritten = on",
   );
-  const { fields, notices } = await connection.describe(
-    `select * from ${subquery(sql)} as q where false`,
-    Array(parameters).fill(null),
-  );
+  const statement = `select * from ${subquery(sql)} as q where false`;
+  const { fields, notices } = await connection.describe(statement, Array(parameters).fill(null));
   await connection.query("set local debug_print_rewritten = off; set local client_min_messages = warning");
 
   // Spaces inside names are escaped, so a name cannot pass for a field of the tree.
@@ -40,13 +42,32 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   return {
     columns: fields,
     relations: oids(/ :rtekind \d+ :relid (\d+)/g).concat(viewsAmong(oids(/ :relid (\d+)/g), tree)),
-    functions: [...new Set(oids(/ :(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)/g))].filter(Boolean),
+    functions: functionsIn(tree),
     types: [...new Set(oids(/ :\w*type\w* (\d+)/g))].filter((oid) => oid >= FIRST_USER_OID),
-    readsSession: tree.includes("{SQLVALUEFUNCTION "),
+    readsSession: readsSession(tree) || hasClockLiteral(statement, tree),
     samples: tree.includes("{TABLESAMPLECLAUSE "),
     hasWindow: tree.includes(" :hasWindowFuncs true"),
     hasLimit: / :limit(Count|Offset) \{/.test(tree),
   };
+}
+
+export function functionsIn(tree: string): number[] {
+  const calls = tree.matchAll(/ :(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)/g);
+  return [...new Set(Array.from(calls, (match) => Number(match[1])))].filter(Boolean);
+}
+
+export function readsSession(tree: string): boolean {
+  return tree.includes("{SQLVALUEFUNCTION ");
+}
+
+/** A literal such as 'today' becomes a plain constant when it is parsed; only its place in the text gives it away. */
+function hasClockLiteral(statement: string, tree: string): boolean {
+  const bytes = Buffer.from(statement);
+  return Array.from(tree.matchAll(/\{CONST :consttype (\d+) [^}]*? :location (\d+)/g)).some(([, type, place]) => {
+    // The place counts bytes of the server's encoding, which may be UTF-8 or have one for each character.
+    const texts = [bytes.toString("utf8", Number(place), Number(place) + 200), statement.slice(Number(place))];
+    return TIME_TYPES.includes(Number(type)) && texts.some((text) => CLOCK_LITERAL.test(text));
+  });
 }
 
 /** From version 16 an expanded view keeps its oid, but no longer right after its kind. */
