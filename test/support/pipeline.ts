@@ -3,7 +3,9 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { defineConfig } from "../../src/config/load.js";
 import { DeltaTable } from "../../src/delta/table.js";
+import { openStorage } from "../../src/storage/open.js";
 import { sync } from "../../src/sync/run.js";
+import { intercepted } from "./delta.js";
 import { connect, createDatabase, runCommand, startCommand, tempFolder } from "./fixtures.js";
 
 export const PLUGIN = process.env.PG2DELTA_TEST_PLUGIN ?? "test_decoding";
@@ -75,6 +77,10 @@ export async function createPipeline(options = {}) {
     },
 
     session: () => connect(db.url),
+    /** After the server has restarted. */
+    async reconnect() {
+      Object.assign(pipeline, Object.assign(db, await connect(db.url)));
+    },
     async confirmed() {
       const [slot] = await db.sql(
         "select confirmed_flush_lsn - '0/0' as lsn from pg_replication_slots where slot_name = $1",
@@ -84,6 +90,22 @@ export async function createPipeline(options = {}) {
     },
   };
   return pipeline;
+}
+
+/** The pipeline's storage, with each read and write passing through `around(method, path, proceed)`. */
+export async function onStorage(pipeline, around) {
+  const wrap = (storage, folder) =>
+    intercepted(storage, (method, [path], proceed) => {
+      if (method === "at") return wrap(proceed(), `${folder}${path}/`);
+      if (method === "create") {
+        return intercepted(proceed(), (call, _, go) => (call === "abort" ? go() : around(call, folder + path, go)));
+      }
+      if (method !== "list") return around(method, folder + path, proceed);
+      return (async function* () {
+        yield* await around(method, folder + path, proceed);
+      })();
+    });
+  return wrap(await openStorage(pipeline.lake), "");
 }
 
 export function asLines(rows) {

@@ -1,0 +1,170 @@
+/** Random histories over a joined query. CHAOS_RUNS sets how many, and CHAOS_SEED which. */
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Pg2DeltaError } from "../src/errors.js";
+import { asLines, createPipeline, ORDERS_TABLE, onStorage } from "./support/pipeline.js";
+
+const RUNS = Number(process.env.CHAOS_RUNS || 6);
+const SEED = Number(process.env.CHAOS_SEED || 1);
+const WRITERS = 2;
+
+const QUERY = `
+  select o.id as order_id, label(c.name) as name, o.note, o.year,
+         (select s.state from status as s where s.order_id = o.id order by s.id desc limit 1) as state
+  from open_orders as o join customer as c on c.id = o.customer_id`;
+const label = (body) =>
+  `create or replace function label(text) returns text immutable language sql as 'select ${body}'`;
+const view = (condition) => `
+  create or replace view open_orders as select id, customer_id, note, year from orders where ${condition}`;
+const SCHEMA = `
+  set client_min_messages = warning; drop schema public cascade; create schema public;
+  create type state as enum ('new', 'paid');
+  create table customer (id int primary key, name text);
+  create table orders (id int primary key, customer_id int, year int, note text);
+  create table status (id serial primary key, order_id int, state state);
+  alter table status replica identity full;
+  insert into customer select g, 'c' || g from generate_series(0, 3) as g;
+  insert into orders select g, g % 4, 2020 + g % 2, 'n' from generate_series(0, 11) as g;
+  insert into status (order_id, state) select g, 'new' from generate_series(0, 7) as g;
+  ${label("$1")}; ${view("true")}`;
+
+const TEXTS = [
+  "'a'",
+  "null",
+  "''",
+  "e'it''s\\nCOMMIT'",
+  "(select string_agg(md5(g::text), '') from generate_series(1, 200) as g)",
+];
+const WRITES = [
+  (a, b, text) => `insert into orders values (${a}, ${b % 5}, 2020 + ${b % 3}, ${text})`,
+  (a, _, text) => `update orders set note = ${text} where id = ${a}`,
+  (a, b) => `update orders set id = ${b} where id = ${a}`,
+  (a, b) => `update orders set year = nullif(2020 + ${b % 4}, 2023) where id % 8 = ${a % 8}`,
+  (a, b) => `update orders set customer_id = ${b % 5} where id = ${a}`,
+  (a) => `delete from orders where id = ${a}`,
+  (a, _, text) => `insert into customer values (${a % 5}, ${text}) on conflict (id) do update set name = excluded.name`,
+  (a, b) => `update customer set id = ${b % 5} where id = ${a % 5}`,
+  (a) => `delete from customer where id = ${a % 5}`,
+  (a) => `insert into status (order_id, state) values (${a}, enum_last(null::state))`,
+  (a, b) => `update status set order_id = ${b} where order_id = ${a}`,
+  (a) => `delete from status where order_id = ${a}`,
+];
+const DDL = [
+  (n) => label(`$1 || ${n}`),
+  (n) => view(`id % 5 <> ${n % 5}`),
+  (n) => `alter type state rename value 'new' to 'new${n}'`,
+  (n) => `alter table orders add extra${n} int default ${n}`,
+  (n) => `alter table orders replica identity ${n % 2 ? "full" : "default"}`,
+  (n) => `alter table status alter order_id type int using order_id + ${n % 2}`,
+  () => "alter table orders drop column if exists extra1",
+  () => "truncate status",
+  () => "vacuum full customer",
+  () => "vacuum analyze orders",
+];
+
+const small = fc.nat(15);
+const writer = fc.nat(WRITERS - 1);
+const write = fc.record({
+  kind: fc.constant("write"),
+  writer,
+  sql: fc
+    .tuple(fc.constantFrom(...WRITES), small, small, fc.constantFrom(...TEXTS))
+    .map(([sql, ...all]) => sql(...all)),
+  end: fc.constantFrom("commit", "commit", "commit", "stay open", "stay open", "rollback"),
+});
+const ddl = fc.record({
+  kind: fc.constant("ddl"),
+  sql: fc.tuple(fc.constantFrom(...DDL), small).map(([sql, n]) => sql(n)),
+});
+const event = fc.oneof(
+  { weight: 20, arbitrary: write },
+  { weight: 2, arbitrary: ddl },
+  { weight: 1, arbitrary: fc.record({ kind: fc.constant("crash"), atWrite: fc.nat(8) }) },
+);
+/** Some events, then a sync, during which more writes may commit. */
+const round = fc.record({
+  before: fc.array(event, { minLength: 1, maxLength: 6 }),
+  during: fc.array(write, { maxLength: 2 }),
+});
+const history = fc.record({
+  settings: fc.record({ deletion_vectors: fc.boolean(), partition_by: fc.constantFrom("year", undefined) }),
+  rounds: fc.array(round, { minLength: 1, maxLength: 8, size: "max" }),
+});
+
+/** A writer that meets another's lock or key just loses that statement. */
+function expectedClash(error) {
+  if (!/^(55P03|23505|42701|22023|42710)$/.test(error.code)) throw error;
+}
+
+test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${SEED}`, {
+  timeout: 60_000 + RUNS * 20_000,
+}, async () => {
+  const p = await createPipeline();
+  const writers = await Promise.all(Array.from({ length: WRITERS }, p.session));
+  for (const { sql } of writers) await sql("set lock_timeout = 1; set synchronous_commit = off");
+  const open = new Set();
+  const end = async (number, how) => open.delete(number) && (await writers[number].sql(how));
+  const endAll = async (how) => {
+    for (const number of [...open]) await end(number, how);
+  };
+  const strategies = [];
+
+  async function play(event) {
+    if (event.kind === "ddl") {
+      await endAll("commit");
+      await p.sql(event.sql).catch(expectedClash);
+    } else if (event.kind === "crash") {
+      let writes = 0;
+      const storage = await onStorage(p, async (method, _path, proceed) => {
+        if (!/^(put|write|close|delete)/.test(method) || writes++ < event.atWrite) return proceed();
+        throw new Pg2DeltaError("STORAGE_ERROR", "crash");
+      });
+      await p.sync({ storage }).catch((error) => expect(error.message).toContain("crash"));
+    } else {
+      const { sql } = writers[event.writer];
+      await sql(open.has(event.writer) ? "savepoint s" : "begin; savepoint s");
+      open.add(event.writer);
+      await sql(event.sql).catch((error) => sql("rollback to s").then(() => expectedClash(error)));
+      if (event.end !== "stay open") await end(event.writer, event.end);
+    }
+  }
+
+  async function syncAndCompare(during) {
+    const queries = { sales: QUERY, orders: "select * from orders" };
+    const expected = {};
+    for (const [name, text] of Object.entries(queries)) {
+      expected[name] = asLines((await p.client.query({ text, rowMode: "array" })).rows);
+    }
+    // Progress is first told inside the snapshot, so none of these writes may show.
+    let racing: Promise<void> | undefined;
+    const onProgress = () => {
+      racing ??= during.reduce((last, event) => last.then(() => play(event)), Promise.resolve());
+    };
+    const reports = await p.sync({ onProgress });
+    await racing;
+    for (const name of Object.keys(queries)) expect(asLines(await p.rows(name)), name).toEqual(expected[name]);
+    if (reports.sales.fetched + reports.sales.deleted > 0) strategies.push(reports.sales.strategy);
+  }
+
+  const property = fc.asyncProperty(history, async ({ settings, rounds }) => {
+    await endAll("rollback");
+    await p.sql(SCHEMA);
+    rmSync(join(p.lake), { recursive: true, force: true });
+    const sales = { ...ORDERS_TABLE, query: QUERY, ...settings };
+    p.configure({ sales, orders: { table: "orders", ...settings } });
+    await p.sync();
+    for (const { before, during } of rounds) {
+      for (const event of before) await play(event);
+      await syncAndCompare(during);
+    }
+    await endAll("commit");
+    await syncAndCompare([]);
+  });
+  await fc.assert(property, { numRuns: RUNS, seed: SEED });
+
+  // Reconciling every time would pass too, and prove nothing. A few histories are too few to tell.
+  const incremental = strategies.filter((strategy) => strategy === "incremental").length;
+  if (RUNS >= 5) expect(incremental / strategies.length).toBeGreaterThan(0.3);
+});
