@@ -1,27 +1,45 @@
-// Bundles each command into one CommonJS file, which starts several times faster than a tree of ES modules.
-import { chmodSync, existsSync } from "node:fs";
+// Bundles each command into one file, which starts several times faster than a tree of ES modules.
+import { createHash } from "node:crypto";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const commands = { pg2delta: "src/cli/main.ts", conselhos: "src/conselhos/cli/main.ts" };
 
 // Large, rarely needed, or reliant on their own files: these load from node_modules when first used.
-const external = ["@aws-sdk/*", "@bokuweb/zstd-wasm", "pino", "pg-native"];
+const external = ["@aws-sdk/*", "@bokuweb/zstd-wasm", "pino", "pg-native", "iconv-lite"];
 
+/** A command that is starting meanwhile gets the old file or the new, never half of one. */
+function replace(path, text, mode) {
+  writeFileSync(`${path}.${process.pid}`, text, { mode });
+  renameSync(`${path}.${process.pid}`, path);
+}
+
+mkdirSync("dist", { recursive: true });
 for (const [name, entry] of Object.entries(commands)) {
-  if (!existsSync(entry)) continue;
-  const outfile = `dist/${name}.cjs`;
-  await build({
+  const { outputFiles } = await build({
     entryPoints: [entry],
-    outfile,
+    write: false,
     bundle: true,
     platform: "node",
     target: "node20",
     format: "cjs",
     external,
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    legalComments: "none",
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "__moduleUrl" },
-    banner: { js: '#!/usr/bin/env node\nconst __moduleUrl = require("node:url").pathToFileURL(__filename).href;' },
     logLevel: "warning",
   });
-  chmodSync(outfile, 0o755);
+  // The launcher reads it as Latin-1, the quickest; esbuild escapes all but regular expressions.
+  const code = outputFiles[0].text.replace(
+    /[^\0-\x7f]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  const digest = createHash("sha256").update(code).digest("hex").slice(0, 16);
+  const head =
+    '(function (require, __filename) { const __moduleUrl = require("node:url").pathToFileURL(__filename).href;';
+  replace(`dist/${name}.bundle.cjs`, `${head}\n${code}\n}) // ${digest}\n`);
+  replace(`dist/${name}.cjs`, readFileSync("scripts/launcher.cjs"), 0o755);
 }

@@ -42,7 +42,18 @@ export async function startCluster(settings = {}) {
     await halt("immediate").catch(() => {});
     rmSync(home, { recursive: true, force: true });
   };
-  return { url: `postgresql://postgres@127.0.0.1:${port}`, port, home, data, owner, tool, start, halt, stop };
+  return {
+    url: `postgresql://postgres@127.0.0.1:${port}`,
+    port,
+    bin: programs.folder,
+    home,
+    data,
+    owner,
+    tool,
+    start,
+    halt,
+    stop,
+  };
 }
 
 /** A throw-away Postgres in Docker. It trusts every connection, as the clusters do, so it binds to loopback alone. */

@@ -1,0 +1,59 @@
+#!/usr/bin/env node
+// Runs the bundle beside this file with V8's code cache, which Node 20 does not keep by itself.
+// Compiling afresh would take a short sync about as long as its work does.
+const fs = require("node:fs");
+const path = require("node:path");
+const { Script } = require("node:vm");
+
+// The cache holds only the functions that have run, so the first few runs each add to it.
+const WARM_UP_RUNS = 4;
+
+const bundle = __filename.replace(/\.cjs$/, ".bundle.cjs");
+const source = fs.readFileSync(bundle, "latin1");
+// V8 checks only the source's length; the build ends the bundle with a digest of it.
+const stamp = `${source.slice(-17, -1)} ${process.version} ${process.arch}\n`;
+const file = cacheFile();
+const cached = readCache();
+
+const script = new Script(source, { filename: bundle, cachedData: cached?.data });
+const runs = script.cachedDataRejected ? 0 : (cached?.runs ?? 0);
+if (runs < WARM_UP_RUNS) process.once("exit", writeCache);
+script.runInThisContext()(require, bundle);
+
+/** One for each command, beside the bundle; in the user's own cache folder if that cannot be written to. */
+function cacheFile() {
+  const command = /^[a-z-]{1,20}$/.test(process.argv[2] ?? "") ? process.argv[2] : "help";
+  const name = `${path.basename(__filename, ".cjs")}.${command}.v8`;
+  try {
+    fs.accessSync(__dirname, fs.constants.W_OK);
+    return path.join(__dirname, ".cache", name);
+  } catch {
+    const { XDG_CACHE_HOME, HOME } = process.env;
+    const home = XDG_CACHE_HOME || (HOME && path.join(HOME, ".cache"));
+    return home && path.join(home, "pg2delta", name);
+  }
+}
+
+function readCache() {
+  try {
+    const bytes = fs.readFileSync(file);
+    if (bytes.toString("latin1", 1, 1 + stamp.length) !== stamp) return undefined;
+    return { runs: bytes[0], data: bytes.subarray(1 + stamp.length) };
+  } catch {
+    return undefined;
+  }
+}
+
+function writeCache() {
+  const temporary = `${file}.${process.pid}`;
+  try {
+    fs.mkdirSync(path.dirname(file), { recursive: true });
+    const bytes = Buffer.concat([Buffer.of(runs + 1), Buffer.from(stamp, "latin1"), script.createCachedData()]);
+    // Flushed before it gets its name, since V8 does not check a cache's contents.
+    fs.writeFileSync(temporary, bytes, { flush: true });
+    fs.renameSync(temporary, file);
+  } catch {
+    // Without a cache, the next run is only slower.
+    if (fs.existsSync(temporary)) fs.unlinkSync(temporary);
+  }
+}
