@@ -31,7 +31,7 @@ async function findPeer() {
   );
   if (version === PEER_VERSION) return flags.python;
   console.error(`No Python with deltalake ${PEER_VERSION} at ${flags.python}, so the peer is left out. To add it:
-  micromamba create -y -p .tools/peer -c conda-forge python=3.12 deltalake=${PEER_VERSION} "pyarrow<18" psycopg psycopg-c`);
+  micromamba create -y -p .tools/peer -c conda-forge python=3.11 deltalake=${PEER_VERSION} "pyarrow<18" psycopg psycopg-c`);
   return undefined;
 }
 
@@ -44,7 +44,8 @@ const sources = await loadSources(
 );
 const python = await findPeer();
 const folder = mkdtempSync(join(tmpdir(), "pg2delta-bench-"));
-for (const name of Object.keys(process.env)) if (/^(PG(?!_BIN)|CONSELHOS_)/.test(name)) delete process.env[name];
+// Extra certificates slow every start of Node, which would flatter the ratio to a bare one.
+for (const name of Object.keys(process.env)) if (/^(PG(?!_BIN)|CONSELHOS_|NODE_(EXTRA_CA_CERTS|OPTIONS))/.test(name)) delete process.env[name];
 process.env.XDG_STATE_HOME = join(folder, "state");
 const cluster = await sources.startCluster({
   fsync: "on",

@@ -1,4 +1,4 @@
-import { Column, ColumnBuilder, copyBytes, viewOf } from "./column.js";
+import { Column, ColumnBuilder, copyBytes } from "./column.js";
 
 /** Columns of equal length, at least one. A batch that a stream yields is good until the next is asked for. */
 export type Batch = Column[];
@@ -51,27 +51,34 @@ export function* slices(batch: Batch, limit: number): Generator<Batch> {
   }
 }
 
-/** One cell a row: for each column, a byte that is 0 for null and 1 otherwise, then that column's cell. */
-export function encodeRows(batch: Batch): Column {
+/**
+ * One cell a row: for each column, a byte that is 0 for null and 1 otherwise, then that column's cell.
+ * The result lies in the memory of `scratch`.
+ */
+export function encodeRows(batch: Batch, scratch: ColumnBuilder = new ColumnBuilder(0)): Column {
   const rows = rowsOf(batch);
   const offsets = new Uint32Array(rows + 1);
-  for (const { offsets: from } of batch) {
-    for (let row = 1; row <= rows; row++) offsets[row] += from[row] - from[0] + row;
-  }
-  const bytes = Buffer.allocUnsafe(offsets[rows]);
-  const target = { bytes, view: viewOf(bytes) };
+  for (const column of batch) addLengths(column.offsets, offsets);
+  scratch.clear();
+  scratch.reserve(offsets[rows]);
   const cursors = offsets.slice(0, rows);
-  for (const column of batch) {
-    const from = column.offsets;
-    for (let row = 0; row < rows; row++) {
-      const length = from[row + 1] - from[row];
-      const at = cursors[row];
-      bytes[at] = length === 0 ? 0 : 1;
-      copyBytes(column, from[row], length, target, at + 1);
-      cursors[row] = at + 1 + length;
-    }
+  for (const column of batch) scatter(column, scratch.view, cursors);
+  return new Column(scratch.bytes, offsets);
+}
+
+function addLengths(from: Uint32Array, offsets: Uint32Array): void {
+  const base = from[0];
+  for (let row = 1; row < offsets.length; row++) offsets[row] += from[row] - base + row;
+}
+
+function scatter({ view, offsets }: Column, target: DataView, cursors: Uint32Array): void {
+  for (let row = 0; row < cursors.length; row++) {
+    const length = offsets[row + 1] - offsets[row];
+    const at = cursors[row];
+    target.setUint8(at, length === 0 ? 0 : 1);
+    copyBytes(view, offsets[row], length, target, at + 1);
+    cursors[row] = at + 1 + length;
   }
-  return new Column(bytes, offsets);
 }
 
 /** One cell a row, equal exactly where the rows are equal. */

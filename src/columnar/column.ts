@@ -9,11 +9,13 @@ export class Column {
   readonly bytes: Buffer;
   readonly view: DataView;
   readonly offsets: Uint32Array;
+  readonly rows: number;
 
   constructor(bytes: Uint8Array, offsets: Uint32Array) {
     this.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     this.view = viewOf(bytes);
     this.offsets = offsets;
+    this.rows = offsets.length - 1;
   }
 
   /** `rows` copies of one cell. */
@@ -21,10 +23,6 @@ export class Column {
     const offsets = new Uint32Array(rows + 1);
     for (let row = 1; row <= rows; row++) offsets[row] = row * cell.length;
     return new Column(cell.length === 0 ? cell : Buffer.allocUnsafe(rows * cell.length).fill(cell), offsets);
-  }
-
-  get rows(): number {
-    return this.offsets.length - 1;
   }
 
   /** The cells' bytes, end to end. */
@@ -55,7 +53,11 @@ export class Column {
     const otherStart = other.offsets[otherRow];
     const length = this.offsets[row + 1] - start;
     if (length !== other.offsets[otherRow + 1] - otherStart) return false;
-    for (let i = 0; i < length; i++) if (this.bytes[start + i] !== other.bytes[otherStart + i]) return false;
+    let i = 0;
+    for (; i + 4 <= length; i += 4) {
+      if (this.view.getInt32(start + i, true) !== other.view.getInt32(otherStart + i, true)) return false;
+    }
+    for (; i < length; i++) if (this.bytes[start + i] !== other.bytes[otherStart + i]) return false;
     return true;
   }
 }
@@ -64,22 +66,22 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-interface Memory {
-  bytes: Buffer;
-  view: DataView;
+export function copyBytes(from: DataView, start: number, length: number, to: DataView, at: number): void {
+  // Below this size a loop beats making the views that a native copy needs.
+  if (length > 128) copyLong(from, start, length, to, at);
+  else if (length < 4) for (let i = 0; i < length; i++) to.setUint8(at + i, from.getUint8(start + i));
+  else {
+    // The last word may overlap the one before.
+    const last = length - 4;
+    for (let i = 0; i < last; i += 4) to.setInt32(at + i, from.getInt32(start + i, true), true);
+    to.setInt32(at + last, from.getInt32(start + last, true), true);
+  }
 }
 
-export function copyBytes(from: Memory, start: number, length: number, to: Memory, at: number): void {
-  // Below this size a loop beats making the view that a native copy needs.
-  if (length > 96) {
-    to.bytes.set(new Uint8Array(from.bytes.buffer, from.bytes.byteOffset + start, length), at);
-    return;
-  }
-  const source = from.view;
-  const target = to.view;
-  let i = 0;
-  for (; i + 4 <= length; i += 4) target.setInt32(at + i, source.getInt32(start + i, true), true);
-  for (; i < length; i++) target.setUint8(at + i, source.getUint8(start + i));
+function copyLong(from: DataView, start: number, length: number, to: DataView, at: number): void {
+  new Uint8Array(to.buffer, to.byteOffset + at, length).set(
+    new Uint8Array(from.buffer, from.byteOffset + start, length),
+  );
 }
 
 /** Grows a column. To write a cell by hand: `reserve`, write through `view`, then `endCell`. */
@@ -105,7 +107,7 @@ export class ColumnBuilder {
     const at = this.length;
     this.length += count;
     if (this.length > this.bytes.length) {
-      const larger = Buffer.allocUnsafe(Math.max(this.length, Math.ceil(this.bytes.length * 1.5)));
+      const larger = Buffer.allocUnsafe(Math.max(this.length, 2 * this.bytes.length));
       this.bytes.copy(larger, 0, 0, at);
       this.bytes = larger;
       this.view = viewOf(larger);
@@ -124,10 +126,12 @@ export class ColumnBuilder {
     const from = column.offsets;
     const length = from[end] - from[start];
     const at = this.reserve(length);
-    copyBytes(column, from[start], length, this, at);
+    copyBytes(column.view, from[start], length, this.view, at);
     this.#reserveRows(end - start);
     const shift = at - from[start];
-    for (let row = start + 1; row <= end; row++) this.#offsets[++this.rows] = from[row] + shift;
+    const [offsets, first] = [this.#offsets, this.rows - start];
+    for (let row = start + 1; row <= end; row++) offsets[first + row] = from[row] + shift;
+    this.rows += end - start;
   }
 
   appendRows(column: Column, rows: Uint32Array): void {
@@ -136,13 +140,13 @@ export class ColumnBuilder {
     for (let i = 0; i < rows.length; i++) total += from[rows[i] + 1] - from[rows[i]];
     let at = this.reserve(total);
     this.#reserveRows(rows.length);
-    const offsets = this.#offsets;
+    const [source, target, offsets, first] = [column.view, this.view, this.#offsets, this.rows + 1];
     for (let i = 0; i < rows.length; i++) {
       const start = from[rows[i]];
       const length = from[rows[i] + 1] - start;
-      copyBytes(column, start, length, this, at);
+      copyBytes(source, start, length, target, at);
       at += length;
-      offsets[this.rows + i + 1] = at;
+      offsets[first + i] = at;
     }
     this.rows += rows.length;
   }
@@ -160,7 +164,7 @@ export class ColumnBuilder {
   #reserveRows(count: number): void {
     const needed = this.rows + count + 1;
     if (needed <= this.#offsets.length) return;
-    const larger = new Uint32Array(Math.max(needed, Math.ceil(this.#offsets.length * 1.5)));
+    const larger = new Uint32Array(Math.max(needed, 2 * this.#offsets.length));
     larger.set(this.#offsets);
     this.#offsets = larger;
   }

@@ -31,19 +31,64 @@ export function comparator(type: ColumnType, { bytes, view, offsets }: Column): 
   }
 }
 
-/** The rows that hold the least and the greatest value; undefined if all are null. */
-export function extremes(type: ColumnType, column: Column): { min: number; max: number } | undefined {
+/** The rows that hold the least and the greatest value. */
+interface Extremes {
+  min: number;
+  max: number;
+}
+
+/** Undefined if all are null. */
+export function extremes(type: ColumnType, column: Column): Extremes | undefined {
+  const { offsets, rows, view } = column;
+  let first = 0;
+  while (first < rows && column.isNull(first)) first++;
+  if (first === rows) return undefined;
+  // Most of the work is on the commonest layouts, so those get loops of their own.
+  const physical = type.kind === "array" ? undefined : physicalOf(type);
+  if (physical === "INT32") return int32Extremes(view, offsets, first);
+  if (physical === "INT64") return int64Extremes(view, offsets, first);
   const compare = comparator(type, column);
-  const { offsets, rows } = column;
-  let min = -1;
-  let max = -1;
-  for (let row = 0; row < rows; row++) {
+  let [min, max] = [first, first];
+  for (let row = first + 1; row < rows; row++) {
     if (offsets[row] === offsets[row + 1]) continue;
-    if (min < 0) min = max = row;
-    else if (compare(row, max) > 0) max = row;
+    if (compare(row, max) > 0) max = row;
     else if (compare(row, min) < 0) min = row;
   }
-  return min < 0 ? undefined : { min, max };
+  return { min, max };
+}
+
+function int32Extremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
+  let [min, max] = [first, first];
+  let low = view.getInt32(offsets[first], true);
+  let high = low;
+  for (let row = first + 1; row < offsets.length - 1; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    const value = view.getInt32(offsets[row], true);
+    if (value > high) {
+      high = value;
+      max = row;
+    } else if (value < low) {
+      low = value;
+      min = row;
+    }
+  }
+  return { min, max };
+}
+
+function int64Extremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
+  let [min, max] = [first, first];
+  for (let row = first + 1; row < offsets.length - 1; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    if (isBelow64(view, offsets[max], offsets[row])) max = row;
+    else if (isBelow64(view, offsets[row], offsets[min])) min = row;
+  }
+  return { min, max };
+}
+
+function isBelow64(view: DataView, a: number, b: number): boolean {
+  const aHigh = view.getInt32(a + 4, true);
+  const bHigh = view.getInt32(b + 4, true);
+  return aHigh === bHigh ? view.getUint32(a, true) < view.getUint32(b, true) : aHigh < bHigh;
 }
 
 /** The row numbers in the order of the given columns, nulls first. */

@@ -2,6 +2,7 @@ import type { Column } from "../columnar/column.js";
 import type { ColumnType } from "../columnar/types.js";
 import { type Bounds, boundsOf } from "./bounds.js";
 import { compressPage } from "./compressor.js";
+import { returnPage } from "./page-pool.js";
 import { decodePage, encodePage } from "./pages.js";
 import { deserialize, PLAIN, RLE, serialize } from "./thrift.js";
 import { loadZstd } from "./zstd.js";
@@ -29,6 +30,7 @@ export async function encodeChunk(type: ColumnType, column: Column): Promise<Chu
   const { body, values, nulls } = encodePage(type, column);
   const bodySize = body.length;
   const packed = await compressPage(body);
+  returnPage(body);
   const header = serialize({
     field_1: DATA_PAGE,
     field_2: bodySize,

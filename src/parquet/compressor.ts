@@ -1,10 +1,14 @@
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
+import { emptyPagePool } from "./page-pool.js";
 import { LEVEL, loadZstd, native, nativeOptions, wasmModulePath } from "./zstd.js";
 
 /** A thread takes longer to start than a small run takes to compress everything. */
 const INLINE_BYTES = 4 * 2 ** 20;
 const SMALL_PAGE = 16 * 2 ** 10;
+
+const BACKLOG_BYTES = 5 * 2 ** 20;
+const MOST_THREADS = 4;
 
 /** wasm memory never shrinks, so idle threads are let go. */
 const IDLE_MS = 2000;
@@ -14,10 +18,11 @@ const THREAD_SOURCE = `
   const zstd = require(workerData.module);
   zstd.init().then(() => parentPort.on("message", (page) => {
     const packed = zstd.compress(page, workerData.level);
-    parentPort.postMessage({ packed, page }, [packed.buffer, page.buffer]);
+    parentPort.postMessage(packed, [packed.buffer]);
   }));`;
 
 interface Job {
+  size: number;
   resolve(packed: Uint8Array): void;
   reject(error: Error): void;
 }
@@ -29,8 +34,7 @@ class Thread {
   constructor() {
     const workerData = { module: wasmModulePath(), level: LEVEL };
     this.#worker = new Worker(THREAD_SOURCE, { eval: true, workerData, execArgv: [] });
-    // The page comes back too: this thread collects garbage too seldom to free it.
-    this.#worker.on("message", ({ packed }: { packed: Uint8Array }) => {
+    this.#worker.on("message", (packed: Uint8Array) => {
       this.jobs.shift()?.resolve(packed);
       if (this.jobs.length === 0) this.#worker.unref();
     });
@@ -40,10 +44,14 @@ class Thread {
     });
   }
 
+  get backlog(): number {
+    return this.jobs.reduce((sum, job) => sum + job.size, 0);
+  }
+
   compress(page: Uint8Array): Promise<Uint8Array> {
     this.#worker.ref();
-    this.#worker.postMessage(page, [page.buffer as ArrayBuffer]);
-    return new Promise((resolve, reject) => this.jobs.push({ resolve, reject }));
+    this.#worker.postMessage(page);
+    return new Promise((resolve, reject) => this.jobs.push({ size: page.length, resolve, reject }));
   }
 
   stop(): void {
@@ -55,7 +63,7 @@ let threads: Thread[] = [];
 let recentBytes = 0;
 let idleTimer: NodeJS.Timeout | undefined;
 
-/** Compresses a page, off the main thread once there is enough work. The page's own buffer may be taken away. */
+/** Compresses a page, off the main thread once there is enough work. Threads read it in shared memory. */
 export async function compressPage(page: Uint8Array): Promise<Uint8Array> {
   recentBytes += page.length;
   idleTimer = idleTimer?.refresh() ?? setTimeout(release, IDLE_MS).unref();
@@ -68,11 +76,12 @@ export async function compressPage(page: Uint8Array): Promise<Uint8Array> {
   });
 }
 
+/** Another thread is started only when those there are have fallen behind. */
 function leastBusyThread(): Thread {
-  // One core is left for decoding what Postgres sends.
-  const count = Math.max(1, Math.min(4, availableParallelism() - 1));
-  while (threads.length < count) threads.push(new Thread());
-  return threads.reduce((best, thread) => (thread.jobs.length < best.jobs.length ? thread : best));
+  const [best] = threads.toSorted((a, b) => a.backlog - b.backlog);
+  if (best && (best.backlog < BACKLOG_BYTES || threads.length >= Math.min(MOST_THREADS, availableParallelism()))) return best;
+  threads.push(new Thread());
+  return threads[threads.length - 1];
 }
 
 function release(): void {
@@ -82,4 +91,5 @@ function release(): void {
   }
   for (const thread of threads.splice(0)) thread.stop();
   recentBytes = 0;
+  emptyPagePool();
 }

@@ -14,10 +14,16 @@ export function unpackBits(packed: Uint8Array, count: number, bitWidth: 1 | 2): 
 }
 
 export function encodeLevels(levels: Uint8Array, bitWidth: 1 | 2): Buffer {
-  const repeated = Buffer.compare(levels.subarray(1), levels.subarray(0, -1)) === 0;
-  const header = varint(repeated ? levels.length * 2 : Math.ceil(levels.length / 8) * 2 + 1);
-  const body = repeated ? levels.subarray(0, 1) : packBits(levels, bitWidth);
-  const encoded = Buffer.concat([Buffer.alloc(4), header, body]);
+  if (Buffer.compare(levels.subarray(1), levels.subarray(0, -1)) === 0) return encodeRun(levels[0], levels.length);
+  return withLength(Math.ceil(levels.length / 8) * 2 + 1, packBits(levels, bitWidth));
+}
+
+export function encodeRun(level: number, count: number): Buffer {
+  return withLength(count * 2, Uint8Array.of(level));
+}
+
+function withLength(header: number, body: Uint8Array): Buffer {
+  const encoded = Buffer.concat([new Uint8Array(4), varint(header), body]);
   encoded.writeUInt32LE(encoded.length - 4);
   return encoded;
 }

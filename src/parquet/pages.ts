@@ -1,10 +1,11 @@
 /** A column to and from the body of one version 1 data page in PLAIN encoding. */
 import { Column, ColumnBuilder, copyBytes, viewOf } from "../columnar/column.js";
 import { type ColumnType, type ScalarType, scalarOf, widthOf } from "../columnar/types.js";
-import { decodeLevels, encodeLevels, packBits, unpackBits } from "./levels.js";
+import { decodeLevels, encodeLevels, encodeRun, packBits, unpackBits } from "./levels.js";
+import { borrowPage } from "./page-pool.js";
 
 export interface Page {
-  /** Owns its whole buffer, so it can be handed to a thread. */
+  /** From `borrowPage`. */
   body: Uint8Array;
   /** Rows, or for an array its elements plus its null and empty arrays. */
   values: number;
@@ -17,9 +18,10 @@ const NULL_ELEMENT = 2;
 const ELEMENT = 3;
 
 export function encodePage(type: ColumnType, column: Column): Page {
-  const { levels, data, values, present } = type.kind === "array" ? shredList(type.element, column) : shred(column);
+  const { levels, data, values, present } =
+    type.kind === "array" ? shredList(type.element, column) : shred(widthOf(type), column);
   const pieces = [...levels, scalarOf(type).kind === "boolean" ? packBits(data, 1) : data];
-  const body = Buffer.allocUnsafeSlow(pieces.reduce((size, piece) => size + piece.length, 0));
+  const body = borrowPage(pieces.reduce((size, piece) => size + piece.length, 0));
   let at = 0;
   for (const piece of pieces) at += piece.copy(body, at);
   return { body, values, nulls: values - present };
@@ -43,7 +45,9 @@ interface Shredded {
   present: number;
 }
 
-function shred({ offsets, rows, data }: Column): Shredded {
+function shred(width: number, { offsets, rows, data }: Column): Shredded {
+  if (data.length === width * rows && width > 0)
+    return { levels: [encodeRun(1, rows)], data, values: rows, present: rows };
   const definition = new Uint8Array(rows);
   let present = 0;
   for (let row = 0; row < rows; row++) {
@@ -72,7 +76,8 @@ function shredList(element: ScalarType, column: Column): Shredded {
       definition[slot] = view.getUint8(at++) === 0 ? NULL_ELEMENT : ELEMENT;
       if (definition[slot] === NULL_ELEMENT) continue;
       const length = width || 4 + view.getUint32(at, true);
-      copyBytes(column, at, length, data, data.reserve(length));
+      const to = data.reserve(length);
+      copyBytes(view, at, length, data.view, to);
       at += length;
       present++;
     }
@@ -112,7 +117,7 @@ function assembleList(width: number, repetition: Uint8Array, definition: Uint8Ar
       const length = elements.offsets[slot + 1] - elements.offsets[slot];
       const at = out.reserve(1 + length);
       out.bytes[at] = length === 0 ? 0 : 1;
-      copyBytes(elements, elements.offsets[slot], length, out, at + 1);
+      copyBytes(elements.view, elements.offsets[slot], length, out.view, at + 1);
     }
   }
   return out.column();

@@ -1,6 +1,11 @@
 import xxhash from "xxhash-wasm";
-import { type Batch, encodeRows } from "../../columnar/batch.js";
-import { Column } from "../../columnar/column.js";
+import { type Batch, encodeRows, sizeOf } from "../../columnar/batch.js";
+import { Column, ColumnBuilder } from "../../columnar/column.js";
+
+const SCRATCH_BYTES = 8 * 2 ** 20;
+
+/** Reused, because each large buffer brings the next full garbage collection nearer. */
+const scratch = new ColumnBuilder();
 
 let loading: ReturnType<typeof xxhash> | undefined;
 
@@ -8,7 +13,7 @@ let loading: ReturnType<typeof xxhash> | undefined;
 export async function checksums(batch: Batch): Promise<Column> {
   loading ??= xxhash();
   const { h64Raw } = await loading;
-  const { bytes, offsets, rows } = encodeRows(batch);
+  const { bytes, offsets, rows } = encodeRows(batch, sizeOf(batch) < SCRATCH_BYTES ? scratch : undefined);
   const { buffer, byteOffset } = bytes;
   const sums = Column.repeat(new Uint8Array(8), rows);
   for (let row = 0; row < rows; row++) {

@@ -1,4 +1,4 @@
-import { viewOf } from "../../columnar/column.js";
+import { ColumnBuilder, viewOf } from "../../columnar/column.js";
 
 /** A longer value would need several copies of itself in memory on its way to a page. */
 export const LARGEST_VALUE = 256 * 2 ** 20;
@@ -15,8 +15,8 @@ export interface RowSink {
 /** Finds the rows of `COPY (FORMAT binary)` in chunks that are cut anywhere. */
 export class RowSplitter {
   readonly #sink: RowSink;
-  #pending: Buffer[] = [];
-  #pendingBytes = 0;
+  /** The start of a row whose end has not come yet. */
+  readonly #pending = new ColumnBuilder();
   /** What must be pending before another look is worthwhile. */
   #needed = HEADER_BYTES;
   #skip = HEADER_BYTES;
@@ -27,14 +27,21 @@ export class RowSplitter {
   }
 
   push(chunk: Buffer): void {
-    this.#pending.push(chunk);
-    this.#pendingBytes += chunk.length;
-    if (this.#pendingBytes < this.#needed) return;
-    const bytes = this.#pending.length === 1 ? chunk : Buffer.concat(this.#pending);
-    const used = this.#split(bytes);
-    this.#skip = 0;
-    this.#pending = used < bytes.length ? [bytes.subarray(used)] : [];
-    this.#pendingBytes = bytes.length - used;
+    const pending = this.#pending;
+    let rest = chunk;
+    // Only the row that spans two chunks is copied.
+    while (pending.length > 0 || this.#skip > 0) {
+      const more = Math.min(rest.length, this.#needed - pending.length);
+      const at = pending.reserve(more);
+      rest.copy(pending.bytes, at, 0, more);
+      rest = rest.subarray(more);
+      if (pending.length < this.#needed) return;
+      if (this.#split(pending.bytes.subarray(0, pending.length)) === pending.length) pending.clear();
+      this.#skip = 0;
+    }
+    const used = this.#split(rest);
+    pending.reserve(rest.length - used);
+    rest.copy(pending.bytes, 0, used);
   }
 
   /** A stream that was cut must never pass for a short table. */

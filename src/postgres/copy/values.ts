@@ -74,7 +74,7 @@ function boolean(wire: Wire, at: number, _: number, out: ColumnBuilder): undefin
 function bytes(wire: Wire, at: number, length: number, out: ColumnBuilder): undefined {
   const to = out.reserve(4 + length);
   out.view.setUint32(to, length, true);
-  copyBytes(wire, at, length, out, to + 4);
+  copyBytes(wire.view, at, length, out.view, to + 4);
 }
 
 function date({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit | undefined {
