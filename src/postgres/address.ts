@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join } from "node:path";
-import type { ConnectionOptions } from "node:tls";
+import { type ConnectionOptions, createSecureContext } from "node:tls";
 import type { ClientConfig } from "pg";
 import { parse } from "pg-connection-string";
 import { messageOf, Pg2DeltaError } from "../errors.js";
@@ -21,12 +21,17 @@ const SOCKET_FOLDERS = ["/var/run/postgresql", "/tmp"];
 
 export function resolveAddress(url: string | undefined): Address {
   const given = parseUrl(url);
-  const setting = (key: string, variable: string): string | undefined =>
-    given[key] || process.env[variable] || undefined;
+  const setting = (key: string, variable?: string): string | undefined =>
+    given[key] || (variable && process.env[variable]) || undefined;
 
-  const port = Number(setting("port", "PGPORT") ?? 5432);
+  const port = wholeNumber("port", setting("port", "PGPORT") ?? "5432");
   const socketFolder = (): string | undefined => SOCKET_FOLDERS.find((it) => existsSync(join(it, `.s.PGSQL.${port}`)));
   const host = setting("host", "PGHOST") ?? socketFolder() ?? "localhost";
+  if (host.includes(",") && !host.startsWith("/")) {
+    throw new Pg2DeltaError("CONFIG_INVALID", "the database's address names several hosts", {
+      remedy: "Name the primary alone, since the slot lives there.",
+    });
+  }
   const user = setting("user", "PGUSER") ?? userInfo().username;
   const database = given.dbname || setting("database", "PGDATABASE") || user;
   const base: ClientConfig = {
@@ -37,7 +42,9 @@ export function resolveAddress(url: string | undefined): Address {
     password: setting("password", "PGPASSWORD") ?? (() => passwordFromFile({ host, port, user, database })),
     options: setting("options", "PGOPTIONS"),
     application_name: setting("application_name", "PGAPPNAME") ?? "pg2delta",
-    connectionTimeoutMillis: 1000 * Number(setting("connect_timeout", "PGCONNECT_TIMEOUT") ?? 10),
+    connectionTimeoutMillis:
+      1000 * wholeNumber("connect_timeout", setting("connect_timeout", "PGCONNECT_TIMEOUT") ?? "10"),
+    enableChannelBinding: setting("channel_binding", "PGCHANNELBINDING") === "require",
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
   };
@@ -70,8 +77,16 @@ function parseUrl(url: string | undefined): Record<string, string | undefined> {
   }
 }
 
+function wholeNumber(name: string, text: string): number {
+  if (/^\d+$/.test(text) && Number(text) < 2 ** 16) return Number(text);
+  // The value is not shown: in a URL that was split wrongly it may be part of the password.
+  throw new Pg2DeltaError("CONFIG_INVALID", `the database's ${name} is not valid`, {
+    remedy: "Give a whole number below 65536, in the URL or in its PG* variable.",
+  });
+}
+
 function tlsChoices(
-  setting: (key: string, variable: string) => string | undefined,
+  setting: (key: string, variable?: string) => string | undefined,
   host: string,
 ): (ConnectionOptions | false)[] {
   const root = setting("sslrootcert", "PGSSLROOTCERT");
@@ -89,13 +104,27 @@ function tlsChoices(
     ca,
     cert: pem(setting("sslcert", "PGSSLCERT"), "postgresql.crt"),
     key: pem(setting("sslkey", "PGSSLKEY"), "postgresql.key"),
+    passphrase: setting("sslpassword"),
+    crl: pem(setting("sslcrl", "PGSSLCRL"), "root.crl"),
     // As in libpq, a CA file turns `require` into `verify-ca`.
     rejectUnauthorized: mode.startsWith("verify") || (mode === "require" && ca !== undefined),
   };
+  if (tls.key) assertUsableKey(tls);
   // Without a CA of the user's own, anyone can get a valid certificate: only the name tells.
   if (mode !== "verify-full" && ca) tls.checkServerIdentity = () => undefined;
   if (mode === "allow") return [false, tls];
   return mode === "prefer" ? [tls, false] : [tls];
+}
+
+function assertUsableKey({ cert, key, passphrase }: ConnectionOptions): void {
+  try {
+    createSecureContext({ cert, key, passphrase });
+  } catch (cause) {
+    throw new Pg2DeltaError("CONFIG_INVALID", `cannot use the TLS client key: ${messageOf(cause)}`, {
+      remedy: "Check that sslkey is the PEM key of sslcert; if it is encrypted, give sslpassword.",
+      cause,
+    });
+  }
 }
 
 function pem(path: string | undefined, defaultName: string): Buffer | undefined {
@@ -105,7 +134,7 @@ function pem(path: string | undefined, defaultName: string): Buffer | undefined 
     return readFileSync(file);
   } catch (cause) {
     throw new Pg2DeltaError("CONFIG_INVALID", `cannot read the TLS file ${file}: ${messageOf(cause)}`, {
-      remedy: "Correct sslrootcert, sslcert or sslkey in the URL.",
+      remedy: "Correct sslrootcert, sslcrl, sslcert or sslkey in the URL.",
       cause,
     });
   }

@@ -11,6 +11,7 @@ const SESSION_SETTINGS = `
   set extra_float_digits = 3; set bytea_output = 'hex'; set lc_monetary = 'C'; set xmlbinary = 'base64';
   set standard_conforming_strings = on; set array_nulls = on; set quote_all_identifiers = off;
   set transform_null_equals = off; set row_security = off; set client_min_messages = warning;
+  set exit_on_error = off; set gin_fuzzy_search_limit = 0; set debug_print_parse = off; set debug_print_plan = off;
   set default_transaction_read_only = off; set default_transaction_isolation = 'read committed';
   set statement_timeout = 0; set lock_timeout = '30s'; set idle_in_transaction_session_timeout = '10min';
   set tcp_keepalives_idle = 30; set tcp_keepalives_interval = 10; set tcp_keepalives_count = 6; set jit = off;

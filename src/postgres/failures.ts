@@ -45,6 +45,9 @@ export function connectionFailure(cause: unknown, label: string): Pg2DeltaError 
   const state = sqlState(cause) ?? "";
   if (/^(28|42501)/.test(state)) return failure("PERMISSION_DENIED", "Check the user, its password and pg_hba.conf.");
   if (state === "3D000") return failure("CONFIG_INVALID", "Correct the database's name in the URL.");
+  if (state === "53300")
+    return failure("CONNECTION_FAILED", "Run again, or raise the connection limit; a run needs two.");
+  if (state === "57P03") return failure("CONNECTION_FAILED", "Run again when the server has started.");
   if (/certificate|support SSL/i.test(message)) {
     return failure("CONFIG_INVALID", "Check sslmode, and name the server's CA file with sslrootcert.");
   }

@@ -22,7 +22,9 @@ export async function refuseTransactionPooler(
   const timer = setTimeout(() => second.destroy(starved), PROBE_MS);
   let swapped = true;
   try {
-    swapped = (await pidOf(second, "begin;")) === pid || (await pidOf(first)) !== pid;
+    // A pooler may hand out the session that was freed last, or each of its sessions in turn.
+    const other = await pidOf(second);
+    swapped = other === pid || (await pidOf(second, "begin;")) !== other || (await pidOf(first)) !== pid;
     await second.query("rollback");
   } catch (error) {
     // A pooler in statement mode refuses BEGIN.

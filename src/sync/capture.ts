@@ -79,8 +79,10 @@ export function assessCapture(job: Job, capture: Capture): void {
       const name = readable(relation);
       const hazard = publishingHazard(relation, server);
       if (!hazard) {
-        const remedy = `As its owner, run: alter publication ${readable(config.source.slot)} add table ${name}`;
-        return { reason: `${name} is not in the publication`, remedy };
+        const remedy =
+          "The publication must publish insert, update and delete, with no row filter and not via the partition root. " +
+          `If it lacks the table, have the owner run: alter publication ${readable(config.source.slot)} add table ${name}`;
+        return { reason: `${name} is not in the publication, or only in part`, remedy };
       }
       const remedy = "Give it a primary key of plain columns, or use plugin: test_decoding.";
       return { reason: `${name} ${hazard}, so publishing it would break the application's updates`, remedy };

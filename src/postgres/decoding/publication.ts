@@ -1,6 +1,7 @@
 import { hasCode, Pg2DeltaError } from "../../errors.js";
-import type { Relation } from "../catalog/relations.js";
+import { type Relation, readRelations } from "../catalog/relations.js";
 import type { Connection } from "../connection.js";
+import { sqlState } from "../failures.js";
 import type { Server } from "../server.js";
 import { identifier, literal, type QualifiedName, qualified, readable } from "../sql.js";
 import type { Subscription } from "./decoder.js";
@@ -81,19 +82,27 @@ export async function alignPublication(
   server: Server,
 ): Promise<Publication> {
   const publication = found ?? (await create(connection, goal.name, server));
-  const changes = changesFor(publication, goal, server);
+  const changes = await changesFor(connection, publication, goal, server);
   if (changes.length === 0) return publication;
-  const alter = `alter publication ${identifier(goal.name)}`;
-  for (const { table, drop, add } of changes) {
-    const target = `table only ${qualified(table)}`;
-    const list = add?.columns ? `(${add.columns.map(identifier).join(", ")})` : "";
-    const statements = `${drop ? `${alter} drop ${target};` : ""} ${add ? `${alter} add ${target} ${list}` : ""}`;
+  for (const change of changes) {
     // A table that stays out is reconciled, with the reason.
-    await connection.query(statements).catch((error) => {
+    await applyChange(connection, goal.name, change).catch((error) => {
       if (!hasCode(error, "PERMISSION_DENIED", "BUSY")) throw error;
     });
   }
   return (await readPublication(connection, goal.name)) ?? publication;
+}
+
+async function applyChange(connection: Connection, name: string, { table, drop, add }: Change): Promise<void> {
+  const alter = `alter publication ${identifier(name)}`;
+  const target = `table only ${qualified(table)}`;
+  const list = add?.columns ? `(${add.columns.map(identifier).join(", ")})` : "";
+  const [dropping, adding] = [`${alter} drop ${target};`, add ? `${alter} add ${target} ${list};` : ""];
+  await connection.query((drop ? dropping : "") + adding).catch((error) => {
+    if (sqlState(error) !== "42710") throw error;
+    // It is listed already, so someone has filtered its rows or its operations.
+    return connection.query(`${alter} set (publish = 'insert, update, delete, truncate'); ${dropping}${adding}`);
+  });
 }
 
 /** What `alignPublication` would leave, changing nothing. */
@@ -104,7 +113,7 @@ export async function foreseePublication(
   server: Server,
 ): Promise<Publication> {
   const publication: Publication = { ours: found?.ours ?? true, members: new Map(found?.members) };
-  const changes = changesFor(publication, goal, server);
+  const changes = await changesFor(connection, publication, goal, server);
   const { owned } = await connection.one<{ owned: number[] }>(
     "select array(select oid from pg_class where oid = any($1) and pg_has_role(relowner, 'usage')) as owned",
     [changes.map(({ table }) => table.oid)],
@@ -116,7 +125,12 @@ export async function foreseePublication(
   return publication;
 }
 
-function changesFor({ ours, members }: Publication, goal: PublicationGoal, server: Server): Change[] {
+async function changesFor(
+  connection: Connection,
+  { ours, members }: Publication,
+  goal: PublicationGoal,
+  server: Server,
+): Promise<Change[]> {
   if (!ours) return [];
   const changes: Change[] = [];
   for (const subscription of goal.subscriptions) {
@@ -127,11 +141,24 @@ function changesFor({ ours, members }: Publication, goal: PublicationGoal, serve
     if (member ? safe && String(member.columns?.toSorted() ?? null) === String(columns) : !safe) continue;
     changes.push({ table: relation, drop: member !== undefined, add: safe ? { columns } : undefined });
   }
-  for (const member of goal.complete ? members.values() : []) {
-    const needed = goal.subscriptions.some(({ relation }) => relation.oid === member.oid);
-    if (!needed) changes.push({ table: member, drop: true });
+  const needed = new Set(goal.subscriptions.map(({ relation }) => relation.oid));
+  let unwanted = [...members.values()].filter(({ oid }) => !needed.has(oid));
+  if (!goal.complete && unwanted.length > 0) {
+    // A table that is failing may need these again; but the application's writes come first.
+    const relations = await readRelations(
+      connection,
+      unwanted.map(({ oid }) => oid),
+    );
+    unwanted = unwanted.filter((member) =>
+      relations.some((it) => it.oid === member.oid && blocksWrites(member, it, server)),
+    );
   }
-  return changes;
+  return [...changes, ...unwanted.map((table) => ({ table, drop: true }))];
+}
+
+function blocksWrites({ columns }: Member, relation: Relation, server: Server): boolean {
+  if (publishingHazard(relation, server)) return true;
+  return columns !== null && (relation.identityKind === "f" || relation.identity.some((it) => !columns.includes(it)));
 }
 
 /** Drops the publication if we made it. */
