@@ -18,6 +18,11 @@ const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional">, [string, string
   empty: ["is empty text in a partition column", "null"],
 };
 
+const ENDS_OF_TIME = [
+  { spelling: /^(infinity|9999-12-31(.23:59:59\.999999.*)?)$/, values: ["infinity", "9999-12-31 23:59:59.999999"] },
+  { spelling: /^(-infinity|0001-01-01(.00:00:00(\.0+)?(Z|\+00)?)?)$/, values: ["-infinity", "0001-01-01"] },
+];
+
 /** A table's query, read under the run's snapshot. */
 export class Source {
   /** Rows read so far. */
@@ -72,7 +77,8 @@ export class Source {
   }
 
   /** The condition for the rows with these keys, which are not null. */
-  hasKeyIn(keys: Values[]): string {
+  hasKeyIn(given: Values[]): string {
+    const keys = this.key.reduce(withTwins, given);
     const typed = this.key.map((column) => fromText({ ...column, modifiers: [] }, reference(column)));
     // One list for each column lets Postgres push it into joins and indexes; the tuples then make it exact.
     const lists = this.key.flatMap((column, place) => {
@@ -94,8 +100,8 @@ export class Source {
       from ${valuesTable(this.key, keys)}`;
     const all = new BatchBuilder(this.key.length);
     let exact = true;
-    const onMisfit = (): void => {
-      exact = false;
+    const onMisfit = (_: string, misfit: Misfit): void => {
+      exact &&= misfit === "infinite" && this.key.every(({ type }) => type.kind !== "array");
     };
     const chunks = this.#job.pipeline.session.main.copyOut(`copy (${select}) to stdout (format binary)`);
     for await (const batch of decodeBatches(chunks, fieldsOf(this.key), { onMisfit })) all.append(batch);
@@ -131,6 +137,15 @@ export class Source {
     const plan = await pipeline.session.main.one<Explained>(`explain (format json) select from ${this.from}`);
     return plan["QUERY PLAN"][0].Plan["Plan Rows"];
   }
+}
+
+/** Adds the other value that becomes the same key in the lake, wherever `column` is at one end of time. */
+function withTwins(keys: Values[], column: SourceColumn, place: number): Values[] {
+  if (!/^(date|timestamp)/.test(column.type.kind)) return keys;
+  return keys.flatMap((key) => {
+    const end = ENDS_OF_TIME.find(({ spelling }) => spelling.test(key[place] ?? ""));
+    return end ? end.values.map((value) => key.map((other, at) => (at === place ? value : other))) : [key];
+  });
 }
 
 export function reference({ name }: SourceColumn): string {

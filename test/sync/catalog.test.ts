@@ -13,6 +13,9 @@ const SCHEMA = `
   create function via_view() returns int stable language sql as 'select s from shifted';
   create view clock as select current_date as d;
   create function via_clock() returns date stable language sql as 'select d from clock';
+  create function years(date) returns interval immutable language sql as 'select age($1)';
+  create schema blue; create function blue.f() returns int immutable language sql as 'select 1';
+  create schema green; create function green.f() returns int immutable language sql as 'select 2';
   create operator ### (function = inner_f, rightarg = int);
   create function add(int, int) returns int immutable strict language sql as 'select $1 + $2';
   create aggregate total(int) (sfunc = add, stype = int, initcond = 0)`;
@@ -33,6 +36,7 @@ test.each([
   [["inner_f(n)", "outer_f(n)", "### n", "via_view()"], REPLACE_INNER],
   [["m", "m::text", "array[e]::text", "to_jsonb(t)"], "alter type mood rename value 'sad' to 'blue'"],
   [["p", "to_jsonb(p)"], "alter type pair add attribute b int"],
+  [["blue.f()"], "alter schema blue rename to old; alter schema green rename to blue"],
   [["to_jsonb(t)"], "alter table t rename n to k"],
   [["n"], "alter table t alter n type int using n * 10"],
   [["n"], "alter table t drop n; alter table t add n int default 7"],
@@ -87,6 +91,7 @@ test("what depends on the clock, chance or the catalog is compared on every run,
     "random() < 2",
     "current_setting('work_mem')",
     "via_clock()",
+    "years('2000-01-01')",
     "(select count(*) from rate tablesample system (100))",
     "(select count(*) > 0 from pg_class)",
     "n::regclass",

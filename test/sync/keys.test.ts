@@ -117,6 +117,26 @@ test("a followed column of another type, and a key that the lake must replace, s
 });
 
 test.each([
+  ["date", "infinity", "9999-12-31"],
+  ["timestamptz", "infinity", "9999-12-31 23:59:59.999999"],
+  ["timestamp", "-infinity", "0001-01-01"],
+])("a %s key of %s is followed, and never confused with %s", async (type, infinite, twin) => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (id int, until ${type}, v int, primary key (id, until));
+    insert into t values (1, '${infinite}', 1), (2, '${twin}', 2)`);
+  p.mirror("t");
+  await p.sync();
+  await p.sql("update t set v = v + 10");
+  expect((await p.sync()).t).toMatchObject({ strategy: "incremental", updated: 2 });
+  expect((await p.sync({ full: true, where: `until = '${twin}'` })).t).toMatchObject({ deleted: 0, version: 1 });
+  await p.sql(`insert into t values (1, '${twin}', 3)`);
+  expect(await p.failure()).toMatchObject({ code: "DUPLICATE_KEY" });
+  await p.sql("delete from t where id = 1");
+  expect((await p.sync()).t).toMatchObject({ strategy: "incremental", deleted: 1 });
+});
+
+test.each([
   ["insert into t values (4, 'a')", "DUPLICATE_KEY", /table t: .*v.*a/],
   ["insert into t values (4, null)", "NULL_KEY", /table t: .*null/],
 ])("%s commits nothing and confirms nothing, until it is mended", async (statement, code, message) => {

@@ -149,3 +149,28 @@ test("two runs at once take turns", async () => {
     ["incremental", 1],
   ]);
 });
+
+test("a transaction that was open when following began costs one reconcile, when it ends", async () => {
+  const p = await loadedTable();
+  const other = await p.session();
+  await other.sql("begin; update t set v = 'late' where id = 1");
+  p.mirror("t", { where: "true" });
+  await p.sync();
+  expect((await p.step("t", "delete from t where id = 2")).strategy).toBe("incremental");
+  await other.sql("commit");
+  await expectOneReconcile(p, /was open when following began/);
+});
+
+test.skipIf(PLUGIN !== "test_decoding")(
+  "changes that Postgres cannot decode cost a reconcile, not the pipeline",
+  async () => {
+    const p = await loadedTable();
+    // The plugin fails to print this timestamp, as it would a row of over 1 GB.
+    await p.sql(`
+    create cast (bigint as timestamp) without function;
+    create table other as select (-9223372036854775807)::timestamp; delete from t where id = 2`);
+    expect((await p.step("t", "select")).reason).toContain("cannot be decoded");
+    await p.step("t", "select");
+    expect((await p.step("t", "delete from t where id = 1")).strategy).toBe("incremental");
+  },
+);

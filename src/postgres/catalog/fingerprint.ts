@@ -39,14 +39,16 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
   if (all.some((objects) => objects.types.length > 0)) {
     const types = list("types", "oid");
     parts.push(
-      `select 'type ' || oid, xmin::text from pg_type where oid = ${types}`,
+      `select 'type ' || t.oid, t.xmin || ' ' || nspname
+       from pg_type as t join pg_namespace as n on n.oid = typnamespace where t.oid = ${types}`,
       `select 'type ' || enumtypid, oid || ' ' || xmin from pg_enum where enumtypid = ${types}`,
     );
   }
   if (all.some(hasExpressions)) {
     parts.push(
-      `select 'function ' || proname, oid || ' ' || xmin from pg_proc
-       where proname = ${list("functionNames", "name")} and oid >= ${FIRST_USER_OID}`,
+      `select 'function ' || proname, p.oid || ' ' || p.xmin || ' ' || nspname
+       from pg_proc as p join pg_namespace as n on n.oid = pronamespace
+       where proname = ${list("functionNames", "name")} and p.oid >= ${FIRST_USER_OID}`,
       ...["pg_cast", "pg_operator", "pg_collation", "pg_ts_dict"].map(
         (catalog) => `select 'expressions', oid || ' ' || xmin from ${catalog} where oid >= ${FIRST_USER_OID}`,
       ),

@@ -27,7 +27,12 @@ interface Routine {
 const RESTLESS =
   /^(now|(transaction|statement)_timestamp|current_\w+|session_user|version|inet_\w+_(addr|port)|(pg|txid|has)_\w+|\w+_(to_xml\w*|description)|to_reg\w+|format_type)$/;
 const HARMLESS = /^pg_(typeof|column_size|client_encoding|input_is_valid|sleep\w*|advisory_\w+)$/;
-const CLOCK_WORDS = /\b(now|random|clock_timestamp)\s*\(|\b(current_(date|time|timestamp)|localtime(stamp)?)\b/i;
+/** The same, as a function's body spells them. A function that is labelled immutable may well not be. */
+const RESTLESS_WORDS = [
+  /\b(now|(clock|statement|transaction)_timestamp|timeofday|random|gen_random_uuid|current_setting)\s*\(/i,
+  /\b(current_(date|time|timestamp|user|role)|session_user|localtime(stamp)?)\b/i,
+  /\bage\s*\([^,()]*\)|'(now|today|tomorrow|yesterday)'/i,
+];
 
 /**
  * Follows calls from function to function. Postgres records nothing of a body given as a string, so each word of
@@ -55,7 +60,7 @@ export async function followFunctions(connection: Connection, roots: number[]): 
 }
 
 function isRestless({ oid, name, volatility, arguments: count, body }: Routine): boolean {
-  if (oid >= FIRST_USER_OID) return CLOCK_WORDS.test(body);
+  if (oid >= FIRST_USER_OID) return RESTLESS_WORDS.some((words) => words.test(body));
   if (volatility === "i" || HARMLESS.test(name)) return false;
   return volatility === "v" || RESTLESS.test(name) || (name === "age" && count === 1);
 }
