@@ -1,0 +1,67 @@
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { findRelation } from "../../src/postgres/catalog/relations.js";
+import { Connection } from "../../src/postgres/connection.js";
+import { peek } from "../../src/postgres/decoding/peek.js";
+import { testDecoding } from "../../src/postgres/decoding/test-decoding.js";
+import { Snapshot, takeSnapshot } from "../../src/postgres/snapshot.js";
+import { identifier } from "../../src/postgres/sql.js";
+import { createDatabase } from "../support/fixtures.js";
+
+/** The plugin's own punctuation and words. */
+const PIECES = [
+  ..."'\"\\\n :.,[]aBé😀\ufeff",
+  ...["''", "]:", ": ", "null", "B'", " new-tuple:", " old-key:", "[text]:", "(no-tuple-data)", "table ", "COMMIT"],
+  ...["unchanged-toast-datum", ": TRUNCATE: (no-flags)", ": DELETE:"],
+];
+const text = (limits) => fc.array(fc.constantFrom(...PIECES), limits).map((pieces) => pieces.join(""));
+const name = text({ minLength: 1, maxLength: 2 });
+const value = fc.option(text({ maxLength: 6 }), { freq: 4 });
+const row = fc.tuple(value, value, value);
+
+test("whatever the names and values, the tokeniser gives back what Postgres was given", async () => {
+  const db = await createDatabase();
+  const connection = await Connection.open(db.url);
+  onTestFinished(() => connection.close());
+  await db.sql("select pg_create_logical_replication_slot($1, 'test_decoding')", [db.name]);
+
+  const names = fc.uniqueArray(name, { minLength: 6, maxLength: 6 });
+  const property = fc.asyncProperty(names, row, row, fc.subarray([0, 1, 2]), async (all, before, after, wanted) => {
+    const [table, other, type, a, b, c] = all.map(identifier);
+    await db.sql(`
+      drop schema public cascade; create schema public; create domain ${type} as text;
+      create table ${table} (bits varbit default '10', ${a} text, list ${type}[] default '{x}', ${b} ${type}, ${c} varchar);
+      alter table ${table} replica identity full; create table ${other} (v text)`);
+    await db.sql("select pg_replication_slot_advance($1, pg_current_wal_lsn())", [db.name]);
+    await db.sql(`insert into ${table} (${a}, ${b}, ${c}) values ($1, $2, $3)`, before);
+    await db.sql(`insert into ${other} values ($1)`, [before[0]]);
+    await db.sql(`update ${table} set (${a}, ${b}, ${c}) = ($1, $2, $3)`, after);
+    await db.sql(`delete from ${table}; truncate ${other}; truncate ${other}, ${table}`);
+
+    const [relation] = await findRelation(connection, table);
+    const decoder = testDecoding([{ relation, columns: wanted.map((at) => all[3 + at]) }], "UTF8");
+    const { snapshot, position } = await takeSnapshot(connection);
+    const events = [];
+    await peek(
+      connection,
+      { slot: db.name, decoder, snapshot, from: 0n, upTo: position },
+      {
+        row: (_, operation, tuples) => events.push([operation, ...tuples]),
+        unknown: (_, cause) => events.push([cause]),
+        commit() {},
+      },
+    );
+    const [old, now] = [before, after].map((values) => wanted.map((at) => values[at]));
+    expect(events).toEqual([["insert", old], ["update", old, now], ["delete", now], ["truncate"]]);
+  });
+  await fc.assert(property, { numRuns: 60, seed: 1 });
+});
+
+test("a snapshot compares 32-bit ids across an epoch's end", () => {
+  const at = (offset) => 3 * 2 ** 32 + offset;
+  const snapshot = new Snapshot(`${at(-5)}:${at(10)}:${at(-5)},${at(4)}`);
+  const seen = [-6, -5, 3, 4, 9, 10, 11].filter((offset) => snapshot.sees(offset >>> 0));
+  expect(seen).toEqual([-6, 3, 9]);
+  expect(snapshot.endedBy(snapshot)).toEqual([]);
+  expect(snapshot.endedBy(new Snapshot(`${at(-5)}:${at(13)}:${at(-5)},${at(10)}`))).toEqual([4, 12]);
+});
