@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { runCommand } from "../support/fixtures.js";
+import { loadedTable } from "../support/pipeline.js";
+
+const OPTIONS = { timeout: 600_000 };
+
+function inSmallHeap(p, command) {
+  return runCommand("pg2delta", [command, "--json"], { cwd: p.folder, node: ["--max-old-space-size=512"] });
+}
+
+async function expectSynced(p, report) {
+  const { code, stdout, stderr } = await inSmallHeap(p, "sync");
+  expect(code, stderr).toBe(0);
+  expect(JSON.parse(stdout).tables[0]).toMatchObject(report);
+  expect((await inSmallHeap(p, "verify")).code).toBe(0);
+}
+
+test("one transaction of two million rows syncs under a 512 MB heap", OPTIONS, async () => {
+  const p = await loadedTable();
+  await p.sql("insert into t select g, md5(g::text) from generate_series(4, 2000003) as g");
+  await expectSynced(p, { inserted: 2_000_000, unchanged: 3 });
+});
+
+test("a backlog larger than the heap syncs by its keys", OPTIONS, async () => {
+  const p = await loadedTable();
+  // 6,000 rows of 128 kB: 750 MB, as decoded and as fetched.
+  await p.sql("insert into t select g, repeat(md5(g::text), 4096) from generate_series(4, 6003) as g");
+  await expectSynced(p, { strategy: "incremental", inserted: 6000 });
+});
+
+test("a row too large to decode is compared instead, and a value over 256 MB is refused by name", OPTIONS, async () => {
+  const p = await loadedTable();
+  await p.sql("insert into t values (4, repeat('x', 40 << 20))");
+  await expectSynced(p, { reason: expect.stringContaining("too large to decode"), inserted: 1 });
+  await p.sql("insert into t values (42, repeat('x', 257 << 20))");
+  const { code, stderr } = await inSmallHeap(p, "sync");
+  expect([code, stderr]).toEqual([3, expect.stringMatching(/column v holds a value of 257.* at key id = 42/)]);
+  await p.sql("delete from t where id = 42");
+  await expectSynced(p, { inserted: 0 });
+});
