@@ -6,7 +6,7 @@ import { activityAlerts, describeAlert, retentionAlerts, runAlerts, slotAlerts }
 import { runOf, saveRuns } from "./history.js";
 import { Journal } from "./journal.js";
 import { notify } from "./notify.js";
-import { SOURCE_KINDS } from "./report.js";
+import { type Alert, SOURCE_KINDS } from "./report.js";
 import { inspectTables } from "./tables.js";
 
 /** `sync`, after which the run is recorded and alerts are raised. Neither can change how the run ends. */
@@ -38,15 +38,11 @@ async function review(config: Config, outcome: RunOutcome, options: SyncOptions)
     ...activityAlerts("table", tables, judged),
   ];
   for (const alert of alerts) options.logger?.warn(describeAlert(alert));
-  await notify(
-    config,
-    journal,
-    {
-      alerts: [...runAlerts(config, run), ...alerts],
-      unjudged: report
-        ? ["stale_files", "unreadable_files"]
-        : [...SOURCE_KINDS, "source_unavailable", "unreadable_table"],
-    },
-    options,
-  );
+  const unjudged = ({ kind, subject }: Alert): boolean => {
+    // A sync reads no more of the lake than it must, so only `status` can clear what `status` found there.
+    if (kind === "unreadable_table")
+      return !judged.some(({ name, freshness }) => name === subject && freshness?.column);
+    return report ? kind.endsWith("_files") : kind === "source_unavailable" || SOURCE_KINDS.includes(kind);
+  };
+  await notify(config, journal, { alerts: [...runAlerts(config, run), ...alerts], unjudged }, options);
 }

@@ -3,7 +3,7 @@ import type { Config } from "../config/schema.js";
 import { messageOf } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import type { Journal } from "./journal.js";
-import type { Alert, AlertKind, HeldAlert } from "./report.js";
+import type { Alert, HeldAlert } from "./report.js";
 
 interface Entry extends HeldAlert {
   /** When the webhook last accepted it. */
@@ -19,8 +19,8 @@ export interface Notice extends HeldAlert {
 /** What one look found. */
 export interface Findings {
   alerts: Alert[];
-  /** The kinds that it could not judge, whose alerts stay as they were. */
-  unjudged: AlertKind[];
+  /** Whether it could not judge an earlier alert, which then stays as it was. */
+  unjudged(alert: Alert): boolean;
 }
 
 /** Returns the alerts found, each with its beginning. A notice that is not accepted is sent again the next time. */
@@ -37,7 +37,10 @@ export async function notify(
     return { ...alert, since: known?.since ?? now.toISOString(), sent: known?.sent };
   });
   const absent = before.filter((entry) => !holding.some((alert) => sameAlert(entry, alert)));
-  const isOpen = (entry: Entry): boolean => !entry.ended && found.unjudged.includes(entry.kind);
+  // What cannot be read is not thereby fresh.
+  const isHidden = ({ kind, subject }: Entry): boolean =>
+    holding.some((alert) => alert.subject === subject && alert.kind.replace("unreadable", "stale") === kind);
+  const isOpen = (entry: Entry): boolean => !entry.ended && (found.unjudged(entry) || isHidden(entry));
   const { webhook, remind_every } = config.alerts;
   // An alert that ended before it could be sent is told all the same: it may be the only sign of a failed run.
   let ended = webhook ? absent.filter((entry) => !isOpen(entry)).map((entry) => ({ ...entry, ended: true })) : [];

@@ -21,10 +21,10 @@ td { border-top: 1px solid var(--line) }
 .gauge { position: relative; height: 20px; margin-top: 12px; background: var(--line); border-radius: 4px }
 .gauge div { height: 100%; min-width: 3px; border-radius: 4px; background: currentColor }
 .gauge i { position: absolute; top: -4px; bottom: -4px; border-left: 2px solid var(--ink) }
-.axis { display: flex; justify-content: space-between; gap: 16px; font-size: 13px; color: var(--soft) }
+.axis { display: flex; justify-content: space-between; gap: 0 16px; flex-wrap: wrap; font-size: 13px; color: var(--soft) }
 .chart { display: flex; align-items: flex-end; gap: 1px; height: 120px; border: solid var(--line); border-width: 1px 0 }
 .chart div { flex: 1; min-height: 3px; background: currentColor; background-clip: content-box; padding: 0 .1% }
-.changed { color: var(--bar) } .idle { color: var(--idle) } .failed { color: var(--bad) }`;
+.chart .failed { min-height: 12px } .changed { color: var(--bar) } .idle { color: var(--idle) } .failed { color: var(--bad) }`;
 
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };
 
@@ -115,8 +115,7 @@ function chart(runs: Run[], now: string): Markup {
     return html`<div class="${kind}" role="img" aria-label="${words}" title="${words}" style="height: ${height}"></div>`;
   });
   return html`<p>Last sync: ${describeRun(last, now)}.</p>
-<p class="axis"><span>Duration, up to ${formatDuration(slowest)}</span><span><span class="changed">■</span> changed rows
-<span class="idle">■</span> no change <span class="failed">■</span> failed</span></p>
+<p class="axis"><span>Duration, up to ${formatDuration(slowest)}</span><span><span class="changed">■</span> changed rows <span class="idle">■</span> no change <span class="failed">■</span> failed</span></p>
 <div class="chart">${bars}</div>
 <p class="axis"><span>${clockTime(runs[0].ended_at)}</span><span>${clockTime(last.ended_at)}</span></p>`;
 }

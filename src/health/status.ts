@@ -49,6 +49,7 @@ export async function checkHealth(
     ...activityAlerts("table", tables, config.tables),
     ...activityAlerts("files", files, config.files),
   ];
-  const alerts = await notify(config, journal, { alerts: found, unjudged: error ? SOURCE_KINDS : [] }, runtime);
+  const unjudged = ({ kind }: Alert): boolean => error !== null && SOURCE_KINDS.includes(kind);
+  const alerts = await notify(config, journal, { alerts: found, unjudged }, runtime);
   return { checked_at, lake: config.lake ?? null, source, slot, other_slots, tables, files, runs, alerts };
 }

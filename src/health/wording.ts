@@ -7,7 +7,7 @@ export interface Grid {
   rows: string[][];
 }
 
-const ACTIVITY_HEADINGS = ["freshness", "newest value", "last success", "last change"];
+const ACTIVITY_HEADINGS = ["newest value", "last success", "last change"];
 
 export function describeSlot({
   name,
@@ -36,9 +36,10 @@ export function describeRun(run: Run, now: string): string {
 
 export function tablesGrid({ tables, checked_at }: StatusReport): Grid {
   return {
-    headings: ["table", "rows", "files", "size", "version", ...ACTIVITY_HEADINGS],
+    headings: ["table", "freshness", "rows", "files", "size", "version", ...ACTIVITY_HEADINGS],
     rows: tables.map((table) => [
       table.name,
+      freshnessCell(table),
       orDash(table.rows, formatCount),
       orDash(table.files, formatCount),
       orDash(table.size_bytes, formatBytes),
@@ -51,8 +52,8 @@ export function tablesGrid({ tables, checked_at }: StatusReport): Grid {
 export function filesGrid({ files, checked_at, source }: StatusReport): Grid {
   const known = source.error ? [] : files;
   return {
-    headings: ["files", ...ACTIVITY_HEADINGS],
-    rows: known.map((file) => [file.name, ...activityCells(file, checked_at)]),
+    headings: ["files", "freshness", ...ACTIVITY_HEADINGS],
+    rows: known.map((file) => [file.name, freshnessCell(file), ...activityCells(file, checked_at)]),
   };
 }
 
@@ -73,9 +74,12 @@ export function ago(time: string, now: string): string {
   return ms < SECOND ? "just now" : `${formatDuration(Math.floor(ms / SECOND) * SECOND)} ago`;
 }
 
-function activityCells({ freshness, newest, last_success, last_change, error }: Activity, now: string): string[] {
+function freshnessCell({ freshness, error }: Activity): string {
+  return error ? "unknown" : (freshness ?? "-");
+}
+
+function activityCells({ newest, last_success, last_change, error }: Activity, now: string): string[] {
   return [
-    error ? "unknown" : (freshness ?? "-"),
     orDash(newest, (time) => time.slice(0, 19).replace("T00:00:00", "").replace("T", " ")),
     last_success ? ago(last_success, now) : error ? "-" : "never",
     orDash(last_change, (time) => ago(time, now)),

@@ -139,6 +139,9 @@ async function changesFor(
     const safe = !publishingHazard(relation, server);
     const columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
     if (member ? safe && String(member.columns?.toSorted() ?? null) === String(columns) : !safe) continue;
+    // A lake table that is absent from this run may need the other columns.
+    const covered = member && columns?.every((column) => member.columns?.includes(column) ?? true);
+    if (safe && covered && !goal.complete) continue;
     changes.push({ table: relation, drop: member !== undefined, add: safe ? { columns } : undefined });
   }
   const needed = new Set(goal.subscriptions.map(({ relation }) => relation.oid));

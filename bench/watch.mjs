@@ -1,0 +1,184 @@
+// Measures `pg2delta sync --watch`, as its own process, under a steady stream of one-row transactions.
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import pg from "pg";
+
+const COMMAND = fileURLToPath(new URL("../dist/pg2delta.cjs", import.meta.url));
+const DATABASE = "pg2delta_bench_watch";
+const ROWS = 100_000;
+const RATE = 500;
+const LOAD_SECONDS = 15;
+const SOAK_SECONDS = 600;
+
+const REPORT_USAGE = `process.on("message", () =>
+  process.send({ cpu: process.cpuUsage(), rss: process.memoryUsage.rss(), at: performance.now() }));
+process.channel?.unref();`;
+
+function pg2delta(folder, ...args) {
+  return promisify(execFile)(process.execPath, [COMMAND, ...args], { cwd: folder });
+}
+
+function percentile(values, share) {
+  return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
+}
+
+async function startWatch(folder) {
+  const script = join(folder, "usage.cjs");
+  writeFileSync(script, REPORT_USAGE);
+  const child = spawn(process.execPath, ["--require", script, COMMAND, "sync", "--watch", "--json"], {
+    cwd: folder,
+    stdio: ["ignore", "pipe", "ignore", "ipc"],
+  });
+  const exit = once(child, "exit");
+  const next = (emitter, event) =>
+    Promise.race([once(emitter, event), exit.then(([code]) => Promise.reject(new Error(`the watch exited ${code}`)))]);
+  await next(child.stdout, "data");
+  child.stdout.resume();
+  return {
+    async usage() {
+      child.send("usage");
+      return (await next(child, "message"))[0];
+    },
+    async stop() {
+      child.kill("SIGTERM");
+      return (await exit)[0];
+    },
+  };
+}
+
+/** Follows the Delta log as a reader would. Each call returns the greatest `seq` that the latest version holds. */
+function logReader(table) {
+  let [version, seq] = [0, 0];
+  const commit = () => join(table, "_delta_log", `${String(version).padStart(20, "0")}.json`);
+  return () => {
+    for (; existsSync(commit()); version++) {
+      for (const line of readFileSync(commit(), "utf8").trim().split("\n")) {
+        const { add } = JSON.parse(line);
+        if (add) seq = Math.max(seq, JSON.parse(add.stats).maxValues.seq);
+      }
+    }
+    return seq;
+  };
+}
+
+/**
+ * Updates rows all over the table, numbering the transactions from `first`. They share one connection, so a version
+ * that holds one holds all before it. Latency runs from just before a transaction is sent.
+ */
+async function applyLoad(client, readable, first, seconds) {
+  const total = RATE * seconds;
+  const [sent, latencies] = [[], []];
+  const reader = setInterval(() => {
+    for (const seq = readable(); first + latencies.length <= seq; ) {
+      latencies.push(performance.now() - sent[latencies.length]);
+    }
+  }, 5);
+  try {
+    const began = performance.now();
+    for (let index = 0; index < total; index++) {
+      const early = began + (1000 * index) / RATE - performance.now();
+      if (early > 0) await sleep(early);
+      const seq = first + index;
+      sent.push(performance.now());
+      await client.query("update account set seq = $1, balance = balance + 1 where id = $2", [
+        seq,
+        (seq * 7919) % ROWS,
+      ]);
+    }
+    const ended = performance.now();
+    while (latencies.length < total) {
+      if (performance.now() > ended + 60_000) throw new Error(`only ${latencies.length} of ${total} reached the lake`);
+      await sleep(20);
+    }
+    return {
+      transactions: total,
+      transactionsPerSecond: (1000 * total) / (ended - began),
+      p50Ms: percentile(latencies, 0.5),
+      p95Ms: percentile(latencies, 0.95),
+      p99Ms: percentile(latencies, 0.99),
+      maxMs: percentile(latencies, 1),
+    };
+  } finally {
+    clearInterval(reader);
+  }
+}
+
+async function idleShare(watch, seconds) {
+  await sleep(2000);
+  const before = await watch.usage();
+  await sleep(1000 * seconds);
+  const { cpu, at } = await watch.usage();
+  return (cpu.user + cpu.system - before.cpu.user - before.cpu.system) / (1000 * (at - before.at));
+}
+
+/** Resident memory, sampled each second: the median of each tenth of the soak. */
+async function soak(watch, load) {
+  const samples = [];
+  const sample = async () => samples.push((await watch.usage()).rss);
+  // If the watch has died, the load says so.
+  const sampler = setInterval(() => sample().catch(() => {}), 1000);
+  const figures = await load().finally(() => clearInterval(sampler));
+  const tenth = (index) => samples.slice((index * samples.length) / 10, ((index + 1) * samples.length) / 10);
+  const bytesByMinute = Array.from({ length: 10 }, (_, index) => percentile(tenth(index), 0.5));
+  return { ...figures, seconds: SOAK_SECONDS, bytesByMinute, peakBytes: percentile(samples, 1) };
+}
+
+async function measure(client, url, folder, large) {
+  // Commits that do not wait for the disk let one connection keep the rate on any machine.
+  await client.query(`
+    create table account (id int primary key, seq int, balance numeric(12, 2), owner text, opened timestamptz);
+    insert into account select g, 0, g % 1000, md5(g::text), now() - g * interval '1 min'
+    from generate_series(0, ${ROWS - 1}) as g;
+    analyze account;
+    set synchronous_commit = off`);
+  // A short retention keeps the soak's dead files from filling the disk.
+  const tables = { account: { table: "account", retain: "1min" } };
+  writeFileSync(
+    join(folder, "pg2delta.yaml"),
+    JSON.stringify({ source: { url, slot: DATABASE }, lake: "lake", tables }),
+  );
+  await pg2delta(folder, "sync");
+
+  const readable = logReader(join(folder, "lake", "account"));
+  const watch = await startWatch(folder);
+  let figures;
+  try {
+    const latency = await applyLoad(client, readable, 1, LOAD_SECONDS);
+    const idleSeconds = large ? 60 : 10;
+    figures = { rows: ROWS, ...latency, idleSeconds, idleCpuShare: await idleShare(watch, idleSeconds) };
+    if (large) {
+      figures.soak = await soak(watch, () => applyLoad(client, readable, 1 + latency.transactions, SOAK_SECONDS));
+    }
+  } catch (error) {
+    await watch.stop();
+    throw error;
+  }
+  if ((await watch.stop()) !== 0) throw new Error("the watch did not stop cleanly");
+  await pg2delta(folder, "verify");
+  return figures;
+}
+
+/**
+ * `server` is a throw-away cluster's URL with no database name. Needs a built `dist/`.
+ * Returns commit-to-readable latencies, the share of one core that the idle process uses, and with `large`, `soak`.
+ */
+export async function benchWatch({ server, folder, large }) {
+  const own = resolve(folder, "watch");
+  const url = `${server}/${DATABASE}`;
+  const [admin, client] = [`${server}/postgres`, url].map((connectionString) => new pg.Client({ connectionString }));
+  mkdirSync(own, { recursive: true });
+  await admin.connect();
+  try {
+    await admin.query(`create database ${DATABASE}`);
+    await client.connect();
+    return await measure(client, url, own, large).finally(() => client.end());
+  } finally {
+    await admin.query(`drop database if exists ${DATABASE} with (force)`).finally(() => admin.end());
+    rmSync(own, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,64 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+import { expect, onTestFinished, test } from "vitest";
+import { monitoredSync } from "../../src/health/monitored-sync.js";
+import { NOISE } from "../health/support.js";
+import { loadedTable } from "../support/pipeline.js";
+
+const executablePath = process.env.PATH.split(delimiter)
+  .map((folder) => join(folder, "chromium"))
+  .find(existsSync);
+
+const MARKUP = `"'><img src=x onerror=alert(1)>&amp;`;
+
+test.skipIf(!executablePath)(
+  "the status page shows the gauge, freshness and runs, and keeps names as text",
+  async () => {
+    const p = await loadedTable();
+    const tables = {
+      t: { table: "t", freshness: { every: "1 day" } },
+      [MARKUP]: { query: "select id, date '2020-01-01' as day from t", key: "id", follow: { t: "id" } },
+      numbers: { query: "select id, v::int as n from t where id > 3", mode: "full" },
+    };
+    tables[MARKUP].freshness = { every: "1 month", column: "day" };
+    p.configure(tables, { alerts: { retained_wal: "1MB" } });
+    await monitoredSync(p.config);
+    await monitoredSync(p.config);
+    await p.sql("insert into t values (4, $1)", [MARKUP]);
+    await expect(monitoredSync(p.config)).rejects.toThrow(MARKUP);
+    await p.sql(NOISE);
+    const { code, stdout } = await p.run("status", "--json", "--html", "status.html");
+    const { slot } = JSON.parse(stdout);
+    expect(code).toBe(3);
+
+    const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage({ viewport: { width: 375, height: 800 } });
+    const [requests, messages] = [[], []];
+    page.on("request", (request) => requests.push(request.url())).on("console", (line) => messages.push(line.text()));
+    const url = pathToFileURL(join(p.folder, "status.html")).href;
+    await page.goto(url);
+
+    expect(await page.title()).toBe(`${p.slot}: 3 alerts`);
+    expect(await page.getByRole("meter").getAttribute("aria-valuenow")).toBe(String(slot.retained_bytes));
+    const [gauge, tick] = await Promise.all([".gauge", ".gauge i"].map((part) => page.locator(part).boundingBox()));
+    expect((tick.x - gauge.x) / gauge.width).toBeCloseTo(slot.limit_bytes / slot.retained_bytes, 2);
+
+    const rows = page.getByRole("region", { name: "Tables" }).locator("tbody tr");
+    expect(await rows.locator("td:nth-child(1)").allTextContents()).toEqual(["t", MARKUP, "numbers"]);
+    expect(await rows.locator("td:nth-child(2)").allTextContents()).toEqual(["fresh", "stale", "-"]);
+    const bars = page.getByRole("region", { name: "Recent runs" }).getByRole("img");
+    const drawn = await bars.evaluateAll((all) =>
+      all.filter((bar) => bar.offsetHeight > 0).map((bar) => bar.className),
+    );
+    expect(drawn).toEqual(["changed", "idle", "failed"]);
+    expect(await bars.last().getAttribute("title")).toContain(MARKUP);
+    expect(await page.getByRole("region", { name: "Alerts" }).textContent()).toContain(`integer: "${MARKUP}"`);
+
+    expect(await page.locator("img, script").count()).toBe(0);
+    expect([requests, messages]).toEqual([[url], []]);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(375);
+  },
+);
