@@ -22,9 +22,35 @@ export async function withMirrors(config: Config, selection: Selection = {}, run
   const chosen =
     selection.schemas || selection.tables
       ? lakeNames(await withSession(config, runtime, ({ main }) => findTables(main, selection)), known)
-      : known;
+      : await stillInSource(config, known, runtime);
   const tables = Object.fromEntries(Array.from(chosen, ([table, name]) => [name, { table }]));
   return { ...config, tables: defineConfig({ lake: config.lake, tables }).tables };
+}
+
+/** With no file to edit, a table that the source has dropped would otherwise fail every later run. */
+async function stillInSource(
+  config: Config,
+  known: Map<string, string>,
+  runtime: Runtime,
+): Promise<Map<string, string>> {
+  if (known.size === 0) return known;
+  const gone = await withSession(
+    config,
+    runtime,
+    ({ main }) =>
+      main.query<{ name: string }>("select name from unnest($1::text[]) as name where to_regclass(name) is null", [
+        [...known.keys()],
+      ]),
+    // The command meets the same failure, and may have something to say without the server.
+  ).catch(() => []);
+  // If all are gone the URL is more likely wrong, which the command will say.
+  if (gone.length === known.size) return known;
+  const left = new Map(known);
+  for (const { name } of gone) {
+    runtime.logger?.warn(`${name} is no longer in the source; its lake table ${known.get(name)} stays as it is`);
+    left.delete(name);
+  }
+  return left;
 }
 
 /** The lake's name for each table that it already mirrors, by its SQL name. */

@@ -130,6 +130,15 @@ describe("init", () => {
     expect((await loadConfig(p.file)).tables).toHaveLength(1);
   });
 
+  it("with no file, leaves a table that the source has dropped as it is", async () => {
+    const p = await database("create table t (id int primary key); create table u (id int); insert into u values (1)");
+    const noFile = ["sync", "--source", p.url, "--lake", "lake"];
+    await p.cli(...noFile, "--schema", "public");
+    await p.sql("drop table u; insert into t values (2)");
+    expect(await p.cli(...noFile)).toMatchObject({ code: 0, stderr: expect.stringMatching("public.u is no longer") });
+    expect([await p.rows("t"), await p.rows("u")]).toEqual([[[2]], [[1]]]);
+  });
+
   it("carries on from a lake that was synced with no file", async () => {
     const p = await database(
       "create schema s; create table s.t (id int primary key); create table t (id int primary key)",
