@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=pg2delta.schema.json
 # The council pipeline: the curation database (sql/) as one Delta table, data/silver/atos.
 # docs/configuration.md explains every key.
 source:

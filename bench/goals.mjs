@@ -1,7 +1,7 @@
 // The goals, as ratios within one run. A goal whose figures this run lacks is left out.
 const MB = 2 ** 20;
 
-export function judge({ sync = [], watch, dou, load }) {
+export function judge({ sync = [], dou, load }) {
   const find = (kind, rows) => sync.find((it) => it.kind === kind && it.rows === rows);
   const [wide311, wide10k, narrow1m, narrow10m] = [
     find("wide", 311),

@@ -45,7 +45,8 @@ const sources = await loadSources(
 const python = await findPeer();
 const folder = mkdtempSync(join(tmpdir(), "pg2delta-bench-"));
 // Extra certificates slow every start of Node, which would flatter the ratio to a bare one.
-for (const name of Object.keys(process.env)) if (/^(PG(?!_BIN)|CONSELHOS_|NODE_(EXTRA_CA_CERTS|OPTIONS))/.test(name)) delete process.env[name];
+for (const name of Object.keys(process.env))
+  if (/^(PG(?!_BIN)|CONSELHOS_|NODE_(EXTRA_CA_CERTS|OPTIONS))/.test(name)) delete process.env[name];
 process.env.XDG_STATE_HOME = join(folder, "state");
 const cluster = await sources.startCluster({
   fsync: "on",

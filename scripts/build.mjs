@@ -1,6 +1,8 @@
 // Bundles each command into one file, which starts several times faster than a tree of ES modules.
+// With --library it also compiles the library, which takes longer and only the package needs.
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const commands = { pg2delta: "src/cli/main.ts", conselhos: "src/conselhos/cli/main.ts" };
@@ -42,4 +44,9 @@ for (const [name, entry] of Object.entries(commands)) {
     '(function (require, __filename) { const __moduleUrl = require("node:url").pathToFileURL(__filename).href;';
   replace(`dist/${name}.bundle.cjs`, `${head}\n${code}\n}) // ${digest}\n`);
   replace(`dist/${name}.cjs`, readFileSync("scripts/launcher.cjs"), 0o755);
+}
+
+if (process.argv.includes("--library")) {
+  rmSync("dist/lib", { recursive: true, force: true });
+  execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "tsconfig.lib.json"], { stdio: "inherit" });
 }

@@ -2,7 +2,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import * as z from "zod/mini";
 import { defineConfig, loadConfig } from "../src/config/load.js";
+import { configSchema } from "../src/config/schema.js";
 import { parseBytes, parseDuration } from "../src/units.js";
 import { tempFolder } from "./support/fixtures.js";
 
@@ -78,4 +80,10 @@ test("two lakes get two default slots", () => {
 test("sizes are powers of 1024, and a month is 30 days", () => {
   expect(["1GB", "512 kB", "10", "1 GiB"].map(parseBytes)).toEqual([2 ** 30, 2 ** 19, 10, undefined]);
   expect(["2 months", "0s", "day", "5"].map((text) => parseDuration(text)?.ms)).toEqual([5184e6, 0, 864e5, undefined]);
+});
+
+// After a change to the validator: npx vitest run test/config.test.ts --update
+test("the JSON Schema for editors is the validator's", async () => {
+  const schema = { title: "pg2delta.yaml", ...z.toJSONSchema(configSchema, { io: "input", target: "draft-7" }) };
+  await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot("../pg2delta.schema.json");
 });

@@ -93,6 +93,3 @@ export type Check = z.output<typeof check>;
 
 /** A lake table's settings. `query_file` has been read into `query`. */
 export type TableConfig = Omit<Entry, "query_file"> & { name: string };
-
-/** A lake table's settings as the user writes them. */
-export type TableInput = z.input<typeof entry>;

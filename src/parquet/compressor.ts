@@ -79,7 +79,8 @@ export async function compressPage(page: Uint8Array): Promise<Uint8Array> {
 /** Another thread is started only when those there are have fallen behind. */
 function leastBusyThread(): Thread {
   const [best] = threads.toSorted((a, b) => a.backlog - b.backlog);
-  if (best && (best.backlog < BACKLOG_BYTES || threads.length >= Math.min(MOST_THREADS, availableParallelism()))) return best;
+  if (best && (best.backlog < BACKLOG_BYTES || threads.length >= Math.min(MOST_THREADS, availableParallelism())))
+    return best;
   threads.push(new Thread());
   return threads[threads.length - 1];
 }
