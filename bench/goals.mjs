@@ -1,7 +1,7 @@
 // The goals, as ratios within one run. A goal whose figures this run lacks is left out.
 const MB = 2 ** 20;
 
-export function judge({ sync = [], dou, load }) {
+export function judge({ sync = [], watch, dou, load }) {
   const find = (kind, rows) => sync.find((it) => it.kind === kind && it.rows === rows);
   const [wide311, wide10k, narrow1m, narrow10m] = [
     find("wide", 311),
@@ -51,6 +51,8 @@ export function judge({ sync = [], dou, load }) {
       1.3,
     ],
     ["Peek of 5,000 wide inserts: MB", wide10k?.widePeek.peakBytes / MB, "<=", 150],
+    ["Watch: ms from commit to readable, 99th percentile", watch?.p99Ms, "<=", 1000],
+    ["Watch: percent of a core when idle", 100 * watch?.idleCpuShare, "<=", 1],
     ["persist, a month: time over unzip", dou?.month.ratio, "<=", 3],
     ["persist, a month: MB", dou?.month.peak_rss_bytes / MB, "<=", 250],
     ["persist, 650 MB with images: time over unzip", dou?.with_images?.ratio, "<=", 3],

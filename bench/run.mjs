@@ -39,6 +39,8 @@ const sources = await loadSources(
   "test/support/cluster.ts",
   "src/postgres/connection.ts",
   "src/delta/table.ts",
+  "src/columnar/values.ts",
+  "src/parquet/chunk.ts",
   "src/conselhos/migrate.ts",
   "src/conselhos/demo/index.ts",
 );
@@ -86,10 +88,20 @@ try {
     rmSync(context.folder, { recursive: true });
   }
   await admin.close();
-  for (const [name, entry] of Object.entries({ load: "benchLoad", dou: "benchDou", watch: "benchWatch" })) {
+  for (const [name, entry] of Object.entries({
+    encoder: "benchEncoder",
+    load: "benchLoad",
+    dou: "benchDou",
+    watch: "benchWatch",
+  })) {
     if (!wanted(name)) continue;
     console.error(`${name}…`);
-    results[name] = await (await import(`./${name}.mjs`))[entry]({ server: cluster.url, folder, large: flags.large });
+    results[name] = await (await import(`./${name}.mjs`))[entry]({
+      server: cluster.url,
+      sources,
+      folder,
+      large: flags.large,
+    });
   }
 
   results.goals = judge(results);
