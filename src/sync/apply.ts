@@ -2,7 +2,6 @@
 import { type Batch, tap } from "../columnar/batch.js";
 import type { Action } from "../delta/actions.js";
 import { commit } from "../delta/commit.js";
-import { layoutFor, schemaChange } from "../delta/merge/definition.js";
 import { Merge } from "../delta/merge/merge.js";
 import { partitionId } from "../delta/write/compact.js";
 import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
@@ -11,10 +10,10 @@ import { formatLsn, type Lsn } from "../postgres/lsn.js";
 import { changedKeys, KeysUnknown } from "./changed-keys.js";
 import type { Job } from "./job.js";
 import { catalogChanged, outdated } from "./observe.js";
-import { clearScope, type Scope, whereScope } from "./scope.js";
+import { clearScope, type Scope, spareLookalikes, whereScope } from "./scope.js";
 import { Source } from "./source.js";
 import type { Decision, Request } from "./strategy.js";
-import { Mark, windowScope } from "./window.js";
+import { assertHistoryFits, Mark, windowScope } from "./window.js";
 
 /** Brings the table to the snapshot. A shortcut that proves unsafe gives way to comparing everything. */
 export async function apply(job: Job, first: Decision, request: Request, lsn: Lsn): Promise<void> {
@@ -99,21 +98,11 @@ async function racedDdl(job: Job, error: unknown): Promise<boolean> {
   return (await outdated(await job.pipeline.session.side(), [job])).length > 0;
 }
 
-export function comparesWholeTable(
-  { config, table, definition }: Job,
-  { strategy }: Decision,
-  { full, where }: Request,
-): boolean {
+export function comparesWholeTable(job: Job, { strategy }: Decision, { full, where }: Request): boolean {
   if (strategy === "initial" || (full && !where)) return true;
-  if (config.mode !== "window") return strategy === "reconcile";
-  if (table.snapshot && schemaChange(table.snapshot, layoutFor(definition)) !== "replaced") return false;
-  throw new Pg2DeltaError(
-    "CONFIG_INVALID",
-    "a column's type or the partitioning changed, so the history cannot be carried over",
-    {
-      remedy: `Cast the column back, or run sync --full --table ${config.name}, which keeps only what the source still has.`,
-    },
-  );
+  if (job.config.mode !== "window") return strategy === "reconcile";
+  assertHistoryFits(job);
+  return false;
 }
 
 /** The changed keys, the window and a backfill's rows, whichever apply, in one fetch. */
@@ -126,7 +115,8 @@ async function mergePart(
 ): Promise<void> {
   const scopes: Scope[] = [];
   if (mark) scopes.push(await windowScope(job, mark.stored));
-  if (request.where) scopes.push(await whereScope(job, source, request.where));
+  const backfill = request.where ? await whereScope(job, source, request.where) : undefined;
+  if (backfill) scopes.push(backfill);
   const changed = job.changes.keys > 0 ? await changedKeys(job, source) : undefined;
   const conditions = [...scopes, ...(changed ? [changed] : [])].map(({ condition }) => `(${condition})`);
   if (conditions.length === 0) return;
@@ -146,6 +136,7 @@ async function mergePart(
       });
     }
   }
+  if (backfill && source.key.length === 0) await spareLookalikes(merge.target, source, backfill, fetched);
   for (const scope of scopes) await clearScope(merge, job, source, scope, fetched);
 }
 

@@ -53,6 +53,17 @@ export async function clearScope(merge: Merge, job: Job, source: Source, scope: 
   if (pending.rows > 0) await refetch();
 }
 
+/**
+ * A replaced value, or a column's collation, can put a row inside a condition in the lake and outside it in the source.
+ * With no key to ask for it by, the source's other rows are matched with the lake's, so that it is not deleted.
+ */
+export async function spareLookalikes(target: Target, source: Source, scope: Scope, fetched: string): Promise<void> {
+  for await (const _ of leftovers(target, scope, [])) {
+    for await (const round of target.rounds(source.rows(`(${fetched}) is not true`))) await target.match(round);
+    return;
+  }
+}
+
 /** Postgres judges the lake's rows too, so the condition means the same on both sides. */
 export async function whereScope({ analysis, pipeline }: Job, source: Source, where: string): Promise<Scope> {
   const { main } = pipeline.session;

@@ -6,7 +6,11 @@ import type { Batch } from "../columnar/batch.js";
 import { ranker } from "../columnar/order.js";
 import type { ScalarType } from "../columnar/types.js";
 import type { Action } from "../delta/actions.js";
+import { layoutFor, schemaChange } from "../delta/merge/definition.js";
+import type { Snapshot } from "../delta/snapshot.js";
+import { Pg2DeltaError } from "../errors.js";
 import { DAY } from "../units.js";
+import type { Analysis } from "./analysis.js";
 import type { Job } from "./job.js";
 import type { Scope } from "./scope.js";
 import { reference } from "./source.js";
@@ -52,6 +56,26 @@ export class Mark {
   get isFirst(): boolean {
     return this.stored === undefined && Number.isFinite(this.#newest);
   }
+}
+
+/** The history may exist nowhere else, so a change that would drop it, or double it, is left to the user. */
+export function assertHistoryFits({ config, table, definition, analysis, saved }: Job): void {
+  const snapshot = table.snapshot as Snapshot;
+  const watermarkOf = ({ columns, watermark }: Analysis): string | undefined =>
+    watermark === undefined ? undefined : columns[watermark].lakeName;
+  const watermark = watermarkOf(analysis);
+  const fits =
+    schemaChange(snapshot, layoutFor(definition)) !== "replaced" &&
+    [...definition.key, watermark].every((name) => snapshot.schema.fields.some((field) => field.name === name)) &&
+    watermark === ((saved && watermarkOf(saved.analysis)) ?? watermark);
+  if (fits) return;
+  throw new Pg2DeltaError(
+    "CONFIG_INVALID",
+    "the key, the watermark, a column's type or the partitioning changed, so the history cannot be carried over",
+    {
+      remedy: `Cast or rename the column back, or run sync --full --table ${config.name}, which keeps only what the source still has.`,
+    },
+  );
 }
 
 /** With no mark yet, the window is the whole table. */

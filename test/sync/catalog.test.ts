@@ -32,6 +32,17 @@ async function withExpressions(expressions, settings = {}) {
   return { ...p, queries, reports: async () => Object.values(await p.sync()) };
 }
 
+async function syncRacing(p, ddl) {
+  let raced: Promise<unknown> | undefined;
+  // The log is first listed inside the snapshot, just before the fetch.
+  const storage = await onStorage(p, async (method, _path, proceed) => {
+    if (method === "list") raced ??= p.sql(ddl);
+    await raced;
+    return proceed();
+  });
+  return p.sync({ storage });
+}
+
 test.each([
   [["inner_f(n)", "outer_f(n)", "### n", "via_view()"], REPLACE_INNER],
   [["m", "m::text", "array[e]::text", "to_jsonb(t)"], "alter type mood rename value 'sad' to 'blue'"],
@@ -173,16 +184,21 @@ test.each([
 ])("DDL that %s under the snapshot starts the run over", async (_, ddl) => {
   const p = await withExpressions(["outer_f(n)"]);
   await p.sql("update t set n = 5 where id = 1");
-  let raced: Promise<unknown> | undefined;
-  // The log is first listed inside the snapshot, just before the fetch.
-  const storage = await onStorage(p, async (method, _path, proceed) => {
-    if (method === "list") raced ??= p.sql(ddl);
-    await raced;
-    return proceed();
-  });
-  const { q0 } = await p.sync({ storage });
+  const { q0 } = await syncRacing(p, ddl);
   expect(q0).toMatchObject({ strategy: "reconcile", reason: expect.stringContaining("function"), version: 1 });
   await p.expectEqual("q0", p.queries[0]);
+});
+
+test("a partition that is attached under the snapshot arrives whole", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (id int primary key) partition by range (id); create table a partition of t for values from (0) to (10);
+    create table b (id int primary key); insert into b values (11)`);
+  p.mirror("t");
+  await p.sync();
+  await p.sql("insert into t values (1)");
+  await syncRacing(p, "insert into b values (12); alter table t attach partition b for values from (10) to (20)");
+  await p.expectEqual("t");
 });
 
 test("a TRUNCATE that the run had to wait for is seen whole", async () => {

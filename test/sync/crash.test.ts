@@ -96,7 +96,7 @@ test("the connection may be cut before any answer of the server", async () => {
   expect(steps).toBeGreaterThan(15);
 });
 
-test("a first load that is cut in the middle of its COPY leaves no table, not a short one", async () => {
+test("a first load that is cut, or interrupted, in the middle of its COPY leaves no table, not a short one", async () => {
   const p = await bank({ accounts: 20_000 });
   let received = 0;
   p.relay.inspect = (_, bytes) => {
@@ -106,6 +106,10 @@ test("a first load that is cut in the middle of its COPY leaves no table, not a 
   expect(await p.failure()).toMatchObject({ code: "CONNECTION_FAILED" });
   await expect(p.table("t")).rejects.toMatchObject({ code: "NOT_FOUND" });
   p.relay.inspect = () => false;
+  const interrupt = new AbortController();
+  expect(await p.failure({ signal: interrupt.signal, onProgress: () => interrupt.abort() })).toMatchObject({
+    code: "ABORTED",
+  });
   expect((await p.sync()).t).toMatchObject({ strategy: "initial", inserted: 20_000 });
 });
 

@@ -77,6 +77,28 @@ test("a window's history outlives a new column, and a retyped one asks for --ful
   expect((await p.after("select", { full: true })).rows).toBe("2b 3c 4d");
 });
 
+test.each([
+  ["alter table t rename id to k", { key: "k" }],
+  ["alter table t rename at to day", { watermark: "day" }],
+  ["select", { watermark: "other" }],
+])("a window's history is neither doubled nor dropped unasked: %s, %j", async (statement, settings) => {
+  const p = await loadedWindow();
+  await p.after("delete from t where id = 1; alter table t add other date default '2020-01-01'");
+  await p.sql(statement);
+  p.mirror("t", { mode: "window", watermark: "at", key: "id", ...settings });
+  expect(await p.failure()).toMatchObject({ exitCode: 2, remedy: expect.stringContaining("--full --table t") });
+  await p.sync({ full: true });
+  expect(await p.after("select")).toMatchObject({ strategy: "window", rows: "2b 3c 4d" });
+});
+
+test("with no key, a backfill keeps a row that meets its condition only as the lake holds it", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t (n numeric(3, 1)); insert into t values ('NaN'), (null), (1)");
+  p.mirror("t");
+  await p.sync();
+  expect((await p.sync({ full: true, where: "n is null" })).t).toMatchObject({ deleted: 0, version: 0 });
+});
+
 test("a watermark that is no date is refused", async () => {
   const p = await loadedWindow();
   p.mirror("t", { mode: "window", watermark: "id" });
