@@ -31,7 +31,8 @@ for (const [name, entry] of Object.entries(commands)) {
     lineLimit: 200,
     legalComments: "none",
     supported: { "dynamic-import": false },
-    define: { "import.meta.url": "__moduleUrl" },
+    // With no `navigator`, as on Node 20, pg loads all of `fetch` only to learn that this is not Cloudflare.
+    define: { "import.meta.url": "__moduleUrl", navigator: '{ "userAgent": "Node.js" }' },
     logLevel: "warning",
   });
   // The launcher reads it as Latin-1, the quickest; esbuild escapes all but regular expressions.
