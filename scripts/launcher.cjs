@@ -18,7 +18,13 @@ const cached = readCache();
 const script = new Script(source, { filename: bundle, cachedData: cached?.data });
 const runs = script.cachedDataRejected ? 0 : (cached?.runs ?? 0);
 if (runs < WARM_UP_RUNS) process.once("exit", writeCache);
-script.runInThisContext()(require, bundle);
+script.runInThisContext()(requireLazily, bundle);
+
+/** commander and pg load these at once, and a sync seldom uses them. */
+function requireLazily(name) {
+  if (!/^(node:)?(child_process|dns|tls)$/.test(name)) return require(name);
+  return new Proxy({}, { get: (_, member) => require(name)[member] });
+}
 
 /** One for each command, beside the bundle; in the user's own cache folder if that cannot be written to. */
 function cacheFile() {

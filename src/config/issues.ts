@@ -46,6 +46,8 @@ function keysAt(schema: z.core.$ZodType | undefined, path: PropertyKey[]): strin
       return path.length === 0 ? [] : keysAt(def.element, path.slice(1));
     case "union":
       return def.options.flatMap((option) => keysAt(option, path));
+    case "lazy":
+      return keysAt(def.getter(), path);
     case "pipe":
       return keysAt(def.in, path);
     default:

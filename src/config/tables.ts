@@ -23,22 +23,24 @@ const follow = z.pipe(
   }),
 );
 
-const check = z
-  .strictObject({
-    unique: optional(columns, "No two rows share these columns' values."),
-    not_null: optional(columns, "None of these columns is null."),
-    accepted_values: optional(
-      z.record(text, z.array(z.union([z.string(), z.number(), z.boolean()]))),
-      "For each column, the values that it may hold besides null.",
-    ),
-    relationships: optional(
-      z.strictObject({ column: columns, to: text, field: columns }),
-      "Every value of `column` exists in `field` of the lake table `to`.",
-    ),
-    row_count: optional(z.literal(true), "Each partition has as many rows as in the source."),
-    sums: optional(columns, "Each partition has the same sums of these columns as in the source."),
-  })
-  .check(z.refine((value) => Object.keys(value).length > 0, "names no check"));
+const check = z.lazy(() =>
+  z
+    .strictObject({
+      unique: optional(columns, "No two rows share these columns' values."),
+      not_null: optional(columns, "None of these columns is null."),
+      accepted_values: optional(
+        z.record(text, z.array(z.union([z.string(), z.number(), z.boolean()]))),
+        "For each column, the values that it may hold besides null.",
+      ),
+      relationships: optional(
+        z.strictObject({ column: columns, to: text, field: columns }),
+        "Every value of `column` exists in `field` of the lake table `to`.",
+      ),
+      row_count: optional(z.literal(true), "Each partition has as many rows as in the source."),
+      sums: optional(columns, "Each partition has the same sums of these columns as in the source."),
+    })
+    .check(z.refine((value) => Object.keys(value).length > 0, "names no check")),
+);
 
 const entry = z.strictObject({
   table: optional(text, "The source table, with SQL quoting. The key and follow rule come from its primary key."),

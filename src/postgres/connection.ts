@@ -55,6 +55,7 @@ export class Connection {
       if (signal?.aborted) throw aborted();
       const connection = new Connection(new pg.Client(attempt), label);
       connection.#abortOn(signal);
+      if (attempt.ssl && attempts.at(-1)?.ssl === false) allowPlainText(connection.#client);
       try {
         await connection.#client.connect();
         if (!bare) await connection.applySettings(settings);
@@ -192,6 +193,22 @@ export class Connection {
     signal?.addEventListener("abort", cut);
     this.#detach = () => signal?.removeEventListener("abort", cut);
   }
+}
+
+/**
+ * When a server answers that it has no TLS, goes on over the same socket, as libpq does under `sslmode=prefer`.
+ * The driver would hang up, and connecting again costs the server a second process.
+ */
+function allowPlainText({ connection }: pg.Client): void {
+  const { stream } = connection;
+  connection.once("connect", () => {
+    const [driver] = stream.listeners("data") as ((answer: Buffer) => void)[];
+    stream.removeAllListeners("data").once("data", (answer: Buffer) => {
+      if (answer.toString() !== "N") return driver(answer);
+      (connection as unknown as { attachListeners(socket: unknown): void }).attachListeners(stream);
+      connection.emit("sslconnect");
+    });
+  });
 }
 
 async function drain(chunks: AsyncIterator<Buffer>, cancel?: () => Promise<void>): Promise<void> {
