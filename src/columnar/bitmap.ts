@@ -21,11 +21,13 @@ export class Bitmap {
   }
 
   /** The positions from `start` up to `end`, ascending. */
-  *between(start = 0, end: number = Number.POSITIVE_INFINITY): Generator<number> {
+  between(start = 0, end: number = Number.POSITIVE_INFINITY): number[] {
+    const positions: number[] = [];
     const stop = Math.min(end, 8 * this.#bits.length);
     for (let position = start; position < stop; position++) {
       if (this.#bits[position >>> 3] === 0) position |= 7;
-      else if (this.has(position)) yield position;
+      else if (this.has(position)) positions.push(position);
     }
+    return positions;
   }
 }

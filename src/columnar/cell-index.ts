@@ -7,23 +7,27 @@ export class CellIndex {
   /** For each row, the first row with the same cell. */
   readonly firsts: Uint32Array;
   readonly #column: Column;
-  /** A row's number plus one; zero is free. */
-  readonly #slots: Uint32Array;
+  /** Pairs of a row's number plus one, zero being free, and its hash, which spares most looks at the cells. */
+  readonly #slots: Int32Array;
 
   constructor(column: Column) {
     this.#column = column;
-    this.#slots = new Uint32Array(2 ** Math.ceil(Math.log2(2 * column.rows + 2)));
+    this.#slots = new Int32Array(2 * 2 ** Math.ceil(Math.log2(1.5 * column.rows + 2)));
     this.firsts = new Uint32Array(column.rows);
-    for (let row = 0; row < this.firsts.length; row++) {
-      const slot = this.#slotOf(column, row);
-      if (this.#slots[slot] === 0) this.#slots[slot] = row + 1;
+    for (let row = 0; row < column.rows; row++) {
+      const hash = hashCell(column, row);
+      const slot = this.#slotOf(hash, column, row);
+      if (this.#slots[slot] === 0) {
+        this.#slots[slot] = row + 1;
+        this.#slots[slot + 1] = hash;
+      }
       this.firsts[row] = this.#slots[slot] - 1;
     }
   }
 
   /** The first indexed row whose cell equals that of `column` at `row`, or `ABSENT`. */
   find(column: Column, row: number): number {
-    return this.#slots[this.#slotOf(column, row)] - 1;
+    return this.#slots[this.#slotOf(hashCell(column, row), column, row)] - 1;
   }
 
   /** The rows of each distinct cell, in order. */
@@ -45,13 +49,13 @@ export class CellIndex {
     return groups;
   }
 
-  #slotOf(column: Column, row: number): number {
-    const mask = this.#slots.length - 1;
-    let slot = hashCell(column, row) & mask;
-    while (this.#slots[slot] !== 0 && !this.#column.sameCell(this.#slots[slot] - 1, column, row)) {
-      slot = (slot + 1) & mask;
+  #slotOf(hash: number, column: Column, row: number): number {
+    const slots = this.#slots;
+    const mask = slots.length - 2;
+    for (let slot = hash & mask; ; slot = (slot + 2) & mask) {
+      if (slots[slot] === 0) return slot;
+      if (slots[slot + 1] === hash && this.#column.sameCell(slots[slot] - 1, column, row)) return slot;
     }
-    return slot;
   }
 }
 

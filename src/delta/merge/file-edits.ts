@@ -85,7 +85,7 @@ export class FileEdits {
   }
 
   async #attachVector({ add, dead }: DataFile, { dropped }: FileEdit, stats: string): Promise<void> {
-    const positions = Uint32Array.from([...dropped.between(), ...dead.between()]).sort();
+    const positions = new Uint32Array(dropped.between().concat(dead.between())).sort();
     const deletionVector = await writeDeletionVector(this.#staging.storage, positions);
     this.#staging.actions.push(
       { remove: removeAction(add, true) },
@@ -94,7 +94,7 @@ export class FileEdits {
   }
 
   async #recordOldRows(feed: ChangeFeed, file: DataFile, { dropped, updated }: FileEdit): Promise<void> {
-    const wanted = ({ start, rows }: Block): boolean => !dropped.between(start, start + rows).next().done;
+    const wanted = ({ start, rows }: Block): boolean => dropped.between(start, start + rows).length > 0;
     for await (const { start, rows, columns } of file.scan(allIndexes(this.#layout), wanted)) {
       const isUpdated = (row: number): boolean => updated.has(start + row);
       const isDeleted = (row: number): boolean => dropped.has(start + row) && !isUpdated(row);

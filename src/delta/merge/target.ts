@@ -133,7 +133,7 @@ export class Target {
         const theirs = combine(
           identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)])),
         );
-        for (let row = 0; row < rows; row++) {
+        for (let row = 0; row < rows && remaining > 0; row++) {
           const ours = file.isOpen(start + row) ? waiting(theirs, row) : ABSENT;
           if (ours === ABSENT) continue;
           file.matched.add(start + row);

@@ -24,7 +24,7 @@ export const KEY_PROPERTY = "pg2delta.key";
 export const DEFAULT_FILE_SIZE = 8 * 2 ** 20;
 
 /** A change to one row costs encoding this much again, whatever the table's size. */
-export const ROW_GROUP_BYTES = 2 * 2 ** 20;
+export const ROW_GROUP_BYTES = 2 ** 20;
 
 /** delta-rs 1.5 applies a vector to the wrong rows, silently, in a file that it reads in more than one batch. */
 export const VECTOR_ROWS = 8192;

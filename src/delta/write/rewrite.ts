@@ -40,9 +40,9 @@ async function patch(staging: Staging, layout: Layout, file: DataFile, edits: Ed
   const output = new FileSequence(staging, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
   for (const block of file.blocks) {
     const { start, rows, group } = block;
-    const edited = [...edits.dropped.between(start, start + rows), ...file.dead.between(start, start + rows)];
-    const positions = Uint32Array.from(edited).sort();
-    const sources = Int32Array.from(positions, (position) => edits.replacements?.get(position) ?? -1);
+    const edited = edits.dropped.between(start, start + rows).concat(file.dead.between(start, start + rows));
+    const positions = new Uint32Array(edited).sort();
+    const sources = new Int32Array(positions).map((position) => edits.replacements?.get(position) ?? -1);
     if (positions.length === rows && sources.every((source) => source < 0)) continue;
     const chunks = await reader.readChunks(group);
     if (positions.length === 0) {

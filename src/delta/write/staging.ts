@@ -12,7 +12,7 @@ import { encodeStatistics } from "./statistics.js";
 export const FILE_SUFFIX = ".pg2delta.zstd.parquet";
 
 /** Row groups being compressed or written while the next ones are gathered. */
-const ROW_GROUPS_IN_FLIGHT = 4;
+const ROW_GROUPS_IN_FLIGHT = 8;
 
 /** Rows that compress very well would otherwise make a file that is small but slow to read. */
 const LARGEST_EXPANSION = 16;
