@@ -88,7 +88,7 @@ export async function windowScope({ analysis, config, pipeline }: Job, mark: num
   // Postgres does the calendar's arithmetic: two months before 1 May is 1 March.
   const { start, micros } = await pipeline.session.main.one<Record<string, string>>(
     `select start::text, (extract(epoch from start) * 1000000)::int8 as micros
-     from date_trunc($3, timestamp 'epoch' + ($1 || ' microseconds')::interval - $2::interval) as start`,
+     from date_trunc($3, timestamp 'epoch' + $1::float8 * interval '1 microsecond' - $2::interval) as start`,
     [String(mark), unit === "quarter" ? `${3 * count} month` : `${count} ${unit}`, isDate ? "day" : "microseconds"],
   );
   const least = Number(micros) / (isDate ? DAY_MICROS : 1);
