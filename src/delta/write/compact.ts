@@ -12,7 +12,7 @@ import { DataFile } from "./data-file.js";
 import { allIndexes, indexesOf, inKeyOrder, type Layout, ROW_GROUP_BYTES, VECTOR_ROWS } from "./layout.js";
 import { rewrite } from "./rewrite.js";
 import { RowWriter } from "./row-writer.js";
-import { Staging } from "./staging.js";
+import { LARGEST_EXPANSION, Staging } from "./staging.js";
 
 /** The files that are sorted together must fit in this much memory. */
 const BIN_BYTES = 32 * 2 ** 20;
@@ -116,7 +116,9 @@ async function smallFiles(files: DataFile[], layout: Layout, minFiles: number): 
   );
   if (candidates.length < minFiles) return [];
   for (const file of candidates) await file.open();
-  const small = candidates.filter((file) => sizeInMemory(file) < bytes);
+  // A file that was closed as full would only be written the same again.
+  const most = Math.min(bytes, (LARGEST_EXPANSION * layout.fileSize) / 4);
+  const small = candidates.filter((file) => sizeInMemory(file) < most);
   const [first] = indexesOf(layout, layout.key);
   const least = (file: DataFile): number | string => (first === undefined ? 0 : (file.range(first)?.min ?? 0));
   return small.length < minFiles ? [] : small.sort((a, b) => Number(least(a) > least(b)) - Number(least(a) < least(b)));

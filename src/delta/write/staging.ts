@@ -15,7 +15,7 @@ export const FILE_SUFFIX = ".pg2delta.zstd.parquet";
 const ROW_GROUPS_IN_FLIGHT = 8;
 
 /** Rows that compress very well would otherwise make a file that is small but slow to read. */
-const LARGEST_EXPANSION = 16;
+export const LARGEST_EXPANSION = 16;
 
 export type FileKind = "data" | "changes";
 
