@@ -17,12 +17,13 @@ export interface WaitingName {
 /** Councils by name only: the professions' boards, and the funding agency CNPq. */
 const NAMESAKES = /^entidades de fiscalizacao|conselho regional|conselho nacional de desenvolvimento cientifico/;
 
-/** Records each spelling. One that is already resolved or dismissed stays as it is. */
+/** Records each spelling, in order, since the queue shows the first. One that is already resolved or dismissed stays as it is. */
 export async function recordSightings(connection: Connection, sightings: Sighting[]): Promise<void> {
   const rows = [...new Map(sightings.map((sighting) => [sighting.name, sighting.councils]))]
     // An index entry has a size limit, and no body has so long a name.
     .filter(([name]) => name.length <= 500)
-    .map(([nome, councils]) => ({
+    .map(([nome, councils], ordem) => ({
+      ordem,
       nome,
       chave: nameKey(nome),
       status: ["INDEFINIDO", "RESOLVIDO"][councils.length] ?? "AMBIGUO",
@@ -31,8 +32,9 @@ export async function recordSightings(connection: Connection, sightings: Sightin
   await connection.query(
     `insert into orgao_alias (nome, chave, status, orgao_id)
      select nome, chave, status, orgao_id
-     from json_to_recordset($1) as visto (nome text, chave text, status text, orgao_id integer)
+     from json_to_recordset($1) as visto (ordem integer, nome text, chave text, status text, orgao_id integer)
      where not exists (select from orgao_alias where nome = visto.nome and status = visto.status)
+     order by ordem
      on conflict (nome) do update set status = excluded.status, orgao_id = excluded.orgao_id
      where orgao_alias.status in ('INDEFINIDO', 'AMBIGUO')`,
     [JSON.stringify(rows)],
