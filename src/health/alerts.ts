@@ -4,16 +4,18 @@ import { formatBytes, formatDuration, SECOND } from "../units.js";
 import { type FreshnessRule, staleAfter } from "./freshness.js";
 import type { Activity, Alert, Run, SlotStatus } from "./report.js";
 
-export function retentionAlerts({ source, alerts }: Config, retained: number | null): Alert[] {
+/** `caughtUp`: syncs have confirmed most of that WAL, so asking for another would only puzzle. */
+export function retentionAlerts({ source, alerts }: Config, retained: number | null, caughtUp: boolean): Alert[] {
   if (retained === null || retained <= alerts.retained_wal) return [];
   return [
     {
       kind: "retained_wal",
       subject: source.slot,
       message: `the slot ${source.slot} retains ${formatBytes(retained)} of WAL, above the limit of ${formatBytes(alerts.retained_wal)}`,
-      remedy:
-        "Run `pg2delta sync`. If it has just run, run `checkpoint` in Postgres and sync again, and end any old " +
-        "open transaction. If the lake is no longer wanted, run `pg2delta drop`.",
+      remedy: caughtUp
+        ? "The lake has caught up, and Postgres releases WAL a step behind: sync again in a minute, or now after a " +
+          "`checkpoint`. If it stays, end the server's oldest open transaction."
+        : "Run `pg2delta sync`, and mend any table that fails. If the lake is no longer wanted, run `pg2delta drop`.",
     },
   ];
 }

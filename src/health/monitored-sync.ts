@@ -34,7 +34,7 @@ async function review(config: Config, outcome: RunOutcome, options: SyncOptions)
   ]);
   const alerts = [
     ...(report?.slot?.was_lost ? slotAlerts({ name: report.slot.name, state: "lost" }) : []),
-    ...retentionAlerts(config, report?.slot?.retained_bytes ?? null),
+    ...retentionAlerts(config, report?.slot?.retained_bytes ?? null, !outcome.error),
     ...activityAlerts("table", tables, judged),
   ];
   for (const alert of alerts) options.logger?.warn(describeAlert(alert));

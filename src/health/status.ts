@@ -44,7 +44,7 @@ export async function checkHealth(
   const found = [
     ...unavailable,
     ...(slot.state === "ok" ? passing : slotAlerts(slot)),
-    ...retentionAlerts(config, slot.retained_bytes),
+    ...retentionAlerts(config, slot.retained_bytes, 2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0)),
     ...runAlerts(config, runs.at(-1)),
     ...activityAlerts("table", tables, config.tables),
     ...activityAlerts("files", files, config.files),

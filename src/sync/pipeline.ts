@@ -73,8 +73,8 @@ export async function exclusively<T>(session: Session, { source }: Config, work:
 
 export async function openPipeline(session: Session, config: Config, options: PipelineOptions): Promise<Pipeline> {
   if (config.tables.length === 0) {
-    throw new Pg2DeltaError("CONFIG_INVALID", "there are no tables to sync", {
-      remedy: "List them under `tables`, or pass --schema or --table beside --source and --lake.",
+    throw new Pg2DeltaError("CONFIG_INVALID", "this pipeline has no tables yet", {
+      remedy: "List them under `tables`, or run `sync` with --schema or --table beside --source and --lake.",
     });
   }
   const clock = new Stopwatch();

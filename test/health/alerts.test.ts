@@ -21,6 +21,7 @@ test("an alert is sent once, again as a reminder, and when it ends", async () =>
   await p.sql(NOISE);
   const [{ since }] = (await status(p.config)).alerts;
   expect(hook.accepted[0].text).toMatch(`Alert: the slot ${p.slot} retains`);
+  expect(hook.accepted[0].text).toMatch("Run `pg2delta sync`");
   await status(p.config);
   expect(hook.take()).toEqual(["firing retained_wal"]);
 
@@ -40,7 +41,9 @@ test("sync warns at the WAL limit and succeeds; status does not repeat its messa
   await holdWal(p);
   const { code, stderr } = await p.run("sync");
   expect({ code, stderr }).toEqual({ code: 0, stderr: expect.stringMatching(/warning: .* above the limit of 1 MB/) });
-  expect(kinds(await status(p.config))).toEqual(["retained_wal"]);
+  const remedy = expect.stringMatching("The lake has caught up");
+  expect(stderr).toEqual(remedy);
+  expect((await status(p.config)).alerts).toMatchObject([{ kind: "retained_wal", remedy }]);
   expect(hook.take()).toEqual(["firing retained_wal"]);
 });
 

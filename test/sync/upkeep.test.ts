@@ -123,6 +123,13 @@ test("a table that uses a feature we do not honour is refused by its name", asyn
   });
 });
 
+test("history gives each version's strategy and reason", async () => {
+  const p = await loadedTable();
+  await p.sql("truncate t");
+  await p.sync();
+  expect((await p.run("history")).stdout).toMatch(/reconcile: public.t was emptied by TRUNCATE\n.* initial\n/);
+});
+
 test("files are closed at file_size, and a comparison of several rounds writes only the difference", async () => {
   const p = await createPipeline();
   await p.sql(

@@ -45,8 +45,19 @@ function render(entries: HistoryEntry[], limit: number): string {
     }),
     `+${entry.filesAdded} -${entry.filesRemoved}`,
     entry.engine ?? "-",
+    [entry.parameters.strategy, entry.parameters.reason].filter((words) => typeof words === "string").join(": "),
   ]);
-  const headings = ["version", "time (UTC)", "operation", "inserted", "updated", "deleted", "files", "writer"];
+  const headings = [
+    "version",
+    "time (UTC)",
+    "operation",
+    "inserted",
+    "updated",
+    "deleted",
+    "files",
+    "writer",
+    "strategy",
+  ];
   const table = formatTable(headings, rows);
   if (!entries.at(-1)?.version) return table;
   return `${table}\n\n${entries.length < limit ? "Older versions have expired." : "--limit shows older versions."}`;
