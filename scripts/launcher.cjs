@@ -5,8 +5,11 @@ const fs = require("node:fs");
 const path = require("node:path");
 const { Script } = require("node:vm");
 
-// The cache holds only the functions that have run, so the first few runs each add to it.
-const WARM_UP_RUNS = 4;
+// The cache holds only the functions that have run, so the first few runs of each kind add to it.
+// How many modules a run asks for tells its kind: a merge needs more than a run with nothing to do.
+const WARM_UP_RUNS = 3;
+const KINDS = 64;
+let required = 0;
 
 const bundle = __filename.replace(/\.cjs$/, ".bundle.cjs");
 const source = fs.readFileSync(bundle, "latin1");
@@ -16,12 +19,15 @@ const file = cacheFile();
 const cached = readCache();
 
 const script = new Script(source, { filename: bundle, cachedData: cached?.data });
-const runs = script.cachedDataRejected ? 0 : (cached?.runs ?? 0);
-if (runs < WARM_UP_RUNS) process.once("exit", writeCache);
+const runs = cached && !script.cachedDataRejected ? cached.runs : Buffer.alloc(KINDS);
+process.once("exit", () => {
+  if (runs[required % KINDS]++ < WARM_UP_RUNS) writeCache();
+});
 script.runInThisContext()(requireLazily, bundle);
 
 /** commander and pg load these at once, and a sync seldom uses them. */
 function requireLazily(name) {
+  required++;
   if (!/^(node:)?(child_process|dns|tls)$/.test(name)) return require(name);
   return new Proxy({}, { get: (_, member) => require(name)[member] });
 }
@@ -43,8 +49,8 @@ function cacheFile() {
 function readCache() {
   try {
     const bytes = fs.readFileSync(file);
-    if (bytes.toString("latin1", 1, 1 + stamp.length) !== stamp) return undefined;
-    return { runs: bytes[0], data: bytes.subarray(1 + stamp.length) };
+    if (bytes.toString("latin1", KINDS, KINDS + stamp.length) !== stamp) return undefined;
+    return { runs: bytes.subarray(0, KINDS), data: bytes.subarray(KINDS + stamp.length) };
   } catch {
     return undefined;
   }
@@ -54,7 +60,7 @@ function writeCache() {
   const temporary = `${file}.${process.pid}`;
   try {
     fs.mkdirSync(path.dirname(file), { recursive: true });
-    const bytes = Buffer.concat([Buffer.of(runs + 1), Buffer.from(stamp, "latin1"), script.createCachedData()]);
+    const bytes = Buffer.concat([runs, Buffer.from(stamp, "latin1"), script.createCachedData()]);
     // Flushed before it gets its name, since V8 does not check a cache's contents.
     fs.writeFileSync(temporary, bytes, { flush: true });
     fs.renameSync(temporary, file);
