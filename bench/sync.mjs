@@ -5,6 +5,9 @@ import { join } from "node:path";
 import { folderBytes, inProject, timed, timedCommand, typical } from "./measure.mjs";
 import { insertWide } from "./workloads.mjs";
 
+/** Work that takes longer than this is repeated only as often as a first load. */
+const SLOW_SECONDS = 5;
+
 function ourSide({ url, folder, plugin }, { name, settings }) {
   const lake = join(folder, "ours");
   writeFileSync(
@@ -62,9 +65,11 @@ export async function benchSync(context, workload) {
   /** Times `work` on each side after each `prepare`, and checks each side's result at the end. */
   const compare = async (count, prepare, work) => {
     const runs = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
-    for (let turn = 0; turn < count; turn++) {
+    const isSlow = () => Object.values(runs).some(([first]) => first.seconds > SLOW_SECONDS);
+    for (let turn = 0; turn < count && !(turn >= repeats.slow && isSlow()); turn++) {
       await prepare(turn);
-      for (const [name, side] of Object.entries(sides)) {
+      // Whoever goes second finds the server's caches warm.
+      for (const [name, side] of turn % 2 ? Object.entries(sides).reverse() : Object.entries(sides)) {
         mkdirSync(side.lake, { recursive: true });
         const before = folderBytes(side.lake);
         const run = await work(side);
