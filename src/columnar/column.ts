@@ -20,9 +20,8 @@ export class Column {
 
   /** `rows` copies of one cell. */
   static repeat(cell: Uint8Array, rows: number): Column {
-    const offsets = new Uint32Array(rows + 1);
-    for (let row = 1; row <= rows; row++) offsets[row] = row * cell.length;
-    return new Column(cell.length === 0 ? cell : Buffer.allocUnsafe(rows * cell.length).fill(cell), offsets);
+    const bytes = cell.length === 0 ? cell : Buffer.allocUnsafe(rows * cell.length).fill(cell);
+    return new Column(bytes, evenOffsets(cell.length, rows));
   }
 
   /** The cells' bytes, end to end. */
@@ -60,6 +59,20 @@ export class Column {
     for (; i < length; i++) if (this.bytes[start + i] !== other.bytes[otherStart + i]) return false;
     return true;
   }
+}
+
+const WIDEST_SCALAR = 16;
+const sharedOffsets: Uint32Array[] = [];
+
+/** The offsets of cells that all have one width. Columns never change theirs, so they can share them. */
+export function evenOffsets(width: number, rows: number): Uint32Array {
+  const known = sharedOffsets[width] ?? new Uint32Array(0);
+  if (known.length > rows) return known.subarray(0, rows + 1);
+  const offsets = new Uint32Array(rows + 1);
+  offsets.set(known);
+  for (let row = known.length; row <= rows; row++) offsets[row] = row * width;
+  if (width <= WIDEST_SCALAR) sharedOffsets[width] = offsets;
+  return offsets;
 }
 
 export function viewOf(bytes: Uint8Array): DataView {

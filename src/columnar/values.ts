@@ -140,6 +140,8 @@ export function writeInteger(width: number, value: bigint, out: ColumnBuilder): 
 }
 
 function integerOf(type: ScalarType, value: unknown): bigint | undefined {
+  if (type.kind === "short" || type.kind === "integer" || type.kind === "long")
+    return typeof value === "bigint" || Number.isSafeInteger(value) ? BigInt(value as number) : undefined;
   const text = value instanceof Date ? value.toISOString() : String(value);
   if (type.kind === "decimal") {
     const [, whole, fraction = ""] = /^(-?\d+)(?:\.(\d*?)0*)?$/.exec(text) ?? [];
@@ -147,15 +149,12 @@ function integerOf(type: ScalarType, value: unknown): bigint | undefined {
     const units = BigInt(whole + fraction.padEnd(type.scale, "0"));
     return (units < 0 ? -units : units) < 10n ** BigInt(type.precision) ? units : undefined;
   }
-  if (type.kind === "date" || type.kind === "timestamp" || type.kind === "timestamp_ntz") {
-    const [, day, time = "00:00:00", fraction = "", zone = "Z"] =
-      /^([+-]?\d{4,6}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(?:\.(\d{1,6}))?(Z|[+-]\d\d:\d\d)?)?$/.exec(text) ?? [];
-    const milliseconds = Date.parse(`${day}T${time}${zone}`);
-    if (Number.isNaN(milliseconds) || !new Date(`${day}T00:00Z`).toISOString().startsWith(day)) return undefined;
-    if (type.kind === "date") return milliseconds % DAY_MS === 0 ? BigInt(milliseconds / DAY_MS) : undefined;
-    return BigInt(milliseconds) * 1000n + BigInt(fraction.padEnd(6, "0"));
-  }
-  return typeof value === "bigint" || Number.isSafeInteger(value) ? BigInt(value as number) : undefined;
+  const [, day, time = "00:00:00", fraction = "", zone = "Z"] =
+    /^([+-]?\d{4,6}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(?:\.(\d{1,6}))?(Z|[+-]\d\d:\d\d)?)?$/.exec(text) ?? [];
+  const milliseconds = Date.parse(`${day}T${time}${zone}`);
+  if (Number.isNaN(milliseconds) || !new Date(`${day}T00:00Z`).toISOString().startsWith(day)) return undefined;
+  if (type.kind === "date") return milliseconds % DAY_MS === 0 ? BigInt(milliseconds / DAY_MS) : undefined;
+  return BigInt(milliseconds) * 1000n + BigInt(fraction.padEnd(6, "0"));
 }
 
 function misfit(type: ColumnType, value: unknown): TypeError {

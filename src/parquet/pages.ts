@@ -1,5 +1,5 @@
 /** A column to and from the body of one version 1 data page in PLAIN encoding. */
-import { Column, ColumnBuilder, copyBytes, viewOf } from "../columnar/column.js";
+import { Column, ColumnBuilder, copyBytes, evenOffsets, viewOf } from "../columnar/column.js";
 import { type ColumnType, type ScalarType, scalarOf, widthOf } from "../columnar/types.js";
 import { decodeLevels, encodeLevels, encodeRun, packBits, unpackBits } from "./levels.js";
 import { borrowPage } from "./page-pool.js";
@@ -87,6 +87,12 @@ function shredList(element: ScalarType, column: Column): Shredded {
 }
 
 function assemble(width: number, definition: Uint8Array, data: Uint8Array): Column {
+  const rows = definition.length;
+  const isEven = width > 0 && data.length === width * rows && !definition.includes(0);
+  return new Column(data, isEven ? evenOffsets(width, rows) : findCells(width, definition, data));
+}
+
+function findCells(width: number, definition: Uint8Array, data: Uint8Array): Uint32Array {
   const view = viewOf(data);
   const offsets = new Uint32Array(definition.length + 1);
   let at = 0;
@@ -95,7 +101,7 @@ function assemble(width: number, definition: Uint8Array, data: Uint8Array): Colu
     offsets[row + 1] = at;
   }
   if (at > data.length) throw new Error("a page is shorter than its values");
-  return new Column(data, offsets);
+  return offsets;
 }
 
 function assembleList(width: number, repetition: Uint8Array, definition: Uint8Array, data: Uint8Array): Column {

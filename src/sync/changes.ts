@@ -37,9 +37,9 @@ export class PendingChanges {
   add(rule: Rule, values: Values): void {
     const set = this.#values.get(rule) ?? new Set();
     const packed = values.length === 1 ? (values[0] ?? NULL) : JSON.stringify(values);
-    if (set.size === 0) this.#values.set(rule, set);
-    if (set.has(packed)) return;
-    set.add(packed);
+    const { size } = set;
+    if (size === 0) this.#values.set(rule, set);
+    if (set.add(packed).size === size) return;
     this.keys++;
     this.bytes += BYTES_PER_KEY + packed.length;
   }

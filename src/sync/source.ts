@@ -1,5 +1,6 @@
 import { type Batch, BatchBuilder, pick, rowsOf } from "../columnar/batch.js";
 import type { Field } from "../columnar/types.js";
+import { columnOf } from "../columnar/values.js";
 import { Pg2DeltaError } from "../errors.js";
 import { decodeBatches } from "../postgres/copy/batches.js";
 import type { Misfit } from "../postgres/copy/values.js";
@@ -22,6 +23,13 @@ const ENDS_OF_TIME = [
   { spelling: /^(infinity|9999-12-31(.23:59:59\.999999.*)?)$/, values: ["infinity", "9999-12-31 23:59:59.999999"] },
   { spelling: /^(-infinity|0001-01-01(.00:00:00(\.0+)?(Z|\+00)?)?)$/, values: ["-infinity", "0001-01-01"] },
 ];
+
+/** Text that is sure to fit both the type and a JavaScript number. */
+const SAFE_INTEGERS: Record<string, RegExp | undefined> = {
+  short: /^-?\d{1,4}$/,
+  integer: /^-?\d{1,9}$/,
+  long: /^-?\d{1,15}$/,
+};
 
 /** A table's query, read under the run's snapshot. */
 export class Source {
@@ -96,6 +104,11 @@ export class Source {
 
   /** Keys given as text, as the lake spells them. Undefined if one of them has no exact form there. */
   async lakeKeys(keys: Values[]): Promise<Batch | undefined> {
+    const lists = this.key.map((_, place) => keys.map((key) => key[place] as string));
+    // The usual keys need no help from Postgres.
+    if (this.key.every(({ type }, place) => lists[place].every((text) => SAFE_INTEGERS[type.kind]?.test(text))))
+      return this.key.map(({ type }, place) => columnOf(type, lists[place].map(Number)));
+
     const select = `select ${this.key.map((column) => lakeForm(column, reference(column))).join(", ")}
       from ${valuesTable(this.key, keys)}`;
     const all = new BatchBuilder(this.key.length);

@@ -55,10 +55,10 @@ export class Tokeniser {
       const text = this.#quoted(QUOTE, keep);
       return keep ? text : undefined;
     }
-    const start = this.#at;
-    while (!this.done && this.#data[this.#at] !== SPACE) this.#at++;
-    const word = keep ? this.#data.toString("latin1", start, this.#at) : undefined;
-    return word === "null" ? null : word === "unchanged-toast-datum" ? undefined : word;
+    let word = "";
+    for (; !this.done && this.#data[this.#at] !== SPACE; this.#at++)
+      if (keep) word += String.fromCharCode(this.#data[this.#at]);
+    return word === "null" ? null : !keep || word === "unchanged-toast-datum" ? undefined : word;
   }
 
   #quoted(quote: number, keep: boolean): string {
