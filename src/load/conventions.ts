@@ -63,7 +63,7 @@ export function decimalMark(
 }
 
 /** `dates` are all the file's fields that are read as dates. */
-export function dateOrder({ source, file }: Context, field: Field, dates: Field[]): DateOrder {
+export function dateOrder({ source, file, warnings }: Context, field: Field, dates: Field[]): DateOrder {
   const decided = source.date_order ?? proven(PROOF_OF_ORDER, [field])[0];
   const doubt = field.profile.forms.get("dayOrMonthFirst")?.first;
   if (decided || !doubt) return decided ?? "dmy";
@@ -71,7 +71,11 @@ export function dateOrder({ source, file }: Context, field: Field, dates: Field[
   if (elsewhere.length === 1) return elsewhere[0];
   // Until the 13th, the current month's file has only its name to tell.
   const { dmy, mdy } = field.profile.staysInMonth;
-  if (dmy !== mdy) return dmy ? "dmy" : "mdy";
   const remedy = "Set date_order: dmy or date_order: mdy for this source.";
+  if (dmy !== mdy) {
+    const assumption = `read ${doubt.value} with the ${dmy ? "day" : "month"} first, which puts it in the file's month`;
+    warnings.push(`column ${field.name}: ${assumption}. ${remedy}`);
+    return dmy ? "dmy" : "mdy";
+  }
   throw invalidValue(file, field, doubt, "may have the day or the month first", remedy);
 }

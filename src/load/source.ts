@@ -7,6 +7,7 @@ import { PublishedFile, sameVersion } from "./download.js";
 import { MonthFile } from "./file.js";
 import { type Counts, isChange, KeysHeldElsewhere } from "./merge.js";
 import { dueMonths, type Month, type MonthRange } from "./months.js";
+import { findColumn } from "./names.js";
 import { type Destination, replaceMonths } from "./replace.js";
 import { badInput } from "./sheet.js";
 import { describeTarget, monthsPresent } from "./target.js";
@@ -25,7 +26,7 @@ export interface FileReport extends Counts {
 }
 
 export interface SourceOptions extends MonthRange {
-  /** Read files again even if they seem unchanged, and accept an empty one. */
+  /** Read files again even if they seem unchanged, and accept one that is empty or has no known column. */
   force?: boolean;
 }
 
@@ -165,14 +166,23 @@ export class SourceRun {
       report.downloaded_bytes += download.bytes;
       if (download.sha256 === known?.sha256) return void (await control.recordCheck(month, label, download));
       const file = await MonthFile.open({ month, label, download }, source, runtime);
-      if (file.rows > 0 || force) return file;
-      throw badInput(
-        "the file has no rows",
-        `If the month really is empty, run: load --from ${month} --to ${month} --force`,
-      );
+      if (!force) this.#refuseIfSuspect(file);
+      return file;
     } catch (error) {
       throw asPg2DeltaError(error).within(label);
     }
+  }
+
+  /** A blank answer, or an error message served as the file, must not replace a month. */
+  #refuseIfSuspect({ month, rows, fields }: MonthFile): void {
+    const run = `run: load --from ${month} --to ${month} --force`;
+    if (rows === 0) throw badInput("the file has no rows", `If the month really is empty, ${run}`);
+    const known = [...new Set([...this.#sound.values()].flatMap(({ columns }) => columns))].map((name) => ({ name }));
+    if (known.length === 0 || fields.some(({ name }) => findColumn(known, name))) return;
+    throw badInput(
+      `the file has none of the columns loaded so far; its first is ${fields[0].name}`,
+      `If the headers changed, map them with rename. To load it as it is, ${run}`,
+    );
   }
 
   async #replace(files: MonthFile[]): Promise<void> {

@@ -55,6 +55,7 @@ test("the same table is read from each way of saving it", async () => {
     comments: { body: `# one\n# two\n# three\n# four\n${csv()}` },
     "Excel's hint": { body: `sep=;\n${csv()}` },
     "empty rows": { body: csv({ end: "\n\n;;;\n  \n" }) },
+    "a repeated header": { body: csv().replace("010", "code;name;amount;day\n010") },
     "trailing delimiters": { body: csv({ end: ";\n" }) },
     "a stated header": { body: `"a" title;of;four;cells\n${csv()}`, settings: { header_line: 2 } },
     "a stated footer": { body: `${csv()}Total;;1234.25;\nFonte: ONS\n`, settings: { footer_rows: 2 } },
@@ -117,6 +118,14 @@ test("what cannot be known stops the load, naming the place and the setting", as
   await eachCase(cases, (_, report, name, { error, remedy }) => {
     expect(report, name).toMatchObject(failure(expect.stringMatching(/BAD_INPUT|INVALID_VALUE/), error, remedy));
   });
+});
+
+test("a date order that only the file's month suggests comes with a warning", async () => {
+  const { files, run, rows, warnings } = await setUp({ since: "2020-01", until: "2020-01" });
+  files.set("2020-01", "a\n01/02/2020\n");
+  await run();
+  expect(await rows("a")).toEqual([["2020-01-02"]]);
+  expect(warnings).toEqual([expect.stringMatching(/01\/02\/2020 with the month first.*date_order/)]);
 });
 
 test("many numbers that all have three decimals are read so, with a warning", async () => {

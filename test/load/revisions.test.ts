@@ -84,6 +84,15 @@ test("an empty file is accepted when forced, and then stays accepted", async () 
   expect(requests).toEqual([`HEAD ${NOW}`]);
 });
 
+test("an error message served as the file replaces no month, unless forced", async () => {
+  const { put, rows } = await setUp();
+  await put(FIRST);
+  const message = "Service unavailable\nTry again later\n";
+  await expect(put(message)).rejects.toMatchObject(failure("BAD_INPUT", /none of the columns/, /--force/));
+  expect(await rows()).toHaveLength(3);
+  expect(await put(message, { force: true })).toMatchObject({ outcome: "revised", deleted: 3 });
+});
+
 test("a bad month does not hold back the others", async () => {
   const { files, put, rows } = await setUp({ since: ago(1) });
   files.set(ago(1), "id;name\n1\n2;b\n");

@@ -25,7 +25,7 @@ export function registerLoad(program: Command): void {
     .option("--from <month>", "check every month from this one, such as 2024-04")
     .option("--to <month>", "check every month up to this one")
     .option("--all", "check every month, not only the window")
-    .option("--force", "read files that seem unchanged, and accept an empty one")
+    .option("--force", "read files that seem unchanged, and accept one with no rows or no known column")
     .addOption(
       new Option("--status", "load nothing; show when each month last changed").conflicts([
         "from",

@@ -30,6 +30,8 @@ export async function openCsv(path: string, start: Buffer, source: FileConfig, l
         const line = all.lines[index];
         if (line === headerLine || line > lastLine) return;
         if (row.length !== headers.length) fitWidth(row, line, named, headers.length);
+        // Files that were joined end to end repeat their header.
+        if (row[0] === headers[0] && named > 1 && row.every((cell, column) => cell === headers[column])) return;
         batch.rows.push(nulls.size > 0 ? row.map((cell) => (nulls.has(cell) ? null : cell)) : row);
         batch.lines.push(line);
         last = { row, line };
