@@ -24,9 +24,12 @@ test("the commands take a ZIP to a classified act, and say what went wrong on th
   expect((await run("classify", "313", "gest", "--reviewer", "Revisão")).stdout).toContain("Act 313 is GEST");
   expect((await run("acts", "313")).stdout).toMatch(/CT, 2026-02-25, version 1; GEST, by Revisão\nTexto 2/);
 
+  expect((await run("acts", "--limit", "0")).code).toBe(2);
+
   save("cnas.csv", "ID_VERSAO;DATA\n1;13/04/2005\n2;ontem\n");
   expect(await run("import-sheet", "cnas.csv")).toMatchObject({
     code: 3,
+    stdout: expect.stringContaining("cnas: 1 row of Conselho Nacional de Assistência Social"),
     stderr: expect.stringContaining('not loaded: cnas, row 3: "ontem" is not a plausible day'),
   });
 });

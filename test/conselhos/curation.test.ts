@@ -85,6 +85,15 @@ test("a dismissal lasts until the name is resolved, and a wrong resolution can b
   expect(await bringIn(project, resolveName(connection, "Sudene/Conselho Deliberativo", "CMN"))).toEqual(["1 1 CMN"]);
 });
 
+test("dismissing a known council's name warns, and says how to undo it", async () => {
+  const { connection, persist } = await councilProject();
+  await persist([article(1), ...under("Sudene/Conselho Deliberativo", 2)]);
+  const warnings = [];
+  const names = ["Conselho Deliberativo", "Conselho Monetário Nacional"];
+  await dismissNames(connection, names, { debug() {}, info() {}, warn: (message) => warnings.push(message) });
+  expect(warnings).toEqual([expect.stringContaining('aliases resolve "Conselho Monetário Nacional" 31')]);
+});
+
 test("a rename closes the name before it", async () => {
   const { connection, sql } = await councilDatabase();
   for (const day of ["2026-01-10", "2026-01-10"]) await resolveName(connection, "Conselho da Moeda", "CMN", day);

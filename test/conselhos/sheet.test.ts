@@ -118,6 +118,25 @@ test("every row is loaded or listed with a reason", async () => {
   expect(american.rejected[0].reason).toContain("row 3 has the month first");
 });
 
+test("acts above the header are listed, and a dated title is not", async () => {
+  const { load } = await setUp();
+  const report = await load("cnas.csv", `Revista em;01/02/2020\nID;DATA;TEMA\n1;13/04/2005;a\n${HEADER}\n2;13/04/2005`);
+  expect(report).toMatchObject({ rows: { total: 2, new: 1, rejected: 1 }, rejected: [{ row: 3 }] });
+});
+
+test("an acronym taken for another council shows, and correcting it moves the acts", async () => {
+  const { load, acts, connection } = await setUp();
+  const csv = `${HEADER}\n1;13/04/2005;a;r;DEF`;
+  const titled = `Conselho Nacional dos Direitos do Idoso\n${csv}`;
+  expect((await load("CNDI.csv", titled)).rejected[0].reason).toMatch(/Industrial.*Pessoa Idosa/);
+  expect((await load("CNDI.csv", csv)).councils).toEqual([
+    { sheet: "CNDI", council: expect.stringContaining("Desenvolvimento Industrial"), rows: 1 },
+  ]);
+  expect(await resolveName(connection, "CNDI", "CNDPI")).toMatchObject({ moved: 1 });
+  expect((await load("CNDI.csv", titled)).rows).toMatchObject({ total: 1, unchanged: 1 });
+  expect(await acts()).toEqual(["CNDPI|1|2005-04-13|r|a|DEF"]);
+});
+
 test("corrections apply, but never over a later classification", async () => {
   const { load, acts, connection } = await setUp();
   await load("cnas.csv", `${HEADER}\n1;13/04/2005;a;r;DEF\n2;13/04/2005;b;r;DEF`);
@@ -147,6 +166,8 @@ test("files that cannot be read say why", async () => {
   await expect(load("a.xls", Buffer.from("d0cf11e0a1b11ae1", "hex"))).rejects.toThrow("an old .xls");
   await expect(load("a.ods", zip([["content.xml", ""]]))).rejects.toThrow("not an xlsx workbook");
   await expect(load("a.csv", `${HEADER}\n1;13/04/2005;"a\n2;13/04/2005`)).rejects.toThrow("opened on line 2");
+  const closedRowsLater = `${HEADER}\n1;13/04/2005;"Fome;r;DEF\n2;13/04/2005;Programa "Bolsa";r;GEST`;
+  await expect(load("a.csv", closedRowsLater)).rejects.toThrow("opened on line 2");
   await expect(load("a.csv", "")).rejects.toThrow("has no rows");
 });
 

@@ -1,5 +1,6 @@
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
+import type { Logger } from "../../runtime.js";
 import { curate } from "../model.js";
 import { oneLine } from "../text.js";
 import { type Council, Directory, describe, levelsOf, nameKey } from "./directory.js";
@@ -53,8 +54,9 @@ export function createCouncil(
 }
 
 /** Takes names off the queue for good, or until they are resolved. Acts that are already in stay. */
-export function dismissNames(connection: Connection, namesOrIds: string[]): Promise<string[]> {
+export function dismissNames(connection: Connection, namesOrIds: string[], logger?: Logger): Promise<string[]> {
   return curate(connection, async () => {
+    const directory = await Directory.load(connection);
     const names: string[] = [];
     for (const text of namesOrIds) {
       const name = await nameOf(connection, text);
@@ -62,6 +64,13 @@ export function dismissNames(connection: Connection, namesOrIds: string[]): Prom
       if (seen.length === 0) throw notQueued(text);
       await setAlias(connection, name, null);
       names.push(name);
+    }
+    // One wrong digit in an id would otherwise end a council's series unnoticed.
+    for (const name of names) {
+      const [council, ...others] = directory.fits(name);
+      if (!council || others.length > 0) continue;
+      const undo = `conselhos aliases resolve "${name}" ${council.id}`;
+      logger?.warn(`acts under this name no longer go to ${describe(council)}; to undo: ${undo}`);
     }
     return names;
   });
@@ -87,7 +96,10 @@ function decide(
       .map(({ categoria }) => categoria)
       .filter((category) => after.councilOf(category)?.id === id && before.councilOf(category)?.id !== id);
     const moved = await connection.query(
-      "update ato set orgao_id = $1 where categoria = any($2) and orgao_id <> $1 returning id",
+      `update ato set orgao_id = $1
+       where categoria = any($2) and orgao_id <> $1
+         and not exists (select from ato as outro where outro.orgao_id = $1 and outro.id_planilha = ato.id_planilha)
+       returning id`,
       [id, changed],
     );
     const revisit = await filesToRevisit(connection, after);

@@ -32,15 +32,18 @@ function decode(bytes: Buffer): string {
 
 function split(text: string, delimiter: string): { rows: Row[]; brokenAt?: number } {
   const rows: Row[] = [];
+  const source = text.split("\n");
   let number = 1;
+  // Trimming a tab would swallow empty fields.
+  const ltrim = delimiter !== "\t";
   const keep = (cells: string[], { lines }: { lines: number }): null => {
+    // Stray quotes are borne within a line only: across lines, a later one would close the field over whole rows.
+    if (lines > number) parse(source.slice(number - 1, lines).join("\n"), { delimiter, ltrim, rtrim: ltrim });
     if (hasContent({ number, cells })) rows.push({ number, cells });
     number = lines + 1;
     return null;
   };
   try {
-    // Trimming a tab would swallow empty fields.
-    const ltrim = delimiter !== "\t";
     parse(text, { delimiter, ltrim, relax_quotes: true, relax_column_count: true, on_record: keep });
     return { rows };
   } catch {

@@ -2,10 +2,10 @@ import { basename } from "node:path";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
 import { reviewerId } from "../classify.js";
-import { Directory, describe, type Sighting } from "../councils/directory.js";
+import { type Council, Directory, describe, type Sighting } from "../councils/directory.js";
 import { recordSightings } from "../councils/queue.js";
 import { curate, insertActs } from "../model.js";
-import { fold, sha256 } from "../text.js";
+import { append, fold, sha256 } from "../text.js";
 import { type ReadOptions, readSheets } from "./read.js";
 import type { Remark, SheetContents, SheetRecord } from "./records.js";
 
@@ -13,7 +13,7 @@ import type { Remark, SheetContents, SheetRecord } from "./records.js";
 const SHEET_REVIEWER = "Planilha histórica";
 const DEFAULT_SHEET_NAME = /^(planilha|plan|folha|pagina|sheet) ?\d*$/;
 
-export interface ImportOptions extends ReadOptions {
+interface ImportOptions extends ReadOptions {
   /** The council of the rows that do not name one. */
   council?: string;
 }
@@ -24,13 +24,17 @@ export interface ImportReport {
   rows: Record<"total" | "new" | "updated" | "unchanged" | "repeated" | "rejected", number>;
   /** Classifications recorded. */
   classified: number;
+  /** Where each sheet's rows went. An acronym may mean another council than the one intended. */
+  councils: { sheet: string; council: string; rows: number }[];
   rejected: Remark[];
   notes: Remark[];
 }
 
-interface Placed extends SheetRecord {
+interface Placed extends Omit<SheetRecord, "council"> {
   sheet: string;
-  councilId: number;
+  council: Council;
+  /** The name by which its council was found, so that resolving that name anew moves the act. */
+  foundBy: string;
   hash: string;
 }
 
@@ -55,11 +59,13 @@ export async function importSheet(
     file: path,
     rows: { total, new: 0, updated: 0, unchanged: 0, repeated: 0, rejected: 0 },
     classified: 0,
+    councils: [],
     rejected: sheets.flatMap(({ rejected }) => rejected),
     notes: sheets.flatMap(({ notes }) => notes),
   };
   await curate(connection, async () => {
     const records = await place(connection, sheets, options.council, report);
+    report.councils = tally(records);
     for (const record of distinct(records, report)) await store(connection, record, report);
   });
   const { rows } = report;
@@ -98,11 +104,17 @@ async function place(
       labels.find((text) => directory.councilOf(text)) ??
       labels.find((text) => directory.locate(text)) ??
       (unnamed ? "" : sheet);
+    const named = [...new Set(labels.flatMap((text) => directory.councilOf(text) ?? []))];
     for (const record of records) {
+      if (!record.council && !chosen && named.length > 1) {
+        const reason = `its sheet's name and title mean ${named.map(describe).join(" and ")}; pass --sheet and --council`;
+        report.rejected.push({ sheet, row: record.row, reason });
+        continue;
+      }
       const name = record.council || (chosen ? "" : label);
       const councils = name ? sight(name).councils : chosen ? [chosen] : [];
       const hash = sha256(record.date, record.reference, record.summary, record.content);
-      if (councils.length === 1) placed.push({ ...record, sheet, councilId: councils[0].id, hash });
+      if (councils.length === 1) placed.push({ ...record, sheet, council: councils[0], foundBy: name, hash });
       else report.rejected.push({ sheet, row: record.row, reason: whyUnplaced({ name, councils }, record) });
     }
   }
@@ -116,11 +128,21 @@ function whyUnplaced({ name, councils }: Sighting, record: SheetRecord): string 
   return `"${name}" ${problem}; settle it with \`conselhos aliases\`${record.council ? "" : ", or pass --council"}`;
 }
 
+function tally(records: Placed[]): ImportReport["councils"] {
+  const groups = new Map<string, Placed[]>();
+  for (const record of records) append(groups, `${record.council.id} ${record.sheet}`, record);
+  return [...groups.values()].map((rows) => ({
+    sheet: rows[0].sheet,
+    council: describe(rows[0].council),
+    rows: rows.length,
+  }));
+}
+
 /** An act is its council and its id. Of rows that share them, the first counts. */
 function* distinct(records: Placed[], report: ImportReport): Generator<Placed> {
   const firsts = new Map<string, Placed>();
   for (const record of records) {
-    const key = `${record.councilId} ${record.id}`;
+    const key = `${record.council.id} ${record.id}`;
     const first = firsts.get(key);
     if (!first) {
       firsts.set(key, record);
@@ -144,7 +166,7 @@ async function store(connection: Connection, record: Placed, report: ImportRepor
      left join revisor on revisor.id = classificacao.revisor_id
      where orgao_id = $1 and id_planilha = $2
      group by ato.id`,
-    [record.councilId, record.id, SHEET_REVIEWER],
+    [record.council.id, record.id, SHEET_REVIEWER],
   );
   const id = stored?.id ?? (await insert(connection, record, report.file));
   const edited = stored && stored.hash !== record.hash && (await update(connection, id, record));
@@ -169,11 +191,12 @@ async function insert(connection: Connection, record: Placed, file: string): Pro
     {
       origem: "PLANILHA",
       id_planilha: record.id,
-      orgao_id: record.councilId,
+      orgao_id: record.council.id,
       data_publicacao: record.date,
       ref_legal: record.reference,
       ementa: record.summary,
       conteudo: record.content,
+      categoria: record.foundBy,
       arquivo: basename(file),
       hash_origem: record.hash,
     },

@@ -54,12 +54,13 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
 
   // A header may come again further down, as where two tables were pasted together.
   const body: { row: Row; columns: Columns; width: number }[] = [];
+  const above: Row[] = [];
   let header: { columns: Columns; width: number } | undefined;
   for (const row of grid.rows) {
     const columns = findColumns(row, headers);
     if (columns) header = { columns, width: row.cells.length };
     else if (header) body.push({ row, ...header });
-    else contents.titles.push(...row.cells.map(textOf).filter(Boolean));
+    else above.push(row);
   }
   if (!header && grid.format === "xlsx" && !grid.rows.some(({ cells }) => cells.some(readDate))) {
     if (grid.rows.length > 0) contents.notes.push(remark("left out, as it has neither a header nor any date"));
@@ -71,6 +72,12 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
     if (grid.rows.length > 0) contents.rejected.push(remark(`${reason}, or choose sheets with --sheet`));
     return { ...contents, rows: grid.rows.length };
   }
+  // Acts whose own header was not recognised must not pass for a title.
+  const isAct = ({ cells }: Row): boolean =>
+    cells.filter(textOf).length > 2 && !!readDate(cells[header.columns.date ?? -1]);
+  const strays = above.filter(isAct);
+  contents.rejected = strays.map((row) => remark("it stands above the header; give it one, or move it below", row));
+  contents.titles = above.flatMap((row) => (isAct(row) ? [] : row.cells.map(textOf).filter(Boolean)));
   for (const field of EXPECTED.filter((name) => header.columns[name] === undefined)) {
     contents.notes.push(remark(`no column holds the ${field}; if one does, name it with --column ${field}=…`));
   }
@@ -93,7 +100,7 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
       contents.notes.push(remark(`the reference is a date, ${reference.text}; Excel may have changed it`, row));
     }
   }
-  return { ...contents, rows: body.length };
+  return { ...contents, rows: strays.length + body.length };
 }
 
 function readRow(row: number, cell: (field: Field) => Cell | undefined, reference: string): SheetRecord | string {

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { action, examples } from "../../../cli/program.js";
 import { formatTable, paint, printable } from "../../../cli/terminal.js";
 import { formatCount } from "../../../units.js";
@@ -16,7 +16,7 @@ export function registerActs(program: Command): void {
     .option("--council <council>", "only this council's, by acronym, name or id")
     .option("--year <year>", "only those published in this year", wholeNumber)
     .option("--all", "classified acts too")
-    .option("--limit <count>", "list at most this many (default: 100; with --json, all)", wholeNumber)
+    .option("--limit <count>", "list at most this many (default: 100; with --json, all)", positive)
     .addHelpText("after", examples("conselhos acts --council CMN", "conselhos acts 312"));
   action<ActFilter>(command, async ({ options, runtime, show }) => {
     const { listActs } = await import("../../classify.js");
@@ -26,6 +26,11 @@ export function registerActs(program: Command): void {
     show({ total, acts }, () => (ids ? acts.map(renderAct).join("\n\n") : renderList(total, acts, options.all)));
     return 0;
   });
+}
+
+function positive(text: string): number {
+  if (wholeNumber(text) === 0) throw new InvalidArgumentError("Expected 1 or more.");
+  return wholeNumber(text);
 }
 
 function renderList(total: number, acts: ListedAct[], all = false): string {

@@ -59,7 +59,9 @@ export function registerAliases(program: Command): void {
     .argument("<name...>", NAME);
   action(dismiss, async ({ args, runtime, show }) => {
     const { dismissNames } = await import("../../councils/decide.js");
-    const dismissed = await withCouncilDatabase(runtime, (connection) => dismissNames(connection, args));
+    const dismissed = await withCouncilDatabase(runtime, (connection) =>
+      dismissNames(connection, args, runtime.logger),
+    );
     show({ dismissed }, () => dismissed.map((name) => `Dismissed: ${printable(name)}`).join("\n"));
     return 0;
   });

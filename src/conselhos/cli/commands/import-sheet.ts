@@ -44,10 +44,11 @@ export function registerImportSheet(program: Command): void {
   );
 }
 
-function render({ file, rows: { total, ...rows }, classified }: ImportReport): string {
+function render({ file, rows: { total, ...rows }, classified, councils }: ImportReport): string {
   const counts = Object.entries(rows).map(([heading, count]) => `${formatCount(count)} ${heading}`);
   return [
     `${printable(file)}: ${plural(total, "row")}: ${counts.join(", ")}; ${plural(classified, "classification")} recorded.`,
+    ...councils.map(({ sheet, council, rows }) => printable(`  ${sheet}: ${plural(rows, "row")} of ${council}`)),
     ...(rows.rejected > 0 ? ["Mend the rejected rows and import the file again; what is in stays as it is."] : []),
     ...(rows.new + rows.updated > 0 ? ["`make cdc` carries it to the lake."] : []),
   ].join("\n");
