@@ -30,7 +30,7 @@ export interface ListedAct {
   content: string | null;
 }
 
-export interface Classification {
+interface Classification {
   acts: number[];
   typology: Typology;
   reviewer: string;

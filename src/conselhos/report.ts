@@ -1,7 +1,7 @@
 import type { DeltaTable } from "../delta/table.js";
 import { DAY } from "../units.js";
 
-export interface YearCounts {
+interface YearCounts {
   year: number;
   acts: number;
   unclassified: number;

@@ -8,7 +8,7 @@ import { findColumn, MONTH_COLUMN } from "./names.js";
 import { describeTarget, resolveTable, type TableName } from "./target.js";
 import { familyOf } from "./types.js";
 
-export interface FileActivity {
+interface FileActivity {
   name: string;
   /** The end of the last run in which no month failed. */
   lastSuccess: Date | null;

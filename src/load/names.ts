@@ -15,7 +15,7 @@ function shorten(name: string, bytes: number): string {
 }
 
 /** `Geração (MW)` becomes `geracao_mw`, so that a header spelled anew still finds its column. */
-export function columnName(header: string): string {
+function columnName(header: string): string {
   const name = header
     .normalize("NFKD")
     .replace(/(?<=[a-z])\p{M}+/giu, "")

@@ -41,7 +41,7 @@ export interface Destination {
   runtime: Runtime;
 }
 
-export interface Replacement {
+interface Replacement {
   counts: Map<Month, Counts>;
   /** What was done to the table's shape. */
   alterations: string[];

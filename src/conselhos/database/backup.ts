@@ -9,7 +9,7 @@ import type { ClientName } from "./server.js";
 import { createIfMissing, migrateDatabase } from "./setup.js";
 import { finished, type Invocation, run, start } from "./subprocess.js";
 
-export interface Backup {
+interface Backup {
   file: string;
   bytes: number;
 }

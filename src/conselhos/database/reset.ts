@@ -10,7 +10,7 @@ import { type Database, openDatabase, serverOf, stopServer } from "./open.js";
 import { CONFIG_FILE, type Project, requireConsent, timestamp } from "./project.js";
 import { readPrivateRecord, recordPath, removeRecord } from "./record.js";
 
-export interface Reset {
+interface Reset {
   backup: string | null;
   /** The new names of what was moved aside. */
   moved: string[];

@@ -6,7 +6,7 @@ export const DEMO_PERSON = "Revisão sintética (demo)";
 const DEMO_PROGRAM = "Classificador sintético (demo)";
 const BATCH_ACTS = 250;
 
-export interface DemoOptions {
+interface DemoOptions {
   /** How many times 311 acts. */
   scale?: number;
   /** The gazette acts' month, YYYY-MM. By default the last closed one, so that a new lake is not born stale. */

@@ -10,7 +10,7 @@ import { ACTS_TABLE, openActs } from "../lake.js";
 import { TYPOLOGIES, type Typology } from "../model.js";
 import { DEMO_PERSON } from "./index.js";
 
-export interface LakeState {
+interface LakeState {
   version: number;
   row: Row;
 }

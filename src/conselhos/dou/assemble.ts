@@ -3,7 +3,7 @@ import { append, oneLine, sha256 } from "../text.js";
 import { type ArticleXml, parseArticle } from "./article.js";
 import { type Article, LIMITS } from "./scan.js";
 
-export type GazetteAct = Omit<Act, "orgao_id"> & { id_dou: string; hash_origem: string };
+type GazetteAct = Omit<Act, "orgao_id"> & { id_dou: string; hash_origem: string };
 
 interface PartText {
   attributes: ArticleXml["attributes"];
@@ -12,7 +12,7 @@ interface PartText {
   html: string;
 }
 
-export interface Assembly {
+interface Assembly {
   /** One, unless the ZIP holds differing copies of a part. `entries` counts the parts that each is first to use. */
   versions: { act: GazetteAct; entries: number }[];
   /** Entries that only repeat another. */

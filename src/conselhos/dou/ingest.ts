@@ -11,7 +11,7 @@ import { type Body, get, type Patience } from "./http.js";
 import { findRevisions, listingUrl, type Revision } from "./listing.js";
 import { type PersistReport, persist } from "./persist.js";
 
-export interface IngestOptions extends Runtime {
+interface IngestOptions extends Runtime {
   /** The open-data page. */
   page: string;
   patience: Patience;

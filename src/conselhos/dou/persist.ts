@@ -25,7 +25,7 @@ export interface Persisted {
   unreadable: Unreadable[];
 }
 
-export interface FileFailure {
+interface FileFailure {
   file: string;
   error: Pg2DeltaError;
 }

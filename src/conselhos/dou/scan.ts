@@ -19,7 +19,7 @@ export const LIMITS = {
 };
 
 /** One XML entry, without its text. */
-export interface Part {
+interface Part {
   path: string;
   /** Its place in the article. */
   number: number;
