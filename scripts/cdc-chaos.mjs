@@ -34,7 +34,8 @@ run("conselhos", "setup", "--demo");
 run("pg2delta", "sync");
 const before = show("sintetico=true");
 const [act] = before.rows;
-if (!act) fail("the database has no synthetic act, and this demonstration changes no real one", 2);
+if (!act)
+  fail("the database has no synthetic act, and this demonstration changes no real one\n  Run it in a fresh clone.", 2);
 console.log(`1. The lake is in step, at version ${before.version}.`);
 
 const typology = act.tipologia_sigla === "DEF" ? "FISC" : "DEF";

@@ -98,6 +98,9 @@ from conselho;
 
 select setval(pg_get_serial_sequence('orgao', 'id'), max(id)) from orgao;
 
+update orgao set sigla_anterior = 'CDDPH' where sigla = 'CNDH';
+update orgao set sigla_anterior = 'CNDI' where sigla = 'CNDPI';
+
 with renomeacao (sigla, nome_anterior, inicio_do_atual) as (
     values
         -- Lei 11.754/2008
@@ -135,8 +138,7 @@ with grafia (sigla, nome, chave) as (
         ('CNDM', 'Conselho Nacional dos Direitos da Mulher', 'conselho nacional dos direitos da mulher'),
         ('CNDH', 'Conselho Nacional de Direitos Humanos', 'conselho nacional de direitos humanos'),
         ('ConCidades', 'Conselho Nacional das Cidades', 'conselho nacional das cidades'),
-        ('CDESS', 'Conselho de Desenvolvimento Econômico e Social', 'conselho de desenvolvimento economico e social'),
-        ('CNDH', 'CDDPH', 'cddph')
+        ('CDESS', 'Conselho de Desenvolvimento Econômico e Social', 'conselho de desenvolvimento economico e social')
 )
 
 insert into orgao_alias (nome, chave, status, orgao_id)

@@ -124,10 +124,12 @@ test("acts above the header are listed, and a dated title is not", async () => {
   expect(report).toMatchObject({ rows: { total: 2, new: 1, rejected: 1 }, rejected: [{ row: 3 }] });
 });
 
-test("an acronym taken for another council shows, and correcting it moves the acts", async () => {
+test("an acronym that changed hands is ambiguous, and correcting a wrong choice moves the acts", async () => {
   const { load, acts, connection } = await setUp();
   const csv = `${HEADER}\n1;13/04/2005;a;r;DEF`;
   const titled = `Conselho Nacional dos Direitos do Idoso\n${csv}`;
+  expect((await load("CNDI.csv", csv)).rows).toMatchObject({ new: 0, rejected: 1 });
+  await resolveName(connection, "CNDI", "Conselho Nacional de Desenvolvimento Industrial");
   expect((await load("CNDI.csv", titled)).rejected[0].reason).toMatch(/Industrial.*Pessoa Idosa/);
   expect((await load("CNDI.csv", csv)).councils).toEqual([
     { sheet: "CNDI", council: expect.stringContaining("Desenvolvimento Industrial"), rows: 1 },

@@ -6,6 +6,7 @@ import { fold, memoize, oneLine } from "../text.js";
 export interface Council {
   id: number;
   acronym: string | null;
+  former_acronym: string | null;
   /** Its latest name. */
   name: string;
   siorg: number | null;
@@ -54,8 +55,10 @@ export class Directory {
   private constructor(councils: Council[], decisions: { nome: string; orgao_id: number | null }[]) {
     this.councils = councils;
     for (const council of councils) {
-      const { acronym, names } = council;
-      const paired = acronym ? [acronym, ...names.flatMap((name) => [`${name} ${acronym}`, `${acronym} ${name}`])] : [];
+      const { acronym, former_acronym, names } = council;
+      const paired = [acronym, former_acronym].flatMap((short) =>
+        short ? [short, ...names.flatMap((name) => [`${name} ${short}`, `${short} ${name}`])] : [],
+      );
       for (const key of new Set([...names, ...paired].map(nameKey))) {
         this.#byKey.set(key, [...(this.#byKey.get(key) ?? []), council]);
       }
@@ -72,7 +75,8 @@ export class Directory {
   /** The demo's councils are left out unless asked for, so that no real act joins them. */
   static async load(connection: Connection, { synthetic = false } = {}): Promise<Directory> {
     const councils = await connection.query<Council>(
-      `select orgao.id, sigla as acronym, codigo_siorg as siorg, sintetico as synthetic,
+      `select orgao.id, sigla as acronym, sigla_anterior as former_acronym, codigo_siorg as siorg,
+         sintetico as synthetic,
          (array_agg(nome order by inicio desc nulls last))[1] as name,
          array_agg(nome order by inicio nulls first) as names
        from orgao inner join orgao_nome on orgao_nome.orgao_id = orgao.id
