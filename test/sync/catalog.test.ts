@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { createPipeline, loadedTable, onStorage } from "../support/pipeline.js";
+import { createPipeline, loadedTable, onStorage, PLUGIN } from "../support/pipeline.js";
 
 const SCHEMA = `
   create type mood as enum ('sad', 'ok'); create type pair as (a int); create domain feeling as mood;
@@ -72,6 +72,18 @@ test.each([
     expect(report).toMatchObject({ strategy: "reconcile", version: 1 });
   }
   for (const report of await p.reports()) expect(report).toMatchObject({ strategy: "incremental", fetched: 0 });
+});
+
+test("keys that are renumbered while the replica identity is away leave no old rows", async () => {
+  const p = await loadedTable();
+  const renumber = "update t set id = id + 10";
+  await p.step("t", "alter table t alter v set not null; create unique index t_v on t (v)");
+  // Postgres refuses to update a published table that has no identity.
+  if (PLUGIN !== "pgoutput")
+    await p.step("t", `alter table t drop constraint t_pkey; ${renumber}; alter table t add primary key (id)`);
+  const identity = "alter table t replica identity using index";
+  await p.step("t", `${identity} t_pkey`);
+  await p.step("t", `${identity} t_v; ${renumber}; ${identity} t_pkey`);
 });
 
 test("VACUUM, ANALYZE, indexes, comments and others' DDL cause no reconcile", async () => {

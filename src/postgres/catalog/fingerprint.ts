@@ -29,7 +29,10 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
     `select 'relation ' || adrelid, oid || ' ' || xmin from pg_attrdef where adrelid = ${relations}`,
     `select 'relation ' || ev_class, oid || ' ' || xmin from pg_rewrite where ev_class = ${relations}`,
     `select 'relation ' || inhparent, inhrelid || ' ' || xmin from pg_inherits where inhparent = ${relations}`,
-    `select 'relation ' || indrelid, indkey::text || indisprimary || indisreplident || indimmediate
+    // While an identity is away, an UPDATE of the key logs no old key. A primary key is known by its constraint, which
+    // outlives REINDEX CONCURRENTLY.
+    `select 'relation ' || indrelid, concat_ws(' ', indkey, indimmediate, case when indisreplident then xmin end,
+                (select oid from pg_constraint where conrelid = indrelid and contype = 'p'))
      from pg_index where indrelid = ${relations} and (indisprimary or indisreplident)`,
     `select 'name ' || relname, oid::text from pg_class
      where relname = ${list("relationNames", "name")} and relpersistence <> 't' and pg_table_is_visible(oid)`,
