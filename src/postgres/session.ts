@@ -19,17 +19,21 @@ export interface SessionOptions {
 export class Session {
   readonly main: Connection;
   readonly pid: number;
+  readonly lockTimeoutMs: number;
   readonly #connect: () => Promise<Connection>;
   #side: Promise<Connection> | undefined;
 
-  private constructor(main: Connection, pid: number, connect: () => Promise<Connection>) {
+  private constructor(main: Connection, pid: number, lockTimeoutMs: number, connect: () => Promise<Connection>) {
     this.main = main;
     this.pid = pid;
+    this.lockTimeoutMs = lockTimeoutMs;
     this.#connect = connect;
   }
 
   static async open(url: string | undefined, { signal, lockTimeoutMs }: SessionOptions): Promise<Session> {
-    const settings = `${SETTINGS}; set lock_timeout = ${Math.max(1, Math.round(lockTimeoutMs))}`;
+    // Postgres reads 0 as for ever, and takes no more than 32 bits.
+    const timeout = Math.min(2 ** 31 - 1, Math.max(1, Math.round(lockTimeoutMs)));
+    const settings = `${SETTINGS}; set lock_timeout = ${timeout}`;
     const main = await Connection.open(url, { signal, bare: true });
     try {
       const { pid, version } = await main.one<{ pid: number; version: number }>(
@@ -43,7 +47,7 @@ export class Session {
       // Before any SET, which a pooler would pass on to its other clients.
       if (pid !== main.announcedPid) await refuseTransactionPooler(main, pid, url, signal);
       await main.applySettings(settings);
-      return new Session(main, pid, () => Connection.open(url, { signal, settings }));
+      return new Session(main, pid, timeout, () => Connection.open(url, { signal, settings }));
     } catch (error) {
       await main.close();
       throw error;

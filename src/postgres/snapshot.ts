@@ -4,7 +4,6 @@ import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
 import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
 import type { Session } from "./session.js";
-import { type QualifiedName, qualified } from "./sql.js";
 
 /** Which transactions a repeatable-read transaction sees. */
 export class Snapshot {
@@ -31,15 +30,6 @@ export class Snapshot {
 }
 
 export const BEGIN_READING = "begin isolation level repeatable read read only";
-
-/** Must come before the transaction's first query: TRUNCATE and rewrites show an older snapshot an empty table. */
-export async function lockRelations(connection: Connection, names: QualifiedName[], nowait = false): Promise<void> {
-  if (names.length === 0) return;
-  const list = [...new Set(names.map(qualified))].join(", ");
-  await connection.savepoint(() =>
-    connection.query(`lock table ${list} in access share mode ${nowait ? "nowait" : ""}`),
-  );
-}
 
 /** Takes the snapshot, and then the WAL position: every commit that the snapshot sees lies before it. */
 export async function takeSnapshot(connection: Connection): Promise<{ snapshot: Snapshot; position: Lsn }> {

@@ -7,7 +7,9 @@ import { type CatalogObjects, type Fingerprint, readFingerprints } from "../post
 import { FIRST_USER_OID, readQueryTree } from "../postgres/catalog/query-tree.js";
 import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
-import { BEGIN_READING, lockRelations } from "../postgres/snapshot.js";
+import { inTurns, lockRelations } from "../postgres/locks.js";
+import type { Session } from "../postgres/session.js";
+import { BEGIN_READING } from "../postgres/snapshot.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes, type TypeMapping } from "../postgres/types.js";
 import { namingColumns, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
@@ -48,9 +50,10 @@ export interface Analysis {
 }
 
 /** Call it outside a transaction. It reads no rows. */
-export async function analyse(connection: Connection, config: TableConfig, role: string): Promise<Analysis> {
-  const { roots, ...analysis } = await reading(connection, () => describe(connection, config));
-  const { lockable, covered } = await reading(connection, () =>
+export async function analyse(session: Session, config: TableConfig, role: string): Promise<Analysis> {
+  const connection = session.main;
+  const { roots, ...analysis } = await reading(session, () => describe(connection, config));
+  const { lockable, covered } = await reading(session, () =>
     tryLocks(connection, roots, (relation) => lockRelations(connection, [relation])),
   );
   return {
@@ -60,14 +63,16 @@ export async function analyse(connection: Connection, config: TableConfig, role:
   };
 }
 
-async function reading<T>(connection: Connection, work: () => Promise<T>): Promise<T> {
-  // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
-  await connection.query(BEGIN_READING);
-  try {
-    return await work();
-  } finally {
-    await connection.query("rollback");
-  }
+function reading<T>(session: Session, work: () => Promise<T>): Promise<T> {
+  return inTurns(session, async (limit) => {
+    // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
+    await session.main.query(`${BEGIN_READING}; ${limit}`);
+    try {
+      return await work();
+    } finally {
+      await session.main.query("rollback");
+    }
+  });
 }
 
 async function describe(

@@ -69,7 +69,7 @@ export class Job {
   async prepare(): Promise<void> {
     const { session, server } = this.pipeline;
     await this.table.inspect();
-    this.#analysis ??= await (await import("./analysis.js")).analyse(session.main, this.config, server.role);
+    this.#analysis ??= await (await import("./analysis.js")).analyse(session, this.config, server.role);
     validateDefinition(this.definition);
   }
 

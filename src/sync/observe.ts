@@ -6,16 +6,11 @@ import type { Decoder, Subscription } from "../postgres/decoding/decoder.js";
 import { peek } from "../postgres/decoding/peek.js";
 import { testDecoding } from "../postgres/decoding/test-decoding.js";
 import { sqlState } from "../postgres/failures.js";
+import { awaitRelations, lockRelations } from "../postgres/locks.js";
 import type { Lsn } from "../postgres/lsn.js";
+import type { Session } from "../postgres/session.js";
 import { type Slot, slotFailure } from "../postgres/slot.js";
-import {
-  BEGIN_READING,
-  flushWal,
-  lingeringTransactions,
-  lockRelations,
-  type Snapshot,
-  takeSnapshot,
-} from "../postgres/snapshot.js";
+import { BEGIN_READING, flushWal, lingeringTransactions, type Snapshot, takeSnapshot } from "../postgres/snapshot.js";
 import { giveWayToDdl } from "../postgres/watchdog.js";
 import { assessCapture, type Capture, ensureCapture, findSlot, inspectCapture } from "./capture.js";
 import { ChangeRouter, subscriptionsOf } from "./changes.js";
@@ -91,7 +86,7 @@ async function enterSnapshot(
     renewal = capture?.renewal;
 
     await main.query(BEGIN_READING);
-    const unlockable = await lockSources(main, healthy(jobs));
+    const unlockable = await lockSources(pipeline.session, healthy(jobs));
     const { snapshot, position } = await takeSnapshot(main);
     const stale = [...unlockable, ...(await outdated(main, healthy(jobs)))];
     if (stale.length === 0 || attempt === MOST_ATTEMPTS) {
@@ -150,22 +145,24 @@ async function setUpCapture(
 }
 
 /** Step 2. Returns the jobs whose recalled names can no longer be locked. */
-async function lockSources(connection: Connection, jobs: Job[]): Promise<Job[]> {
+async function lockSources(session: Session, jobs: Job[]): Promise<Job[]> {
+  let timedOut: boolean;
   try {
-    await lockRelations(
-      connection,
+    await awaitRelations(
+      session,
       jobs.flatMap((job) => job.analysis.lock),
-      true,
     );
     return [];
   } catch (error) {
     if (!sqlState(error)) throw error;
+    timedOut = hasCode(error, "BUSY");
   }
   const stale: Job[] = [];
   for (const job of jobs) {
     await job.attempt(() =>
-      lockRelations(connection, job.analysis.lock).catch((error) => {
-        if (!hasCode(error, "QUERY_INVALID", "PERMISSION_DENIED")) throw error;
+      lockRelations(session.main, job.analysis.lock, true).catch((error) => {
+        // A table that is busy, and was not yet waited for, gets another attempt too.
+        if (hasCode(error, "BUSY") ? timedOut : !hasCode(error, "QUERY_INVALID", "PERMISSION_DENIED")) throw error;
         stale.push(job);
       }),
     );

@@ -139,6 +139,24 @@ describe("locks", () => {
     expect((await p.sync()).t).toMatchObject({ strategy: "incremental", updated: 1 });
   });
 
+  it.each([false, true])("a waiting run never deadlocks a migration of two tables (loaded: %s)", async (loaded) => {
+    const p = await unloadedTable();
+    await p.sql("create table u (id int primary key)");
+    const query = "select t.id, v from t left join u using (id)";
+    p.configure({ t: { query, key: "id" } });
+    if (loaded) await p.sync();
+    const migration = await p.session();
+    await migration.sql("begin; alter table u add w int");
+    // The run's one look for a deadlock is then over, as it is after a second by default.
+    await p.sql(`alter database ${p.name} set deadlock_timeout = '1ms'`);
+    const running = p.sync();
+    const waiting = "select from pg_locks where relation = 'u'::regclass and waitstart < now() - interval '50ms'";
+    await until(async () => (await p.sql(waiting)).length > 0);
+    await migration.sql("alter table t alter v type text using 'z'; commit");
+    await running;
+    await p.expectEqual("t", query);
+  });
+
   it("a second run waits for the first, up to the time-out", async () => {
     const p = await unloadedTable();
     p.mirror("t", {}, { source: { lock_timeout: "0.1s" } });
