@@ -4,10 +4,11 @@ import { refuseTransactionPooler } from "./pooler.js";
 
 /**
  * Our commits never wait for a standby. Where it can, the server notices within seconds that this process has died,
- * and frees its locks even in the middle of a long query.
+ * and frees its locks even in the middle of a long query. Dates print as ISO, but a query reads 01/02/03 in the
+ * database's own order, as it does for its author.
  */
 const SETTINGS = `
-  set synchronous_commit = local;
+  set synchronous_commit = local; reset datestyle; set datestyle = 'ISO';
   select set_config('client_connection_check_interval', '2s', false) where version() ~* 'linux'`;
 
 export interface SessionOptions {

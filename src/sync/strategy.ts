@@ -55,7 +55,7 @@ export function redefinition({ saved, analysis }: Job): Reason | undefined {
     function: `the function ${id}() changed`,
     name: `the name ${id} now stands for another table`,
     expressions: "a cast, operator, collation or setting that it may use changed",
-    session: "the role, its search_path or the server's major version changed",
+    session: "the role, its search_path, its datestyle or the server's major version changed",
   };
   return { reason: reasons[kind] ?? `the definition of ${name} changed` };
 }

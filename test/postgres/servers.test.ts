@@ -100,6 +100,17 @@ describe.each(["test_decoding", "pgoutput"])("with %s", (plugin) => {
   });
 });
 
+it("a query reads dates in the database's order", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t (id int primary key, day text); insert into t values (1, '01/02/03')");
+  p.configure({ t: { query: "select id, day::date::text from t", key: "id" } });
+  for (const [order, day] of Object.entries({ MDY: "2003-01-02", DMY: "2003-02-01" })) {
+    await p.sql(`alter database ${p.name} set datestyle = 'SQL, ${order}'`);
+    await p.sync();
+    expect(await p.rows("t")).toEqual([[1, day]]);
+  }
+});
+
 it("bytes that are not UTF-8 in a SQL_ASCII database stop the table, with the remedy", async () => {
   const p = await createPipeline({ options: "encoding 'SQL_ASCII' template template0" });
   await p.sql("create table t (id int primary key, v text)");

@@ -36,7 +36,8 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
      from pg_index where indrelid = ${relations} and (indisprimary or indisreplident)`,
     `select 'name ' || relname, oid::text from pg_class
      where relname = ${list("relationNames", "name")} and relpersistence <> 't' and pg_table_is_visible(oid)`,
-    "select 'session', current_user || current_schemas(false)::text || current_setting('server_version_num')::int / 10000",
+    `select 'session', concat(current_user, current_schemas(false), current_setting('datestyle'),
+                              current_setting('server_version_num')::int / 10000)`,
   ];
   // Left out when they can find nothing, since planning them is most of this query's time.
   if (all.some((objects) => objects.types.length > 0)) {
