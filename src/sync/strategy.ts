@@ -1,6 +1,7 @@
 import { firstDifference } from "../postgres/catalog/fingerprint.js";
 import type { Snapshot } from "../postgres/snapshot.js";
 import { readable } from "../postgres/sql.js";
+import type { Analysis } from "./analysis.js";
 import type { Job } from "./job.js";
 import type { Reason } from "./reason.js";
 import type { Strategy } from "./report.js";
@@ -32,7 +33,8 @@ export function chooseStrategy(job: Job, snapshot: Snapshot, { full, where }: Re
 export function sourceReason(job: Job, snapshot: Snapshot): Reason | undefined {
   const { config, changes } = job;
   if (config.mode === "full") return { reason: "its mode is full" };
-  if (config.mode === "window") return redefinition(job);
+  // A new partition, a GRANT or a reload by TRUNCATE is no reason to touch the history.
+  if (config.mode === "window") return reshaped(job) ? redefinition(job) : undefined;
   if (changes.truncated) return changes.unknown;
   return redefinition(job) ?? everyRunReason(job) ?? job.gap ?? changes.unknown ?? lateCommit(job, snapshot);
 }
@@ -58,6 +60,11 @@ export function redefinition({ saved, analysis }: Job): Reason | undefined {
     session: "the role, its search_path, its datestyle or the server's major version changed",
   };
   return { reason: reasons[kind] ?? `the definition of ${name} changed` };
+}
+
+function reshaped({ saved, analysis }: Job): boolean {
+  const shape = ({ definition, columns, key }: Analysis): string => JSON.stringify([definition, columns, key]);
+  return saved !== undefined && shape(saved.analysis) !== shape(analysis);
 }
 
 function lateCommit({ saved }: Job, snapshot: Snapshot): Reason | undefined {

@@ -69,6 +69,13 @@ test("the mark moves with the rows, and survives the loss of the state", async (
   expect((await p.after("delete from t where id < 5")).rows).toBe("1a 2b 3c 5e");
 });
 
+test("a source that is reloaded by TRUNCATE changes only the window", async () => {
+  const p = await loadedWindow();
+  const reloaded = await p.after(`
+    create temp table copy as table t; update copy set v = upper(v); truncate t; insert into t table copy`);
+  expect(reloaded).toMatchObject({ strategy: "window", fetched: 2, rows: "1a 2b 3C 4D" });
+});
+
 test("a window's history outlives a new column, and a retyped one asks for --full", async () => {
   const p = await loadedWindow();
   expect((await p.after("delete from t where id = 1; alter table t add n int default 1")).rows).toBe("1a 2b 3c 4d");
