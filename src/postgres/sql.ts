@@ -30,7 +30,12 @@ export function readable(name: string | QualifiedName): string {
   return /^[a-z_][a-z0-9_]*$/.test(name) ? name : identifier(name);
 }
 
+const COMMENT = /--[^\n]*(?=\n|$)|\/\*(?:[^*]|\*(?!\/))*\*\//.source;
+const QUOTED = /\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(?<![\w$])(\$\w*\$).*?\1/.source;
+/** Comments and quoted text are matched only to step over the semicolons in them. */
+const CLOSING = new RegExp(`${COMMENT}|${QUOTED}|;(?:[\\s;]|${COMMENT})*$`, "gs");
+
 /** The user's SELECT in parentheses, safe from a closing semicolon or comment. */
 export function subquery(sql: string): string {
-  return `(\n${sql.replace(/;(\s|--[^\n']*(?=\n|$)|(?<=\n[ \t]*)--[^\n]*(?=\n|$)|\/\*[^*']*\*\/|;)*$/, "")}\n)`;
+  return `(\n${sql.replace(CLOSING, (match) => (match.startsWith(";") ? "" : match))}\n)`;
 }

@@ -1,6 +1,6 @@
 /** Turns a table's follow rules into what the decoder must keep of each source table. */
 import type { FollowRule, TableConfig } from "../config/tables.js";
-import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { hasCode, Pg2DeltaError } from "../errors.js";
 import type { Dependencies } from "../postgres/catalog/dependencies.js";
 import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js";
 import { type DescribedRelation, findRelation, readRelations } from "../postgres/catalog/relations.js";
@@ -95,9 +95,12 @@ async function checkLookup(
 ): Promise<void> {
   const { connection, config, key } = context;
   const tree = await readQueryTree(connection, rule.lookup as string, rule.columns.length).catch((error) => {
-    const { code, message } = asPg2DeltaError(error);
-    if (code !== "QUERY_INVALID" && !message.startsWith("bind message")) throw error;
-    throw invalid(entry, `its lookup fails: ${message}`, "A lookup reads like: select id from t where c = any($1)");
+    if (!hasCode(error, "QUERY_INVALID")) throw error;
+    throw invalid(
+      entry,
+      `its lookup fails: ${error.message}`,
+      "A lookup reads like: select id from t where c = any($1)",
+    );
   });
   if (tree.columns.length !== key.length) {
     throw invalid(entry, `its lookup returns ${tree.columns.length} columns`, `Return the key's ${key.length}.`);

@@ -131,8 +131,13 @@ export class Source {
   }
 
   #replace(column: string, misfit: Misfit, row: () => string): void {
+    const [problem, replacement] = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
+    if (replacement === "null" && this.key.some(({ name, type }) => name === column && type.kind !== "array")) {
+      throw new Pg2DeltaError("NULL_KEY", `the key column ${column} ${problem}, so it would be null: ${row()}`, {
+        remedy: "Mend the value, filter that row out, or key or partition by a column computed from this one.",
+      });
+    }
     if (this.#job.config.invalid_values === "fail") {
-      const [problem] = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
       throw new Pg2DeltaError("INVALID_VALUE", `column ${column} ${problem} at ${row()}, which Delta cannot hold`, {
         remedy: "Mend the value, select the column as text, or set `invalid_values: replace`.",
       });

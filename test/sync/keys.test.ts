@@ -150,6 +150,12 @@ test.each([
   expect(await p.step("t", "delete from t where id = 4")).toMatchObject({ inserted: 1 });
 });
 
+test("a key that the lake would turn into null is refused with the real cause", async () => {
+  const p = await loadedTable({ key: ["id", "v"], partition_by: "v" });
+  await p.sql("insert into t values (4, '')");
+  expect(await p.failure()).toMatchObject({ exitCode: 3, message: expect.stringMatching(/v is empty text.*4/) });
+});
+
 test("a table with no key keeps its duplicates, and is compared only when it changes", async () => {
   const p = await createPipeline();
   await p.sql("create table t (a int, b text); alter table t replica identity full");

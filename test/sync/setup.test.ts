@@ -66,6 +66,15 @@ describe("a set-up that cannot work", () => {
     expect([await p.confirmed(), existsSync(p.lake)]).toEqual([undefined, false]);
   });
 
+  it.each([
+    ["id > $1", "0 parameters", "Only a lookup"],
+    ["id > 'one'", "invalid input syntax", "Correct that value"],
+  ])("the query has a mistake: %s", async (where, message, remedy) => {
+    const p = await unloadedTable();
+    p.mirror("t", { where });
+    await expectRefusal(p, 2, message, remedy);
+  });
+
   it("the lake cannot be written", async () => {
     const p = await unloadedTable();
     writeFileSync(p.lake, "");

@@ -96,3 +96,19 @@ test("generated columns, savepoints, prepared transactions and deferred keys all
   await p.step("t", "alter table t drop constraint t_pkey, add primary key (id) deferrable, replica identity full");
   expect(await p.step("t", "update t set id = 5 - id")).toMatchObject({ strategy: "incremental", updated: 2 });
 });
+
+test("a query may end in a semicolon and comments, or in text that looks like them", async () => {
+  const p = await createPipeline();
+  const endings = {
+    "'a'; -- that's all": "a",
+    "'b' -- it's b\r\n;\r\n/** isn't it? **/ ;": "b",
+    "'; -- c'": "; -- c",
+    "$x$'; -- d$x$": "'; -- d",
+    "e'\\'; -- e';": "'; -- e",
+  };
+  p.configure(
+    Object.fromEntries(Object.keys(endings).map((end, at) => [`q${at}`, { query: `select ${end}`, mode: "full" }])),
+  );
+  await p.sync();
+  for (const [at, value] of Object.values(endings).entries()) expect(await p.rows(`q${at}`)).toEqual([[value]]);
+});

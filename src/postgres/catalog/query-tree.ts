@@ -1,5 +1,7 @@
 import type pg from "pg";
+import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../connection.js";
+import { serverError } from "../failures.js";
 import { subquery } from "../sql.js";
 
 /** The first oid that is not built into Postgres. */
@@ -32,7 +34,13 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     "set local debug_pretty_print = off; set local client_min_messages = log; set local debug_print_rewritten = on",
   );
   const statement = `select * from ${subquery(sql)} as q where false`;
-  const { fields, notices } = await connection.describe(statement, Array(parameters).fill(null));
+  const { fields, notices } = await connection.describe(statement, Array(parameters).fill(null)).catch((error) => {
+    // No row was read, so a bad value is one of the query's constants; 08P01 is a wrong number of parameters.
+    const { code = "", message = "" } = serverError(error) ?? {};
+    if (!/^(22|08P01)/.test(code)) throw error;
+    const remedy = code === "08P01" ? "Only a lookup takes parameters such as $1." : "Correct that value in the SQL.";
+    throw new Pg2DeltaError("QUERY_INVALID", message, { remedy, cause: error });
+  });
   await connection.query("set local debug_print_rewritten = off; set local client_min_messages = warning");
 
   // Spaces inside names are escaped, so a name cannot pass for a field of the tree.
