@@ -40,7 +40,7 @@ export function fallback({ config }: Job, { strategy, audit }: Decision, error: 
     return { strategy: "reconcile", reason: error.message, audit: true };
   }
   const state = sqlState(error) ?? "";
-  if (strategy === "incremental" && /^(2[23]|42(?!501)|0A|54)/.test(state)) {
+  if (strategy === "incremental" && /^(2[23]|42|0A|54)/.test(state)) {
     return { strategy: "reconcile", reason: `its changed keys cannot be fetched: ${messageOf(error)}` };
   }
   return undefined;

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { createPipeline, loadedTable } from "../support/pipeline.js";
+import { createRole } from "../support/roles.js";
 
 /** Three values of each type. */
 const KEYS = {
@@ -148,6 +149,15 @@ test.each([
   }
   expect([(await p.table("t")).version, await p.confirmed()]).toEqual([0, confirmed]);
   expect(await p.step("t", "delete from t where id = 4")).toMatchObject({ inserted: 1 });
+});
+
+test("a key whose type lies in a schema that the role may not use still arrives", async () => {
+  const p = await createPipeline();
+  await p.sql("create schema ext; create extension citext schema ext; create table t (k ext.citext primary key)");
+  const { url } = await createRole(p, "alter role $role replication; grant select on t to $role");
+  p.mirror("t", {}, { source: { url, plugin: "test_decoding" } });
+  await p.sync();
+  expect((await p.step("t", "insert into t values ('a')")).reason).toContain("permission denied for schema ext");
 });
 
 test("a key that the lake would turn into null is refused with the real cause", async () => {
