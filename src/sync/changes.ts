@@ -89,7 +89,7 @@ export function subscriptionsOf(jobs: Job[]): Subscription[] {
 }
 
 /** Why any change to this source table leaves the keys unknown, if it does. */
-export function unfollowed(analysis: Analysis, relation: Relation): Reason | undefined {
+export function unfollowed({ analysis, pipeline }: Job, relation: Relation): Reason | undefined {
   const name = readable(relation);
   if (analysis.key.length === 0) {
     return { reason: `${name} changed, and the table has no key`, remedy: "Add a primary key, or name a `key`." };
@@ -98,11 +98,19 @@ export function unfollowed(analysis: Analysis, relation: Relation): Reason | und
   if (rules.length === 0) {
     return { reason: `${name} changed, and has no follow rule`, remedy: `Add a rule for ${name} under \`follow\`.` };
   }
-  const virtual = rules.flatMap((rule) => rule.columns).find((column) => relation.generated[column] === "v");
-  if (virtual === undefined) return undefined;
+  const generated = (kind: string): string | undefined =>
+    rules.flatMap((rule) => rule.columns).find((column) => relation.generated[column] === kind);
+  const [virtual, stored] = [generated("v"), generated("s")];
+  if (virtual !== undefined) {
+    return {
+      reason: `${name} changed, and its virtual column ${virtual} is not in the WAL`,
+      remedy: "Follow a stored column.",
+    };
+  }
+  if (stored === undefined || pipeline.config.source.plugin !== "pgoutput") return undefined;
   return {
-    reason: `${name} changed, and its virtual column ${virtual} is not in the WAL`,
-    remedy: "Follow a stored column.",
+    reason: `${name} changed, and pgoutput does not send its generated column ${stored}`,
+    remedy: "Follow a plain column, or use plugin: test_decoding.",
   };
 }
 
@@ -146,7 +154,7 @@ export class ChangeRouter implements ChangeSink {
         const rules = rulesFor(job.analysis, relation).map((rule): [Rule, number[]] => [rule, places(rule)]);
         this.#routes
           .get(subscription)
-          ?.push({ job, limit: keyLimit(job), unfollowed: unfollowed(job.analysis, relation), rules });
+          ?.push({ job, limit: keyLimit(job), unfollowed: unfollowed(job, relation), rules });
       }
     }
     this.#ahead = jobs.flatMap((job) => (job.saved ? { job, lsn: parseLsn(job.saved.lsn) } : []));

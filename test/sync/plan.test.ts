@@ -107,6 +107,15 @@ describe("plan", () => {
     expect([after[2].effect.upkeep, after[6].effect.upkeep]).toEqual(["incremental", "incremental"]);
   });
 
+  it("knows that pgoutput does not send a generated key", async () => {
+    const p = await createPipeline();
+    await p.sql("create table t (n int, id int generated always as (2 * n) stored primary key)");
+    for (const [plugin, upkeep] of Object.entries({ test_decoding: "incremental", pgoutput: "reconcile" })) {
+      p.mirror("t", {}, { source: { plugin } });
+      expect((await plan(p.config)).tables[0].effect.upkeep).toBe(upkeep);
+    }
+  });
+
   it("runs the lookups, which may find too many keys", async () => {
     const p = await loadedJoin();
     await p.sql("insert into orders select g, 1, '2020-01-01' from generate_series(100, 10200) as g");

@@ -17,7 +17,7 @@ export function effectOf(job: Job): TableEffect {
   const { config, analysis, followsSlot } = job;
   const names = (indexes: number[]): string[] => pick(analysis.columns, indexes).map(({ lakeName }) => lakeName);
   const always = followsSlot ? [...analysis.blindSpots, ...job.unpublished] : [];
-  const sometimes = followsSlot && always.length === 0 ? triggers(analysis) : [];
+  const sometimes = followsSlot && always.length === 0 ? triggers(job) : [];
   const upkeep = upkeepOf(job, always, sometimes);
   return {
     upkeep,
@@ -45,16 +45,18 @@ export function effectOf(job: Job): TableEffect {
   };
 }
 
-function upkeepOf({ config, analysis }: Job, always: Reason[], sometimes: Reason[]): TableEffect["upkeep"] {
+function upkeepOf(job: Job, always: Reason[], sometimes: Reason[]): TableEffect["upkeep"] {
+  const { config, analysis } = job;
   if (config.mode === "window") return "window";
   if (config.mode === "full" || always.length > 0) return "reconcile";
   if (sometimes.length === 0) return "incremental";
-  return decodedRelations(analysis).every((relation) => unfollowed(analysis, relation)) ? "reconcile" : "mixed";
+  return decodedRelations(analysis).every((relation) => unfollowed(job, relation)) ? "reconcile" : "mixed";
 }
 
-function triggers(analysis: Analysis): Reason[] {
+function triggers(job: Job): Reason[] {
+  const { analysis } = job;
   const found = decodedRelations(analysis).flatMap((relation): Reason | Reason[] => {
-    const reason = unfollowed(analysis, relation);
+    const reason = unfollowed(job, relation);
     if (reason) return reason;
     const columns = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
     const missing = columns.find((column) => !relation.identity.includes(column));
