@@ -1,5 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the configuration's own syntax
 import { writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import * as z from "zod/mini";
@@ -53,6 +54,9 @@ test.each([
   [{ tables: { "../t": { table: "t" } } }, "cannot name a folder"],
   [{ source: { slot: "My Slot" } }, "source.slot: takes up to 63"],
   [{ lake: "gs://bucket" }, "expected a folder or s3://"],
+  [{ lake: "s3://" }, "expected a folder or s3://"],
+  [{ lake: "s3:/bucket" }, "expected a folder or s3://"],
+  [{ tables: { _delta_log: { table: "t" } } }, "cannot name a folder"],
 ])("%j is refused with its cause", (input, message) => {
   expect(() => defineConfig({ lake: "lake", ...input })).toThrow(message);
 });
@@ -70,6 +74,10 @@ test("every form of a follow rule becomes a list of rules", () => {
     c: [{ columns: ["k"], lookup: "q" }],
     d: [{ columns: ["id"] }, { columns: ["k"], lookup: "q" }],
   });
+});
+
+test("~/ is the home folder", () => {
+  expect(defineConfig({ lake: "~/lake" }).lake).toBe(join(homedir(), "lake"));
 });
 
 test("two lakes get two default slots", () => {

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { parse as parseYaml } from "yaml";
 import { messageOf, Pg2DeltaError } from "../errors.js";
@@ -38,7 +39,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   if (problems.length > 0) throw invalid(origin, problems);
 
   const lake =
-    rest.lake && (rest.lake.startsWith("s3://") ? rest.lake.replace(/\/+$/, "") : resolve(folder, rest.lake));
+    rest.lake && (rest.lake.startsWith("s3://") ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));
   return {
     ...rest,
     folder,
@@ -47,10 +48,15 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
     tables: Object.entries(tables).map(([name, { query_file, ...table }]) => ({
       ...table,
       name,
-      query: query_file ? readText(resolve(folder, query_file), `Correct tables.${name}.query_file.`) : table.query,
+      query: query_file ? readText(pathFrom(folder, query_file), `Correct tables.${name}.query_file.`) : table.query,
     })),
     files: Object.entries(files).map(([name, file]) => ({ ...file, name })),
   };
+}
+
+/** No shell expands the `~` of a file's value. */
+function pathFrom(folder: string, path: string): string {
+  return path.startsWith("~/") ? resolve(homedir(), `.${path.slice(1)}`) : resolve(folder, path);
 }
 
 function defaultSlot(lake: string): string {
@@ -60,8 +66,8 @@ function defaultSlot(lake: string): string {
 function* nameProblems(names: string[]): Generator<string> {
   const folded = new Map<string, string>();
   for (const name of names) {
-    if (/^\.|^_pg2delta$|[/\\\p{Cc}]/u.test(name)) {
-      yield `tables: "${name}" cannot name a folder of the lake; avoid slashes, a leading dot and _pg2delta`;
+    if (/^\.|^_(pg2delta|delta_log)$|[/\\\p{Cc}]/u.test(name)) {
+      yield `tables: "${name}" cannot name a folder of the lake; avoid slashes, a leading dot, _pg2delta and _delta_log`;
     }
     const twin = folded.get(name.toLowerCase());
     if (twin) yield `tables: "${twin}" and "${name}" would share a folder on a disk that ignores case`;
@@ -71,7 +77,7 @@ function* nameProblems(names: string[]): Generator<string> {
 
 function* lakeProblems(lake: string | undefined, tables: number): Generator<string> {
   if (!lake && tables > 0) yield "lake: is missing; name the folder or s3://bucket/prefix that holds the tables";
-  if (lake && /^(?!s3:)\w+:\/\//.test(lake)) yield "lake: expected a folder or s3://bucket/prefix";
+  if (lake && /^(?!s3:\/\/[^/])(s3:|\w+:\/\/)/.test(lake)) yield "lake: expected a folder or s3://bucket/prefix";
 }
 
 /** Replaces `${VAR}` and `${VAR:-default}` after parsing, so that a value can never become YAML. `$${` is literal. */
