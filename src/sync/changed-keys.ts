@@ -60,9 +60,17 @@ async function lookUp(
     sql = `select ${typed?.join(", ")} from unnest(${arrays.join(", ")}) as t (${names(key.length).join(", ")})`;
   }
   const texts = key.map((column, place) => `${fromText(column, `c${place}`)}::text collate "C" as c${place}`);
+  const given = rule.lookup ? values.concat(unpadded(values)) : values;
   const rows = await pipeline.session.main.query<Record<string, string | null>>(
     `select distinct ${texts.join(", ")} from ${subquery(sql)} as lookup (${names(key.length).join(", ")}) limit ${limit + 1}`,
-    rule.columns.map((_, place) => values.map((row) => row[place])),
+    rule.columns.map((_, place) => given.map((row) => row[place])),
   );
   return rows.map((row) => Object.values(row));
+}
+
+/** A `char(n)` comes with its padding, which the text or varchar that it is joined to lacks. */
+function unpadded(values: Values[]): Values[] {
+  return values
+    .filter((row) => row.some((value) => value?.endsWith(" ")))
+    .map((row) => row.map((value) => value?.replace(/ +$/, "") ?? null));
 }

@@ -8,6 +8,8 @@ import type { Connection } from "../postgres/connection.js";
 import { type QualifiedName, qualified, readable } from "../postgres/sql.js";
 import type { SourceColumn } from "./analysis.js";
 
+const LOOKUP_EXAMPLE = "A lookup reads like: select id from t where c = any($1)";
+
 export interface Rule {
   /** The followed table, as a person would write it. */
   table: string;
@@ -96,15 +98,16 @@ async function checkLookup(
   const { connection, config, key } = context;
   const tree = await readQueryTree(connection, rule.lookup as string, rule.columns.length).catch((error) => {
     if (!hasCode(error, "QUERY_INVALID")) throw error;
-    throw invalid(
-      entry,
-      `its lookup fails: ${error.message}`,
-      "A lookup reads like: select id from t where c = any($1)",
-    );
+    throw invalid(entry, `its lookup fails: ${error.message}`, LOOKUP_EXAMPLE);
   });
   if (tree.columns.length !== key.length) {
     throw invalid(entry, `its lookup returns ${tree.columns.length} columns`, `Return the key's ${key.length}.`);
   }
+  // `code = $1` would compare with the text of the whole array, and quietly find nothing.
+  const scalars = await connection.query("select from pg_type where oid = any($1) and typcategory <> 'A'", [
+    tree.parameterTypes,
+  ]);
+  if (scalars.length > 0) throw invalid(entry, "its lookup takes an array for a single value", LOOKUP_EXAMPLE);
   const readsItself = family.some(({ oid }) => tree.relations.includes(oid));
   if (readsItself && config.follow[entry].every(({ lookup }) => lookup)) {
     throw invalid(

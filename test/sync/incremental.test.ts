@@ -87,10 +87,23 @@ test.each([
   [{ customer: { column: "id", keys: "select id, id from orders where id = any($1)" } }, /returns 2 columns/],
   [{ customer: { column: "id", keys: "select nope from orders where id = any($1)" } }, /its lookup fails/],
   [{ customer: { column: "id", keys: "select id from orders" } }, /its lookup fails/],
+  [{ customer: { column: "name", keys: "select id from orders where note = $1" } }, /an array for a single value/],
 ])("the rule %j is refused", async (follow, message) => {
   const p = await loadedJoin();
   p.configure({ sales: { ...ORDERS_TABLE, follow } });
   expect(await p.failure()).toMatchObject({ exitCode: 2, message: expect.stringMatching(message) });
+});
+
+test("a lookup finds the rows that refer to a padded code", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table kind (code char(3) primary key, name text); insert into kind values ('a', 'old');
+    create table t (id int primary key, code varchar(3) references kind); insert into t values (1, 'a')`);
+  const query = "select id, name from t join kind on kind.code = t.code";
+  const kind = { column: "code", keys: "select id from t where code = any($1)" };
+  p.configure({ t: { query, key: "id", follow: { t: "id", kind } } });
+  await p.sync();
+  expect(await p.step("t", "update kind set name = 'new'", query)).toMatchObject({ strategy: "incremental" });
 });
 
 test("a lookup may read its own table beside a direct rule", async () => {

@@ -18,6 +18,8 @@ export interface QueryTree {
   relations: number[];
   functions: number[];
   types: number[];
+  /** The type of each use of `$1` and its kind. */
+  parameterTypes: number[];
   /** `current_date`, `current_user`, `'today'` and their kind, which are not function calls. */
   readsSession: boolean;
   samples: boolean;
@@ -52,6 +54,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     relations: oids(/ :rtekind \d+ :relid (\d+)/g).concat(viewsAmong(oids(/ :relid (\d+)/g), tree)),
     functions: functionsIn(tree),
     types: [...new Set(oids(/ :\w*type\w* (\d+)/g))].filter((oid) => oid >= FIRST_USER_OID),
+    parameterTypes: oids(/\{PARAM :paramkind 0 :paramid \d+ :paramtype (\d+)/g),
     readsSession: readsSession(tree) || hasClockLiteral(statement, tree),
     samples: tree.includes("{TABLESAMPLECLAUSE "),
     hasWindow: tree.includes(" :hasWindowFuncs true"),
