@@ -57,7 +57,7 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
     signal: runtime.signal,
   });
   const source = new Source(job);
-  const mark = config.mode === "window" ? new Mark(job) : undefined;
+  const mark = config.mode === "window" ? new Mark(job, whole) : undefined;
   const rows = (condition?: string): AsyncIterable<Batch> => tap(source.rows(condition), (batch) => mark?.see(batch));
   // The second connection opens while the rows are fetched.
   session.side().catch(() => {});
@@ -73,7 +73,7 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
     });
     actions = await merge.stage();
     pipeline.clock.enter("commit");
-    if (actions.length > 0 || mark?.isFirst) {
+    if (actions.length > 0 || mark?.needsCommit) {
       // Locks do not freeze functions, types or partitions, and the query ran against their newest definitions.
       if ((await outdated(await session.side(), [job])).length > 0) throw catalogChanged();
       // If this connection is gone so is the lock, and another run may have begun.

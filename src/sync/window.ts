@@ -26,14 +26,15 @@ export class Mark {
   readonly #now = 1000 * Date.now();
   #newest: number;
 
-  constructor({ analysis, table }: Job) {
+  /** With `afresh` the whole source will be seen, and decides alone: a wrong date that was mended stops counting. */
+  constructor({ analysis, table }: Job, afresh = false) {
     this.#index = analysis.watermark as number;
     const { type, lakeName } = analysis.columns[this.#index];
     this.#type = type as ScalarType;
     this.#appId = `pg2delta-window:${lakeName}`;
     const version = table.snapshot?.transactions.get(this.#appId)?.version;
     this.stored = version === undefined ? undefined : Number(version);
-    this.#newest = this.stored ?? Number.NEGATIVE_INFINITY;
+    this.#newest = (afresh ? undefined : this.stored) ?? Number.NEGATIVE_INFINITY;
   }
 
   see(batch: Batch): void {
@@ -52,9 +53,9 @@ export class Mark {
     return [{ txn: { appId: this.#appId, version: BigInt(this.#newest), lastUpdated: Date.now() } }];
   }
 
-  /** Whether the table lacks a mark that it could have, which is worth a commit of its own. */
-  get isFirst(): boolean {
-    return this.stored === undefined && Number.isFinite(this.#newest);
+  /** Whether the table lacks a mark that it could have, or has one too late. Either is worth a commit of its own. */
+  get needsCommit(): boolean {
+    return Number.isFinite(this.#newest) && (this.stored === undefined || this.#newest < this.stored);
   }
 }
 

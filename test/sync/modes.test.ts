@@ -69,6 +69,15 @@ test("the mark moves with the rows, and survives the loss of the state", async (
   expect((await p.after("delete from t where id < 5")).rows).toBe("1a 2b 3c 5e");
 });
 
+test.each([false, true])("--full takes back a mark that a wrong date had moved (synced since: %s)", async (synced) => {
+  const p = await loadedWindow();
+  await p.after("insert into t values (5, '2024-01-01', 'e')");
+  await p.sql("update t set at = '2020-01-01' where id = 5");
+  if (synced) await p.sync();
+  await p.sync({ full: true });
+  expect((await p.after("update t set v = upper(v)")).rows).toBe("1a 2b 3C 4D 5e");
+});
+
 test("a source that is reloaded by TRUNCATE changes only the window", async () => {
   const p = await loadedWindow();
   const reloaded = await p.after(`
