@@ -5,7 +5,7 @@ import type { Analysis } from "./analysis.js";
 import { digest } from "./digest.js";
 import type { Strategy } from "./report.js";
 
-export const STATE_FORMAT = 1;
+const STATE_FORMAT = 1;
 
 /** What a pipeline remembers between runs. Losing it costs one reconcile. */
 export interface State {

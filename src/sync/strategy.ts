@@ -30,7 +30,7 @@ export function chooseStrategy(job: Job, snapshot: Snapshot, { full, where }: Re
 }
 
 /** Why the slot's keys are not the whole of what changed in the source, if they are not. */
-export function sourceReason(job: Job, snapshot: Snapshot): Reason | undefined {
+function sourceReason(job: Job, snapshot: Snapshot): Reason | undefined {
   const { config, changes } = job;
   if (config.mode === "full") return { reason: "its mode is full" };
   // A new partition, a GRANT or a reload by TRUNCATE is no reason to touch the history.
