@@ -16,7 +16,8 @@ export async function inTurns<T>({ lockTimeoutMs }: Session, work: (limit: strin
     try {
       return await work(`set local lock_timeout = ${Math.min(TURN_MS, lockTimeoutMs)}`);
     } catch (error) {
-      if (sqlState(error) !== "55P03" || Date.now() >= deadline) throw error;
+      // With a short `deadlock_timeout`, the server may end our turn before we do.
+      if (!/^(55P03|40P01)/.test(sqlState(error) ?? "") || Date.now() >= deadline) throw error;
     }
   }
 }

@@ -106,6 +106,18 @@ test("a lookup finds the rows that refer to a padded code", async () => {
   expect(await p.step("t", "update kind set name = 'new'", query)).toMatchObject({ strategy: "incremental" });
 });
 
+test("a lookup takes a list of columns as parallel arrays", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table kind (a text, b int, name text, primary key (a, b)); insert into kind values ('x ', 1, 'old');
+    create table t (id int primary key, a text, b int); insert into t values (1, 'x ', 1)`);
+  const query = "select id, name from t join kind using (a, b)";
+  const keys = "select id from t where (a, b) in (select * from unnest($1::text[], $2::int[]))";
+  p.configure({ t: { query, key: "id", follow: { t: "id", kind: { column: ["a", "b"], keys } } } });
+  await p.sync();
+  expect(await p.step("t", "update kind set name = 'new'", query)).toMatchObject({ strategy: "incremental" });
+});
+
 test("a lookup may read its own table beside a direct rule", async () => {
   const p = await createPipeline();
   await p.sql(
