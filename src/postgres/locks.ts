@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
 import type { Session } from "./session.js";
-import { type QualifiedName, qualified } from "./sql.js";
+import { literal, type QualifiedName, qualified } from "./sql.js";
 
 /** Well under `deadlock_timeout`, which is a second by default. */
 const TURN_MS = 400;
@@ -37,4 +39,33 @@ export async function awaitRelations(session: Session, names: QualifiedName[]): 
 
 function lockStatement(names: QualifiedName[], nowait: boolean): string {
   return `lock table ${[...new Set(names.map(qualified))].join(", ")} in access share mode ${nowait ? "nowait" : ""}`;
+}
+
+/** Whatever reads the slot takes `slot`. A sync takes `sync` first, and keeps it through its `on_change`. */
+type LockScope = "slot" | "sync";
+
+/** Runs `work` under a session advisory lock on the slot's name. */
+export async function withSlotLock<T>(
+  { main, lockTimeoutMs }: Session,
+  name: string,
+  scope: LockScope,
+  work: () => Promise<T>,
+): Promise<T> {
+  const key = `hashtextextended(${literal(scope === "slot" ? `pg2delta ${name}` : `pg2delta ${name} sync`)}, 0)`;
+  const deadline = Date.now() + lockTimeoutMs;
+  // Polled: a statement that waited would hold a snapshot, and so hold back vacuum.
+  while (!(await main.one<{ ok: boolean }>(`select pg_try_advisory_lock(${key}) as ok`)).ok) {
+    if (Date.now() >= deadline) {
+      throw new Pg2DeltaError("BUSY", `another run is using the slot ${name}`, {
+        remedy: "Run again when it has ended, or raise source.lock_timeout to wait longer.",
+      });
+    }
+    await sleep(50);
+  }
+  try {
+    return await work();
+  } finally {
+    // A connection that is lost has let go already.
+    await main.query(`select pg_advisory_unlock(${key})`).catch(() => {});
+  }
 }

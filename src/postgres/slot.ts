@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
@@ -103,28 +102,6 @@ export async function confirm(connection: Connection, name: string, lsn: Lsn, se
     .catch((error) => {
       throw slotFailure(error, name, server);
     });
-}
-
-/** Takes the session lock that keeps two runs on one slot apart. It goes with the connection. */
-export async function lockSlot(connection: Connection, name: string, timeoutMs: number): Promise<void> {
-  const deadline = Date.now() + timeoutMs;
-  // Polled: a statement that waited would hold a snapshot, and so hold back vacuum.
-  while (!(await connection.one<{ ok: boolean }>(`select pg_try_advisory_lock(${lockKey(name)}) as ok`)).ok) {
-    if (Date.now() >= deadline) {
-      throw new Pg2DeltaError("BUSY", `another run is using the slot ${name}`, {
-        remedy: "Run again when it has ended, or raise source.lock_timeout to wait longer.",
-      });
-    }
-    await sleep(50);
-  }
-}
-
-export async function unlockSlot(connection: Connection, name: string): Promise<void> {
-  await connection.query(`select pg_advisory_unlock(${lockKey(name)})`);
-}
-
-function lockKey(name: string): string {
-  return `hashtextextended(${literal(`pg2delta ${name}`)}, 0)`;
 }
 
 export function slotFailure(cause: unknown, name: string, server: Server): unknown {

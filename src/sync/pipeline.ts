@@ -1,8 +1,8 @@
 import type { Config } from "../config/schema.js";
 import { Pg2DeltaError } from "../errors.js";
+import { withSlotLock } from "../postgres/locks.js";
 import { readServer, type Server } from "../postgres/server.js";
 import { Session } from "../postgres/session.js";
-import { lockSlot, unlockSlot } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
@@ -61,14 +61,8 @@ export async function openLake(config: Config): Promise<Storage> {
 }
 
 /** Runs `work` while no other run can use the slot or the state. */
-export async function exclusively<T>(session: Session, { source }: Config, work: () => Promise<T>): Promise<T> {
-  await lockSlot(session.main, source.slot, source.lock_timeout.ms);
-  try {
-    return await work();
-  } finally {
-    // A connection that is lost has let go already.
-    await unlockSlot(session.main, source.slot).catch(() => {});
-  }
+export function exclusively<T>(session: Session, { source }: Config, work: () => Promise<T>): Promise<T> {
+  return withSlotLock(session, source.slot, "slot", work);
 }
 
 export async function openPipeline(session: Session, config: Config, options: PipelineOptions): Promise<Pipeline> {

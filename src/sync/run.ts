@@ -1,6 +1,7 @@
 import type { Config } from "../config/schema.js";
 import { selectTables } from "../config/select.js";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
+import { withSlotLock } from "../postgres/locks.js";
 import { formatLsn } from "../postgres/lsn.js";
 import type { Session } from "../postgres/session.js";
 import { confirm } from "../postgres/slot.js";
@@ -47,13 +48,30 @@ export async function sync(config: Config, options: SyncOptions = {}): Promise<S
 /** One run on a session that the caller keeps open. */
 export async function syncOn(session: Session, config: Config, options: SyncOptions): Promise<SyncReport> {
   try {
-    return await exclusively(session, config, () => runToEnd(session, config, options));
+    return await withSlotLock(session, config.source.slot, "sync", async () => {
+      const { pipeline, report, failures } = await exclusively(session, config, () =>
+        runToEnd(session, config, options),
+      );
+      // The slot is free by now, so that the command can be `pg2delta verify`.
+      if (options.omit?.failingHook) failures.push(options.omit.failingHook);
+      else if (config.on_change && pipeline.state.undelivered.length > 0) {
+        const { runHook } = await import("./hook.js");
+        await runHook(pipeline, config.on_change, report).catch((error) => failures.push(asPg2DeltaError(error)));
+      }
+      if (failures.length > 0) throw new SyncError(failures, report);
+      return report;
+    });
   } catch (error) {
     throw asPg2DeltaError(error);
   }
 }
 
-async function runToEnd(session: Session, config: Config, options: SyncOptions): Promise<SyncReport> {
+/** Runs, and again for as long as another writer or DDL gets in the way. */
+async function runToEnd(
+  session: Session,
+  config: Config,
+  options: SyncOptions,
+): Promise<{ pipeline: Pipeline; report: SyncReport; failures: Pg2DeltaError[] }> {
   const pipeline = await openPipeline(session, config, options);
   const tables = new Map<string, TableReport>();
   let renewal: Capture["renewal"];
@@ -77,13 +95,7 @@ async function runToEnd(session: Session, config: Config, options: SyncOptions):
         : null,
       timings: pipeline.clock.read(),
     };
-    if (options.omit?.failingHook) failures.push(options.omit.failingHook);
-    else if (config.on_change && pipeline.state.undelivered.length > 0) {
-      const { runHook } = await import("./hook.js");
-      await runHook(pipeline, config.on_change, report).catch((error) => failures.push(asPg2DeltaError(error)));
-    }
-    if (failures.length > 0) throw new SyncError(failures, report);
-    return report;
+    return { pipeline, report, failures };
   }
 }
 

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { diskFailure, LocalStorage } from "../../src/storage/local.js";
 import { loadedTable } from "../support/pipeline.js";
@@ -29,6 +29,15 @@ test("a name stays text, and the command's output stays out of the result", asyn
   expect([JSON.parse(stdout).tables[0].name, calls()[0].changed]).toEqual([name, [name]]);
   expect(stderr).toContain("noise");
   expect(existsSync(join(p.folder, "made"))).toBe(false);
+});
+
+test("it can verify the lake, but no other sync starts until it ends", async () => {
+  const p = await loadedTable();
+  const command = `"${process.execPath}" "${resolve("dist/pg2delta.cjs")}"`;
+  const on_change = `${command} verify -q && { ${command} sync 2> refusal; test $? = 1; }`;
+  p.mirror("t", {}, { on_change, source: { lock_timeout: "100ms" } });
+  expect((await p.step("t", "delete from t where id = 1")).deleted).toBe(1);
+  expect(readFileSync(join(p.folder, "refusal"), "utf8")).toMatch("another run is using the slot");
 });
 
 test("a failure leaves the lake in step, and it runs again until it succeeds", async () => {
