@@ -1,5 +1,5 @@
 import type { Column } from "../columnar/column.js";
-import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
+import { messageOf, Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { type Chunk, decodeChunk } from "./chunk.js";
 import { chunkOffset, decodeFooter, type Footer, MAGIC, type RowGroup } from "./footer.js";
@@ -73,7 +73,8 @@ async function guarded<T>(storage: Storage, path: string, read: () => Promise<T>
   try {
     return await read();
   } catch (cause) {
-    if (hasCode(cause, "STORAGE_ERROR", "ABORTED")) throw cause;
+    // The storage's own failure says nothing of the file.
+    if (cause instanceof Pg2DeltaError) throw cause;
     throw new Pg2DeltaError("DAMAGED_FILE", `cannot read ${storage.location}/${path}: ${messageOf(cause)}`, {
       remedy: "Run `pg2delta sync --full`, which writes its rows again from the source.",
       cause,

@@ -1,5 +1,7 @@
 /** The requests that storage makes of one bucket, by object key. Failures are the SDK's own. */
 import { randomUUID } from "node:crypto";
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type CompletedPart, type ListObjectsV2Output, S3 } from "@aws-sdk/client-s3";
 import { Pg2DeltaError } from "../errors.js";
@@ -9,6 +11,10 @@ import type { S3Options } from "./open.js";
 const PART_BYTES = 16 * 2 ** 20;
 const MOST_PARTS = 10_000;
 const ATTEMPTS = 5;
+
+/** Each run opens the bucket anew, so with a pool to each client a watch would pile up idle sockets. */
+const POOL = { keepAlive: true, maxSockets: 50 };
+const AGENTS = { httpAgent: new HttpAgent(POOL), httpsAgent: new HttpsAgent(POOL) };
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
@@ -36,7 +42,7 @@ export class Bucket {
       // Many S3-compatible servers refuse the optional checksums; the request's signature covers its body already.
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
-      requestHandler: { connectionTimeout: 10 * SECOND, socketTimeout: MINUTE },
+      requestHandler: { ...AGENTS, connectionTimeout: 10 * SECOND, socketTimeout: MINUTE },
     });
     return new Bucket(name, client);
   }

@@ -1,7 +1,7 @@
 import { appendFile, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { messageOf, Pg2DeltaError } from "../errors.js";
+import { type ErrorCode, messageOf, Pg2DeltaError } from "../errors.js";
 import { diskFailure, LocalStorage } from "./local.js";
 import type { S3Options } from "./open.js";
 import { insideRoot } from "./paths.js";
@@ -18,6 +18,15 @@ const REMEDIES: Record<string, string> = {
   ExpiredToken: "Renew the credentials.",
   RequestTimeTooSkewed: "Set this machine's clock.",
   AuthorizationHeaderMalformed: "Set s3.region, or AWS_REGION, to the bucket's region.",
+};
+
+/** The answers that no retry can change. */
+const SET_UP_FAULTS: Record<string, ErrorCode> = {
+  NoSuchBucket: "CONFIG_INVALID",
+  AuthorizationHeaderMalformed: "CONFIG_INVALID",
+  InvalidAccessKeyId: "PERMISSION_DENIED",
+  SignatureDoesNotMatch: "PERMISSION_DENIED",
+  AccessDenied: "PERMISSION_DENIED",
 };
 
 export async function openS3(location: string, options: S3Options): Promise<Storage> {
@@ -139,8 +148,10 @@ class S3Storage implements Storage {
     const status = statusOf(error);
     const fallback = status === 403 ? RIGHTS : "Check the network and s3.endpoint, then run again.";
     const reason = messageOf(error) + (status ? ` (HTTP ${status})` : "");
-    return new Pg2DeltaError("STORAGE_ERROR", `cannot ${verb} ${this.location}/${path}: ${reason}`, {
-      remedy: REMEDIES[(error as Error).name] ?? fallback,
+    const { name } = error as Error;
+    const message = `cannot ${verb} ${this.location}/${path}: ${reason}`;
+    return new Pg2DeltaError(SET_UP_FAULTS[name] ?? "STORAGE_ERROR", message, {
+      remedy: REMEDIES[name] ?? fallback,
       cause: error,
     });
   }

@@ -30,12 +30,12 @@ test("a listing goes past one page, and skips the markers of folders", async () 
 });
 
 test("a missing bucket and wrong credentials are errors with a remedy, not an empty table", async () => {
-  const failure = (remedy) => ({ code: "STORAGE_ERROR", remedy: expect.stringContaining(remedy) });
-  await expect((await open("s3://absent/t")).read("f")).rejects.toMatchObject(failure("Create the bucket"));
+  const failure = (exitCode, remedy) => ({ exitCode, remedy: expect.stringContaining(remedy) });
+  await expect((await open("s3://absent/t")).read("f")).rejects.toMatchObject(failure(2, "Create the bucket"));
   vi.stubEnv("AWS_SECRET_ACCESS_KEY", "not the secret");
   onTestFinished(() => void vi.unstubAllEnvs());
-  await expect((await open()).read("f")).rejects.toMatchObject(failure("AWS_SECRET_ACCESS_KEY"));
-  await expect((await open()).stat("f")).rejects.toMatchObject(failure("Check the credentials"));
+  await expect((await open()).read("f")).rejects.toMatchObject(failure(2, "AWS_SECRET_ACCESS_KEY"));
+  await expect((await open()).stat("f")).rejects.toMatchObject(failure(1, "Check the credentials"));
 });
 
 test("the built command finds and shows a table in a bucket", async () => {

@@ -81,6 +81,7 @@ test("a multipart upload that fails is aborted", async () => {
   await expect(writer.close()).rejects.toMatchObject({
     message: "cannot write s3://bucket/t/big: AccessDenied (HTTP 403)",
     remedy: expect.stringContaining("s3:PutObject"),
+    exitCode: 2,
   });
   expect(aborted).toEqual(["u1"]);
 });
@@ -89,4 +90,11 @@ test("a location with no bucket, or an endpoint that is no URL, is refused", asy
   const { endpoint } = await faultyS3(() => false);
   await expect(openStorage("s3:///t", { endpoint })).rejects.toThrow("names no bucket");
   await expect(openStorage("s3://bucket", { endpoint: endpoint.slice(7) })).rejects.toThrow("is not a URL");
+});
+
+test("opening a bucket at each run, as a watch does, opens no further connection", async () => {
+  const sockets = new Set();
+  const { endpoint } = await faultyS3(({ request }) => void sockets.add(request.socket));
+  for (let run = 0; run < 5; run++) await (await openStorage("s3://bucket/t", { endpoint })).read("f");
+  expect(sockets.size).toBe(1);
 });
