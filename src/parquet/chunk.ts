@@ -43,7 +43,12 @@ export async function encodeChunk(type: ColumnType, column: Column): Promise<Chu
 
 export async function decodeChunk(type: ColumnType, bytes: Uint8Array): Promise<Column> {
   const { struct: header, length } = deserialize(bytes);
+  const { field_1: values, field_2: encoding } = header.field_5;
+  // Other readers go by these, so damage to them counts.
+  if (header.field_1 !== DATA_PAGE || header.field_3 !== bytes.length - length || encoding !== PLAIN) {
+    throw new Error("a page's header is not as it was written");
+  }
   const body = (await loadZstd()).decompress(bytes.subarray(length), header.field_2);
   if (body.length !== header.field_2) throw new Error("a page has the wrong size");
-  return decodePage(type, Buffer.from(body.buffer, body.byteOffset, body.length), header.field_5.field_1);
+  return decodePage(type, Buffer.from(body.buffer, body.byteOffset, body.length), values);
 }

@@ -31,8 +31,9 @@ function withLength(header: number, body: Uint8Array): Buffer {
 export function decodeLevels(page: Buffer, count: number, bitWidth: 1 | 2): { levels: Uint8Array; rest: Buffer } {
   const end = 4 + page.readUInt32LE(0);
   const repeated = (page[4] & 1) === 0;
-  let body = 5;
-  while (page[body - 1] & 0x80) body++;
+  const header = varint(repeated ? count * 2 : Math.ceil(count / 8) * 2 + 1);
+  const body = 4 + header.length;
+  if (!page.subarray(4, body).equals(header)) throw new Error("a page's levels do not match its values");
   const levels = repeated ? new Uint8Array(count).fill(page[body]) : unpackBits(page.subarray(body), count, bitWidth);
   return { levels, rest: page.subarray(end) };
 }

@@ -2,7 +2,7 @@ import type { Column } from "../columnar/column.js";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { type Chunk, decodeChunk } from "./chunk.js";
-import { chunkOffset, decodeFooter, type Footer, MAGIC, type RowGroup } from "./footer.js";
+import { chunkOffset, decodeFooter, encodeFooter, type Footer, MAGIC, type RowGroup } from "./footer.js";
 
 /** Enough for most footers, and for the whole of a small file. */
 const TAIL_BYTES = 32 * 1024;
@@ -19,8 +19,8 @@ export class ParquetReader {
     this.footer = footer;
   }
 
-  /** Undefined for a file that another program wrote. */
-  static open(storage: Storage, path: string, size: number): Promise<ParquetReader | undefined> {
+  /** Undefined for a file that another program wrote. `thorough` also checks the footer's parts that only others read. */
+  static open(storage: Storage, path: string, size: number, thorough = false): Promise<ParquetReader | undefined> {
     return guarded(storage, path, async () => {
       let tail = await readRange(storage, path, Math.max(0, size - TAIL_BYTES), size);
       if (!tail.subarray(-4).equals(MAGIC)) throw new Error("it does not end as Parquet does");
@@ -28,6 +28,9 @@ export class ParquetReader {
       if (length > size) throw new Error("its footer is longer than the file");
       if (length > tail.length) tail = await readRange(storage, path, size - length, size);
       const footer = decodeFooter(tail.subarray(-length, -8));
+      if (thorough && footer && !Buffer.concat(encodeFooter(footer)).equals(tail.subarray(-length))) {
+        throw new Error("its footer is not as it was written");
+      }
       return footer && new ParquetReader(storage, path, footer);
     });
   }

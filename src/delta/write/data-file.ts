@@ -29,7 +29,7 @@ export interface TableFiles {
   storage: Storage;
   snapshot: Snapshot;
   layout: Layout;
-  /** Pass over what cannot be read, instead of failing. */
+  /** Look for damage, and pass over what cannot be read instead of failing. */
   tolerant?: boolean;
 }
 
@@ -75,10 +75,10 @@ export class DataFile {
 
   open(): Promise<void> {
     this.#opening ??= (async () => {
-      const { storage, layout } = this.#table;
+      const { storage, layout, tolerant } = this.#table;
       const { path, size, deletionVector } = this.add;
       try {
-        this.reader = await ParquetReader.open(storage, dataPath(storage, path), size);
+        this.reader = await ParquetReader.open(storage, dataPath(storage, path), size, tolerant);
         for (const position of deletionVector ? await readDeletionVector(storage, deletionVector) : []) {
           this.dead.add(position);
         }
