@@ -14,7 +14,7 @@ export interface RowOptions {
   columns?: string[];
   limit?: number;
   /** Only the rows whose columns equal these values, which may be given as text. Files are skipped by statistics. */
-  where?: Record<string, Value>;
+  where?: Record<string, Value | Date>;
 }
 
 interface Condition {
@@ -44,14 +44,21 @@ export async function* readRows(storage: Storage, snapshot: Snapshot, options: R
   }
 }
 
-function condition(snapshot: Snapshot, name: string, given: Value): Condition {
+function condition(snapshot: Snapshot, name: string, given: Value | Date): Condition {
   const field = fieldNamed(snapshot, name);
-  const asIs = given === null || (given instanceof Uint8Array && field.type === "binary");
-  const value = asIs ? given : parseValue(field.type, String(given));
+  const value = wantedValue(field, given);
   if (value !== undefined) return { field, value };
   throw new Pg2DeltaError("USAGE", `"${given}" is not a value of column ${field.name} (${typeName(field.type)})`, {
     remedy: "Write the value as the table shows it.",
   });
+}
+
+function wantedValue({ type }: StructField, given: Value | Date): Value | undefined {
+  if (given === null || (given instanceof Uint8Array && type === "binary")) return given;
+  const text = given instanceof Date ? String(given.toJSON()) : String(given);
+  // Bytes as `show` and Postgres print them.
+  if (type === "binary" && /^\\x(?:[0-9a-f]{2})*$/i.test(text)) return Buffer.from(text.slice(2), "hex");
+  return parseValue(type, text);
 }
 
 /** Positions among the file's live rows. Reads only the conditions' columns, and nothing if the log rules it out. */

@@ -4,6 +4,7 @@ import { openStorage, type S3Options } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 import type { Add } from "./actions.js";
 import { type HistoryEntry, readHistory } from "./history.js";
+import { interruptible } from "./interruptible.js";
 import type { MergeCounts } from "./merge/merge.js";
 import type { OptimizeOptions } from "./optimize.js";
 import { fileRetention } from "./properties.js";
@@ -74,38 +75,40 @@ export class DeltaTable {
   }
 
   /** Adds rows to a table with no key, in one commit, and gives the new version. */
-  async append(rows: Iterable<InputRow> | AsyncIterable<InputRow>): Promise<DeltaTable> {
-    const { appendRows } = await import("./write-rows.js");
-    return new DeltaTable(this.storage, await appendRows(this.storage, this.snapshot, rows));
+  append(rows: Iterable<InputRow> | AsyncIterable<InputRow>, runtime: Runtime = {}): Promise<DeltaTable> {
+    return interruptible(runtime.signal, async () => {
+      const { appendRows } = await import("./write-rows.js");
+      return new DeltaTable(this.storage, await appendRows(this.storage, this.snapshot, rows, runtime));
+    });
   }
 
   /** Inserts, updates and deletes by key, in one commit; in none if nothing changes. `table` is the new version. */
-  async merge(changes: Changes): Promise<MergeCounts & { table: DeltaTable }> {
-    const { snapshot, ...counts } = await (await import("./write-rows.js")).mergeRows(
-      this.storage,
-      this.snapshot,
-      changes,
-    );
-    return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+  merge(changes: Changes, runtime: Runtime = {}): Promise<MergeCounts & { table: DeltaTable }> {
+    return interruptible(runtime.signal, async () => {
+      const { mergeRows } = await import("./write-rows.js");
+      const { snapshot, ...counts } = await mergeRows(this.storage, this.snapshot, changes, runtime);
+      return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+    });
   }
 
   /** Joins small files and drops deleted rows. `table` is the new version. */
-  async optimize(options?: OptimizeOptions): Promise<{ removed: number; added: number; table: DeltaTable }> {
-    const { snapshot, ...counts } = await (await import("./optimize.js")).optimize(
-      this.storage,
-      this.snapshot,
-      options,
-    );
-    return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+  optimize(options: OptimizeOptions = {}): Promise<{ removed: number; added: number; table: DeltaTable }> {
+    return interruptible(options.signal, async () => {
+      const { optimize } = await import("./optimize.js");
+      const { snapshot, ...counts } = await optimize(this.storage, this.snapshot, options);
+      return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+    });
   }
 
   /** Deletes the files that no version of the last `retainMs` needs; by default, of the table's own retention. */
-  async vacuum(options: { retainMs?: number; dryRun?: boolean } = {}, runtime?: Runtime): Promise<VacuumResult> {
-    // The retention is the table's as it is now, whichever version this object shows.
-    const latest = (await loadSnapshot(this.storage)) ?? this.snapshot;
-    const retainMs = options.retainMs ?? fileRetention(latest.metadata);
-    if (retainMs === "forever") return { files: [], bytes: 0 };
-    return vacuum(this.storage, latest, { retainMs, dryRun: options.dryRun }, runtime);
+  vacuum(options: Runtime & { retainMs?: number; dryRun?: boolean } = {}): Promise<VacuumResult> {
+    return interruptible(options.signal, async () => {
+      // The retention is the table's as it is now, whichever version this object shows.
+      const latest = (await loadSnapshot(this.storage)) ?? this.snapshot;
+      const retainMs = options.retainMs ?? fileRetention(latest.metadata);
+      if (retainMs === "forever") return { files: [], bytes: 0 };
+      return vacuum(this.storage, latest, { retainMs, dryRun: options.dryRun }, options);
+    });
   }
 }
 

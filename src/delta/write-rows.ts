@@ -3,17 +3,24 @@ import { type Batch, pick, rowsOf } from "../columnar/batch.js";
 import type { Field } from "../columnar/types.js";
 import { columnOf } from "../columnar/values.js";
 import { messageOf, Pg2DeltaError } from "../errors.js";
+import type { Runtime } from "../runtime.js";
 import type { Storage } from "../storage/storage.js";
 import type { Action } from "./actions.js";
 import { commit, type Operation } from "./commit.js";
-import { definingActions, type TableDefinition, validateDefinition } from "./merge/definition.js";
+import {
+  definingActions,
+  layoutFor,
+  type TableDefinition,
+  validateDefinition,
+  validatePartitions,
+} from "./merge/definition.js";
 import { KeyGuard } from "./merge/key-guard.js";
 import { Merge, type MergeCounts } from "./merge/merge.js";
 import { isEnabled } from "./properties.js";
 import { assertWritable } from "./protocol.js";
 import type { DataType } from "./schema.js";
 import type { Snapshot } from "./snapshot.js";
-import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, layoutOf } from "./write/layout.js";
+import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, type Layout, layoutOf } from "./write/layout.js";
 import { RowWriter } from "./write/row-writer.js";
 import { Staging } from "./write/staging.js";
 
@@ -38,6 +45,7 @@ export interface Changes {
 }
 
 const APPEND_ROWS = 4096;
+const CHECKSUM = "_checksum";
 
 export async function createTable(storage: Storage, table: NewTable): Promise<Snapshot> {
   const definition: TableDefinition = {
@@ -45,15 +53,16 @@ export async function createTable(storage: Storage, table: NewTable): Promise<Sn
     key: table.key ?? [],
     partitionBy: table.partitionBy ?? [],
     fileSize: DEFAULT_FILE_SIZE,
-    checksumColumn: "_checksum",
+    checksumColumn: CHECKSUM,
     ingestedAtColumn: "_ingested_at",
-    deletionVectors: table.deletionVectors ?? false,
-    changeFeed: table.changeFeed ?? false,
+    deletionVectors: table.deletionVectors ?? table.properties?.["delta.enableDeletionVectors"] === "true",
+    changeFeed: table.changeFeed ?? table.properties?.["delta.enableChangeDataFeed"] === "true",
     properties: table.properties ?? {},
   };
-  validateDefinition(definition);
   // Only a merge has a use for the bookkeeping columns.
-  const actions = definingActions(undefined, definition, definition.key.length > 0 ? undefined : definition);
+  const layout = definition.key.length > 0 ? layoutFor(definition) : definition;
+  validateDefinition(definition, layout);
+  const actions = definingActions(undefined, definition, layout);
   const result = await commit(storage, undefined, actions, { operation: "CREATE TABLE" });
   if (result.outcome === "committed") return result.snapshot;
   throw new Pg2DeltaError("NOT_OURS", `there is a Delta table at ${storage.location} already`, {
@@ -65,10 +74,12 @@ export async function appendRows(
   storage: Storage,
   snapshot: Snapshot,
   rows: Iterable<InputRow> | AsyncIterable<InputRow>,
+  runtime: Runtime,
 ): Promise<Snapshot> {
   assertWritable(snapshot);
   const layout = layoutOf(snapshot);
   if (layout.key.length > 0) throw new Pg2DeltaError("USAGE", "an append could repeat a key", { remedy: "Use merge." });
+  validatePartitions(layout);
   const staging = new Staging(storage, true);
   const writer = new RowWriter(staging, layout);
   let count = 0;
@@ -76,6 +87,7 @@ export async function appendRows(
     const pending: InputRow[] = [];
     const flush = (): Promise<void> => writer.write(batchOf(snapshot, layout.fields, pending.splice(0)));
     for await (const row of rows) {
+      runtime.signal?.throwIfAborted();
       count++;
       if (pending.push(row) === APPEND_ROWS) await flush();
     }
@@ -91,13 +103,14 @@ export async function appendRows(
     operationParameters: { mode: "Append" },
     operationMetrics: { numOutputRows: String(count) },
   };
-  return publish(storage, snapshot, staging.actions, operation, staging);
+  return publish(storage, snapshot, staging.actions, operation, staging, runtime);
 }
 
 export async function mergeRows(
   storage: Storage,
   snapshot: Snapshot,
   changes: Changes,
+  runtime: Runtime,
 ): Promise<MergeCounts & { snapshot: Snapshot }> {
   const layout = layoutOf(snapshot);
   if (layout.key.length === 0) {
@@ -105,7 +118,7 @@ export async function mergeRows(
       remedy: "Create the table with a key, or use append.",
     });
   }
-  const [checksum, ingestedAt] = layout.fields.slice(-2);
+  const [checksum, ingestedAt] = bookkeeping(storage, layout);
   const definition: TableDefinition = {
     ...layout,
     fields: layout.fields.slice(0, -2),
@@ -119,7 +132,7 @@ export async function mergeRows(
   const keys = batchOf(snapshot, keyFields, changes.delete ?? []);
   new KeyGuard(keyFields).refuseNulls(keys);
   // Another engine may have changed values and left their checksums.
-  const merge = new Merge(storage, snapshot, definition, { audit: true });
+  const merge = new Merge(storage, snapshot, definition, { audit: true, signal: runtime.signal });
   let actions: Action[];
   try {
     await merge.replaceKeys(keys, only(rows));
@@ -128,7 +141,17 @@ export async function mergeRows(
     await merge.discard();
     throw error;
   }
-  return { ...merge.counts, snapshot: await publish(storage, snapshot, actions, merge.describe(), merge) };
+  return { ...merge.counts, snapshot: await publish(storage, snapshot, actions, merge.describe(), merge, runtime) };
+}
+
+/** A merge writes the checksum and the time into the last two columns, so those must not be someone's data. */
+function bookkeeping(storage: Storage, { fields }: Layout): Field[] {
+  const last = fields.slice(-2);
+  const moved = fields.slice(0, -2).some(({ name }) => name === CHECKSUM);
+  if (!moved && last[0].type.kind === "long" && last[1]?.type.kind === "timestamp") return last;
+  throw new Pg2DeltaError("UNSUPPORTED_FEATURE", `${storage.location} no longer ends with its bookkeeping columns`, {
+    remedy: "Another engine changed its columns. Merge with that engine, or copy the rows into a new table.",
+  });
 }
 
 async function* only(batch: Batch): AsyncGenerator<Batch> {
@@ -162,9 +185,10 @@ async function publish(
   actions: Action[],
   operation: Operation,
   files: { discard(): Promise<void> },
+  runtime: Runtime,
 ): Promise<Snapshot> {
   if (actions.length === 0) return base;
-  const result = await commit(storage, base, actions, operation);
+  const result = await commit(storage, base, actions, operation, runtime);
   if (result.outcome === "committed") return result.snapshot;
   await files.discard();
   throw new Pg2DeltaError("COMMIT_CONFLICT", `${storage.location} has changed since version ${base.version}`, {

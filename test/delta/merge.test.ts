@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { readParquet } from "parquet-wasm";
 import { expect, test } from "vitest";
 import { columnOf } from "../../src/columnar/values.js";
+import { commit } from "../../src/delta/commit.js";
 import { readCommit } from "../../src/delta/log.js";
 import { checksums } from "../../src/delta/merge/checksum.js";
 import { DeltaTable } from "../../src/delta/table.js";
@@ -194,4 +195,47 @@ test("a write from an old version is a conflict, and a table is never created tw
   expect(await read(await table.append([{ id: 1 }, { id: 1 }]))).toHaveLength(2);
   await expect(table.append([{ id: 2 }])).rejects.toMatchObject({ code: "COMMIT_CONFLICT" });
   await expect(DeltaTable.create(table.storage, { columns: COLUMNS })).rejects.toMatchObject({ code: "NOT_OURS" });
+});
+
+test.each([[["string"]], [["long", "timestamp"]]])(
+  "a merge never takes another engine's columns for its own: %j",
+  async (types) => {
+    const { storage, snapshot, schema } = await create();
+    const added = types.map((type) => ({ name: `a_${type}`, type, nullable: true, metadata: {} }));
+    const schemaString = JSON.stringify({ ...schema, fields: [...schema.fields, ...added] });
+    await commit(storage, snapshot, [{ metaData: { ...snapshot.metadata, schemaString } }], {
+      operation: "ADD COLUMNS",
+    });
+    const merging = (await DeltaTable.open(storage)).merge({ upsert: [{ id: 1 }] });
+    await expect(merging).rejects.toMatchObject({ code: "UNSUPPORTED_FEATURE" });
+  },
+);
+
+test("a new table needs a column to store, and takes its features from its properties too", async () => {
+  await expect(create({ key: [], columns: { part: "string" } })).rejects.toMatchObject({ code: "CONFIG_INVALID" });
+  const properties = { "delta.enableChangeDataFeed": "true" };
+  expect((await create({ properties })).snapshot).toMatchObject({
+    protocol: { minWriterVersion: 4 },
+    metadata: { configuration: properties },
+  });
+});
+
+test("a signal stops a write as ABORTED, whatever its reason, and leaves nothing behind", async () => {
+  const table = await create({ key: [] });
+  const stop = new AbortController();
+  function* rows() {
+    yield* range(5000, () => ({}));
+    stop.abort(new Error("too slow"));
+    yield { id: 0 };
+  }
+  const { signal } = stop;
+  await expect(table.append(rows(), { signal })).rejects.toMatchObject({ code: "ABORTED" });
+  await expect(table.vacuum({ signal })).rejects.toMatchObject({ code: "ABORTED" });
+  expect(readdirSync(table.storage.location)).toEqual(["_delta_log"]);
+});
+
+test("rows are found by bytes as they are shown, and by a Date", async () => {
+  const empty = await DeltaTable.create(tempFolder(), { columns: { b: "binary", at: "timestamp" } });
+  const table = await empty.append([{ b: Uint8Array.of(0, 255), at: new Date(5) }, { b: Uint8Array.of(1) }]);
+  expect(await collect(table.rows({ where: { b: "\\x00ff", at: new Date(5) } }))).toHaveLength(1);
 });

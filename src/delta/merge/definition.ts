@@ -39,11 +39,8 @@ export function safeColumnName(name: string): string {
   return name.replace(/[ ,;{}()\n\t=]/g, "_");
 }
 
-export function validateDefinition(definition: TableDefinition): void {
-  const refuse = (message: string, remedy: string): never => {
-    throw new Pg2DeltaError("CONFIG_INVALID", message, { remedy });
-  };
-  const names = layoutFor(definition).fields.map(({ name }) => name);
+export function validateDefinition(definition: TableDefinition, layout: Layout = layoutFor(definition)): void {
+  const names = layout.fields.map(({ name }) => name);
   const taken = new Set(definition.changeFeed ? FEED_COLUMNS : []);
   for (const name of names) {
     if (taken.has(name.toLowerCase())) {
@@ -56,20 +53,33 @@ export function validateDefinition(definition: TableDefinition): void {
       refuse(`Spark refuses the column name "${name}"`, `Use ${safeColumnName(name)}.`);
     taken.add(name.toLowerCase());
   }
+  const own = names.slice(0, definition.fields.length);
   for (const [role, columns] of [
     ["key", definition.key],
     ["partition_by", definition.partitionBy],
   ] as const) {
     for (const [place, column] of columns.entries()) {
-      const kind = definition.fields.find(({ name }) => name === column)?.type.kind;
-      if (!kind)
-        refuse(`${role} names ${column}, which is not a column`, `Choose among ${names.slice(0, -2).join(", ")}.`);
+      if (!own.includes(column))
+        refuse(`${role} names ${column}, which is not a column`, `Choose among ${own.join(", ")}.`);
       if (columns.indexOf(column) !== place) refuse(`${role} names ${column} twice`, "Name it once.");
-      if (role === "partition_by" && (kind === "array" || kind === "binary")) {
-        refuse(`cannot partition by ${column}, whose type is ${kind}`, "Partition by a column computed from it.");
-      }
     }
   }
+  validatePartitions(layout);
+}
+
+export function validatePartitions({ fields, partitionBy }: Layout): void {
+  for (const { name, type } of fields) {
+    if (partitionBy.includes(name) && (type.kind === "array" || type.kind === "binary")) {
+      refuse(`cannot partition by ${name}, whose type is ${type.kind}`, "Partition by a column computed from it.");
+    }
+  }
+  if (fields.length === partitionBy.length) {
+    refuse("the table's files would have no column", "Give it a column that is not a partition.");
+  }
+}
+
+function refuse(message: string, remedy: string): never {
+  throw new Pg2DeltaError("CONFIG_INVALID", message, { remedy });
 }
 
 export function schemaChange(snapshot: Snapshot, layout: Layout): SchemaChange {

@@ -39,7 +39,7 @@ export interface Matches {
 
 export const MISSING = 0;
 export const SAME = 1;
-export const DIFFERENT = 2;
+const DIFFERENT = 2;
 /** Its values are not those that its own checksum was made of. Only an audit sees this. */
 export const ALTERED = 3;
 
