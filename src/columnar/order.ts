@@ -2,9 +2,9 @@ import type { Column } from "./column.js";
 import { type ColumnType, type Physical, physicalOf, type ScalarType } from "./types.js";
 
 /** Orders two cells of one column that are not null. */
-export type Comparator = (left: number, right: number) => number;
+type Comparator = (left: number, right: number) => number;
 
-export function comparator(type: ColumnType, { bytes, view, offsets }: Column): Comparator {
+function comparator(type: ColumnType, { bytes, view, offsets }: Column): Comparator {
   const compareBytes = (a: number, aEnd: number, b: number, bEnd: number): number => {
     for (; a < aEnd && b < bEnd; a++, b++) if (bytes[a] !== bytes[b]) return bytes[a] - bytes[b];
     return aEnd - a - (bEnd - b);

@@ -8,7 +8,7 @@ export type CellValue = null | boolean | number | bigint | string | Uint8Array |
 
 const DAY_MS = 86_400_000;
 
-export function valueAt(type: ColumnType, column: Column, row: number): CellValue {
+function valueAt(type: ColumnType, column: Column, row: number): CellValue {
   if (column.isNull(row)) return null;
   const cell = column.cell(row);
   if (type.kind !== "array") return readScalar(type, cell, 0);

@@ -1,4 +1,5 @@
 import type { Config } from "../config/schema.js";
+import { interruptible } from "../delta/interruptible.js";
 import { hasCode, messageOf } from "../errors.js";
 import { outcomeOf, type RunOutcome, type SyncReport } from "../sync/report.js";
 import { type SyncOptions, sync } from "../sync/run.js";
@@ -11,7 +12,7 @@ import { inspectTables } from "./tables.js";
 
 /** `sync`, after which the run is recorded and alerts are raised. Neither can change how the run ends. */
 export async function monitoredSync(config: Config, options: SyncOptions = {}): Promise<SyncReport> {
-  const outcome = await outcomeOf(() => sync(config, options));
+  const outcome = await outcomeOf(() => interruptible(options.signal, () => sync(config, options)));
   // Someone is at the keyboard for these, and the pipeline is no worse for them.
   if (!hasCode(outcome.error, "USAGE", "ABORTED")) {
     await review(config, outcome, options).catch((error) => {

@@ -1,5 +1,6 @@
 import type { Config } from "../config/schema.js";
-import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { interruptible } from "../delta/interruptible.js";
+import { Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import type { PipelineOptions } from "../sync/pipeline.js";
 import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "./alerts.js";
@@ -19,11 +20,9 @@ export async function status(config: Config, options: PipelineOptions = {}): Pro
       remedy: "List them in the configuration, or give --lake a lake that has been synced.",
     });
   }
-  try {
-    return await checkHealth(config, await Journal.open(config, options), options, { sizes: new Map() });
-  } catch (error) {
-    throw asPg2DeltaError(error);
-  }
+  return interruptible(options.signal, async () =>
+    checkHealth(config, await Journal.open(config, options), options, { sizes: new Map() }),
+  );
 }
 
 /** `passing` are alerts about a slot that has since been replaced. */

@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commit } from "../../src/delta/commit.js";
@@ -10,7 +10,7 @@ import { verify } from "../../src/health/verify/verify.js";
 import { encodeRecords } from "../../src/parquet/records.js";
 import { collect } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";
-import { createPipeline, loadedJoin, loadedTable, ORDERS, ORDERS_TABLE } from "../support/pipeline.js";
+import { createPipeline, loadedJoin, loadedTable, ORDERS, ORDERS_TABLE, onStorage } from "../support/pipeline.js";
 
 const verified = async (p) => (await verify(p.config)).tables[0];
 
@@ -81,6 +81,11 @@ test("a follow rule that misses rows is found out", async () => {
 test.each([
   ["deleted", (path) => rmSync(path)],
   ["overwritten", (path) => writeFileSync(path, "not Parquet")],
+  // Only other readers go by the footer's schema.
+  [
+    "mislabelled",
+    (path) => writeFileSync(path, readFileSync(path, "latin1").replace("order_id", "order_ie"), "latin1"),
+  ],
 ])("a %s data file is named, and mended by a full sync", async (_, damage) => {
   const p = await loadedJoin();
   const [{ path }] = (await p.table("sales")).files;
@@ -143,4 +148,25 @@ test("checks that need several passes give the same answer", async () => {
   const column = (name) => new LakeColumns(storage, snapshot, [name]);
   expect((await unique(column("a"), 2000)).count).toBe(10);
   expect((await orphans(column("b"), column("a"), 2000)).count).toBe(10);
+});
+
+test("checks compare values, not their spelling", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table s (id int primary key, f float4, n numeric, c char(3), at timestamptz, parent numeric(6, 2));
+    insert into s values (10, 0.1, 1.50, 'A', '2020-01-01 10:00Z', 10)`);
+  const accepted_values = { f: [0.1], n: [1.5], c: ["A"], at: ["2020-01-01 07:00-03"] };
+  p.mirror("s", { checks: [{ accepted_values, relationships: { column: "parent", to: "s", field: "id" } }] });
+  await p.sync();
+  expect((await verified(p)).checks.map(({ status }) => status)).toEqual(Array(5).fill("passed"));
+});
+
+test("a signal stops it as ABORTED, whatever its reason", async () => {
+  const p = await loadedTable();
+  const stop = new AbortController();
+  const storage = await onStorage(p, (_, path, proceed) => {
+    if (path.startsWith("t/")) stop.abort(new Error("too slow"));
+    return proceed();
+  });
+  await expect(verify(p.config, { storage, signal: stop.signal })).rejects.toMatchObject({ code: "ABORTED" });
 });

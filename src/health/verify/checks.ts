@@ -3,6 +3,7 @@ import { type Batch, BatchBuilder, combine, rowsOf, rowsWhere, sizeOf, take } fr
 import { ABSENT, CellIndex, hashCell } from "../../columnar/cell-index.js";
 import { type Field, typeName } from "../../columnar/types.js";
 import { columnOf, describeKey, textAt } from "../../columnar/values.js";
+import { parseValue } from "../../delta/value.js";
 import type { LakeColumns } from "./lake-columns.js";
 import { note, type Tally, tally } from "./report.js";
 
@@ -14,12 +15,19 @@ export function notNull(table: LakeColumns): Promise<Tally> {
   return rowsFailing(table, ([column], row) => column.isNull(row));
 }
 
-export function acceptedValues(table: LakeColumns, accepted: (string | number | boolean)[]): Promise<Tally> {
+/** `sourceType` is Postgres's name, which tells a `numeric` or a `char(n)` from other text. */
+export function acceptedValues(
+  table: LakeColumns,
+  accepted: (string | number | boolean)[],
+  sourceType?: string,
+): Promise<Tally> {
   const { type } = table.fields[0];
-  // A decimal has the zeros of its scale, which YAML's numbers do not.
-  const plain = (text: string): string =>
-    type.kind === "decimal" ? text.replace(/(\.\d*?)0*$/, "$1").replace(/\.$/, "") : text;
-  const allowed = new Set(accepted.map((value) => plain(String(value))));
+  const plain = (text: string): string => {
+    if (type.kind === "decimal" || sourceType === "numeric") return withoutScale(text);
+    return sourceType === "bpchar" ? text.replace(/ +$/, "") : text;
+  };
+  // As the lake spells it: a float has 32 bits, and a timestamp six digits and no offset.
+  const allowed = new Set(accepted.map((value) => plain(String(parseValue(typeName(type), String(value)) ?? value))));
   return rowsFailing(
     table,
     ([column], row) => !column.isNull(row) && !allowed.has(plain(textAt(type, column, row) as string)),
@@ -95,9 +103,13 @@ async function* passes(table: LakeColumns, fields: Field[], passBytes: number): 
 function convert(batch: Batch, from: Field[], to: Field[]): Batch {
   return batch.map((column, place) => {
     if (typeName(from[place].type) === typeName(to[place].type)) return column;
-    return columnOf(
-      to[place].type,
-      Array.from({ length: column.rows }, (_, row) => textAt(from[place].type, column, row)),
-    );
+    const { type } = from[place];
+    const texts = Array.from({ length: column.rows }, (_, row) => textAt(type, column, row));
+    return columnOf(to[place].type, type.kind === "decimal" ? texts.map((text) => text && withoutScale(text)) : texts);
   });
+}
+
+/** 1.50 is 1.5, and 2.00 is 2. */
+function withoutScale(decimal: string): string {
+  return decimal.replace(/(\.\d*?)0*$/, "$1").replace(/\.$/, "");
 }

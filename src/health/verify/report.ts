@@ -42,7 +42,7 @@ export interface VerifyReport {
   tables: TableVerification[];
 }
 
-export const MOST_EXAMPLES = 10;
+const MOST_EXAMPLES = 10;
 
 export function tally(): Tally {
   return { count: 0, keys: [] };

@@ -1,10 +1,11 @@
 import type { Config } from "../../config/schema.js";
 import { selectTables } from "../../config/select.js";
 import type { Check } from "../../config/tables.js";
-import { layoutFor, schemaChange } from "../../delta/merge/definition.js";
+import { interruptible } from "../../delta/interruptible.js";
+import { layoutFor, safeColumnName, schemaChange } from "../../delta/merge/definition.js";
 import type { Snapshot } from "../../delta/snapshot.js";
 import { DeltaTable } from "../../delta/table.js";
-import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
+import { Pg2DeltaError } from "../../errors.js";
 import { changedKeys, KeysUnknown } from "../../sync/changed-keys.js";
 import type { Job } from "../../sync/job.js";
 import { observe } from "../../sync/observe.js";
@@ -26,6 +27,10 @@ export interface VerifyOptions extends PipelineOptions {
 
 /** Compares the lake's values with the source at one snapshot, and runs the declared checks. Changes nothing. */
 export function verify(config: Config, options: VerifyOptions = {}): Promise<VerifyReport> {
+  return interruptible(options.signal, () => verifyLake(config, options));
+}
+
+function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyReport> {
   // Under the lock, no sync can take the lake past our snapshot.
   return withSession(config, options, (session) =>
     exclusively(session, config, async () => {
@@ -45,7 +50,7 @@ export function verify(config: Config, options: VerifyOptions = {}): Promise<Ver
         status !== "different" && checks.every((check) => check.status !== "failed");
       return { ok: tables.every(isSound), tables };
     }),
-  ).catch((error) => Promise.reject(asPg2DeltaError(error)));
+  );
 }
 
 async function verifyTable(job: Job): Promise<TableVerification> {
@@ -110,7 +115,8 @@ async function* runCheck(
   if (check.unique) yield resultOf(`unique(${check.unique.join(", ")})`, await unique(read(check.unique)));
   for (const name of check.not_null ?? []) yield resultOf(`not_null(${name})`, await notNull(withKey(name)));
   for (const [name, values] of Object.entries(check.accepted_values ?? {})) {
-    yield resultOf(`accepted_values(${name})`, await acceptedValues(withKey(name), values));
+    const sourceType = job.analysis.columns.find(({ lakeName }) => lakeName === safeColumnName(name))?.source.name;
+    yield resultOf(`accepted_values(${name})`, await acceptedValues(withKey(name), values, sourceType));
   }
   if (check.relationships) {
     const { column, to, field } = check.relationships;
