@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import { type Command, CommanderError } from "commander";
-import { asPg2DeltaError } from "../errors.js";
+import { asPg2DeltaError, Pg2DeltaError, redact } from "../errors.js";
 import type { Logger, Runtime } from "../runtime.js";
 import { createLogger, createProgressLine, type ReportingOptions, reportError } from "./reporting.js";
-import { print, printJson } from "./terminal.js";
+import { print, printable, printJson } from "./terminal.js";
+
+const USAGE_REMEDY = "Add --help for usage.";
 
 export interface CommonOptions extends ReportingOptions {
   json?: boolean;
@@ -57,7 +59,9 @@ export function examples(...lines: string[]): string {
 export async function runProgram(program: Command, register: (program: Command) => void): Promise<void> {
   program
     .exitOverride()
-    .showHelpAfterError("Add --help for usage.")
+    // A mistyped flag is quoted with its value, which may be a URL.
+    .configureOutput({ outputError: (text, write) => write(printable(redact(text), true)) })
+    .showHelpAfterError(USAGE_REMEDY)
     .enablePositionalOptions()
     .option("-V, --version", "print the version")
     .on("option:version", () => {
@@ -70,6 +74,9 @@ export async function runProgram(program: Command, register: (program: Command) 
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
     process.exitCode = error.exitCode === 0 ? 0 : 2;
+    if (error.exitCode !== 0 && process.argv.includes("--json")) {
+      printJson({ error: new Pg2DeltaError("USAGE", error.message.replace(/^error: /, ""), { remedy: USAGE_REMEDY }) });
+    }
   }
 }
 

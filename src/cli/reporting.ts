@@ -45,6 +45,13 @@ export function reportError(error: Pg2DeltaError, { verbose, logJson }: Reportin
   }
 }
 
+/** For a command that went on past the tables that failed. Returns its exit code. */
+export function reportFailures(tables: { error?: Pg2DeltaError }[], options: ReportingOptions): number {
+  const errors = tables.flatMap(({ error }) => error ?? []);
+  for (const error of errors) reportError(error, options);
+  return Math.max(0, ...errors.map((error) => error.exitCode));
+}
+
 /** One line that is redrawn, with rate and time left. Nothing unless a person is watching, and the work is slow. */
 export function createProgressLine({ quiet, logJson }: ReportingOptions): ((progress: Progress) => void) | undefined {
   if (quiet || logJson || !isatty(STDERR)) return undefined;

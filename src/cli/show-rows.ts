@@ -4,6 +4,7 @@ import type { Row } from "../delta/rows.js";
 import { fieldNamed } from "../delta/scan.js";
 import { type StructField, typeName } from "../delta/schema.js";
 import { DeltaTable } from "../delta/table.js";
+import { KEY_PROPERTY } from "../delta/write/layout.js";
 import { Pg2DeltaError } from "../errors.js";
 import { plural } from "../units.js";
 import { cellText, csvCell, jsonText } from "./cells.js";
@@ -18,7 +19,6 @@ export interface ShowOptions {
   format: "table" | "csv" | "json";
 }
 
-const KEY_PROPERTY = "pg2delta.key";
 const TABLE_ROWS = 20;
 const CELL_WIDTH = 40;
 const BUFFER_CHARACTERS = 64 * 1024;

@@ -39,7 +39,7 @@ export function print(line = ""): void {
 }
 
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value, null, 2));
+  print(printable(JSON.stringify(value, null, 2), true));
 }
 
 /** Aligns cells under their headings; a column of numbers is set flush right. */

@@ -14,7 +14,7 @@ export function watchLog({ json, quiet }: CommonOptions, logger: Logger): (outco
   return ({ report, error, durationMs, fatal }) => {
     const changed = report?.tables.filter((table) => changedRows(table) > 0) ?? [];
     if (report && (first || changed.length > 0)) {
-      if (json) print(JSON.stringify(report));
+      if (json) print(printable(JSON.stringify(report)));
       else if (!quiet) print(first ? renderSync(report) : changed.map((table) => line(table, durationMs)).join("\n"));
     }
     if (fatal) return;

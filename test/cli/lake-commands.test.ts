@@ -99,7 +99,7 @@ test("vacuum needs force under an hour, and both flags for a table that is kept 
   expect(await outcome({ retain: "0s", force: true })).toEqual([1, 1]);
 });
 
-test("the commands work on a lake alone, and one bad table does not stop the vacuum of others", async () => {
+test("the commands work on a lake alone, and one bad table does not stop the upkeep of others", async () => {
   const { lake, run } = await createLake();
   const history = JSON.parse((await run("history", "t", "--limit", "2", "--json")).stdout);
   expect(history.commits).toMatchObject([
@@ -113,6 +113,9 @@ test("the commands work on a lake alone, and one bad table does not stop the vac
     stdout: expect.stringMatching(/^kept: failed\nt: deleted 1 file /),
     stderr: expect.stringContaining("00001.json is damaged"),
   });
+  const optimized = await run("optimize", "--json");
+  expect(optimized.code).toBe(1);
+  expect(JSON.parse(optimized.stdout).tables).toMatchObject([{ error: { code: "DAMAGED_FILE" } }, { version: 2 }]);
   const gone = await run("show", "t", "--version", "1", "--json");
   expect(JSON.parse(gone.stdout).error.remedy).toContain("vacuum has removed its files");
 });
@@ -123,4 +126,11 @@ test("show ends quietly when its reader leaves", async () => {
   const { child, done } = startCommand("pg2delta", ["show", "--lake", table.storage.location, "--format", "csv"]);
   child.stdout.once("data", () => child.stdout.destroy());
   expect(await done).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("a mistyped flag exits 2, as JSON if asked, and shows no password or control character", async () => {
+  const flag = "--sorce=postgresql://me:hunter2@127.0.0.1:1/db\u009b";
+  const { code, stdout, stderr } = await runCommand("pg2delta", ["show", "--json", flag]);
+  expect([code, JSON.parse(stdout).error.code]).toEqual([2, "USAGE"]);
+  expect(stdout + stderr).not.toMatch(/hunter2|\u009b/);
 });

@@ -1,14 +1,18 @@
 import type { Command } from "commander";
+import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
 import { formatCount } from "../../units.js";
 import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
 import { action, examples } from "../program.js";
+import { reportFailures } from "../reporting.js";
 import { formatTable } from "../terminal.js";
 
 interface Optimized {
   name: string;
   files_removed: number;
   files_added: number;
-  version: number;
+  /** Null if it failed, or has not been synced yet. */
+  version: number | null;
+  error?: Pg2DeltaError;
 }
 
 export function registerOptimize(program: Command): void {
@@ -24,17 +28,22 @@ export function registerOptimize(program: Command): void {
     const { dryRun = false } = options;
     const tables: Optimized[] = [];
     for (const { name, storage, config } of await lakeTables(await configFrom(options), options.table)) {
-      const base = await loadSnapshot(storage);
-      if (!base) continue;
-      const { snapshot, removed, added } = await optimize(storage, base, {
-        ...runtime,
-        dryRun,
-        fileSize: config?.file_size,
-      });
-      tables.push({ name, files_removed: removed, files_added: added, version: snapshot.version });
+      const untouched = { name, files_removed: 0, files_added: 0, version: null };
+      try {
+        const base = await loadSnapshot(storage);
+        const done = base && (await optimize(storage, base, { ...runtime, dryRun, fileSize: config?.file_size }));
+        tables.push(
+          done
+            ? { name, files_removed: done.removed, files_added: done.added, version: done.snapshot.version }
+            : untouched,
+        );
+      } catch (error) {
+        runtime.signal.throwIfAborted();
+        tables.push({ ...untouched, error: asPg2DeltaError(error).within(name) });
+      }
     }
     show({ dry_run: dryRun, tables }, () => render(tables, dryRun));
-    return 0;
+    return reportFailures(tables, options);
   });
 }
 
@@ -43,9 +52,9 @@ function render(tables: Optimized[], dryRun: boolean): string {
     ["table", dryRun ? "files to rewrite" : "files rewritten", "new files", "version"],
     tables.map((it) => [
       it.name,
-      formatCount(it.files_removed),
+      it.error ? "failed" : formatCount(it.files_removed),
       dryRun ? "-" : formatCount(it.files_added),
-      String(it.version),
+      String(it.version ?? "-"),
     ]),
   );
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
 import { action, examples } from "../program.js";
-import { reportError } from "../reporting.js";
+import { reportFailures } from "../reporting.js";
 import type { VacuumOptions } from "../vacuum-lake.js";
 
 export function registerVacuum(program: Command): void {
@@ -17,8 +17,6 @@ export function registerVacuum(program: Command): void {
     const { renderVacuum, vacuumLake } = await import("../vacuum-lake.js");
     const report = await vacuumLake(await lakeTables(await configFrom(options), options.table), options, runtime);
     show(report, renderVacuum);
-    const errors = report.tables.flatMap(({ error }) => error ?? []);
-    for (const error of errors) reportError(error, options);
-    return Math.max(0, ...errors.map((error) => error.exitCode));
+    return reportFailures(report.tables, options);
   });
 }
