@@ -1,3 +1,4 @@
+import { describeAlert } from "../health/alerts.js";
 import type { CheckResult, TableVerification, Tally, VerifyReport } from "../health/verify/report.js";
 import { formatCount } from "../units.js";
 import { formatTable, printable } from "./terminal.js";
@@ -7,7 +8,7 @@ const KINDS = ["missing", "extra", "differing", "pending"] as const;
 export function renderVerification({ tables }: VerifyReport): string {
   const rows = tables.map((table) => [
     table.name,
-    table.status,
+    table.error ? "failed" : table.status,
     ...[table.rows, ...KINDS.map((kind) => table[kind].count)].map(formatCount),
     table.checks.length === 0
       ? "none"
@@ -19,8 +20,9 @@ export function renderVerification({ tables }: VerifyReport): string {
 
 /** One line for each table that is wrong, with the remedy. */
 export function verdicts({ tables }: VerifyReport): string[] {
-  return tables.flatMap(({ name, status, checks }) => [
-    ...(status === "different"
+  return tables.flatMap(({ name, status, checks, error }) => [
+    ...(error ? [describeAlert(error)] : []),
+    ...(status === "different" && !error
       ? [`${name} differs from its source; \`pg2delta sync --full --table ${name}\` mends it`]
       : []),
     ...checks.filter((check) => check.status === "failed").map(({ check }) => `${name} fails the check ${check}`),

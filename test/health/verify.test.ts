@@ -170,3 +170,14 @@ test("a signal stops it as ABORTED, whatever its reason", async () => {
   });
   await expect(verify(p.config, { storage, signal: stop.signal })).rejects.toMatchObject({ code: "ABORTED" });
 });
+
+test("a repeated key is reported, and the other tables are still compared", async () => {
+  const p = await loadedTable();
+  p.configure({ by_v: { query: "select * from t", key: "v", follow: { t: "v" } }, t: { table: "public.t" } });
+  await p.sync();
+  await p.sql("insert into t values (4, 'a')");
+  expect(await verify(p.config)).toMatchObject({
+    ok: false,
+    tables: [{ status: "different", error: { code: "DUPLICATE_KEY" } }, { status: "pending" }],
+  });
+});

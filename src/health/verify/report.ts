@@ -1,3 +1,5 @@
+import type { Failure } from "../report.js";
+
 /** How many rows, and the keys of the first few. */
 export interface Tally {
   count: number;
@@ -34,6 +36,8 @@ export interface TableVerification extends Comparison {
   /** What limited the comparison, if anything did. */
   note: string | null;
   checks: CheckResult[];
+  /** Why no rows were compared: the query gives some that no lake table can hold. */
+  error?: Failure;
 }
 
 export interface VerifyReport {

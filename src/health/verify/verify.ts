@@ -43,7 +43,10 @@ function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyRepor
       await observe(pipeline, { create: false }, async ({ jobs }) => {
         for (const job of jobs) {
           await job.attempt(async () => void tables.push(await verifyTable(job)));
-          if (job.failure) throw job.failure;
+          if (!job.failure) continue;
+          // A repeated or null key is a finding like any other, and must not hide those in the other tables.
+          if (job.failure.exitCode !== 3) throw job.failure;
+          tables.push({ ...uncompared(job), status: "different", note: null, error: job.failure.toJSON() });
         }
       });
       const isSound = ({ status, checks }: TableVerification): boolean =>
@@ -57,8 +60,9 @@ async function verifyTable(job: Job): Promise<TableVerification> {
   const { config, table } = job;
   await table.load();
   const { snapshot } = table;
-  const unread = { name: config.name, version: snapshot?.version ?? null, ...emptyComparison(), checks: [] };
-  if (!snapshot) return { ...unread, status: "different", note: "it has never been synced" };
+  const unread = uncompared(job);
+  if (!snapshot)
+    return { ...unread, status: "different", note: job.saved ? "its folder is gone" : "it has never been synced" };
   if (schemaChange(snapshot, layoutFor(job.definition)) !== "none") {
     const cause = redefinition(job)?.reason;
     const note = `its columns are not the query's${cause ? `, since ${cause}` : ""}; no rows were compared`;
@@ -77,6 +81,10 @@ async function verifyTable(job: Job): Promise<TableVerification> {
   const context = { job, snapshot, source, scope, behind: comparison.pending.count > 0 };
   for (const check of config.checks) for await (const result of runCheck(context, check)) checks.push(result);
   return { ...unread, ...comparison, status, note: status === "equal" && !scope ? null : (note ?? null), checks };
+}
+
+function uncompared({ config, table }: Job): Omit<TableVerification, "status" | "note"> {
+  return { name: config.name, version: table.snapshot?.version ?? null, ...emptyComparison(), checks: [] };
 }
 
 async function pendingChanges(job: Job, source: Source): Promise<{ pending: PendingKeys; note?: string }> {
