@@ -9,6 +9,8 @@ import { decodePath } from "./paths.js";
 import { checkpointInterval } from "./properties.js";
 import { Snapshot } from "./snapshot.js";
 
+const ENGINE = "pg2delta";
+
 export interface Operation {
   operation: string;
   operationParameters?: Record<string, string>;
@@ -38,12 +40,12 @@ export async function commit(
       ...info,
       operationParameters: info.operationParameters ?? {},
       readVersion: base?.version,
-      engineInfo: "pg2delta",
+      engineInfo: ENGINE,
       txnId,
     };
     const winner = await claim(storage, snapshot.version, [{ commitInfo }, ...actions], txnId);
     if (!winner) return { outcome: "committed", snapshot: await maintain(storage, snapshot, runtime), txnId };
-    if (!previous || conflicts(actions, winner)) return { outcome: "conflict" };
+    if (!previous || changesRows(winner, previous) || conflicts(actions, winner)) return { outcome: "conflict" };
     runtime.logger?.debug(`${storage.location}: another writer rearranged files in version ${snapshot.version}`);
     previous = previous.apply(winner);
   }
@@ -83,12 +85,23 @@ function vanished(storage: Storage, version: number): Pg2DeltaError {
   });
 }
 
+/** Whether a commit to this table may have changed its rows, and not only rearranged them. */
+export function changesRows(actions: Action[], { protocol }: Snapshot): boolean {
+  if (actions.some(({ add, remove }) => (add ?? remove)?.dataChange)) return true;
+  // The compaction of delta-rs 1.5 forgets a file's vector: the file stays live, and its rows are doubled.
+  return (
+    Boolean(protocol.readerFeatures?.includes("deletionVectors")) &&
+    actions.some(({ remove }) => remove && !remove.deletionVector) &&
+    !actions.some(({ commitInfo }) => commitInfo?.engineInfo === ENGINE)
+  );
+}
+
 function conflicts(ours: Action[], theirs: Action[]): boolean {
   const removed = new Set(ours.flatMap(({ remove }) => (remove ? [decodePath(remove.path)] : [])));
   const applications = new Set(ours.flatMap(({ txn }) => (txn ? [txn.appId] : [])));
   return theirs.some(({ protocol, metaData, txn, add, remove }) => {
     const file = add ?? remove;
-    if (file) return file.dataChange || removed.has(decodePath(file.path));
+    if (file) return removed.has(decodePath(file.path));
     return Boolean(protocol || metaData || (txn && applications.has(txn.appId)));
   });
 }

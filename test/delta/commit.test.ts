@@ -1,8 +1,9 @@
 import { rmSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { commit } from "../../src/delta/commit.js";
-import { commitPath, readCommit } from "../../src/delta/log.js";
+import { commitPath, encodeCommit, readCommit } from "../../src/delta/log.js";
 import { removeAction } from "../../src/delta/paths.js";
+import { protocolFor } from "../../src/delta/protocol.js";
 import { loadSnapshot } from "../../src/delta/snapshot.js";
 import { Pg2DeltaError } from "../../src/errors.js";
 import { age, createTable, creation, intercepted, rowsOf } from "../support/delta.js";
@@ -113,4 +114,12 @@ test("a failed checkpoint is a warning, and the next commit makes up for it", as
   expect(warn.mock.calls).toEqual([["version 10 is committed, but writing its checkpoint failed: no answer"]]);
   await table.commit();
   expect((await loadSnapshot(table.storage)).checkpoint.version).toBe(11);
+});
+
+test("on a table with vectors, another engine's compaction is not taken on trust", async () => {
+  const table = await createTable();
+  await table.commit({ protocol: protocolFor(undefined, { deletionVectors: true }) });
+  const remove = removeAction(await table.append([{ id: 1 }]), false);
+  await table.storage.put(commitPath(3), encodeCommit([{ commitInfo: { engineInfo: "delta-rs" } }, { remove }]));
+  expect(await commit(table.storage, table.snapshot, [], WRITE)).toEqual(CONFLICT);
 });
