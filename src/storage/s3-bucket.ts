@@ -23,7 +23,8 @@ export function statusOf(error: unknown): number | undefined {
 export class Bucket {
   readonly name: string;
   readonly #client: S3;
-  #honoursConditions = false;
+  /** Shared by concurrent writers, and forgotten if it fails. */
+  #probe: Promise<void> | undefined;
 
   private constructor(name: string, client: S3) {
     this.name = name;
@@ -96,7 +97,11 @@ export class Bucket {
   }
 
   async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
-    if (!this.#honoursConditions) await this.#probeConditions(key.replace(/[^/]*$/, `.${randomUUID()}.tmp`));
+    this.#probe ??= this.#probeConditions(key.replace(/[^/]*$/, `.${randomUUID()}.tmp`)).catch((error) => {
+      this.#probe = undefined;
+      throw error;
+    });
+    await this.#probe;
     return this.#putConditionally(key, bytes);
   }
 
@@ -145,7 +150,6 @@ export class Bucket {
     await this.put(key, bytes);
     try {
       if (await this.#putConditionally(key, bytes)) throw this.#unsuitable("ignores");
-      this.#honoursConditions = true;
     } finally {
       await this.delete(key).catch(() => {});
     }
