@@ -70,7 +70,7 @@ export function messageOf(error: unknown): string {
 
 export function asPg2DeltaError(error: unknown): Pg2DeltaError {
   if (error instanceof Pg2DeltaError) return error;
-  if (error instanceof Error && error.name === "AbortError") return aborted();
+  if (error instanceof Error && /^(Abort|Timeout)Error$/.test(error.name)) return aborted();
   return new Pg2DeltaError("INTERNAL", messageOf(error), {
     remedy: "Run again with --verbose for the stack trace, and report it if it repeats.",
     cause: error,

@@ -110,12 +110,16 @@ function writeScalar(type: ScalarType, value: unknown, out: ColumnBuilder): void
   const physical = physicalOf(type);
   if (physical === "BYTE_ARRAY") {
     if (type.kind === "string" ? typeof value !== "string" : !(value instanceof Uint8Array)) throw misfit(type, value);
+    // Half of a surrogate pair has no UTF-8.
+    if (typeof value === "string" && /\p{Surrogate}/u.test(value)) throw misfit(type, value);
     const bytes = typeof value === "string" ? Buffer.from(value) : (value as Uint8Array);
     const at = out.reserve(4 + bytes.length);
     out.view.setUint32(at, bytes.length, true);
     out.bytes.set(bytes, at + 4);
   } else if (physical === "BOOLEAN" || physical === "FLOAT" || physical === "DOUBLE") {
     if (typeof value !== (physical === "BOOLEAN" ? "boolean" : "number")) throw misfit(type, value);
+    if (physical === "FLOAT" && Number.isFinite(value) && !Number.isFinite(Math.fround(value as number)))
+      throw misfit(type, value);
     const at = out.reserve(widthOf(type));
     if (physical === "BOOLEAN") out.bytes[at] = Number(value);
     else if (physical === "FLOAT") out.view.setFloat32(at, Number(value), true);

@@ -109,7 +109,7 @@ function gapOf({ saved, capture, pipeline: { server } }: Job, slot: Slot): Reaso
 }
 
 function renewalOf(slot: Slot | undefined, { config: { source } }: Pipeline): Capture["renewal"] {
-  if (!slot) return { reason: `the slot ${source.slot} is new, and holds no earlier changes` };
+  if (!slot) return { reason: `the slot ${source.slot} is new or missing, and holds no earlier changes` };
   if (slot.lost) {
     const remedy = "Sync more often, or raise max_slot_wal_keep_size.";
     return {

@@ -1,3 +1,4 @@
+import { changesRows } from "../delta/commit.js";
 import { commitPath, readCommit } from "../delta/log.js";
 import { assertWritable } from "../delta/protocol.js";
 import { loadSnapshot, type Snapshot } from "../delta/snapshot.js";
@@ -82,7 +83,8 @@ export class LakeTable {
     });
   }
 
-  async #driftOf({ metadata, version }: Snapshot): Promise<string | undefined> {
+  async #driftOf(snapshot: Snapshot): Promise<string | undefined> {
+    const { metadata, version } = snapshot;
     const saved = this.#saved;
     if (!saved) return "the pipeline's state does not know this table";
     if (version < saved.version) return `the table is at version ${version}, older than the state's ${saved.version}`;
@@ -90,7 +92,7 @@ export class LakeTable {
     if (metadata.id !== saved.id || (commit && commit !== saved.commit)) return "the table was replaced by another";
     for (let next = saved.version + 1; next <= version; next++) {
       const actions = await readCommit(this.storage, next);
-      if (!actions || actions.some(({ add, remove, metaData }) => (add ?? remove)?.dataChange || metaData)) {
+      if (!actions || changesRows(actions, snapshot) || actions.some(({ metaData }) => metaData)) {
         return `version ${next} changed the table, and the state does not record it`;
       }
     }

@@ -184,6 +184,7 @@ test.each([
   [[{ id: 1.5 }], "INVALID_VALUE"],
   [[{ id: 1, typo: 1 }], "INVALID_VALUE"],
   [[{ id: 1, part: "" }], "INVALID_VALUE"],
+  [[{ id: 1, v: "\ud800" }], "INVALID_VALUE"],
 ])("merging %j is refused, and leaves nothing behind", async (upsert, code) => {
   const table = await create();
   await expect(table.merge({ upsert })).rejects.toMatchObject({ code });

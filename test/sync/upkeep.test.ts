@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { commitPath } from "../../src/delta/log.js";
 import { Pg2DeltaError } from "../../src/errors.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { intercepted } from "../support/delta.js";
@@ -97,6 +98,19 @@ test.each([
   };
   expect((await p.sync(atFirstCommit(p, compactor))).t).toMatchObject({ strategy: "incremental", version: 3 });
   await p.expectEqual("t");
+});
+
+test("a compaction that forgot a file's vector, and so doubled its rows, is mended", async () => {
+  const p = await loadedTable({ deletion_vectors: true });
+  await p.step("t", "delete from t where id = 1");
+  const [{ deletionVector: _, ...file }] = (await p.table("t")).files;
+  copyFileSync(join(p.lake, "t", file.path), join(p.lake, "t/joined.parquet"));
+  const actions = [
+    { remove: { path: file.path, dataChange: false } },
+    { add: { ...file, path: "joined.parquet", dataChange: false } },
+  ];
+  writeFileSync(join(p.lake, "t", commitPath(2)), actions.map((action) => JSON.stringify(action)).join("\n"));
+  expect(await p.step("t", "select")).toMatchObject({ strategy: "reconcile", deleted: 3 });
 });
 
 test("a commit whose answer was lost is recognised as ours", async () => {

@@ -6,7 +6,8 @@ import { layoutFor, safeColumnName, schemaChange } from "../../delta/merge/defin
 import type { Snapshot } from "../../delta/snapshot.js";
 import { DeltaTable } from "../../delta/table.js";
 import { Pg2DeltaError } from "../../errors.js";
-import { changedKeys, KeysUnknown } from "../../sync/changed-keys.js";
+import { fallback } from "../../sync/apply.js";
+import { changedKeys } from "../../sync/changed-keys.js";
 import type { Job } from "../../sync/job.js";
 import { observe } from "../../sync/observe.js";
 import { exclusively, openPipeline, type PipelineOptions, withSession } from "../../sync/pipeline.js";
@@ -100,8 +101,9 @@ async function pendingChanges(job: Job, source: Source): Promise<{ pending: Pend
     if (!unknown)
       return { pending: changed?.keys, note: (job.gap ?? job.analysis.blindSpots[0] ?? job.unpublished[0])?.reason };
   } catch (error) {
-    if (!(error instanceof KeysUnknown)) throw error;
-    unknown = error.reason;
+    const reason = fallback(job, { strategy: "incremental" }, error)?.reason;
+    if (!reason) throw error;
+    unknown = { reason };
   }
   return { pending: "all", note: `${unknown.reason}; any row may be pending, so sync and verify again` };
 }
