@@ -124,6 +124,12 @@ test("acts above the header are listed, and a dated title is not", async () => {
   expect(report).toMatchObject({ rows: { total: 2, new: 1, rejected: 1 }, rejected: [{ row: 3 }] });
 });
 
+test("rows with too few fields go in, with one note", async () => {
+  const { load } = await setUp();
+  const { rows, notes } = await load("cnas.csv", `${HEADER}\n1;13/04/2005;a;r;\n2;13/04/2005;r;DEF\n3;13/04/2005`);
+  expect([rows.new, notes]).toMatchObject([3, [{ row: 3, reason: expect.stringContaining("2 rows") }]]);
+});
+
 test("an acronym that changed hands is ambiguous, and correcting a wrong choice moves the acts", async () => {
   const { load, acts, connection } = await setUp();
   const csv = `${HEADER}\n1;13/04/2005;a;r;DEF`;

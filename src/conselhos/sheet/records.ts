@@ -1,3 +1,4 @@
+import { plural } from "../../units.js";
 import { parseTypology } from "../classify.js";
 import { TYPOLOGIES, type Typology } from "../model.js";
 import { fold, oneLine } from "../text.js";
@@ -80,6 +81,14 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
   contents.titles = above.flatMap((row) => (isAct(row) ? [] : row.cells.map(textOf).filter(Boolean)));
   for (const field of EXPECTED.filter((name) => header.columns[name] === undefined)) {
     contents.notes.push(remark(`no column holds the ${field}; if one does, name it with --column ${field}=…`));
+  }
+  // Spreadsheets may drop empty fields at a row's end, but one lost in the middle shifts the rest.
+  const short = body.filter(({ row, columns }) => Object.values(columns).some((index) => index >= row.cells.length));
+  if (grid.format === "csv" && short.length > 0) {
+    const count = plural(short.length, "row");
+    contents.notes.push(
+      remark(`it has too few fields (${count} in all); check that only the last are missing`, short[0].row),
+    );
   }
 
   const orders = body.map(({ row, columns }) => dateOrder(row.cells[columns.date ?? -1]));
