@@ -18,6 +18,14 @@ export interface Field {
   type?: string;
 }
 
+export type Convention = "decimal" | "date_order";
+
+/** What an earlier month's file proves of a convention. */
+export interface Precedent {
+  month: Month;
+  choice: string;
+}
+
 /** Where a month's rows come from. */
 type Provenance = Pick<MonthFile, "month" | "label" | "download">;
 
@@ -33,6 +41,8 @@ export class MonthFile {
   /** Until `complete`, `rows` and `fields` describe only the rows read so far. */
   complete = false;
   rows = 0;
+  /** For each convention that earlier months were asked about, their answer if they had one. */
+  readonly precedents: Map<Convention, Precedent | undefined> = new Map();
   readonly #fields: Field[];
   readonly #source: FileConfig;
   readonly #runtime: Runtime;

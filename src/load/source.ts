@@ -3,11 +3,13 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { type LoadedFile, settingsDigest } from "./control.js";
+import { Undecided } from "./conventions.js";
 import { PublishedFile, sameVersion } from "./download.js";
 import { MonthFile } from "./file.js";
 import { type Counts, isChange, KeysHeldElsewhere } from "./merge.js";
 import { dueMonths, type Month, type MonthRange } from "./months.js";
 import { findColumn } from "./names.js";
+import { Precedents } from "./precedents.js";
 import { type Destination, replaceMonths } from "./replace.js";
 import { badInput } from "./sheet.js";
 import { describeTarget, monthsPresent } from "./target.js";
@@ -38,6 +40,7 @@ export class SourceRun {
   readonly #options: SourceOptions;
   readonly #folders: { config: string; temporary: string };
   readonly #reports = new Map<Month, FileReport>();
+  readonly #precedents = new Precedents((month, asking) => this.#readAgain(month, asking));
   /** The control rows whose month the table still holds. */
   #loaded = new Map<Month, LoadedFile>();
   /** Those of them that were read under today's settings. */
@@ -128,6 +131,12 @@ export class SourceRun {
         try {
           return await this.#replace(files);
         } catch (error) {
+          const { cause } = error as Error;
+          if (cause instanceof Undecided) {
+            const { columns } = await describeTarget(this.#destination.connection, this.#destination.table);
+            await this.#precedents.settle(cause, [...this.#loaded.keys()], columns);
+            continue;
+          }
           if (!(error instanceof KeysHeldElsewhere)) throw error;
           // The rows have moved only if their old months' files gave them up; then all change in one transaction.
           const holders = error.months.filter((holder) => !asked.includes(holder));
@@ -173,6 +182,27 @@ export class SourceRun {
     }
   }
 
+  /** A loaded month's file, for what its values show. The download counts toward the month that asks. */
+  async #readAgain(month: Month, asking: Month): Promise<MonthFile | undefined> {
+    const { source, runtime } = this.#destination;
+    const published = this.#published(month);
+    const { label } = published;
+    const path = join(this.#folders.temporary, `${month}.earlier`);
+    try {
+      const offered = await published.head();
+      const download = offered && (await published.download(path, offered));
+      if (!download) return undefined;
+      this.#begin(asking).downloaded_bytes += download.bytes;
+      const file = await MonthFile.open({ month, label, download }, source, { ...runtime, logger: undefined });
+      await file.readToEnd();
+      return file;
+    } catch (error) {
+      throw asPg2DeltaError(error).within(label);
+    } finally {
+      await rm(path, { force: true });
+    }
+  }
+
   /** A blank answer, or an error message served as the file, must not replace a month. */
   #refuseIfSuspect({ month, rows, fields }: MonthFile): void {
     const run = `run: load --from ${month} --to ${month} --force`;
@@ -187,7 +217,9 @@ export class SourceRun {
 
   async #replace(files: MonthFile[]): Promise<void> {
     const { counts, alterations } = await replaceMonths(this.#destination, files);
-    for (const { month, rows } of files) {
+    for (const file of files) {
+      const { month, rows } = file;
+      this.#precedents.remember(file);
       const changes = counts.get(month) as Counts;
       const changed = files.length > 1 || isChange(changes);
       const outcome = !this.#loaded.has(month) ? "loaded" : changed ? "revised" : "unchanged";
