@@ -16,6 +16,7 @@ import type { Scope } from "./scope.js";
 import { reference } from "./source.js";
 
 const DAY_MICROS = 1000 * DAY;
+const FIRST_DAY = Date.parse("0001-01-01");
 
 /** The newest watermark seen, in microseconds. It is a `txn` of the table itself, so the two cannot part. */
 export class Mark {
@@ -79,10 +80,11 @@ export function assertHistoryFits({ config, table, definition, analysis, saved }
   );
 }
 
-/** With no mark yet, the window is the whole table. */
+/** With no mark yet, or a lookback past year 1, the window is the whole table. */
 export async function windowScope({ analysis, config, pipeline }: Job, mark: number | undefined): Promise<Scope> {
   const index = analysis.watermark as number;
-  if (mark === undefined) return { condition: "true", columns: [index], filter: async (_, rows) => rows };
+  if (mark === undefined || mark / 1000 - config.lookback.ms < FIRST_DAY)
+    return { condition: "true", columns: [index], filter: async (_, rows) => rows };
   const column = analysis.columns[index];
   const { count, unit } = config.lookback;
   const isDate = column.type.kind === "date";

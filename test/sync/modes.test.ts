@@ -150,3 +150,8 @@ test("a backfill mends what a wrong follow rule missed, inside its condition onl
   expect((await p.sync({ full: true, where: "v = 'a'" })).t).toMatchObject({ deleted: 1 });
   expect((await p.rows("t")).map(([, v]) => v)).toEqual(["b", "c"]);
 });
+
+test("a lookback longer than the calendar makes the whole table the window", async () => {
+  const { after } = await loadedWindow({ lookback: "9999 years" });
+  expect((await after("update t set v = 'z' where id = 1")).rows).toBe("1z 2b 3c 4d");
+});
