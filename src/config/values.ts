@@ -34,6 +34,11 @@ export function parsed<T>(parse: (text: string) => T | undefined, expected: stri
   );
 }
 
+export function httpUrl(address: string): URL | undefined {
+  const url = URL.canParse(address) ? new URL(address) : undefined;
+  return url && /^https?:$/.test(url.protocol) ? url : undefined;
+}
+
 export const text = z.string().check(z.minLength(1, "must not be empty"));
 
 export const duration = parsed(parseDuration, "a duration such as 30s, 7 days or 2 months");

@@ -1,3 +1,4 @@
+import { httpUrl } from "../config/values.js";
 import { messageOf } from "../errors.js";
 import { formatDuration, SECOND } from "../units.js";
 import { describeAlert } from "./alerts.js";
@@ -7,8 +8,8 @@ const TIMEOUT_MS = 5 * SECOND;
 
 /** Posts one message for all the notices. Such a URL is itself a secret, so no error quotes it. */
 export async function post(address: string, slot: string, notices: Notice[], signal?: AbortSignal): Promise<void> {
-  const url = URL.canParse(address) ? new URL(address) : undefined;
-  if (!url || !/^https?:$/.test(url.protocol)) throw new Error("alerts.webhook is not an http or https URL");
+  const url = httpUrl(address);
+  if (!url) throw new Error("alerts.webhook is not an http or https URL");
   const headers: Record<string, string> = { "content-type": "application/json" };
   if (url.username || url.password) {
     headers.authorization = `Basic ${Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString("base64")}`;

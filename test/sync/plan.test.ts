@@ -184,3 +184,30 @@ describe("plan", () => {
     expect(await plan(p.config, { adopt: true })).toMatchObject({ exit_code: 0, tables: [{ strategy: "reconcile" }] });
   });
 });
+
+it("warns of a webhook that is no URL, without quoting it", async () => {
+  const p = await loadedTable();
+  const check = async (webhook) => {
+    p.mirror("t", {}, { alerts: { webhook } });
+    const { exit_code, checks } = await plan(p.config);
+    expect(exit_code).toBe(0);
+    expect(JSON.stringify(checks)).not.toContain("s3cret");
+    return checks.find(({ name }) => name === "webhook")?.status;
+  };
+  expect(await check("hooks.invalid/s3cret")).toBe("warning");
+  expect(await check("https://hooks.invalid/s3cret")).toBe("ok");
+  expect(await check("")).toBeUndefined();
+});
+
+it("warns of a freshness column or a check that status or verify would trip on", async () => {
+  const p = await loadedTable();
+  const warnings = async (column, checks) => {
+    p.mirror("t", { freshness: { every: "1 day", column }, checks });
+    return (await plan(p.config)).tables[0].effect?.warnings;
+  };
+  expect(await warnings("_ingested_at", [{ not_null: "V" }, { row_count: true }])).toEqual([]);
+  expect(await warnings("v", [{ unique: ["id", "w"] }, { sums: "w" }])).toEqual([
+    expect.stringContaining("freshness.column v is not"),
+    expect.stringContaining("a check names w,"),
+  ]);
+});

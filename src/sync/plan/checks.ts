@@ -2,6 +2,7 @@
 import { access, constants } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Config } from "../../config/schema.js";
+import { httpUrl } from "../../config/values.js";
 import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
 import { assertCanPublish, readPublication } from "../../postgres/decoding/publication.js";
 import { assertLogicalWal, UNCAPPED_WAL } from "../../postgres/server.js";
@@ -112,6 +113,16 @@ export async function checkLake(config: Config, { storage }: PipelineOptions): P
     await assertWritable(lake.at(folder).location);
   }
   return `${lake.location} can be written`;
+}
+
+/** Only a warning, since a sync goes on without it. Nothing is sent, and the URL, a secret, is not quoted. */
+export function checkWebhook(address: string): Finding {
+  const url = httpUrl(address);
+  if (url) return `alerts go to the webhook at ${url.host}`;
+  return {
+    message: "alerts.webhook is not an http or https URL, so no alert will be delivered",
+    remedy: "Give the whole address, as in https://example.org/hook.",
+  };
 }
 
 /** Judges a folder that is yet to be made by the nearest one above it. */

@@ -11,6 +11,7 @@ import type { Analysis } from "../analysis.js";
 import { decodedRelations, missingValue, rulesFor, unfollowed } from "../changes.js";
 import type { Job } from "../job.js";
 import type { Reason } from "../reason.js";
+import { laterFaults } from "./later-settings.js";
 import type { PlannedSource, TableEffect } from "./report.js";
 
 export function effectOf(job: Job): TableEffect {
@@ -41,7 +42,7 @@ export function effectOf(job: Job): TableEffect {
     reconciles_always: always,
     reconciles_if: sometimes,
     risks: analysis.risks,
-    warnings: analysis.warnings,
+    warnings: [...analysis.warnings, ...laterFaults(job)],
   };
 }
 

@@ -9,7 +9,7 @@ import { type Observation, observe } from "../observe.js";
 import { exclusively, openPipeline, type Pipeline, type PipelineOptions, withSession } from "../pipeline.js";
 import { Source } from "../source.js";
 import { chooseStrategy, type Decision } from "../strategy.js";
-import { Checklist, checkLake, checkServer } from "./checks.js";
+import { Checklist, checkLake, checkServer, checkWebhook } from "./checks.js";
 import { effectOf } from "./effect.js";
 import type { PlanReport, TablePlan } from "./report.js";
 
@@ -35,6 +35,8 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   // In the order in which a sync meets them: it writes to the lake last.
   const failures = [...list.failures, ...jobs.flatMap((job) => job.failure ?? [])];
   await list.run("lake", () => checkLake(config, options));
+  const { webhook } = config.alerts;
+  if (webhook) await list.run("webhook", () => checkWebhook(webhook));
   failures.push(...list.failures);
 
   const tables = jobs.map(tablePlan);

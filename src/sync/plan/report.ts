@@ -3,7 +3,17 @@ import type { Reason } from "../reason.js";
 import type { Strategy, TableReport } from "../report.js";
 
 export interface PlanCheck {
-  name: "server" | "wal_level" | "slot" | "replication" | "free_slot" | "wal_cap" | "publication" | "lake" | "run";
+  name:
+    | "server"
+    | "wal_level"
+    | "slot"
+    | "replication"
+    | "free_slot"
+    | "wal_cap"
+    | "publication"
+    | "lake"
+    | "webhook"
+    | "run";
   /** A sync would stop at a check that `failed`, and go on after a `warning`. */
   status: "ok" | "warning" | "failed";
   message: string;
