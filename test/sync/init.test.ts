@@ -27,6 +27,11 @@ async function database(schema) {
 }
 
 describe("init", () => {
+  it("leaves out the control tables of load", async () => {
+    const p = await database("create table t (a int); create schema _pg2delta; create table _pg2delta.files (a int)");
+    expect((await p.init()).tables.map(({ name }) => name)).toEqual(["t"]);
+  });
+
   it("mirrors every schema, with a join that is incremental once uncommented", async () => {
     const p = await database(`
       create schema "user";

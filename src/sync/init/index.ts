@@ -110,11 +110,12 @@ async function readCatalog(
   return { allowed, denied, example: await exampleQuery(connection, allowed) };
 }
 
-/** `public` comes first, so that its tables keep their plain names. */
+/** `public` comes first, so that its tables keep their plain names. `_pg2delta` holds only `load`'s records. */
 async function everyTable(connection: Connection): Promise<DescribedRelation[]> {
   const schemas = await connection.query<{ name: string }>(
     `select nspname as name from pg_namespace
-     where nspname !~ '^pg_' and nspname <> 'information_schema' and has_schema_privilege(oid, 'usage')
+     where nspname !~ '^pg_' and nspname not in ('information_schema', '_pg2delta')
+       and has_schema_privilege(oid, 'usage')
      order by nspname <> 'public', nspname`,
   );
   const tables: DescribedRelation[] = [];
