@@ -12,7 +12,7 @@ import type { Session } from "../postgres/session.js";
 import { BEGIN_READING } from "../postgres/snapshot.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes, type TypeMapping } from "../postgres/types.js";
-import { namingColumns, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
+import { namingValues, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
 import { definitionDigest } from "./definition.js";
 import { ownRule, type Rule, resolveRules } from "./follow.js";
 import type { Reason } from "./reason.js";
@@ -121,7 +121,7 @@ async function describe(
     rules: [...declaredRules, ...(family && origin ? await ownRule(context, family, origin.columns) : [])],
     blindSpots: [
       ...unfollowedInputs(config, tree, dependencies),
-      ...namingColumns(columns),
+      ...namingValues(columns, tree),
       ...undecodedRelations(relations),
     ],
     warnings,

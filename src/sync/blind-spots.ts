@@ -36,7 +36,7 @@ export function* unfollowedInputs(
 }
 
 /** A value of such a type prints as the name of some other object, which can be renamed. */
-export function* namingColumns(columns: SourceColumn[]): Generator<Reason> {
+export function* namingValues(columns: SourceColumn[], tree: QueryTree): Generator<Reason> {
   for (const { name, source, label } of columns) {
     if (source.schema !== "pg_catalog" || !/^_?(reg|aclitem)/.test(source.name)) continue;
     yield {
@@ -44,6 +44,11 @@ export function* namingColumns(columns: SourceColumn[]): Generator<Reason> {
       remedy: "Select it as oid, or leave it out.",
     };
   }
+  if (!tree.readsNames) return;
+  yield {
+    reason: "the query uses a regclass or the like, whose text can change with no row event",
+    remedy: "Store the name as text, or leave it out.",
+  };
 }
 
 export function* undecodedRelations(relations: Relation[]): Generator<Reason> {

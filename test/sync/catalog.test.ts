@@ -3,6 +3,7 @@ import { createPipeline, loadedTable, onStorage, PLUGIN } from "../support/pipel
 
 const SCHEMA = `
   create type mood as enum ('sad', 'ok'); create type pair as (a int); create domain feeling as mood;
+  create type tone as enum ('low', 'high');
   create table t (id int primary key, n int, m feeling, p pair, e mood);
   insert into t values (1, 1, 'sad', row(1), 'sad'), (2, 2, 'ok', row(2), 'ok');
   create table rate (r int primary key); insert into rate values (2);
@@ -17,6 +18,8 @@ const SCHEMA = `
   create schema blue; create function blue.f() returns int immutable language sql as 'select 1';
   create schema green; create function green.f() returns int immutable language sql as 'select 2';
   create operator ### (function = inner_f, rightarg = int);
+  create function via_operator(int) returns int immutable language sql as 'select ### $1';
+  create function label(int) returns text immutable language sql as 'select (enum_range(null::tone))[$1]::text';
   create function add(int, int) returns int immutable strict language sql as 'select $1 + $2';
   create aggregate total(int) (sfunc = add, stype = int, initcond = 0)`;
 const REPLACE_INNER = "create or replace function inner_f(int) returns int immutable language sql as 'select $1 + 100'";
@@ -44,7 +47,12 @@ async function syncRacing(p, ddl) {
 }
 
 test.each([
-  [["inner_f(n)", "outer_f(n)", "### n", "via_view()"], REPLACE_INNER],
+  [["inner_f(n)", "outer_f(n)", "### n", "via_view()", "via_operator(n)"], REPLACE_INNER],
+  [["label(n)"], "alter type tone rename value 'low' to 'deep'"],
+  [
+    ["to_tsvector('english', 'cats')"],
+    "alter text search configuration english alter mapping for asciiword with simple",
+  ],
   [["m", "m::text", "array[e]::text", "to_jsonb(t)"], "alter type mood rename value 'sad' to 'blue'"],
   [["p", "to_jsonb(p)"], "alter type pair add attribute b int"],
   [["blue.f()"], "alter schema blue rename to old; alter schema green rename to blue"],
@@ -118,11 +126,14 @@ test("what depends on the clock, chance or the catalog is compared on every run,
     "(select count(*) from rate tablesample system (100))",
     "(select count(*) > 0 from pg_class)",
     "n::regclass",
+    "n::regclass::text",
+    "format('%s', n::regrole)",
   ];
   const steady = [
     "'today' || date '2000-01-01'",
     "to_char(timestamptz '2000-01-01', 'YYYY')",
     "to_tsvector('english', 'a')",
+    "tableoid::regclass::text",
   ];
   const p = await withExpressions([...restless, ...steady], { depends_on: [] });
   const reports = await p.reports();

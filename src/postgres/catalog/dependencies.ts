@@ -24,7 +24,7 @@ export async function readDependencies(
   const { functions, indirect } = await followIndirect(connection, tree.functions, declared);
   const relations = await readRelations(connection, [...tree.relations, ...indirect]);
   const oids = relations.map(({ oid }) => oid);
-  const { types, composites, looseCollation } = await readTypes(connection, oids, tree.types);
+  const { types, composites, looseCollation } = await readTypes(connection, oids, [...tree.types, ...functions.types]);
   const objects = {
     relations: [...new Set([...oids, ...composites])],
     types,

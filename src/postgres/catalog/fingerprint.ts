@@ -53,10 +53,13 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
       `select 'function ' || proname, p.oid || ' ' || p.xmin || ' ' || nspname
        from pg_proc as p join pg_namespace as n on n.oid = pronamespace
        where proname = ${list("functionNames", "name")} and p.oid >= ${FIRST_USER_OID}`,
-      ...["pg_cast", "pg_operator", "pg_collation", "pg_ts_dict"].map(
+      ...["pg_cast", "pg_operator", "pg_collation"].map(
         (catalog) => `select 'expressions', oid || ' ' || xmin from ${catalog} where oid >= ${FIRST_USER_OID}`,
       ),
-      `select 'expressions', mapdict || ' ' || xmin from pg_ts_config_map where mapcfg >= ${FIRST_USER_OID}`,
+      // Text search's own configurations and dictionaries, such as english, can be altered too.
+      ...["pg_ts_config_map", "pg_ts_dict"].map(
+        (catalog) => `select 'expressions', count(*) || ' ' || sum(xmin::text::int8) from ${catalog}`,
+      ),
       "select 'expressions', current_setting(name) from unnest(array['lc_numeric', 'lc_time', 'default_text_search_config']) as name",
     );
   }

@@ -7,6 +7,8 @@ export interface FunctionUse {
   names: string[];
   /** The tables and views that their bodies name. */
   relations: number[];
+  /** The user's types that they take, return or name. */
+  types: number[];
   /** Built-in functions whose result changes by itself, such as `now`. */
   restless: string[];
   /** The user's functions that are not immutable, and so may read anything. */
@@ -21,6 +23,13 @@ interface Routine {
   body: string;
   calls: number[];
   reads: number[];
+  types: number[];
+}
+
+interface Named {
+  functions: number[];
+  relations: number[];
+  types: number[];
 }
 
 /** Most stable built-ins depend only on settings that we fix. These depend on the clock, the session or the catalog. */
@@ -36,16 +45,19 @@ const RESTLESS_WORDS = [
 
 /**
  * Follows calls from function to function. Postgres records nothing of a body given as a string, so each word of
- * such a body that names a function or a table counts as one: too much is safe here, too little is not.
+ * such a body that names a function, an operator, a table or a type counts as one: too much is safe here, too little
+ * is not.
  */
 export async function followFunctions(connection: Connection, roots: number[]): Promise<FunctionUse> {
   const found = new Map<number, Routine>();
   const relations = new Set<number>();
+  const types = new Set<number>();
   for (let next = roots; next.length > 0; ) {
     const routines = await readRoutines(connection, next);
     for (const routine of routines) found.set(routine.oid, routine);
     const named = await findNamed(connection, routines.map((routine) => routine.body).join("\n"));
     for (const oid of [...named.relations, ...routines.flatMap((routine) => routine.reads)]) relations.add(oid);
+    for (const oid of [...named.types, ...routines.flatMap((routine) => routine.types)]) types.add(oid);
     next = [...named.functions, ...routines.flatMap((routine) => routine.calls)].filter((oid) => !found.has(oid));
   }
   const all = [...found.values()];
@@ -54,6 +66,7 @@ export async function followFunctions(connection: Connection, roots: number[]): 
   return {
     names: names(all),
     relations: [...relations],
+    types: [...types],
     restless: names(all.filter(isRestless)),
     opaque: names(own.filter(({ volatility }) => volatility !== "i")),
   };
@@ -74,24 +87,34 @@ function readRoutines(connection: Connection, oids: number[]): Promise<Routine[]
             case when p.oid < ${FIRST_USER_OID} or lanname in ('c', 'internal') then ''
                  when prosqlbody is null then prosrc
                  else pg_get_function_sqlbody(p.oid) end as body,
-            ${depends("pg_proc")} as calls, ${depends("pg_class")} as reads
+            ${depends("pg_proc")} as calls, ${depends("pg_class")} as reads, ${depends("pg_type")} as types
      from pg_proc as p join pg_language as l on l.oid = prolang
      where p.oid = any($1)`,
     [oids],
   );
 }
 
-async function findNamed(connection: Connection, body: string): Promise<{ functions: number[]; relations: number[] }> {
+async function findNamed(connection: Connection, body: string): Promise<Named> {
   const bare = body.match(/[\p{L}\p{N}_$]+/gu) ?? [];
   const quoted = Array.from(body.matchAll(/"((?:[^"]|"")+)"/g), (match) => match[1].replaceAll('""', '"'));
   const words = [...new Set([...bare, ...bare.map((word) => word.toLowerCase()), ...quoted])];
-  if (words.length === 0) return { functions: [], relations: [] };
+  if (words.length === 0) return { functions: [], relations: [], types: [] };
+  // Extensions overload = and % in C, which would make nearly every body seem to call them.
   return connection.one(
     `select
-         array(select oid from pg_proc where proname = any($1::name[]) and oid >= ${FIRST_USER_OID}) as functions,
+         array(select oid from pg_proc where proname = any($1::name[]) and oid >= ${FIRST_USER_OID}
+               union
+               select p.oid from pg_operator as o
+               join pg_proc as p on p.oid = oprcode
+               join pg_language as l on l.oid = prolang
+               where o.oid >= ${FIRST_USER_OID} and lanname not in ('c', 'internal') and strpos($2, oprname) > 0
+         ) as functions,
+         array(select oid from pg_type
+               where typname = any($1::name[]) and oid >= ${FIRST_USER_OID}
+                 and not exists (select from pg_class as c where c.oid = typrelid and relkind <> 'c')) as types,
          array(select oid from pg_class
                where relname = any($1::name[]) and oid >= ${FIRST_USER_OID} and relpersistence <> 't'
                  and relkind in ('r', 'p', 'v', 'm', 'f')) as relations`,
-    [words.filter((word) => Buffer.byteLength(word) < 64)],
+    [words.filter((word) => Buffer.byteLength(word) < 64), body],
   );
 }

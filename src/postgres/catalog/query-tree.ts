@@ -10,6 +10,10 @@ export const FIRST_USER_OID = 16_384;
 /** date, time, timestamp, timestamptz and timetz, with their arrays, ranges and multiranges. */
 const TIME_TYPES = [1082, 1083, 1114, 1184, 1266, 1115, 1182, 1183, 1185, 1270, 3908, 3910, 3912, 4533, 4534, 4535];
 const CLOCK_LITERAL = /^(e?'|\$\w*\$)[^'$]*\b(now|today|tomorrow|yesterday)\b/i;
+/** A value of regproc, regprocedure, regoper, regoperator, regclass, regtype, regnamespace or regrole, or an array. */
+const NAMING_VALUE = / :(vartype|resulttype|funcresulttype) (24|1008|220[2-9]|221[01]|4089|4090|409[67]) /;
+/** `tableoid::regclass` names one of the query's own tables, whose renaming is seen. */
+const OWN_TABLE_NAME = /\{RELABELTYPE :arg \{VAR :varno \d+ :varattno -6 [^}]*\} :resulttype 2205 /g;
 
 /** What the server found in a query, once it had expanded the views. */
 export interface QueryTree {
@@ -22,6 +26,8 @@ export interface QueryTree {
   parameterTypes: number[];
   /** `current_date`, `current_user`, `'today'` and their kind, which are not function calls. */
   readsSession: boolean;
+  /** Whether it handles values that print as the names of other objects, such as a `regclass`. */
+  readsNames: boolean;
   samples: boolean;
   hasWindow: boolean;
   hasLimit: boolean;
@@ -56,6 +62,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     types: [...new Set(oids(/ :\w*type\w* (\d+)/g))].filter((oid) => oid >= FIRST_USER_OID),
     parameterTypes: oids(/\{PARAM :paramkind 0 :paramid \d+ :paramtype (\d+)/g),
     readsSession: readsSession(tree) || hasClockLiteral(statement, tree),
+    readsNames: NAMING_VALUE.test(tree.replace(OWN_TABLE_NAME, "")),
     samples: tree.includes("{TABLESAMPLECLAUSE "),
     hasWindow: tree.includes(" :hasWindowFuncs true"),
     hasLimit: / :limit(Count|Offset) \{/.test(tree),
