@@ -12,7 +12,7 @@ import type { Values } from "./changes.js";
 import type { Job } from "./job.js";
 import { selectOf } from "./select.js";
 
-const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional">, [string, string]> = {
+const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional" | "lower bound">, [string, string]> = {
   infinite: ["is infinite", "the first or last instant of years 1 to 9999"],
   "out of range": ["lies outside years 1 to 9999", "null"],
   NaN: ["is NaN", "null"],
@@ -117,7 +117,8 @@ export class Source {
       exact &&= misfit === "infinite" && this.key.every(({ type }) => type.kind !== "array");
     };
     const chunks = this.#job.pipeline.session.main.copyOut(`copy (${select}) to stdout (format binary)`);
-    for await (const batch of decodeBatches(chunks, fieldsOf(this.key), { onMisfit })) all.append(batch);
+    const options = { keyFields: this.key.length, onMisfit };
+    for await (const batch of decodeBatches(chunks, fieldsOf(this.key), options)) all.append(batch);
     return exact ? all.batch() : undefined;
   }
 
@@ -131,8 +132,19 @@ export class Source {
   }
 
   #replace(column: string, misfit: Misfit, row: () => string): void {
+    const key = this.key.find(({ name }) => name === column);
+    if (key?.type.kind === "array") {
+      const fault = misfit === "lower bound" ? "does not start at index 1" : "holds a value that Delta cannot";
+      throw new Pg2DeltaError(
+        "INVALID_VALUE",
+        `the array in the key column ${column} ${fault}, so it could pass for another key: ${row()}`,
+        {
+          remedy: "Mend the value, or key by this column cast to text.",
+        },
+      );
+    }
     const [problem, replacement] = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
-    if (replacement === "null" && this.key.some(({ name, type }) => name === column && type.kind !== "array")) {
+    if (replacement === "null" && key) {
       throw new Pg2DeltaError("NULL_KEY", `the key column ${column} ${problem}, so it would be null: ${row()}`, {
         remedy: "Mend the value, filter that row out, or key or partition by a column computed from this one.",
       });

@@ -118,6 +118,20 @@ test("a followed column of another type, and a key that the lake must replace, s
 });
 
 test.each([
+  ["int[]", "[0:0]={1}", "{1}"],
+  ["date[]", "{infinity}", "{9999-12-31}"],
+])("the %s key %s never replaces or deletes the row of %s", async (type, odd, twin) => {
+  const p = await createPipeline();
+  await p.sql(`create table t (k ${type} primary key, v int); insert into t values ('${twin}', 1)`);
+  p.mirror("t");
+  await p.sync();
+  await p.sql(`insert into t values ('${odd}', 2)`);
+  expect(await p.failure()).toMatchObject({ code: "INVALID_VALUE", message: expect.stringContaining("key column k") });
+  await p.sql("delete from t where v = 2");
+  expect((await p.sync()).t).toMatchObject({ updated: 0, deleted: 0, version: 0 });
+});
+
+test.each([
   ["date", "infinity", "9999-12-31"],
   ["timestamptz", "infinity", "9999-12-31 23:59:59.999999"],
   ["timestamp", "-infinity", "0001-01-01"],

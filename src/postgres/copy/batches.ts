@@ -48,7 +48,9 @@ class BatchDecoder implements RowSink {
     this.out = new BatchBuilder(fields.length);
     this.#fields = fields;
     this.#options = options;
-    this.#decoders = fields.map(({ name, type }) => valueDecoder(type, options.partitionBy?.includes(name)));
+    this.#decoders = fields.map(({ name, type }, at) =>
+      valueDecoder(type, { partition: options.partitionBy?.includes(name), key: at < (options.keyFields ?? 0) }),
+    );
   }
 
   row(bytes: Buffer, view: DataView, at: number, fields: number = this.#decoders.length): void {

@@ -9,7 +9,7 @@ export interface Wire {
 }
 
 /** Why a value could not be kept as it is. */
-export type Misfit = "infinite" | "out of range" | "NaN" | "empty" | "multi-dimensional";
+export type Misfit = "infinite" | "out of range" | "NaN" | "empty" | "multi-dimensional" | "lower bound";
 
 /** Adds the value to the open cell; adding nothing makes it null. */
 export type ValueDecoder = (wire: Wire, at: number, length: number, out: ColumnBuilder) => Misfit | undefined;
@@ -27,7 +27,7 @@ const LAST_INSTANT = BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
 
 const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
-export function valueDecoder(type: ColumnType, partition = false): ValueDecoder {
+export function valueDecoder(type: ColumnType, { partition = false, key = false } = {}): ValueDecoder {
   switch (type.kind) {
     case "boolean":
       return boolean;
@@ -51,7 +51,7 @@ export function valueDecoder(type: ColumnType, partition = false): ValueDecoder 
     case "decimal":
       return decimal(widthOf(type), type.scale);
     case "array":
-      return array(type.element);
+      return array(type.element, key);
   }
 }
 
@@ -124,14 +124,16 @@ function decimal(width: number, scale: number): ValueDecoder {
 }
 
 /** An array is its dimensions, flags and element type, a size and lower bound for each dimension, then its fields. */
-function array(element: ScalarType): ValueDecoder {
+function array(element: ScalarType, key: boolean): ValueDecoder {
   const decode = valueDecoder(element);
   return (wire, start, _, out) => {
     const dimensions = wire.view.getInt32(start);
     if (dimensions > 1) return "multi-dimensional";
     const count = dimensions === 0 ? 0 : wire.view.getInt32(start + 12);
     int32(count, out);
-    let misfit: Misfit | undefined;
+    // The lake keeps no lower bound, which may be all that tells two keys apart.
+    let misfit: Misfit | undefined =
+      key && count > 0 && wire.view.getInt32(start + 16) !== 1 ? "lower bound" : undefined;
     for (let i = 0, at = start + 20; i < count; i++) {
       const length = wire.view.getInt32(at);
       const flag = out.reserve(1);
