@@ -1,3 +1,4 @@
+import { lastCheckpointVersion } from "../delta/log.js";
 import type { Snapshot } from "../delta/snapshot.js";
 import { messageOf } from "../errors.js";
 import { DAY } from "../units.js";
@@ -14,6 +15,7 @@ export async function keepUp(job: Job): Promise<string> {
   const now = new Date();
   let lastVacuum = saved?.lastVacuum ?? now.toISOString();
   try {
+    if (job.report.strategy === "reconcile") await mendCheckpoint(job);
     if (touched.size > 0) {
       const [{ compact }, { layoutFor }] = await Promise.all([
         import("../delta/write/compact.js"),
@@ -41,4 +43,12 @@ export async function keepUp(job: Job): Promise<string> {
     pipeline.runtime.logger?.warn(`table ${config.name} is in step, but its upkeep failed: ${messageOf(error)}`);
   }
   return lastVacuum;
+}
+
+/** We pass over a checkpoint that is damaged or gone, but other engines refuse the table until there is a new one. */
+async function mendCheckpoint({ table: { storage, snapshot } }: Job): Promise<void> {
+  const hinted = await lastCheckpointVersion(storage);
+  if (!snapshot || hinted === undefined || hinted <= (snapshot.checkpoint?.version ?? -1)) return;
+  const { writeCheckpoint } = await import("../delta/checkpoint-writer.js");
+  await writeCheckpoint(storage, snapshot);
 }

@@ -1,7 +1,9 @@
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { commitPath } from "../../src/delta/log.js";
+import { writeCheckpoint } from "../../src/delta/checkpoint-writer.js";
+import { checkpointPath, commitPath } from "../../src/delta/log.js";
+import { loadSnapshot } from "../../src/delta/snapshot.js";
 import { Pg2DeltaError } from "../../src/errors.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { intercepted } from "../support/delta.js";
@@ -156,5 +158,18 @@ test("files are closed at file_size, and a comparison of several rounds writes o
   await p.sql("update t set n = 1 where id in (1, 5999); delete from t where id = 3000");
   expect((await p.sync()).t).toMatchObject({ updated: 2, deleted: 1, unchanged: 5997 });
   expect(dataFiles(p)).toHaveLength(before + 3);
+  await p.expectEqual("t");
+});
+
+test.each([
+  ["damaged", (path) => writeFileSync(path, "not Parquet")],
+  ["gone", (path) => rmSync(path)],
+])("--full writes a checkpoint anew that is %s, though no row has changed", async (_, harm) => {
+  const p = await loadedTable();
+  const storage = new LocalStorage(join(p.lake, "t"));
+  await writeCheckpoint(storage, await loadSnapshot(storage));
+  harm(join(p.lake, "t", checkpointPath(0)));
+  expect((await p.sync({ full: true })).t.version).toBe(0);
+  expect((await loadSnapshot(storage)).checkpoint?.version).toBe(0);
   await p.expectEqual("t");
 });
