@@ -80,7 +80,8 @@ try {
     console.error(`${name}…`);
     await admin.query("create database bench");
     const context = { url: `${cluster.url}/bench`, folder: join(folder, name), plugin: flags.plugin, python, sources };
-    const repeats = { slow: workload.rows > 1e6 ? 1 : 3, quick: 9 };
+    const repeats =
+      workload.rows > 1e6 ? { slow: 1, load: 1, quick: 9 } : { slow: 3, load: flags.large ? 5 : 3, quick: 9 };
     await sources.withConnection(context.url, {}, async (db) =>
       results.sync.push(await benchSync({ ...context, db, repeats }, workload)),
     );

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { folderBytes, inProject, timed, timedCommand, typical } from "./measure.mjs";
 import { insertWide } from "./workloads.mjs";
 
-/** Work that takes longer than this is repeated only as often as a first load. */
-const SLOW_SECONDS = 5;
+/** Work that takes longer than this is repeated only `repeats.slow` times. */
+const SLOW_SECONDS = 10;
 
 function ourSide({ url, folder, plugin }, { name, settings }) {
   const lake = join(folder, "ours");
@@ -106,7 +106,7 @@ export async function benchSync(context, workload) {
   const result = { kind: workload.kind, rows: workload.rows };
   const copy = ["-Xq", "-d", url, "-o", devNull, "-c", `copy (${workload.peer.query}\n) to stdout (format binary)`];
   result.copy = { seconds: (await alone(repeats.slow, () => timed("psql", copy))).seconds };
-  result.firstLoad = await compare(repeats.slow, startAfresh, (side) => side.load());
+  result.firstLoad = await compare(repeats.load, startAfresh, (side) => side.load());
   result.fullReload = await alone(repeats.slow, () => sides.ours.sync("--full"));
   await settle();
   result.oneRow = await compare(

@@ -9,6 +9,8 @@ const { Script } = require("node:vm");
 // How many modules a run asks for tells its kind: a merge needs more than a run with nothing to do.
 const WARM_UP_RUNS = 3;
 const KINDS = 64;
+// In a longer run V8 discards the code that started it, which is the code most worth keeping.
+const SHORT_RUN_SECONDS = 1;
 let required = 0;
 
 const bundle = __filename.replace(/\.cjs$/, ".bundle.cjs");
@@ -19,9 +21,10 @@ const file = cacheFile();
 const cached = readCache();
 
 const script = new Script(source, { filename: bundle, cachedData: cached?.data });
-const runs = cached && !script.cachedDataRejected ? cached.runs : Buffer.alloc(KINDS);
+const isCold = !cached || script.cachedDataRejected;
+const runs = isCold ? Buffer.alloc(KINDS) : cached.runs;
 process.once("exit", () => {
-  if (runs[required % KINDS]++ < WARM_UP_RUNS) writeCache();
+  if ((isCold || process.uptime() < SHORT_RUN_SECONDS) && runs[required % KINDS]++ < WARM_UP_RUNS) writeCache();
 });
 script.runInThisContext()(requireLazily, bundle);
 
