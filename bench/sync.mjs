@@ -72,6 +72,8 @@ export async function benchSync(context, workload) {
       for (const [name, side] of turn % 2 ? Object.entries(sides).reverse() : Object.entries(sides)) {
         mkdirSync(side.lake, { recursive: true });
         const before = folderBytes(side.lake);
+        // The other side's reads leave WAL unflushed, and the peer's peek would wait seconds for its last record.
+        await db.query("select pg_logical_emit_message(true, 'bench', '')");
         const run = await work(side);
         const { bytes } = await db.one(
           "select (pg_current_wal_lsn() - restart_lsn)::float8 as bytes from pg_replication_slots where slot_name = $1",
