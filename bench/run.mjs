@@ -110,7 +110,7 @@ try {
   writeFileSync(join(flags.out, "results.json"), `${JSON.stringify(results, null, 2)}\n`);
   const narrowResults = results.sync.filter(({ kind }) => kind === "narrow");
   if (narrowResults.length > 1) writeFileSync(join(flags.out, "cost.svg"), chart(narrowResults));
-  const ms = (run) => run && Math.round(1000 * run.seconds);
+  const ms = (run) => (run ? Math.round(1000 * run.seconds) : "-");
   console.table(
     results.sync.map(({ kind, rows, oneRow, firstLoad, fullReload, copy }) => ({
       table: `${kind} ${rows}`,
