@@ -81,6 +81,17 @@ export function aborted(): Pg2DeltaError {
   return new Pg2DeltaError("ABORTED", "interrupted", { remedy: "Nothing is half done; run the command again." });
 }
 
+/** Runs a call of the library, whose failure is a `Pg2DeltaError`: ABORTED, whatever reason the signal was given. */
+export async function interruptible<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+  try {
+    signal?.throwIfAborted();
+    return await work();
+  } catch (thrown) {
+    const error = asPg2DeltaError(thrown);
+    throw signal?.aborted && error.code === "INTERNAL" ? aborted() : error;
+  }
+}
+
 /** Hides passwords in URLs and in `password=` settings. */
 export function redact(text: string): string {
   return text.replace(/(\w:\/\/[^\s:/@]*):\S*@/g, "$1:***@").replace(/(password=)[^\s&]+/gi, "$1***");

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { parseDuration } from "../units.js";
-import { columns, described, freshness, optional, parsed, text, withDefault } from "./values.js";
+import { columns, described, freshness, httpUrl, optional, parsed, text, withDefault } from "./values.js";
 
 const MONTHS_IN: Record<string, number> = { month: 1, quarter: 3, year: 12 };
 
@@ -34,7 +34,7 @@ const month = parsed(parseMonth, "a month such as 2024-04");
 const pattern = text.check(
   z.refine((url) => /\{yy(yy)?\}/.test(url) && /\{mm?\}/.test(url), "needs {yyyy} and {mm}, for the year and month"),
   z.refine(
-    (url) => !/^\w+:\/\//.test(url) || (/^https?:/i.test(url) && URL.canParse(url)),
+    (url) => !/^\w+:\/\//.test(url) || httpUrl(url) !== undefined,
     "expected an http:// or https:// URL, or a path",
   ),
 );

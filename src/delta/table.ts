@@ -1,10 +1,9 @@
-import { Pg2DeltaError } from "../errors.js";
+import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage, type S3Options } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 import type { Add } from "./actions.js";
 import { type HistoryEntry, readHistory } from "./history.js";
-import { interruptible } from "./interruptible.js";
 import type { MergeCounts } from "./merge/merge.js";
 import type { OptimizeOptions } from "./optimize.js";
 import { fileRetention } from "./properties.js";

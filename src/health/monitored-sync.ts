@@ -1,6 +1,5 @@
 import type { Config } from "../config/schema.js";
-import { interruptible } from "../delta/interruptible.js";
-import { hasCode, messageOf } from "../errors.js";
+import { hasCode, interruptible, messageOf } from "../errors.js";
 import { outcomeOf, type RunOutcome, type SyncReport } from "../sync/report.js";
 import { type SyncOptions, sync } from "../sync/run.js";
 import { activityAlerts, describeAlert, retentionAlerts, runAlerts, slotAlerts } from "./alerts.js";

@@ -1,6 +1,5 @@
 import type { Config } from "../config/schema.js";
-import { interruptible } from "../delta/interruptible.js";
-import { Pg2DeltaError } from "../errors.js";
+import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import type { PipelineOptions } from "../sync/pipeline.js";
 import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "./alerts.js";

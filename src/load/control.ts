@@ -1,6 +1,6 @@
 // The control tables: what was loaded from each month's file, and when each source last succeeded.
-import { createHash } from "node:crypto";
 import type { FileConfig } from "../config/files.js";
+import { digest } from "../digest.js";
 import type { Connection } from "../postgres/connection.js";
 import { identifier } from "../postgres/sql.js";
 import type { Validators } from "./download.js";
@@ -69,7 +69,7 @@ export function settingsDigest(source: FileConfig): string {
     timezone,
     maps,
   ];
-  return createHash("sha256").update(JSON.stringify(settings)).digest("hex").slice(0, 16);
+  return digest(settings);
 }
 
 /** Within a transaction. `if not exists` alone would let two first runs collide, and needs the right to create. */

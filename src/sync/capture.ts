@@ -1,4 +1,5 @@
 /** The slot and the publication: making them, and finding where they fall short of what a table needs. */
+import { digest } from "../digest.js";
 import {
   alignPublication,
   dropPublication,
@@ -13,7 +14,6 @@ import { assertFreeSlot, assertReplicationRight, createSlot, dropSlot, readSlot,
 import { readable } from "../postgres/sql.js";
 import { decodedRelations, subscriptionsOf } from "./changes.js";
 import { assertUnclaimed, claim } from "./claim.js";
-import { digest } from "./digest.js";
 import { healthy, type Job } from "./job.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Reason } from "./reason.js";

@@ -2,8 +2,8 @@
 import type { TableConfig } from "../config/tables.js";
 import type { TableDefinition } from "../delta/merge/definition.js";
 import { retentionProperties } from "../delta/properties.js";
+import { digest } from "../digest.js";
 import type { Analysis } from "./analysis.js";
-import { digest } from "./digest.js";
 
 export const SOURCE_PROPERTY = "pg2delta.source";
 export const PIPELINE_PROPERTY = "pg2delta.pipeline";

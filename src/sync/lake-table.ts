@@ -2,10 +2,10 @@ import { changesRows } from "../delta/commit.js";
 import { commitPath, readCommit } from "../delta/log.js";
 import { assertWritable } from "../delta/protocol.js";
 import { loadSnapshot, type Snapshot } from "../delta/snapshot.js";
+import { digest } from "../digest.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "./definition.js";
-import { digest } from "./digest.js";
 import type { DeltaMark } from "./state.js";
 
 export interface Owner {

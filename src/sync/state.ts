@@ -1,8 +1,8 @@
+import { digest } from "../digest.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Logger } from "../runtime.js";
 import type { Storage } from "../storage/storage.js";
 import type { Analysis } from "./analysis.js";
-import { digest } from "./digest.js";
 import type { Strategy } from "./report.js";
 
 const STATE_FORMAT = 1;

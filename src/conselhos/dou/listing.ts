@@ -1,3 +1,4 @@
+import { httpUrl } from "../../config/values.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { MONTH_NAMES, sha256 } from "../text.js";
 
@@ -30,8 +31,8 @@ export function parseMonths(text: string): string[] {
 }
 
 export function listingUrl(page: string, month: string): URL {
-  const url = URL.canParse(page) ? new URL(page) : undefined;
-  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
+  const url = httpUrl(page);
+  if (!url || url.username || url.password) {
     throw new Pg2DeltaError("CONFIG_INVALID", `"${page}" is not an http or https address without a login`, {
       remedy: `Correct --url or CONSELHOS_DOU_URL; the default is ${OPEN_DATA_PAGE}`,
     });

@@ -1,11 +1,10 @@
 import type { Config } from "../../config/schema.js";
 import { selectTables } from "../../config/select.js";
 import type { Check } from "../../config/tables.js";
-import { interruptible } from "../../delta/interruptible.js";
 import { layoutFor, safeColumnName, schemaChange } from "../../delta/merge/definition.js";
 import type { Snapshot } from "../../delta/snapshot.js";
 import { DeltaTable } from "../../delta/table.js";
-import { Pg2DeltaError } from "../../errors.js";
+import { interruptible, Pg2DeltaError } from "../../errors.js";
 import { fallback } from "../../sync/apply.js";
 import { changedKeys } from "../../sync/changed-keys.js";
 import type { Job } from "../../sync/job.js";
