@@ -5,6 +5,7 @@ import { type FileConfig, parseMonth } from "../config/files.js";
 import type { Config } from "../config/schema.js";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
+import { timeoutValue } from "../postgres/sql.js";
 import type { Runtime } from "../runtime.js";
 import { Control } from "./control.js";
 import { cannotSpool } from "./download.js";
@@ -39,10 +40,8 @@ export function failuresOf({ sources }: LoadReport): Pg2DeltaError[] {
 export async function load(config: Config, options: LoadOptions & Runtime = {}): Promise<LoadReport> {
   const sources = selectSources(config, options.sources);
   checkRange(options);
-  const report = await withConnection(config.source.url, { signal: options.signal }, async (connection) => {
-    await connection.query("select set_config('lock_timeout', $1, false)", [
-      Math.max(1, Math.round(config.source.lock_timeout.ms)),
-    ]);
+  const settings = `set lock_timeout = ${timeoutValue(config.source.lock_timeout.ms)}`;
+  const report = await withConnection(config.source.url, { signal: options.signal, settings }, async (connection) => {
     const destinations = await resolveDestinations(connection, config, sources, options);
     await destinations[0].control.create().catch(explainDenial);
     const temporary = await mkdtemp(join(tmpdir(), "pg2delta-load-")).catch(cannotSpool);

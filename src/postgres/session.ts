@@ -1,6 +1,7 @@
 import { Pg2DeltaError } from "../errors.js";
 import { Connection } from "./connection.js";
 import { refuseTransactionPooler } from "./pooler.js";
+import { timeoutValue } from "./sql.js";
 
 /**
  * Our commits never wait for a standby. Where it can, the server notices within seconds that this process has died,
@@ -32,8 +33,7 @@ export class Session {
   }
 
   static async open(url: string | undefined, { signal, lockTimeoutMs }: SessionOptions): Promise<Session> {
-    // Postgres reads 0 as for ever, and takes no more than 32 bits.
-    const timeout = Math.min(2 ** 31 - 1, Math.max(1, Math.round(lockTimeoutMs)));
+    const timeout = timeoutValue(lockTimeoutMs);
     const settings = `${SETTINGS}; set lock_timeout = ${timeout}`;
     const main = await Connection.open(url, { signal, bare: true });
     try {

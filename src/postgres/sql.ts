@@ -15,6 +15,11 @@ export function arrayLiteral(values: (string | null)[], type = "text"): string {
   return `${literal(`{${elements.join(",")}}`)}::${type}[]`;
 }
 
+/** A value for a time-out setting, where Postgres reads 0 as for ever and takes no more than 32 bits. */
+export function timeoutValue(ms: number): number {
+  return Math.min(2 ** 31 - 1, Math.max(1, Math.round(ms)));
+}
+
 export interface QualifiedName {
   schema: string;
   name: string;

@@ -181,6 +181,13 @@ test("a load that waits too long for another says so", async () => {
   expect(second).toMatchObject(failure("BUSY", /another load of raw.data/));
 });
 
+test("a lock time-out longer than Postgres counts is taken as its longest", async () => {
+  const { files, rows, run } = await setUp({}, { source: { lock_timeout: "1 year" } });
+  files.set(NOW, FIRST);
+  await run();
+  expect(await rows()).toHaveLength(3);
+});
+
 test.each(["truncate raw.data", "drop table raw.data"])("after %s, the months come back", async (statement) => {
   const { files, rows, run, sql } = await setUp({ since: ago(6), key: "id" });
   files.set(ago(6), FIRST);
