@@ -1,17 +1,14 @@
 // Persists a synthetic month of the gazette, and compares the whole process with merely unzipping the same file.
-import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { createWriteStream, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createWriteStream, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
 import pg from "pg";
 import yazl from "yazl";
+import { timed, timedCommand, typical } from "./measure.mjs";
 
-const CONSELHOS = fileURLToPath(new URL("../dist/conselhos.cjs", import.meta.url));
 const MB = 2 ** 20;
 const ARTICLES = 8600;
 const XML_BYTES = 110 * MB;
@@ -46,23 +43,21 @@ async function measure(server, project, images) {
     const month = await writeMonth(zip, images);
     const runs = { unzip: [], persist: [] };
     for (let run = 0; run < RUNS; run++) {
-      runs.unzip.push(await timed(["unzip", "-q", zip, "-d", unpacked], project));
+      runs.unzip.push(await timed("unzip", ["-q", zip, "-d", unpacked]));
       rmSync(unpacked, { recursive: true });
       runs.persist.push(await persistOnce(server, project, zip, month));
     }
-    const median = (list, key) => list.map((run) => run[key]).sort((a, b) => a - b)[Math.floor(RUNS / 2)];
+    const [unzip, persist] = [typical(runs.unzip), typical(runs.persist)];
     return {
       articles: ARTICLES,
       entries: month.entries,
       council_acts: month.acts,
       xml_bytes: month.xmlBytes,
       zip_bytes: statSync(zip).size,
-      unzip_seconds: median(runs.unzip, "seconds"),
-      unzip_cpu_seconds: median(runs.unzip, "cpu"),
-      persist_seconds: median(runs.persist, "seconds"),
-      persist_cpu_seconds: median(runs.persist, "cpu"),
-      ratio: median(runs.persist, "seconds") / median(runs.unzip, "seconds"),
-      peak_rss_bytes: Math.max(...runs.persist.map(({ peak }) => peak)),
+      unzip_seconds: unzip.seconds,
+      persist_seconds: persist.seconds,
+      ratio: persist.seconds / unzip.seconds,
+      peak_rss_bytes: persist.peakBytes,
     };
   } finally {
     rmSync(project, { recursive: true, force: true });
@@ -72,26 +67,22 @@ async function measure(server, project, images) {
 /** Into a new, migrated database; throws unless every entry is accounted for and every act arrived whole. */
 async function persistOnce(server, project, zip, month) {
   const name = `bench_dou_${randomBytes(4).toString("hex")}`;
-  const env = { CONSELHOS_DATABASE_URL: `${server}/${name}` };
-  const probe = join(project, "peak.cjs");
-  writeFileSync(
-    probe,
-    'process.on("exit", () => require("fs").writeFileSync("peak", String(process.resourceUsage().maxRSS)));',
-  );
+  const url = `${server}/${name}`;
+  const options = { cwd: project, env: { ...process.env, CONSELHOS_DATABASE_URL: url } };
   await query(`${server}/postgres`, `create database ${name}`);
   try {
-    await timed([process.execPath, CONSELHOS, "acts"], project, env);
-    const run = await timed([process.execPath, "-r", probe, CONSELHOS, "persist", "--json", zip], project, env);
-    const { entries } = JSON.parse(run.stdout).files[0];
+    await timedCommand("conselhos", ["acts"], options);
+    const run = await timedCommand("conselhos", ["persist", zip], options);
+    const { entries } = run.report.files[0];
     const stored = await query(
-      env.CONSELHOS_DATABASE_URL,
+      url,
       "select count(*)::integer as acts, sum(octet_length(conteudo))::integer as bytes from ato",
     );
     const counted = entries.new + entries.unknown_body + entries.skipped;
     if (counted !== month.entries || stored.acts !== month.acts || stored.bytes !== month.actBytes) {
       throw new Error(`persist went wrong: ${JSON.stringify({ month, entries, stored })}`);
     }
-    return { ...run, peak: Number(readFileSync(join(project, "peak"), "utf8")) * 1024 };
+    return run;
   } finally {
     await query(`${server}/postgres`, `drop database ${name} with (force)`);
   }
@@ -101,19 +92,6 @@ async function query(url, sql) {
   const client = new pg.Client(url);
   await client.connect();
   return (await client.query(sql).finally(() => client.end())).rows[0];
-}
-
-/** The shell's `times` ends with its children's user and system time. */
-async function timed(command, cwd, env = {}) {
-  const began = performance.now();
-  const { stdout, stderr } = await promisify(execFile)("sh", ["-c", '"$@" && times >&2', "sh", ...command], {
-    cwd,
-    env: { ...process.env, ...env },
-  });
-  const seconds = (performance.now() - began) / 1000;
-  const spent = [...stderr.matchAll(/(\d+)m([\d.,]+)s/g)].slice(-2);
-  const cpu = spent.reduce((sum, [, minutes, rest]) => sum + 60 * minutes + Number(rest.replace(",", ".")), 0);
-  return { stdout, seconds, cpu };
 }
 
 /** Sizes vary widely, one article in 50 comes in three parts out of order, and one in 90 is a council's. */

@@ -1,14 +1,13 @@
 // Times `pg2delta load` against psql's \copy, as whole processes, on a synthetic month shaped like ONS's wind files.
 import { execFile } from "node:child_process";
-import { createWriteStream, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createWriteStream, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { median, timedCommand } from "./measure.mjs";
 
 const run = promisify(execFile);
 
-const COMMAND = fileURLToPath(new URL("../dist/pg2delta.cjs", import.meta.url));
 const DATABASE = "pg2delta_bench_load";
 const MONTH_ROWS = 230_000;
 const HALF_HOURS = 31 * 48;
@@ -17,9 +16,6 @@ const REVISED_ROWS = 100;
 const COLUMNS = `id_subsistema nom_subsistema id_estado nom_estado nom_usina id_ons ceg din_instante val_geracao
   val_geracaolimitada val_disponibilidade val_geracaoreferencia val_geracaoreferenciafinal cod_razaorestricao
   cod_origemrestricao dsc_restricao`.split(/\s+/);
-
-const REPORT_PEAK = `process.on("exit", () =>
-  require("node:fs").writeFileSync(__filename + ".kb", String(process.resourceUsage().maxRSS)));`;
 
 /** The first `revised` rows get another generation. */
 function* monthText(rows, revised) {
@@ -53,28 +49,22 @@ async function seconds(work) {
   return (performance.now() - start) / 1000;
 }
 
-function median(values) {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
-}
-
 async function psql(url, sql, cwd) {
   return (await run("psql", ["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql], { cwd })).stdout.trim();
 }
 
 async function measure(url, folder, rows, repeats) {
   const file = join(folder, "2025_01.csv");
-  const peakScript = join(folder, "peak.cjs");
   const source = { url: "{yyyy}_{mm}.csv", since: "2025-01", until: "2025-01", table: "loaded" };
   const config = { source: { url }, files: { wind: { ...source, key: ["id_ons", "din_instante"] } } };
   writeFileSync(join(folder, "pg2delta.yaml"), JSON.stringify(config));
-  writeFileSync(peakScript, REPORT_PEAK);
   await pipeline(monthText(rows, 0), createWriteStream(file));
 
   let peakBytes = 0;
   const load = async (expected) => {
-    const args = ["--require", peakScript, COMMAND, "load", "--all", "--json"];
-    const [report] = JSON.parse((await run(process.execPath, args, { cwd: folder })).stdout).sources[0].files;
-    peakBytes = Math.max(peakBytes, 1024 * Number(readFileSync(`${peakScript}.kb`, "utf8")));
+    const measured = await timedCommand("pg2delta", ["load", "--all"], { cwd: folder });
+    const [report] = measured.report.sources[0].files;
+    peakBytes = Math.max(peakBytes, measured.peakBytes);
     if (Object.entries(expected).some(([name, value]) => report[name] !== value)) {
       throw new Error(`expected ${JSON.stringify(expected)}, but load reported ${JSON.stringify(report)}`);
     }

@@ -1,14 +1,13 @@
 // Measures `pg2delta sync --watch`, as its own process, under a steady stream of one-row transactions.
-import { execFile, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
 import pg from "pg";
+import { inProject, timedCommand } from "./measure.mjs";
 
-const COMMAND = fileURLToPath(new URL("../dist/pg2delta.cjs", import.meta.url));
+const COMMAND = inProject("dist/pg2delta.cjs");
 const DATABASE = "pg2delta_bench_watch";
 const ROWS = 100_000;
 const RATE = 500;
@@ -18,10 +17,6 @@ const SOAK_SECONDS = 600;
 const REPORT_USAGE = `process.on("message", () =>
   process.send({ cpu: process.cpuUsage(), rss: process.memoryUsage.rss(), at: performance.now() }));
 process.channel?.unref();`;
-
-function pg2delta(folder, ...args) {
-  return promisify(execFile)(process.execPath, [COMMAND, ...args], { cwd: folder });
-}
 
 function percentile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
@@ -142,7 +137,7 @@ async function measure(client, url, folder, large) {
     join(folder, "pg2delta.yaml"),
     JSON.stringify({ source: { url, slot: DATABASE }, lake: "lake", tables }),
   );
-  await pg2delta(folder, "sync");
+  await timedCommand("pg2delta", ["sync"], { cwd: folder });
 
   const readable = logReader(join(folder, "lake", "account"));
   const watch = await startWatch(folder);
@@ -159,7 +154,7 @@ async function measure(client, url, folder, large) {
     throw error;
   }
   if ((await watch.stop()) !== 0) throw new Error("the watch did not stop cleanly");
-  await pg2delta(folder, "verify");
+  await timedCommand("pg2delta", ["verify"], { cwd: folder });
   return figures;
 }
 
