@@ -1,8 +1,9 @@
-import type { Writable } from "node:stream";
+import { PassThrough, type Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
 import { aborted, messageOf, type Pg2DeltaError } from "../errors.js";
 import { resolveAddress } from "./address.js";
+import { copyTo } from "./copy/stream.js";
 import { connectionFailure, sqlState, statementFailure } from "./failures.js";
 
 /** How values print must not depend on the role's or the database's settings, and our time-outs are our own. */
@@ -123,23 +124,18 @@ export class Connection {
 
   /** Streams a `COPY … TO STDOUT`. If the reader stops early, `cancel` spares reading the rest. */
   async *copyOut(sql: string, cancel?: () => Promise<void>): AsyncGenerator<Buffer> {
-    await this.#last;
-    if (this.#failure) throw this.#failure;
-    const stream = this.#client.query(copyStreams.to(sql, { highWaterMark: 2 ** 20 }));
-    stream.on("error", (error) => stream.destroy(error));
+    // As objects, chunks are handed on as they are instead of being joined.
+    const stream = new PassThrough({ objectMode: true });
     const chunks = stream[Symbol.asyncIterator]();
-    let open = true;
-    this.#running++;
+    this.#run(() => copyTo(this.#client, sql, stream)).then(
+      () => stream.end(),
+      (error) => stream.destroy(error),
+    );
     try {
       for (let next = await chunks.next(); !next.done; next = await chunks.next()) yield next.value;
-      open = false;
-    } catch (error) {
-      open = false;
-      throw this.#failure ?? statementFailure(error, this.label);
     } finally {
       // The protocol has no way out of a COPY but through its end.
-      if (open) await drain(chunks, cancel);
-      this.#running--;
+      if (stream.writable) await drain(chunks, cancel);
     }
   }
 

@@ -1,3 +1,5 @@
+const INTEGER = /^-?\d+$/;
+
 export function identifier(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
 }
@@ -10,7 +12,7 @@ export function literal(text: string): string {
 /** An array constant of the given element type, for statements such as COPY that take no parameters. */
 export function arrayLiteral(values: (string | null)[], type = "text"): string {
   // The usual keys need no quoting, and there may be hundreds of thousands.
-  if (values.every(Boolean) && /^[\d-]*$/.test(values.join(""))) return `'{${values.join(",")}}'::${type}[]`;
+  if (values.every((value) => value !== null && INTEGER.test(value))) return `'{${values.join(",")}}'::${type}[]`;
   const elements = values.map((value) => (value === null ? "NULL" : `"${value.replace(/["\\]/g, "\\$&")}"`));
   return `${literal(`{${elements.join(",")}}`)}::${type}[]`;
 }

@@ -1,0 +1,64 @@
+import type { Writable } from "node:stream";
+import type pg from "pg";
+
+const COPY_DATA = 0x64;
+/** A message starts with its kind, and a 32-bit length that counts itself. */
+const HEAD_BYTES = 5;
+
+/**
+ * Runs a `COPY … TO STDOUT` and writes its data to `out`; the driver still gets every other message. Each row is a
+ * message, and pg-copy-streams makes a buffer for each, which on narrow rows is nearly a tenth of a first load.
+ */
+export async function copyTo(client: pg.Client, sql: string, out: Writable): Promise<void> {
+  const socket = client.connection.stream;
+  const [driver] = socket.listeners("data") as ((bytes: Buffer) => void)[];
+  const sieve = new CopySieve(driver);
+  const receive = (chunk: Buffer): void => {
+    const data = sieve.sift(chunk);
+    if (data.length > 0 && !out.write(data)) socket.pause();
+  };
+  out.on("drain", () => socket.resume());
+  socket.on("data", receive).off("data", driver);
+  try {
+    await client.query(sql);
+  } finally {
+    out.removeAllListeners("drain");
+    socket.on("data", driver).off("data", receive).resume();
+  }
+}
+
+/** Parts the contents of CopyData messages from the rest of the server's stream, which may be cut anywhere. */
+export class CopySieve {
+  readonly #pass: (bytes: Buffer) => void;
+  readonly #head = Buffer.alloc(HEAD_BYTES);
+  #headLength = 0;
+  /** What is still to come of the current message. */
+  #left = 0;
+
+  constructor(pass: (bytes: Buffer) => void) {
+    this.#pass = pass;
+  }
+
+  /** Moves the data to the start of `chunk`, and returns that part. */
+  sift(chunk: Buffer): Buffer {
+    const head = this.#head;
+    let kept = 0;
+    for (let at = 0; at < chunk.length; ) {
+      if (this.#left === 0) {
+        while (this.#headLength < HEAD_BYTES && at < chunk.length) head[this.#headLength++] = chunk[at++];
+        if (this.#headLength < HEAD_BYTES) break;
+        this.#headLength = 0;
+        this.#left = head.readUInt32BE(1) - 4;
+        if (head[0] !== COPY_DATA) this.#pass(Buffer.from(head));
+      }
+      const end = Math.min(chunk.length, at + this.#left);
+      if (head[0] === COPY_DATA) {
+        chunk.copyWithin(kept, at, end);
+        kept += end - at;
+      } else if (end > at) this.#pass(Buffer.from(chunk.subarray(at, end)));
+      this.#left -= end - at;
+      at = end;
+    }
+    return chunk.subarray(0, kept);
+  }
+}

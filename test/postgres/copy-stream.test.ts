@@ -1,0 +1,82 @@
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { Connection } from "../../src/postgres/connection.js";
+import { CopySieve } from "../../src/postgres/copy/stream.js";
+import { collect } from "../support/delta.js";
+import { createDatabase } from "../support/fixtures.js";
+
+async function open(options = {}) {
+  const connection = await Connection.open((await createDatabase()).url, options);
+  onTestFinished(() => connection.close());
+  const copy = (select, cancel = undefined) => connection.copyOut(`copy (${select}) to stdout`, cancel);
+  const text = async (select) => Buffer.concat(await collect(copy(select))).toString();
+  return { connection, copy, text };
+}
+
+const lines = (count) => Array.from({ length: count }, (_, index) => `${index + 1}\n`).join("");
+const ENDLESS = "select generate_series(1, 1e15)";
+
+function frame([kind, body]) {
+  const head = Buffer.alloc(5, kind);
+  head.writeUInt32BE(4 + body.length, 1);
+  return Buffer.concat([head, body]);
+}
+
+test("however the server's stream is cut, the data comes out and every other message is passed on whole", () => {
+  const message = fc.tuple(fc.constantFrom("d", "d", "H", "N", "c", "E", "Z"), fc.uint8Array({ maxLength: 40 }));
+  const property = fc.property(fc.array(message), fc.integer({ min: 1, max: 100 }), (messages, size) => {
+    const wire = Buffer.concat(messages.map(frame));
+    const [data, passed] = [[], []];
+    const sieve = new CopySieve((bytes) => passed.push(bytes));
+    for (let at = 0; at < wire.length; at += size) data.push(sieve.sift(wire.subarray(at, at + size)));
+    expect(Buffer.concat(data)).toEqual(Buffer.concat(messages.filter(([kind]) => kind === "d").map(([, it]) => it)));
+    expect(Buffer.concat(passed)).toEqual(Buffer.concat(messages.filter(([kind]) => kind !== "d").map(frame)));
+  });
+  fc.assert(property, { numRuns: 1000, seed: 1 });
+});
+
+test("warnings between the rows are not data", async () => {
+  const { connection, text } = await open();
+  await connection.query(
+    "create function loud(n int) returns int language plpgsql as $$ begin raise warning 'd%', n; return n; end $$",
+  );
+  expect(await text("select loud(n) from generate_series(1, 3000) as n")).toBe(lines(3000));
+});
+
+test("an error after many rows fails the read, and leaves the connection usable", async () => {
+  const { text } = await open();
+  await expect(text("select 1 / (300000 - generate_series(1, 300000))")).rejects.toThrow("division by zero");
+  expect(await text("select 1")).toBe("1\n");
+});
+
+test("statements asked for at once run in turn", async () => {
+  const { connection, text } = await open();
+  const results = await Promise.all([
+    text("select generate_series(1, 200000)"),
+    connection.one("select 1 as one"),
+    text("select generate_series(1, 3)"),
+  ]);
+  expect(results).toEqual([lines(200000), { one: 1 }, lines(3)]);
+});
+
+test("a reader that stalls holds the server back, and one that leaves frees the connection", async () => {
+  const { connection, copy, text } = await open();
+  const { pid } = await connection.one("select pg_backend_pid() as pid");
+  const other = (await open()).connection;
+  const cancel = async () => void (await other.query("select pg_cancel_backend($1)", [pid]));
+  const blocked = "select from pg_stat_activity where pid = $1 and wait_event = 'ClientWrite'";
+  for await (const _ of copy("select repeat('x', 10000), generate_series(1, 1e15)", cancel)) {
+    await expect.poll(() => other.query(blocked, [pid]), { timeout: 30_000 }).toHaveLength(1);
+    break;
+  }
+  expect(await text("select 1")).toBe("1\n");
+});
+
+test("a connection that is cut during the read fails it", async () => {
+  const stop = new AbortController();
+  const { copy } = await open({ signal: stop.signal });
+  const read = async () => {
+    for await (const _ of copy(ENDLESS)) stop.abort();
+  };
+  await expect(read()).rejects.toMatchObject({ code: "ABORTED" });
+});
