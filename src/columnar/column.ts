@@ -10,6 +10,7 @@ export class Column {
   readonly view: DataView;
   readonly offsets: Uint32Array;
   readonly rows: number;
+  #evenWidth: number | undefined;
 
   constructor(bytes: Uint8Array, offsets: Uint32Array) {
     this.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -32,6 +33,16 @@ export class Column {
   /** What the column takes in memory. */
   get size(): number {
     return this.offsets[this.rows] - this.offsets[0] + 4 * this.rows;
+  }
+
+  /** The size of every cell, or 0 if they differ. Numbers with no null among them have one, and move faster for it. */
+  get evenWidth(): number {
+    if (this.#evenWidth !== undefined) return this.#evenWidth;
+    const { offsets, rows } = this;
+    let width = rows > 0 ? offsets[1] - offsets[0] : 0;
+    for (let row = 1; row < rows && width > 0; row++) if (offsets[row + 1] - offsets[row] !== width) width = 0;
+    this.#evenWidth = width;
+    return width;
   }
 
   isNull(row: number): boolean {
@@ -148,6 +159,11 @@ export class ColumnBuilder {
   }
 
   appendRows(column: Column, rows: Uint32Array): void {
+    const width = column.evenWidth;
+    if (width === 4 || width === 8) {
+      this.#appendNumbers(column, rows, width);
+      return;
+    }
     const from = column.offsets;
     let total = 0;
     for (let i = 0; i < rows.length; i++) total += from[rows[i] + 1] - from[rows[i]];
@@ -172,6 +188,20 @@ export class ColumnBuilder {
   clear(): void {
     this.length = 0;
     this.rows = 0;
+  }
+
+  #appendNumbers(column: Column, rows: Uint32Array, width: 4 | 8): void {
+    let at = this.reserve(width * rows.length);
+    this.#reserveRows(rows.length);
+    const [source, base, target, offsets] = [column.view, column.offsets[0], this.view, this.#offsets];
+    for (let i = 0, next = this.rows + 1; i < rows.length; i++) {
+      const start = base + rows[i] * width;
+      target.setInt32(at, source.getInt32(start, true), true);
+      if (width === 8) target.setInt32(at + 4, source.getInt32(start + 4, true), true);
+      at += width;
+      offsets[next++] = at;
+    }
+    this.rows += rows.length;
   }
 
   #reserveRows(count: number): void {
