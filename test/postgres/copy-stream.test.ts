@@ -35,6 +35,15 @@ test("however the server's stream is cut, the data comes out and every other mes
   fc.assert(property, { numRuns: 1000, seed: 1 });
 });
 
+test("no byte of another message is held back, since the driver may take over at any moment", () => {
+  const ready = frame(["Z", Buffer.from("I")]);
+  for (let length = 1; length <= ready.length; length++) {
+    const passed = [];
+    new CopySieve((bytes) => passed.push(bytes)).sift(Buffer.from(ready.subarray(0, length)));
+    expect(Buffer.concat(passed)).toEqual(ready.subarray(0, length));
+  }
+});
+
 test("warnings between the rows are not data", async () => {
   const { connection, text } = await open();
   await connection.query(

@@ -39,23 +39,27 @@ export class CopySieve {
     this.#pass = pass;
   }
 
-  /** Moves the data to the start of `chunk`, and returns that part. */
+  /**
+   * Moves the data to the start of `chunk`, and returns that part. Other bytes are passed on at once, even half a
+   * head: after an error the driver takes over wherever the last read ended.
+   */
   sift(chunk: Buffer): Buffer {
     const head = this.#head;
     let kept = 0;
     for (let at = 0; at < chunk.length; ) {
+      const start = at;
       if (this.#left === 0) {
         while (this.#headLength < HEAD_BYTES && at < chunk.length) head[this.#headLength++] = chunk[at++];
-        if (this.#headLength < HEAD_BYTES) break;
-        this.#headLength = 0;
-        this.#left = head.readUInt32BE(1) - 4;
-        if (head[0] !== COPY_DATA) this.#pass(Buffer.from(head));
+        if (this.#headLength === HEAD_BYTES) {
+          this.#headLength = 0;
+          this.#left = head.readUInt32BE(1) - 4;
+        }
       }
       const end = Math.min(chunk.length, at + this.#left);
       if (head[0] === COPY_DATA) {
         chunk.copyWithin(kept, at, end);
         kept += end - at;
-      } else if (end > at) this.#pass(Buffer.from(chunk.subarray(at, end)));
+      } else this.#pass(Buffer.from(chunk.subarray(start, end)));
       this.#left -= end - at;
       at = end;
     }
