@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { Connection } from "../../src/postgres/connection.js";
@@ -5,8 +8,8 @@ import { CopySieve } from "../../src/postgres/copy/stream.js";
 import { collect } from "../support/delta.js";
 import { createDatabase } from "../support/fixtures.js";
 
-async function open(options = {}) {
-  const connection = await Connection.open((await createDatabase()).url, options);
+async function open({ signal = undefined, through = async (url) => url } = {}) {
+  const connection = await Connection.open(await through((await createDatabase()).url), { signal });
   onTestFinished(() => connection.close());
   const copy = (select, cancel = undefined) => connection.copyOut(`copy (${select}) to stdout`, cancel);
   const text = async (select) => Buffer.concat(await collect(copy(select))).toString();
@@ -20,6 +23,30 @@ function frame([kind, body]) {
   const head = Buffer.alloc(5, kind);
   head.writeUInt32BE(4 + body.length, 1);
   return Buffer.concat([head, body]);
+}
+
+/** A proxy that hands on each answer in two reads, cut inside the head of its closing ReadyForQuery. */
+async function splittingProxy(address) {
+  const url = new URL(address);
+  const target = { host: url.hostname, port: Number(url.port) };
+  const proxy = createServer({ noDelay: true }, (client) => {
+    const server = connect(target);
+    let answer = Buffer.alloc(0);
+    client.pipe(server).on("data", async (chunk) => {
+      answer = Buffer.concat([answer, chunk]);
+      if (answer.toString("latin1", answer.length - 6, answer.length - 1) !== "Z\0\0\0\x05") return;
+      const whole = answer;
+      answer = Buffer.alloc(0);
+      client.write(whole.subarray(0, -3));
+      // Two turns of the event loop, so that the client has read the first part.
+      await setImmediate();
+      await setImmediate();
+      client.write(whole.subarray(-3));
+    });
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void proxy.close());
+  return Object.assign(url, { port: proxy.address().port, search: "sslmode=disable" }).href;
 }
 
 test("however the server's stream is cut, the data comes out and every other message is passed on whole", () => {
@@ -56,6 +83,13 @@ test("an error after many rows fails the read, and leaves the connection usable"
   const { text } = await open();
   await expect(text("select 1 / (300000 - generate_series(1, 300000))")).rejects.toThrow("division by zero");
   expect(await text("select 1")).toBe("1\n");
+});
+
+test("a COPY can follow a failure whose last message has only partly come", async () => {
+  const { connection, text } = await open({ through: splittingProxy });
+  await expect(connection.query("select 1 / 0")).rejects.toThrow("division by zero");
+  await expect(text("select 1 / (3 - generate_series(1, 3))")).rejects.toThrow("division by zero");
+  expect(await text("select generate_series(1, 3)")).toBe(lines(3));
 });
 
 test("statements asked for at once run in turn", async () => {

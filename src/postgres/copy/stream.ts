@@ -1,5 +1,6 @@
+import { once } from "node:events";
 import type { Writable } from "node:stream";
-import type pg from "pg";
+import pg from "pg";
 
 const COPY_DATA = 0x64;
 /** A message starts with its kind, and a 32-bit length that counts itself. */
@@ -18,12 +19,18 @@ export async function copyTo(client: pg.Client, sql: string, out: Writable): Pro
     if (data.length > 0 && !out.write(data)) socket.pause();
   };
   out.on("drain", () => socket.resume());
-  socket.on("data", receive).off("data", driver);
+  const query = new pg.Query(sql);
+  const submit = query.submit.bind(query);
+  // Not sooner: after a failed statement the driver may be in the middle of a message.
+  query.submit = (connection) => {
+    socket.on("data", receive).off("data", driver);
+    return submit(connection);
+  };
   try {
-    await client.query(sql);
+    await once(client.query(query), "end");
   } finally {
     out.removeAllListeners("drain");
-    socket.on("data", driver).off("data", receive).resume();
+    socket.removeAllListeners("data").on("data", driver).resume();
   }
 }
 
