@@ -44,6 +44,8 @@ const sources = await loadSources(
   "src/conselhos/migrate.ts",
   "src/conselhos/demo/index.ts",
 );
+// Without its bytecode cache the peer would compile modules at every start.
+delete process.env.PYTHONDONTWRITEBYTECODE;
 const python = await findPeer();
 const folder = mkdtempSync(join(tmpdir(), "pg2delta-bench-"));
 // Extra certificates slow every start of Node, which would flatter the ratio to a bare one.
