@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
-import { type BigIntStats, createReadStream } from "node:fs";
+import type { BigIntStats } from "node:fs";
 import { open, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { aborted, messageOf, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { formatDuration, MINUTE, SECOND } from "../units.js";
+import { readChunks } from "./chunks.js";
 import { fillPattern, type Month } from "./months.js";
 
 /** What a server says of a file without sending it. */
@@ -168,7 +169,10 @@ async function askDisk(path: string, signal: AbortSignal): Promise<Reply | undef
   if (!before) return undefined;
   const etag = tag(before);
   async function* body(): AsyncGenerator<Uint8Array> {
-    yield* createReadStream(path, { signal, highWaterMark: 2 ** 18 });
+    for await (const chunk of readChunks(path)) {
+      signal.throwIfAborted();
+      yield chunk;
+    }
     if (tag(await stat(path, { bigint: true })) !== etag) throw new Error("it changed while it was being read");
   }
   return { etag, modifiedAt: before.mtime, bytes: Number(before.size), body: body() };

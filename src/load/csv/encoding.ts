@@ -1,35 +1,12 @@
 import { isUtf8 } from "node:buffer";
-import { open } from "node:fs/promises";
 import { StringDecoder } from "node:string_decoder";
+import { readChunks } from "../chunks.js";
 import { badInput } from "../sheet.js";
-
-const CHUNK_BYTES = 2 ** 16;
 
 const BYTE_ORDER_MARKS = { efbbbf: "utf-8", fffe: "utf-16le", feff: "utf-16be" };
 
 /** An accented letter or a typographic sign in UTF-8, seen byte by byte. Windows-1252 text hardly ever has these. */
 const UTF8_SEQUENCE = /[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\x82][\x80-\xbf]/;
-
-/** Each chunk is valid only until the next, since one buffer serves them all. */
-async function* readChunks(path: string): AsyncGenerator<Buffer> {
-  const file = await open(path);
-  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-  try {
-    for (let position = 0; ; ) {
-      const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
-      if (bytesRead === 0) return;
-      // Leave a UTF-8 character that may be incomplete to the next chunk.
-      let end = bytesRead;
-      if (bytesRead === CHUNK_BYTES)
-        do end--;
-        while (end > bytesRead - 4 && (buffer[end] & 0xc0) === 0x80);
-      position += end;
-      yield buffer.subarray(0, end);
-    }
-  } finally {
-    await file.close();
-  }
-}
 
 /** The byte order mark decides, then the setting; else UTF-8 if every byte agrees, and Windows-1252 if none does. */
 export async function detectEncoding(path: string, start: Buffer, setting: string | undefined): Promise<string> {

@@ -1,0 +1,24 @@
+import { open } from "node:fs/promises";
+
+const CHUNK_BYTES = 2 ** 16;
+
+/** Each chunk is valid only until the next, since one buffer serves them all. */
+export async function* readChunks(path: string): AsyncGenerator<Buffer> {
+  const file = await open(path);
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+  try {
+    for (let position = 0; ; ) {
+      const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
+      if (bytesRead === 0) return;
+      // Leave a UTF-8 character that may be incomplete to the next chunk.
+      let end = bytesRead;
+      if (bytesRead === CHUNK_BYTES)
+        do end--;
+        while (end > bytesRead - 4 && (buffer[end] & 0xc0) === 0x80);
+      position += end;
+      yield buffer.subarray(0, end);
+    }
+  } finally {
+    await file.close();
+  }
+}
