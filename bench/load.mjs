@@ -1,12 +1,8 @@
 // Times `pg2delta load` against psql's \copy, as whole processes, on a synthetic month shaped like ONS's wind files.
-import { execFile } from "node:child_process";
 import { createWriteStream, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { promisify } from "node:util";
-import { median, timedCommand } from "./measure.mjs";
-
-const run = promisify(execFile);
+import { median, timed, timedCommand } from "./measure.mjs";
 
 const DATABASE = "pg2delta_bench_load";
 const MONTH_ROWS = 230_000;
@@ -43,14 +39,8 @@ function* monthText(rows, revised) {
   }
 }
 
-async function seconds(work) {
-  const start = performance.now();
-  await work();
-  return (performance.now() - start) / 1000;
-}
-
-async function psql(url, sql, cwd) {
-  return (await run("psql", ["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql], { cwd })).stdout.trim();
+function psql(url, sql, cwd) {
+  return timed("psql", ["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql], { cwd });
 }
 
 async function measure(url, folder, rows, repeats) {
@@ -68,6 +58,7 @@ async function measure(url, folder, rows, repeats) {
     if (Object.entries(expected).some(([name, value]) => report[name] !== value)) {
       throw new Error(`expected ${JSON.stringify(expected)}, but load reported ${JSON.stringify(report)}`);
     }
+    return measured.seconds;
   };
   const copy = () =>
     psql(
@@ -80,21 +71,21 @@ async function measure(url, folder, rows, repeats) {
   const copies = [];
   for (let repeat = 0; repeat < repeats; repeat++) {
     await psql(url, "drop table if exists loaded, copied; checkpoint");
-    loads.push(await seconds(() => load({ inserted: rows })));
+    loads.push(await load({ inserted: rows }));
     // The same types and indexes.
     await psql(
       url,
       "create table copied (like loaded including all); alter table copied alter _month set default '2025-01-01'; checkpoint",
     );
-    copies.push(await seconds(copy));
+    copies.push((await copy()).seconds);
   }
   const differing =
     "select count(*) from ((table loaded except all table copied) union all (table copied except all table loaded)) d";
-  if ((await psql(url, differing)) !== "0") throw new Error("load and \\copy gave different rows");
+  if ((await psql(url, differing)).stdout.trim() !== "0") throw new Error("load and \\copy gave different rows");
 
-  const unchangedSeconds = await seconds(() => load({ downloaded_bytes: 0 }));
+  const unchangedSeconds = await load({ downloaded_bytes: 0 });
   await pipeline(monthText(rows, REVISED_ROWS), createWriteStream(file));
-  const revisionSeconds = await seconds(() => load({ inserted: 0, updated: REVISED_ROWS, deleted: 0 }));
+  const revisionSeconds = await load({ inserted: 0, updated: REVISED_ROWS, deleted: 0 });
   const [loadSeconds, copySeconds] = [median(loads), median(copies)];
   return {
     rows,
