@@ -46,9 +46,11 @@ export async function councilProject() {
 /** `entries` are [name, content] pairs; a name that ends in a slash is a folder. */
 export function zip(entries, options = {}) {
   const file = new yazl.ZipFile();
+  // Not the clock's, so that the same entries always make the same file.
+  const mtime = new Date("2026-02-25T12:00:00Z");
   for (const [name, content] of entries) {
-    if (name.endsWith("/")) file.addEmptyDirectory(name);
-    else file.addBuffer(Buffer.from(content), name, options);
+    if (name.endsWith("/")) file.addEmptyDirectory(name, { mtime });
+    else file.addBuffer(Buffer.from(content), name, { mtime, ...options });
   }
   file.end();
   return buffer(file.outputStream);
