@@ -24,6 +24,7 @@ export interface Download extends Validators {
 }
 
 interface Reply extends Validators {
+  /** A chunk may be valid only until the next. */
   body: AsyncIterable<Uint8Array> | Uint8Array[];
 }
 
