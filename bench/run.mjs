@@ -40,7 +40,7 @@ const sources = await loadSources(
   "src/postgres/connection.ts",
   "src/delta/table.ts",
   "src/columnar/values.ts",
-  "src/parquet/chunk.ts",
+  "src/parquet/native/chunk.ts",
   "src/conselhos/migrate.ts",
   "src/conselhos/demo/index.ts",
 );

@@ -11,10 +11,14 @@ const MAY_IMPORT = {
   delta: ["columnar", "parquet", "storage"],
   postgres: ["columnar"],
   load: ["config", "postgres", "parquet", "storage"],
-  sync: ["config", "postgres", "delta", "columnar", "storage"],
-  health: ["config", "sync", "load", "postgres", "delta", "columnar", "storage"],
-  cli: ["config", "sync", "health", "load", "delta", "storage"],
-  conselhos: ["cli", "config", "sync", "postgres", "delta"],
+  query: ["config", "postgres", "columnar", "pipeline", "capture", "sync"],
+  pipeline: ["config", "query", "postgres", "delta", "storage", "sync"],
+  capture: ["pipeline", "query", "postgres", "columnar", "sync"],
+  sync: ["config", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
+  health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
+  commands: ["config", "health", "sync", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
+  cli: ["commands", "query", "config", "sync", "pipeline", "health", "load", "delta", "storage"],
+  conselhos: ["cli", "commands", "config", "sync", "postgres", "delta"],
 };
 
 const sources = readdirSync("src", { recursive: true })

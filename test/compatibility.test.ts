@@ -2,8 +2,8 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { readState } from "../src/pipeline/state.js";
 import { LocalStorage } from "../src/storage/local.js";
-import { readState } from "../src/sync/state.js";
 import { createPipeline } from "./support/pipeline.js";
 
 const FIXTURE = "test/fixtures/lake-format-1";

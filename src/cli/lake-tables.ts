@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
-import { LAST_CHECKPOINT, listLog } from "../delta/log.js";
+import { LAST_CHECKPOINT, listLog } from "../delta/log/files.js";
 import { Pg2DeltaError } from "../errors.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";

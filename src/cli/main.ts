@@ -10,7 +10,7 @@ import { registerStatus } from "./commands/status.js";
 import { registerSync } from "./commands/sync.js";
 import { registerVacuum } from "./commands/vacuum.js";
 import { registerVerify } from "./commands/verify.js";
-import { runProgram } from "./program.js";
+import { runProgram } from "./kit/program.js";
 
 const pg2delta = new Command("pg2delta").description("Keeps Delta Lake tables equal to Postgres.");
 

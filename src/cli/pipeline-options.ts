@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { defineConfig, loadConfig } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { Pg2DeltaError } from "../errors.js";
+import type { Selection } from "../pipeline/discovery.js";
 import type { Runtime } from "../runtime.js";
-import type { Selection } from "../sync/mirror.js";
 
 export interface PipelineOptions {
   config?: string;
@@ -34,7 +34,7 @@ export async function configFrom({ config, source, lake }: PipelineOptions): Pro
 export async function pipelineFrom(options: PipelineOptions, runtime: Runtime, selection?: Selection): Promise<Config> {
   const config = await configFrom(options);
   if (options.lake === undefined) return config;
-  return (await import("../sync/mirror.js")).withMirrors(config, selection, runtime);
+  return (await import("../pipeline/discovery.js")).withMirrors(config, selection, runtime);
 }
 
 /** For a flag that may be given several times. */

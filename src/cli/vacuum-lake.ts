@@ -1,11 +1,11 @@
-import { fileRetention, type Retention } from "../delta/properties.js";
-import { loadSnapshot, type Snapshot } from "../delta/snapshot.js";
-import { type VacuumResult, vacuum } from "../delta/vacuum.js";
+import { fileRetention, type Retention } from "../delta/log/properties.js";
+import { loadSnapshot, type Snapshot } from "../delta/log/snapshot.js";
+import { type VacuumResult, vacuum } from "../delta/maintenance/vacuum.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { formatBytes, formatDuration, HOUR, parseDuration, plural } from "../units.js";
+import { printable } from "./kit/terminal.js";
 import type { LakeTable } from "./lake-tables.js";
-import { printable } from "./terminal.js";
 
 export interface VacuumOptions {
   retain?: string;

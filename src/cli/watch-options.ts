@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from "commander";
-import type { Address } from "../health/server.js";
+import type { Address } from "../health/export/server.js";
 import { DAY, parseDuration } from "../units.js";
 
 /** In milliseconds. */

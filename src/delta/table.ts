@@ -2,16 +2,16 @@ import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage, type S3Options } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
-import type { Add } from "./actions.js";
-import { type HistoryEntry, readHistory } from "./history.js";
+import type { Add } from "./log/actions.js";
+import { type HistoryEntry, readHistory } from "./log/history.js";
+import { fileRetention } from "./log/properties.js";
+import { loadSnapshot, type Snapshot } from "./log/snapshot.js";
+import type { OptimizeOptions } from "./maintenance/optimize.js";
+import { type VacuumResult, vacuum } from "./maintenance/vacuum.js";
 import type { MergeCounts } from "./merge/merge.js";
-import type { OptimizeOptions } from "./optimize.js";
-import { fileRetention } from "./properties.js";
-import { type Row, type RowOptions, readRows } from "./rows.js";
-import type { StructType } from "./schema.js";
-import { loadSnapshot, type Snapshot } from "./snapshot.js";
-import { type VacuumResult, vacuum } from "./vacuum.js";
-import type { Changes, InputRow, NewTable } from "./write-rows.js";
+import type { Changes, InputRow, NewTable } from "./merge/object-rows.js";
+import { type Row, type RowOptions, readRows } from "./read/rows.js";
+import type { StructType } from "./schema/types.js";
 
 /** A Delta table at one version, on a disk or in S3. */
 export class DeltaTable {
@@ -43,7 +43,7 @@ export class DeltaTable {
     options: { s3?: S3Options } = {},
   ): Promise<DeltaTable> {
     const storage = await storageAt(location, options.s3);
-    return new DeltaTable(storage, await (await import("./write-rows.js")).createTable(storage, table));
+    return new DeltaTable(storage, await (await import("./merge/object-rows.js")).createTable(storage, table));
   }
 
   get version(): number {
@@ -76,7 +76,7 @@ export class DeltaTable {
   /** Adds rows to a table with no key, in one commit, and gives the new version. */
   append(rows: Iterable<InputRow> | AsyncIterable<InputRow>, runtime: Runtime = {}): Promise<DeltaTable> {
     return interruptible(runtime.signal, async () => {
-      const { appendRows } = await import("./write-rows.js");
+      const { appendRows } = await import("./merge/object-rows.js");
       return new DeltaTable(this.storage, await appendRows(this.storage, this.snapshot, rows, runtime));
     });
   }
@@ -84,7 +84,7 @@ export class DeltaTable {
   /** Inserts, updates and deletes by key, in one commit; in none if nothing changes. `table` is the new version. */
   merge(changes: Changes, runtime: Runtime = {}): Promise<MergeCounts & { table: DeltaTable }> {
     return interruptible(runtime.signal, async () => {
-      const { mergeRows } = await import("./write-rows.js");
+      const { mergeRows } = await import("./merge/object-rows.js");
       const { snapshot, ...counts } = await mergeRows(this.storage, this.snapshot, changes, runtime);
       return { ...counts, table: new DeltaTable(this.storage, snapshot) };
     });
@@ -93,7 +93,7 @@ export class DeltaTable {
   /** Joins small files and drops deleted rows. `table` is the new version. */
   optimize(options: OptimizeOptions = {}): Promise<{ removed: number; added: number; table: DeltaTable }> {
     return interruptible(options.signal, async () => {
-      const { optimize } = await import("./optimize.js");
+      const { optimize } = await import("./maintenance/optimize.js");
       const { snapshot, ...counts } = await optimize(this.storage, this.snapshot, options);
       return { ...counts, table: new DeltaTable(this.storage, snapshot) };
     });

@@ -2,12 +2,12 @@ import { join } from "node:path";
 import type { Config } from "../config/schema.js";
 import { digest } from "../digest.js";
 import { messageOf } from "../errors.js";
+import { openLake, type PipelineOptions } from "../pipeline/pipeline.js";
+import { machineFolder } from "../pipeline/slot-ownership.js";
+import { stateFolder, statePath } from "../pipeline/state.js";
 import type { Logger } from "../runtime.js";
 import { LocalStorage } from "../storage/local.js";
 import type { Storage } from "../storage/storage.js";
-import { machineFolder } from "../sync/claim.js";
-import { openLake, type PipelineOptions } from "../sync/pipeline.js";
-import { stateFolder, statePath } from "../sync/state.js";
 
 const FORMAT = 1;
 

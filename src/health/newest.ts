@@ -1,11 +1,12 @@
 /** The newest value of a lake table's column, reading as few files as the log allows. */
-import type { Add } from "../delta/actions.js";
-import { safeColumnName } from "../delta/merge/definition.js";
-import { physicalName } from "../delta/protocol.js";
-import { fieldNamed, partitionValue, scanFile } from "../delta/scan.js";
-import { type StructField, typeName } from "../delta/schema.js";
-import { bounds, instant } from "../delta/skipping.js";
-import type { Snapshot } from "../delta/snapshot.js";
+
+import { safeColumnName } from "../columnar/names.js";
+import type { Add } from "../delta/log/actions.js";
+import { physicalName } from "../delta/log/protocol.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
+import { fieldNamed, partitionValue, scanFile } from "../delta/read/scan.js";
+import { bounds, instant } from "../delta/read/skipping.js";
+import { type StructField, typeName } from "../delta/schema/types.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 

@@ -2,11 +2,11 @@
 import type { FileConfig } from "../config/files.js";
 import type { Config } from "../config/schema.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import type { State } from "../pipeline/state.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
 import { readServer } from "../postgres/server.js";
 import { readSlot, readSlots, type Slot } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
-import type { State } from "../sync/state.js";
 import { horizonAt, judge } from "./freshness.js";
 import type { Activity, SlotStatus, StatusReport } from "./report.js";
 

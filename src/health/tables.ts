@@ -1,10 +1,10 @@
 /** The lake's side of health. It needs no Postgres, and takes no lock. */
 import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
-import type { Snapshot } from "../delta/snapshot.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
 import { asPg2DeltaError } from "../errors.js";
+import { readState, type State, type TableState } from "../pipeline/state.js";
 import type { Storage } from "../storage/storage.js";
-import { readState, type State, type TableState } from "../sync/state.js";
 import { horizonAt, judge } from "./freshness.js";
 import type { Journal } from "./journal.js";
 import type { Newest } from "./newest.js";

@@ -3,10 +3,10 @@ import type { Config } from "../config/schema.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { identifier, literal } from "../postgres/sql.js";
-import { Control } from "./control.js";
-import { findColumn, MONTH_COLUMN } from "./names.js";
-import { describeTarget, resolveTable, type TableName } from "./target.js";
-import { familyOf } from "./types.js";
+import { findColumn, MONTH_COLUMN } from "./infer/names.js";
+import { familyOf } from "./infer/types.js";
+import { Control } from "./table/control.js";
+import { describeTarget, resolveTable, type TableName } from "./table/target.js";
 
 interface FileActivity {
   name: string;

@@ -7,11 +7,11 @@ import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
 import { timeoutValue } from "../postgres/sql.js";
 import type { Runtime } from "../runtime.js";
-import { Control } from "./control.js";
-import { cannotSpool } from "./download.js";
-import type { Destination } from "./replace.js";
+import { cannotSpool } from "./fetch/download.js";
 import { type FileReport, type SourceOptions, SourceRun } from "./source.js";
-import { resolveSettings, resolveTable } from "./target.js";
+import { Control } from "./table/control.js";
+import type { Destination } from "./table/replace.js";
+import { resolveSettings, resolveTable } from "./table/target.js";
 
 export interface LoadOptions extends SourceOptions {
   /** Names under `files`; all of them by default. */

@@ -2,17 +2,17 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
-import { type LoadedFile, settingsDigest } from "./control.js";
-import { Undecided } from "./conventions.js";
-import { PublishedFile, sameVersion } from "./download.js";
-import { MonthFile } from "./file.js";
-import { type Counts, isChange, KeysHeldElsewhere } from "./merge.js";
-import { dueMonths, type Month, type MonthRange } from "./months.js";
-import { findColumn } from "./names.js";
-import { Precedents } from "./precedents.js";
-import { type Destination, replaceMonths } from "./replace.js";
-import { badInput } from "./sheet.js";
-import { describeTarget, monthsPresent } from "./target.js";
+import { PublishedFile, sameVersion } from "./fetch/download.js";
+import { dueMonths, type Month, type MonthRange } from "./fetch/months.js";
+import { badInput } from "./formats/sheet.js";
+import { Undecided } from "./infer/conventions.js";
+import { MonthFile } from "./infer/file.js";
+import { findColumn } from "./infer/names.js";
+import { Precedents } from "./infer/precedents.js";
+import { type LoadedFile, settingsDigest } from "./table/control.js";
+import { type Counts, isChange, KeysHeldElsewhere } from "./table/merge.js";
+import { type Destination, replaceMonths } from "./table/replace.js";
+import { describeTarget, monthsPresent } from "./table/target.js";
 
 export interface FileReport extends Counts {
   month: Month;

@@ -1,10 +1,10 @@
 import type { Config } from "../config/schema.js";
 import { withConnection } from "../postgres/connection.js";
 import type { Runtime } from "../runtime.js";
-import { Control, type LoadedFile } from "./control.js";
-import { type Month, monthOf, monthsBetween } from "./months.js";
+import { type Month, monthOf, monthsBetween } from "./fetch/months.js";
 import { type LoadOptions, selectSources } from "./run.js";
-import { resolveTable } from "./target.js";
+import { Control, type LoadedFile } from "./table/control.js";
+import { resolveTable } from "./table/target.js";
 
 export interface MonthStatus {
   month: Month;

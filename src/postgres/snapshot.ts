@@ -6,7 +6,7 @@ import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
 import type { Session } from "./session.js";
 
 /** Which transactions a repeatable-read transaction sees. */
-export class Snapshot {
+export class MvccSnapshot {
   readonly #xmax: number;
   readonly #running: Set<number>;
 
@@ -19,7 +19,7 @@ export class Snapshot {
   }
 
   /** Those that had ended by `later` and not by this one; of the newer ones, only the last. */
-  endedBy(later: Snapshot): number[] {
+  endedBy(later: MvccSnapshot): number[] {
     return [...this.#running, (later.#xmax - 1) >>> 0].filter((xid) => later.sees(xid) && !this.sees(xid));
   }
 
@@ -32,11 +32,11 @@ export class Snapshot {
 export const BEGIN_READING = "begin isolation level repeatable read read only";
 
 /** Takes the snapshot, and then the WAL position: every commit that the snapshot sees lies before it. */
-export async function takeSnapshot(connection: Connection): Promise<{ snapshot: Snapshot; position: Lsn }> {
+export async function takeSnapshot(connection: Connection): Promise<{ snapshot: MvccSnapshot; position: Lsn }> {
   const { snapshot, position } = await connection.one<Record<string, string>>(
     "select pg_current_snapshot()::text as snapshot, pg_current_wal_insert_lsn()::text as position",
   );
-  return { snapshot: new Snapshot(snapshot), position: parseLsn(position) };
+  return { snapshot: new MvccSnapshot(snapshot), position: parseLsn(position) };
 }
 
 /** Decoding stops where WAL is flushed, and an asynchronous commit is visible before that. */

@@ -1,19 +1,20 @@
 /** Step 5 for one table: fetch under the snapshot, MERGE, commit. */
+
+import { changedKeys, KeysUnknown } from "../capture/changed-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
-import type { Action } from "../delta/actions.js";
-import { commit } from "../delta/commit.js";
+import type { Action } from "../delta/log/actions.js";
+import { commit } from "../delta/log/commit.js";
+import { partitionId } from "../delta/maintenance/compact.js";
 import { Merge } from "../delta/merge/merge.js";
-import { partitionId } from "../delta/write/compact.js";
 import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
 import { sqlState } from "../postgres/failures.js";
 import { formatLsn, type Lsn } from "../postgres/lsn.js";
-import { changedKeys, KeysUnknown } from "./changed-keys.js";
+import { Source } from "../query/reader.js";
 import type { Job } from "./job.js";
 import { catalogChanged, outdated } from "./observe.js";
 import { clearScope, type Scope, spareLookalikes, whereScope } from "./scope.js";
-import { Source } from "./source.js";
 import type { Decision, Request } from "./strategy.js";
-import { assertHistoryFits, Mark, windowScope } from "./window.js";
+import { assertHistoryFits, Watermark, windowScope } from "./window.js";
 
 /** Brings the table to the snapshot. A shortcut that proves unsafe gives way to comparing everything. */
 export async function apply(job: Job, first: Decision, request: Request, lsn: Lsn): Promise<void> {
@@ -57,7 +58,7 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
     signal: runtime.signal,
   });
   const source = new Source(job);
-  const mark = config.mode === "window" ? new Mark(job, whole) : undefined;
+  const mark = config.mode === "window" ? new Watermark(job, whole) : undefined;
   const rows = (condition?: string): AsyncIterable<Batch> => tap(source.rows(condition), (batch) => mark?.see(batch));
   // The second connection opens while the rows are fetched.
   session.side().catch(() => {});
@@ -111,7 +112,7 @@ async function mergePart(
   job: Job,
   source: Source,
   rows: (condition?: string) => AsyncIterable<Batch>,
-  { decision, request, mark }: { decision: Decision; request: Request; mark: Mark | undefined },
+  { decision, request, mark }: { decision: Decision; request: Request; mark: Watermark | undefined },
 ): Promise<void> {
   const scopes: Scope[] = [];
   if (mark) scopes.push(await windowScope(job, mark.stored));

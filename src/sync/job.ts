@@ -1,14 +1,14 @@
+import { PendingChanges } from "../capture/changes.js";
 import type { TableConfig } from "../config/tables.js";
-import { type TableDefinition, validateDefinition } from "../delta/merge/definition.js";
+import { type TableDefinition, validateDefinition } from "../delta/schema/definition.js";
 import { asPg2DeltaError, type Pg2DeltaError } from "../errors.js";
-import type { Analysis } from "./analysis.js";
-import { PendingChanges } from "./changes.js";
-import { definitionDigest, definitionOf } from "./definition.js";
-import { LakeTable } from "./lake-table.js";
-import type { Pipeline } from "./pipeline.js";
-import type { Reason } from "./reason.js";
+import { definitionDigest, definitionOf } from "../pipeline/definition.js";
+import { LakeTable } from "../pipeline/lake-table.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { TableState } from "../pipeline/state.js";
+import type { Analysis } from "../query/analysis.js";
+import type { Reason } from "../query/reason.js";
 import { emptyReport, type TableReport } from "./report.js";
-import type { TableState } from "./state.js";
 
 /** One table's part in a run. Each step fills in more of it, or fails it and leaves the others to go on. */
 export class Job {
@@ -69,7 +69,7 @@ export class Job {
   async prepare(): Promise<void> {
     const { session, server } = this.pipeline;
     await this.table.inspect();
-    this.#analysis ??= await (await import("./analysis.js")).analyse(session, this.config, server.role);
+    this.#analysis ??= await (await import("../query/analysis.js")).analyse(session, this.config, server.role);
     validateDefinition(this.definition);
   }
 

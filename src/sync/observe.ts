@@ -1,5 +1,9 @@
 /** Steps 1 to 4 of a run, which `plan` and `verify` share: validate, lock, take the snapshot, peek. */
+
+import { ChangeRouter, subscriptionsOf } from "../capture/changes.js";
+import { assessCapture, type Capture, ensureCapture, findSlot, inspectCapture } from "../capture/slot.js";
 import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
+import type { Omissions, Pipeline } from "../pipeline/pipeline.js";
 import { firstDifference, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import type { Connection } from "../postgres/connection.js";
 import type { Decoder, Subscription } from "../postgres/decoding/decoder.js";
@@ -10,12 +14,15 @@ import { awaitRelations, lockRelations } from "../postgres/locks.js";
 import type { Lsn } from "../postgres/lsn.js";
 import type { Session } from "../postgres/session.js";
 import { type Slot, slotFailure } from "../postgres/slot.js";
-import { BEGIN_READING, flushWal, lingeringTransactions, type Snapshot, takeSnapshot } from "../postgres/snapshot.js";
+import {
+  BEGIN_READING,
+  flushWal,
+  lingeringTransactions,
+  type MvccSnapshot,
+  takeSnapshot,
+} from "../postgres/snapshot.js";
 import { giveWayToDdl } from "../postgres/watchdog.js";
-import { assessCapture, type Capture, ensureCapture, findSlot, inspectCapture } from "./capture.js";
-import { ChangeRouter, subscriptionsOf } from "./changes.js";
 import { healthy, Job } from "./job.js";
-import type { Omissions, Pipeline } from "./pipeline.js";
 
 const MOST_ATTEMPTS = 5;
 
@@ -26,7 +33,7 @@ export interface Observation {
   jobs: Job[];
   /** Undefined if no table follows the slot. */
   capture: Capture | undefined;
-  snapshot: Snapshot;
+  snapshot: MvccSnapshot;
   /** Where the WAL stood just after the snapshot. */
   position: Lsn;
   /** How far the slot may be confirmed, once the tables equal the snapshot. */
@@ -171,7 +178,13 @@ async function lockSources(session: Session, jobs: Job[]): Promise<Job[]> {
 }
 
 /** Steps 3 and 4. */
-async function peekChanges(pipeline: Pipeline, all: Job[], slot: Slot, snapshot: Snapshot, upTo: Lsn): Promise<Lsn> {
+async function peekChanges(
+  pipeline: Pipeline,
+  all: Job[],
+  slot: Slot,
+  snapshot: MvccSnapshot,
+  upTo: Lsn,
+): Promise<Lsn> {
   const { session, server } = pipeline;
   const jobs = healthy(all).filter((job) => job.followsSlot);
   if (slot.confirmed >= upTo) return slot.confirmed;
@@ -201,7 +214,12 @@ async function peekChanges(pipeline: Pipeline, all: Job[], slot: Slot, snapshot:
 }
 
 /** Without the peek, a commit that the snapshot missed is unknown too; so whatever is open or new is awaited. */
-async function skipUndecodable({ session }: Pipeline, jobs: Job[], snapshot: Snapshot, error: unknown): Promise<void> {
+async function skipUndecodable(
+  { session }: Pipeline,
+  jobs: Job[],
+  snapshot: MvccSnapshot,
+  error: unknown,
+): Promise<void> {
   const side = await session.side();
   const open = await lingeringTransactions(side, 0);
   const ended = snapshot.endedBy((await takeSnapshot(side)).snapshot);

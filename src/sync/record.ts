@@ -1,11 +1,12 @@
 /** Steps 6 and 7: what the state should say of each table, and how far the slot may then go. */
+
+import { propertiesDigest } from "../pipeline/definition.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
 import { formatLsn, type Lsn, parseLsn } from "../postgres/lsn.js";
 import type { Slot } from "../postgres/slot.js";
 import { formatBytes } from "../units.js";
-import { propertiesDigest } from "./definition.js";
 import type { Job } from "./job.js";
 import type { Observation } from "./observe.js";
-import type { Pipeline } from "./pipeline.js";
 import type { Strategy } from "./report.js";
 
 export async function recordSuccess(job: Job, seen: Observation, lastVacuum: string): Promise<void> {

@@ -1,15 +1,16 @@
 /** A part of a table to compare as a whole: a window, or a backfill's `--where`. */
+
+import type { Values } from "../capture/changes.js";
 import { type Batch, BatchBuilder, combine, pick, rowsOf, take } from "../columnar/batch.js";
 import { CellIndex } from "../columnar/cell-index.js";
 import { textAt } from "../columnar/values.js";
 import type { Merge } from "../delta/merge/merge.js";
 import type { Target, Unmatched } from "../delta/merge/target.js";
-import type { Block, DataFile } from "../delta/write/data-file.js";
+import type { Block, DataFile } from "../delta/read/data-file.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
-import type { SourceColumn } from "./analysis.js";
-import type { Values } from "./changes.js";
+import type { SourceColumn } from "../query/analysis.js";
+import { type Source, valuesTable } from "../query/reader.js";
 import type { Job } from "./job.js";
-import { type Source, valuesTable } from "./source.js";
 
 /** Keys are sent back to Postgres this many bytes at a time. */
 const KEY_BYTES = 2 ** 20;

@@ -1,9 +1,9 @@
 import { firstDifference } from "../postgres/catalog/fingerprint.js";
-import type { Snapshot } from "../postgres/snapshot.js";
+import type { MvccSnapshot } from "../postgres/snapshot.js";
 import { readable } from "../postgres/sql.js";
-import type { Analysis } from "./analysis.js";
+import type { Analysis } from "../query/analysis.js";
+import type { Reason } from "../query/reason.js";
 import type { Job } from "./job.js";
-import type { Reason } from "./reason.js";
 import type { Strategy } from "./report.js";
 
 export interface Decision extends Partial<Reason> {
@@ -19,7 +19,7 @@ export interface Request {
 }
 
 /** How to bring a table in step. Anything short of certainty about the changed keys means comparing it all. */
-export function chooseStrategy(job: Job, snapshot: Snapshot, { full, where }: Request = {}): Decision {
+export function chooseStrategy(job: Job, snapshot: MvccSnapshot, { full, where }: Request = {}): Decision {
   const { table, config } = job;
   if (!table.exists) return { strategy: "initial" };
   if (full && !where) return { strategy: "reconcile", reason: "--full was given", audit: true };
@@ -30,7 +30,7 @@ export function chooseStrategy(job: Job, snapshot: Snapshot, { full, where }: Re
 }
 
 /** Why the slot's keys are not the whole of what changed in the source, if they are not. */
-function sourceReason(job: Job, snapshot: Snapshot): Reason | undefined {
+function sourceReason(job: Job, snapshot: MvccSnapshot): Reason | undefined {
   const { config, changes } = job;
   if (config.mode === "full") return { reason: "its mode is full" };
   // A new partition, a GRANT or a reload by TRUNCATE is no reason to touch the history.
@@ -67,7 +67,7 @@ function reshaped({ saved, analysis }: Job): boolean {
   return saved !== undefined && shape(saved.analysis) !== shape(analysis);
 }
 
-function lateCommit({ saved }: Job, snapshot: Snapshot): Reason | undefined {
+function lateCommit({ saved }: Job, snapshot: MvccSnapshot): Reason | undefined {
   if (!saved?.awaited.some((xid) => snapshot.sees(xid))) return undefined;
   return { reason: "a transaction that was open when following began has ended, and the slot may lack its changes" };
 }

@@ -5,21 +5,21 @@
 import type { Batch } from "../columnar/batch.js";
 import { ranker } from "../columnar/order.js";
 import type { ScalarType } from "../columnar/types.js";
-import type { Action } from "../delta/actions.js";
-import { layoutFor, schemaChange } from "../delta/merge/definition.js";
-import type { Snapshot } from "../delta/snapshot.js";
+import type { Action } from "../delta/log/actions.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
+import { layoutFor, schemaChange } from "../delta/schema/definition.js";
 import { Pg2DeltaError } from "../errors.js";
+import type { Analysis } from "../query/analysis.js";
+import { reference } from "../query/reader.js";
 import { DAY } from "../units.js";
-import type { Analysis } from "./analysis.js";
 import type { Job } from "./job.js";
 import type { Scope } from "./scope.js";
-import { reference } from "./source.js";
 
 const DAY_MICROS = 1000 * DAY;
 const FIRST_DAY = Date.parse("0001-01-01");
 
 /** The newest watermark seen, in microseconds. It is a `txn` of the table itself, so the two cannot part. */
-export class Mark {
+export class Watermark {
   readonly stored: number | undefined;
   readonly #appId: string;
   readonly #index: number;

@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { commit } from "../../src/delta/commit.js";
-import { commitPath, encodeCommit, readCommit } from "../../src/delta/log.js";
-import { removeAction } from "../../src/delta/paths.js";
-import { protocolFor } from "../../src/delta/protocol.js";
-import { loadSnapshot } from "../../src/delta/snapshot.js";
+import { commit } from "../../src/delta/log/commit.js";
+import { commitPath, encodeCommit, readCommit } from "../../src/delta/log/files.js";
+import { removeAction } from "../../src/delta/log/paths.js";
+import { protocolFor } from "../../src/delta/log/protocol.js";
+import { loadSnapshot } from "../../src/delta/log/snapshot.js";
 import { Pg2DeltaError } from "../../src/errors.js";
 import { age, createTable, creation, intercepted, rowsOf } from "../support/delta.js";
 

@@ -2,13 +2,17 @@ import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import { readDeletionVector, vectorLogPath, writeDeletionVector } from "../../src/delta/deletion-vector.js";
-import { dataPath, newDataFile, removeAction } from "../../src/delta/paths.js";
-import { decodeRoaring, encodeRoaring } from "../../src/delta/roaring.js";
-import { scanFile } from "../../src/delta/scan.js";
-import { mayHold } from "../../src/delta/skipping.js";
-import { parseValue } from "../../src/delta/value.js";
-import { encodeZ85 } from "../../src/delta/z85.js";
+import {
+  readDeletionVector,
+  vectorLogPath,
+  writeDeletionVector,
+} from "../../src/delta/deletion-vectors/deletion-vector.js";
+import { decodeRoaring, encodeRoaring } from "../../src/delta/deletion-vectors/roaring.js";
+import { encodeZ85 } from "../../src/delta/deletion-vectors/z85.js";
+import { dataPath, newDataFile, removeAction } from "../../src/delta/log/paths.js";
+import { scanFile } from "../../src/delta/read/scan.js";
+import { mayHold } from "../../src/delta/read/skipping.js";
+import { parseValue } from "../../src/delta/schema/value.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { collect, createTable, field, intercepted, rowsOf } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";

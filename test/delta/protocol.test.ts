@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { fileRetention, logRetention, retentionProperties } from "../../src/delta/properties.js";
-import { assertReadable, assertWritable, protocolFor } from "../../src/delta/protocol.js";
-import { Snapshot } from "../../src/delta/snapshot.js";
+import { fileRetention, logRetention, retentionProperties } from "../../src/delta/log/properties.js";
+import { assertReadable, assertWritable, protocolFor } from "../../src/delta/log/protocol.js";
+import { Snapshot } from "../../src/delta/log/snapshot.js";
 import { DAY, HOUR } from "../../src/units.js";
 import { creation, field } from "../support/delta.js";
 

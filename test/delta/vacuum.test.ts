@@ -1,12 +1,12 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { vectorLogPath, writeDeletionVector } from "../../src/delta/deletion-vector.js";
-import { commitPath } from "../../src/delta/log.js";
-import { dataPath, removeAction } from "../../src/delta/paths.js";
-import { retentionProperties } from "../../src/delta/properties.js";
+import { vectorLogPath, writeDeletionVector } from "../../src/delta/deletion-vectors/deletion-vector.js";
+import { commitPath } from "../../src/delta/log/files.js";
+import { dataPath, removeAction } from "../../src/delta/log/paths.js";
+import { retentionProperties } from "../../src/delta/log/properties.js";
+import { vacuum } from "../../src/delta/maintenance/vacuum.js";
 import { DeltaTable } from "../../src/delta/table.js";
-import { vacuum } from "../../src/delta/vacuum.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { DAY } from "../../src/units.js";
 import { age, createTable, field, rowsOf } from "../support/delta.js";

@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { monitoredSync } from "../../src/health/monitored-sync.js";
-import { status } from "../../src/health/status.js";
-import { post } from "../../src/health/webhook.js";
+import { status } from "../../src/commands/status.js";
+import { sync } from "../../src/commands/sync.js";
+import { post } from "../../src/health/alerts/webhook.js";
 import { diskFailure, LocalStorage } from "../../src/storage/local.js";
 import { HOUR } from "../../src/units.js";
 import { loadedTable } from "../support/pipeline.js";
@@ -49,12 +49,12 @@ test("sync warns at the WAL limit and succeeds; status does not repeat its messa
 
 test("a failed run holds until one succeeds, and both are in the history", async () => {
   const { p, hook } = await alerting();
-  await expect(monitoredSync(p.config, { where: "true" })).rejects.toMatchObject({ code: "USAGE" });
+  await expect(sync(p.config, { where: "true" })).rejects.toMatchObject({ code: "USAGE" });
   await p.sql("alter table t rename to u");
-  await expect(monitoredSync(p.config)).rejects.toThrow("table t");
+  await expect(sync(p.config)).rejects.toThrow("table t");
   expect(kinds(await status(p.config))).toEqual(["failed_run"]);
   await p.sql("alter table u rename to t; insert into t values (4, 'd')");
-  await monitoredSync(p.config);
+  await sync(p.config);
   expect(hook.take()).toEqual(["firing failed_run", "resolved failed_run"]);
   const { runs, alerts } = await status(p.config);
   expect(alerts).toEqual([]);
@@ -79,13 +79,13 @@ test("a stale table that can no longer be checked has not recovered", async () =
 
 test("an unwritable lake is told once, and its recovery too", async () => {
   const { p, hook } = await alerting();
-  await monitoredSync(p.config);
+  await sync(p.config);
   const storage = new LocalStorage(p.lake);
   storage.put = (path) => Promise.reject(diskFailure("write", path, new Error("ENOSPC: no space left on device")));
-  for (let turn = 0; turn < 2; turn++) await expect(monitoredSync(p.config, { storage })).rejects.toThrow("no space");
+  for (let turn = 0; turn < 2; turn++) await expect(sync(p.config, { storage })).rejects.toThrow("no space");
   expect(kinds(await status(p.config))).toEqual(["failed_run"]);
-  await monitoredSync(p.config);
-  await monitoredSync(p.config);
+  await sync(p.config);
+  await sync(p.config);
   expect(hook.take()).toEqual(["firing failed_run", "resolved failed_run"]);
 });
 
@@ -95,7 +95,7 @@ test("what the webhook refuses is sent again, and fails no sync", async () => {
   const logger = recordingLogger();
   for (const answer of [500, 302, 204]) {
     hook.answer = answer;
-    await monitoredSync(p.config, { logger });
+    await sync(p.config, { logger });
   }
   expect(hook.take()).toEqual(["firing retained_wal"]);
   expect(logger.warnings.join()).toMatch(/not delivered.*answered 500.*not delivered.*answered 302/s);
@@ -104,7 +104,7 @@ test("what the webhook refuses is sent again, and fails no sync", async () => {
   configure({ retained_wal: "1TB" });
   for (const answer of [503, 204, 204]) {
     hook.answer = answer;
-    await monitoredSync(p.config);
+    await sync(p.config);
   }
   expect(hook.take()).toEqual(["resolved retained_wal"]);
 });
@@ -131,7 +131,7 @@ test("damaged records are replaced, and a newer format is left alone", async () 
   writeFileSync(page("alerts.json"), '{"format":1,"entries":[null');
   const newer = '{"format":2,"other":true}';
   writeFileSync(page("runs.json"), newer);
-  await monitoredSync(p.config);
+  await sync(p.config);
   expect(await status(p.config)).toMatchObject({ runs: [{ count: 1 }], alerts: [] });
   expect(readFileSync(page("runs.json"), "utf8")).toBe(newer);
 });

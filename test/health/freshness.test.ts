@@ -1,10 +1,10 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { status } from "../../src/commands/status.js";
+import { sync } from "../../src/commands/sync.js";
 import { freshnessAt } from "../../src/health/freshness.js";
-import { monitoredSync } from "../../src/health/monitored-sync.js";
 import { findNewest } from "../../src/health/newest.js";
-import { status } from "../../src/health/status.js";
 import { DAY, HOUR, MINUTE, parseDuration } from "../../src/units.js";
 import { setUp } from "../load/support.js";
 import { createPipeline, loadedTable } from "../support/pipeline.js";
@@ -96,7 +96,7 @@ test("an empty sync does not hide a stopped feed, and reads no data to know it",
   await look();
   for (const file of readdirSync(join(p.lake, "e"))) if (file.endsWith(".parquet")) rmSync(join(p.lake, "e", file));
   const logger = recordingLogger();
-  await monitoredSync(p.config, { logger });
+  await sync(p.config, { logger });
   expect(logger.warnings).toEqual([
     expect.stringContaining("table e is stale: its newest made at is 10 days old, and 2 days is the limit"),
   ]);

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { serverAccount } from "../../src/conselhos/database/account.js";
-import { withMirrors } from "../../src/sync/mirror.js";
+import { withMirrors } from "../../src/pipeline/discovery.js";
 import { freePort } from "../support/cluster.js";
 import { connect, until } from "../support/fixtures.js";
 import { createPipeline } from "../support/pipeline.js";

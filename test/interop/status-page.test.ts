@@ -3,7 +3,7 @@ import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { expect, onTestFinished, test } from "vitest";
-import { monitoredSync } from "../../src/health/monitored-sync.js";
+import { sync } from "../../src/commands/sync.js";
 import { NOISE } from "../health/support.js";
 import { loadedTable } from "../support/pipeline.js";
 
@@ -24,10 +24,10 @@ test.skipIf(!executablePath)(
     };
     tables[MARKUP].freshness = { every: "1 month", column: "day" };
     p.configure(tables, { alerts: { retained_wal: "1MB" } });
-    await monitoredSync(p.config);
-    await monitoredSync(p.config);
+    await sync(p.config);
+    await sync(p.config);
     await p.sql("insert into t values (4, $1)", [MARKUP]);
-    await expect(monitoredSync(p.config)).rejects.toThrow(MARKUP);
+    await expect(sync(p.config)).rejects.toThrow(MARKUP);
     await p.sql(NOISE);
     const { code, stdout } = await p.run("status", "--json", "--html", "status.html");
     const { slot } = JSON.parse(stdout);

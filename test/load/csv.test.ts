@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readRecords } from "../../src/load/csv/records.js";
+import { readRecords } from "../../src/load/formats/csv/records.js";
 import { failure, NOW, setUp } from "./support.js";
 
 const EXPECTED = [

@@ -2,7 +2,7 @@ import { statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fileActivity } from "../../src/load/activity.js";
-import { loadStatus } from "../../src/load/index.js";
+import { loadStatus } from "../../src/load/status.js";
 import { withConnection } from "../../src/postgres/connection.js";
 import { runCommand } from "../support/fixtures.js";
 import { ago, etagOf, failure, NOW, setUp } from "./support.js";

@@ -1,10 +1,10 @@
 import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { sync } from "../../src/commands/sync.js";
 import { loadConfig } from "../../src/config/load.js";
 import { DeltaTable } from "../../src/delta/table.js";
-import { load } from "../../src/load/index.js";
-import { sync } from "../../src/sync/run.js";
+import { load } from "../../src/load/run.js";
 import { createDatabase, tempFolder } from "../support/fixtures.js";
 import { NOW, setUp } from "./support.js";
 

@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { createServer } from "node:http";
 import { expect, onTestFinished } from "vitest";
 import { defineConfig } from "../../src/config/load.js";
-import { load } from "../../src/load/index.js";
-import { addMonths, monthOf } from "../../src/load/months.js";
+import { addMonths, monthOf } from "../../src/load/fetch/months.js";
+import { load } from "../../src/load/run.js";
 import { createDatabase, tempFolder } from "../support/fixtures.js";
 
 export const NOW = monthOf(new Date());

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { defineConfig } from "../../src/config/load.js";
-import { load } from "../../src/load/index.js";
+import { load } from "../../src/load/run.js";
 import { ago, failure, NOW, setUp } from "./support.js";
 
 test("types widen as later months need, and earlier months keep their values", async () => {

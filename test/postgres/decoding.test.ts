@@ -4,7 +4,7 @@ import { findRelation } from "../../src/postgres/catalog/relations.js";
 import { Connection } from "../../src/postgres/connection.js";
 import { peek } from "../../src/postgres/decoding/peek.js";
 import { testDecoding } from "../../src/postgres/decoding/test-decoding.js";
-import { Snapshot, takeSnapshot } from "../../src/postgres/snapshot.js";
+import { MvccSnapshot, takeSnapshot } from "../../src/postgres/snapshot.js";
 import { identifier } from "../../src/postgres/sql.js";
 import { createDatabase } from "../support/fixtures.js";
 
@@ -59,9 +59,9 @@ test("whatever the names and values, the tokeniser gives back what Postgres was 
 
 test("a snapshot compares 32-bit ids across an epoch's end", () => {
   const at = (offset) => 3 * 2 ** 32 + offset;
-  const snapshot = new Snapshot(`${at(-5)}:${at(10)}:${at(-5)},${at(4)}`);
+  const snapshot = new MvccSnapshot(`${at(-5)}:${at(10)}:${at(-5)},${at(4)}`);
   const seen = [-6, -5, 3, 4, 9, 10, 11].filter((offset) => snapshot.sees(offset >>> 0));
   expect(seen).toEqual([-6, 3, 9]);
   expect(snapshot.endedBy(snapshot)).toEqual([]);
-  expect(snapshot.endedBy(new Snapshot(`${at(-5)}:${at(13)}:${at(-5)},${at(10)}`))).toEqual([4, 12]);
+  expect(snapshot.endedBy(new MvccSnapshot(`${at(-5)}:${at(13)}:${at(-5)},${at(10)}`))).toEqual([4, 12]);
 });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { drop } from "../../src/sync/drop.js";
+import { drop } from "../../src/commands/drop.js";
 import { createPipeline } from "../support/pipeline.js";
 import { createRole } from "../support/roles.js";
 

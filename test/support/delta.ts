@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { commit } from "../../src/delta/commit.js";
-import { newDataFile } from "../../src/delta/paths.js";
+import { commit } from "../../src/delta/log/commit.js";
+import { newDataFile } from "../../src/delta/log/paths.js";
 import { DeltaTable } from "../../src/delta/table.js";
-import { encodeRecords } from "../../src/parquet/records.js";
+import { encodeRecords } from "../../src/parquet/foreign/records.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { DAY } from "../../src/units.js";
 import { tempFolder } from "./fixtures.js";

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { confirm } from "../../src/cli/terminal.js";
+import { confirm } from "../../src/cli/kit/terminal.js";
 import { choosePostgres } from "../../src/conselhos/database/choose.js";
 import { startCluster, startContainer } from "./cluster.js";
 

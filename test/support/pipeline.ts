@@ -1,10 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { sync } from "../../src/commands/sync.js";
 import { defineConfig } from "../../src/config/load.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { openStorage } from "../../src/storage/open.js";
-import { sync } from "../../src/sync/run.js";
 import { intercepted } from "./delta.js";
 import { connect, createDatabase, runCommand, startCommand, tempFolder } from "./fixtures.js";
 

@@ -1,13 +1,13 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { watch } from "../../src/commands/watch.js";
 import { defineConfig } from "../../src/config/load.js";
 import { Pg2DeltaError } from "../../src/errors.js";
 import { parseLsn } from "../../src/postgres/lsn.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { emptyReport, SyncError } from "../../src/sync/report.js";
-import { watch } from "../../src/sync/watch.js";
-import { Schedule } from "../../src/sync/watch-schedule.js";
+import { Schedule } from "../../src/sync/watch/schedule.js";
 import { hasPostgresPrograms, startCluster } from "../support/cluster.js";
 import { until } from "../support/fixtures.js";
 import { loadedTable } from "../support/pipeline.js";

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import type { DropReport } from "../../commands/drop.js";
 import { Pg2DeltaError } from "../../errors.js";
-import type { DropReport } from "../../sync/drop.js";
 import { formatBytes } from "../../units.js";
+import { action, examples } from "../kit/program.js";
+import { confirm } from "../kit/terminal.js";
 import { configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { confirm } from "../terminal.js";
 
 export function registerDrop(program: Command): void {
   const command = pipelineCommand(program, "drop")
@@ -18,7 +18,7 @@ export function registerDrop(program: Command): void {
       if (options.yes || (await confirm(`Drop the slot ${slot}? The next sync will compare every table.`))) return;
       throw new Pg2DeltaError("USAGE", `the slot ${slot} was not dropped`, { remedy: "Answer yes, or pass --yes." });
     };
-    const { drop } = await import("../../sync/drop.js");
+    const { drop } = await import("../../commands/drop.js");
     show(await drop(config, { ...runtime, beforeDrop }), render);
     return 0;
   });

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import type { HistoryEntry } from "../../delta/history.js";
+import type { HistoryEntry } from "../../delta/log/history.js";
 import { formatCount } from "../../units.js";
+import { action, examples } from "../kit/program.js";
+import { formatTable } from "../kit/terminal.js";
 import { countOrAll } from "../number-options.js";
 import { configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { formatTable } from "../terminal.js";
 
 /** The metrics that count inserted, updated and deleted rows, in Spark's spelling and then delta-rs's. */
 const ROW_METRICS = [

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import type { InitReport } from "../../sync/init/index.js";
+import type { InitReport } from "../../commands/init/init.js";
 import { plural } from "../../units.js";
+import { action, examples } from "../kit/program.js";
+import { printable } from "../kit/terminal.js";
 import { collect, type PipelineOptions } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { printable } from "../terminal.js";
 
 interface Options extends PipelineOptions {
   table?: string[];
@@ -30,7 +30,7 @@ export function registerInit(program: Command): void {
     );
   action<Options>(command, async ({ options, runtime, show }) => {
     const { config = "pg2delta.yaml", source, lake, schema: schemas, table: tables, force } = options;
-    const { init } = await import("../../sync/init/index.js");
+    const { init } = await import("../../commands/init/init.js");
     show(await init(config, { ...runtime, source, lake, schemas, tables, force }), render);
     return 0;
   });

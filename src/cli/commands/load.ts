@@ -1,11 +1,13 @@
 import { type Command, Option } from "commander";
 import { loadConfig } from "../../config/load.js";
-import type { FileReport, LoadReport, LoadStatus, SourceStatus } from "../../load/index.js";
-import { addMonths } from "../../load/months.js";
+import { addMonths } from "../../load/fetch/months.js";
+import type { LoadReport } from "../../load/run.js";
+import type { FileReport } from "../../load/source.js";
+import type { LoadStatus, SourceStatus } from "../../load/status.js";
 import { formatBytes, formatCount, plural } from "../../units.js";
-import { action, examples } from "../program.js";
-import { reportError } from "../reporting.js";
-import { formatTable, printable } from "../terminal.js";
+import { action, examples } from "../kit/program.js";
+import { reportError } from "../kit/reporting.js";
+import { formatTable, printable } from "../kit/terminal.js";
 
 interface Options {
   config: string;

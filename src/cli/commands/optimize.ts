@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
 import { formatCount } from "../../units.js";
+import { action, examples } from "../kit/program.js";
+import { reportFailures } from "../kit/reporting.js";
+import { formatTable } from "../kit/terminal.js";
 import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { reportFailures } from "../reporting.js";
-import { formatTable } from "../terminal.js";
 
 interface Optimized {
   name: string;
@@ -23,8 +23,8 @@ export function registerOptimize(program: Command): void {
     .addHelpText("after", examples("pg2delta optimize", "pg2delta optimize --table orders --dry-run"));
   action<PipelineOptions & { table?: string[]; dryRun?: boolean }>(command, async ({ options, runtime, show }) => {
     const { lakeTables } = await import("../lake-tables.js");
-    const { loadSnapshot } = await import("../../delta/snapshot.js");
-    const { optimize } = await import("../../delta/optimize.js");
+    const { loadSnapshot } = await import("../../delta/log/snapshot.js");
+    const { optimize } = await import("../../delta/maintenance/optimize.js");
     const { dryRun = false } = options;
     const tables: Optimized[] = [];
     for (const { name, storage, config } of await lakeTables(await configFrom(options), options.table)) {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
+import { action, examples } from "../kit/program.js";
 import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
 
 interface Options extends PipelineOptions {
   table?: string[];
@@ -28,8 +28,8 @@ export function registerPlan(program: Command): void {
     }
     const config = await pipelineFrom(options, runtime, { schemas, tables });
     const [{ plan }, { renderPlan }] = await Promise.all([
-      import("../../sync/plan/index.js"),
-      import("../plan-summary.js"),
+      import("../../commands/plan/plan.js"),
+      import("../render/plan.js"),
     ]);
     const report = await plan(config, { ...runtime, adopt });
     show(report, renderPlan);

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
+import { action, examples } from "../kit/program.js";
 import { countOrAll, wholeNumber } from "../number-options.js";
 import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import type { ShowOptions } from "../show-rows.js";
+import type { ShowOptions } from "../render/rows.js";
 
 export function registerShow(program: Command): void {
   const format = new Option("--format <format>", "how to print them").choices(["table", "csv", "json"]);
@@ -24,7 +24,7 @@ export function registerShow(program: Command): void {
     );
   action<PipelineOptions & ShowOptions>(command, async ({ args, options, runtime }) => {
     const { lakeTable } = await import("../lake-tables.js");
-    const { printPieces, showRows } = await import("../show-rows.js");
+    const { printPieces, showRows } = await import("../render/rows.js");
     const table = await lakeTable(await configFrom(options), args[0]);
     await printPieces(showRows(table, { ...options, format: options.json ? "json" : options.format }), runtime.signal);
     return 0;

@@ -1,8 +1,8 @@
 import { basename, dirname } from "node:path";
 import { type Command, Option } from "commander";
+import { action, examples } from "../kit/program.js";
+import { STDOUT, write } from "../kit/terminal.js";
 import { type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { STDOUT, write } from "../terminal.js";
 
 interface Options extends PipelineOptions {
   prometheus?: boolean;
@@ -21,17 +21,17 @@ export function registerStatus(program: Command): void {
   action<Options>(command, async ({ options, runtime, show }) => {
     const config = await pipelineFrom(options, runtime);
     const [{ status }, { describeAlert }, { renderStatus }] = await Promise.all([
-      import("../../health/status.js"),
-      import("../../health/alerts.js"),
-      import("../status-summary.js"),
+      import("../../commands/status.js"),
+      import("../../health/alerts/rules.js"),
+      import("../render/status.js"),
     ]);
     const report = await status(config, runtime);
     if (options.prometheus) {
-      const { renderMetrics, statusMetrics } = await import("../../health/prometheus.js");
+      const { renderMetrics, statusMetrics } = await import("../../health/export/prometheus.js");
       write(STDOUT, renderMetrics(report.slot.name, statusMetrics(report)));
     } else show(report, renderStatus);
     for (const alert of report.alerts) runtime.logger.warn(describeAlert(alert));
-    if (options.html) await replaceFile(options.html, (await import("../../health/page.js")).renderPage(report));
+    if (options.html) await replaceFile(options.html, (await import("../../health/export/page.js")).renderPage(report));
     return report.alerts.length > 0 ? 3 : 0;
   });
 }

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
-import type { Address } from "../../health/server.js";
+import type { Address } from "../../health/export/server.js";
 import { SyncError } from "../../sync/report.js";
+import { action, examples } from "../kit/program.js";
 import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { renderSync } from "../sync-summary.js";
+import { renderSync } from "../render/sync.js";
 import { address, period } from "../watch-options.js";
 
 interface Options extends PipelineOptions {
@@ -48,11 +48,11 @@ export function registerSync(program: Command): void {
     checkFlags(options);
     const config = await pipelineFrom(options, runtime, { schemas, tables });
     if (options.watch) {
-      const [{ monitoredWatch }, { watchLog }] = await Promise.all([
-        import("../../health/monitored-watch.js"),
-        import("../watch-log.js"),
+      const [{ watch }, { watchLog }] = await Promise.all([
+        import("../../commands/watch.js"),
+        import("../render/watch.js"),
       ]);
-      await monitoredWatch(config, {
+      await watch(config, {
         ...runtime,
         adopt,
         pollMs: options.poll,
@@ -63,12 +63,9 @@ export function registerSync(program: Command): void {
       });
       return 0;
     }
-    const { monitoredSync } = await import("../../health/monitored-sync.js");
+    const { sync } = await import("../../commands/sync.js");
     try {
-      show(
-        await monitoredSync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }),
-        renderSync,
-      );
+      show(await sync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }), renderSync);
     } catch (error) {
       if (error instanceof SyncError) show(error.report, renderSync);
       throw error;

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import { action, examples } from "../kit/program.js";
+import { reportFailures } from "../kit/reporting.js";
 import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
-import { reportFailures } from "../reporting.js";
 import type { VacuumOptions } from "../vacuum-lake.js";
 
 export function registerVacuum(program: Command): void {

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { action, examples } from "../kit/program.js";
 import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
-import { action, examples } from "../program.js";
 
 export function registerVerify(program: Command): void {
   const command = pipelineCommand(program, "verify")
@@ -8,8 +8,8 @@ export function registerVerify(program: Command): void {
     .option("--table <name>", "only this table; may be repeated", collect)
     .addHelpText("after", examples("pg2delta verify", "pg2delta verify --table orders --json"));
   action<PipelineOptions & { table?: string[] }>(command, async ({ options, runtime, show }) => {
-    const { verify } = await import("../../health/verify/verify.js");
-    const { renderVerification, verdicts } = await import("../verify-summary.js");
+    const { verify } = await import("../../commands/verify/verify.js");
+    const { renderVerification, verdicts } = await import("../render/verify.js");
     const report = await verify(await pipelineFrom(options, runtime), { ...runtime, tables: options.table });
     show(report, renderVerification);
     for (const verdict of verdicts(report)) runtime.logger.warn(verdict);

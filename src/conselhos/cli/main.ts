@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { runProgram } from "../../cli/program.js";
+import { runProgram } from "../../cli/kit/program.js";
 import { registerActs } from "./commands/acts.js";
 import { registerAliases } from "./commands/aliases.js";
 import { registerBackup } from "./commands/backup.js";

@@ -1,6 +1,6 @@
-import type { Invocation } from "../../cli/program.js";
-import { reportError } from "../../cli/reporting.js";
-import { printable } from "../../cli/terminal.js";
+import type { Invocation } from "../../cli/kit/program.js";
+import { reportError } from "../../cli/kit/reporting.js";
+import { printable } from "../../cli/kit/terminal.js";
 import { formatCount, plural } from "../../units.js";
 import type { Persisted, PersistReport } from "../dou/persist.js";
 

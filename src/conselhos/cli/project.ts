@@ -1,4 +1,4 @@
-import { confirm, printable } from "../../cli/terminal.js";
+import { confirm, printable } from "../../cli/kit/terminal.js";
 import type { Runtime } from "../../runtime.js";
 import { withFileErrors } from "../database/files.js";
 import type { Database } from "../database/open.js";

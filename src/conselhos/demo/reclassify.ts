@@ -1,10 +1,10 @@
+import { sync } from "../../commands/sync.js";
 import type { Config } from "../../config/schema.js";
-import type { Row } from "../../delta/rows.js";
+import type { Row } from "../../delta/read/rows.js";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
 import type { TableReport } from "../../sync/report.js";
-import { sync } from "../../sync/run.js";
 import { classify } from "../classify.js";
 import { ACTS_TABLE, openActs } from "../lake.js";
 import { TYPOLOGIES, type Typology } from "../model.js";

@@ -1,6 +1,6 @@
 import { type Batch, take } from "../../columnar/batch.js";
 import { constant } from "../../columnar/values.js";
-import type { Layout } from "../write/layout.js";
+import type { Layout } from "../schema/layout.js";
 import { RowWriter } from "../write/row-writer.js";
 import type { Staging } from "../write/staging.js";
 

@@ -1,10 +1,10 @@
 import { type Batch, BatchBuilder, rowsWhere } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { forEachLimited } from "../../concurrency.js";
-import { writeDeletionVector } from "../deletion-vector.js";
-import { removeAction } from "../paths.js";
-import type { Block, DataFile } from "../write/data-file.js";
-import { allIndexes, type Layout, VECTOR_ROWS } from "../write/layout.js";
+import { writeDeletionVector } from "../deletion-vectors/deletion-vector.js";
+import { removeAction } from "../log/paths.js";
+import type { Block, DataFile } from "../read/data-file.js";
+import { allIndexes, type Layout, VECTOR_ROWS } from "../schema/layout.js";
 import { type Edits, rewrite } from "../write/rewrite.js";
 import type { Staging } from "../write/staging.js";
 import { loosened } from "../write/statistics.js";

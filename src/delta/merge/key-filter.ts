@@ -1,6 +1,6 @@
 import { type Batch, rowsOf } from "../../columnar/batch.js";
 import { isRanked, type Range, type Rank, rangeOf, ranker } from "../../columnar/order.js";
-import type { Layout } from "../write/layout.js";
+import type { Layout } from "../schema/layout.js";
 
 /** Up to this many keys are looked for one by one; more are so dense that their range says as much. */
 const SPARSE_KEYS = 20_000;

@@ -3,17 +3,23 @@ import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import { Column } from "../../columnar/column.js";
 import { constant } from "../../columnar/values.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action } from "../actions.js";
-import type { Operation } from "../commit.js";
-import { removeAction } from "../paths.js";
-import { assertWritable } from "../protocol.js";
-import type { Snapshot } from "../snapshot.js";
-import { DataFile, type TableFiles } from "../write/data-file.js";
-import { indexesOf, type Layout } from "../write/layout.js";
+import type { Action } from "../log/actions.js";
+import type { Operation } from "../log/commit.js";
+import { removeAction } from "../log/paths.js";
+import { assertWritable } from "../log/protocol.js";
+import type { Snapshot } from "../log/snapshot.js";
+import { DataFile, type TableFiles } from "../read/data-file.js";
+import {
+  definingActions,
+  layoutFor,
+  type SchemaChange,
+  schemaChange,
+  type TableDefinition,
+} from "../schema/definition.js";
+import { indexesOf, type Layout } from "../schema/layout.js";
 import { RowWriter } from "../write/row-writer.js";
 import { Staging } from "../write/staging.js";
 import { ChangeFeed } from "./change-feed.js";
-import { definingActions, layoutFor, type SchemaChange, schemaChange, type TableDefinition } from "./definition.js";
 import { FileEdits } from "./file-edits.js";
 import { KeyGuard } from "./key-guard.js";
 import { MISSING, SAME, Target, type Unmatched } from "./target.js";

@@ -1,11 +1,11 @@
 import { type Batch, pick, rowsOf, rowsWhere, sizeOf, slices, take } from "../../columnar/batch.js";
 import type { Bitmap } from "../../columnar/bitmap.js";
 import { type Column, ColumnBuilder } from "../../columnar/column.js";
-import { encodeChunk } from "../../parquet/chunk.js";
-import type { ParquetReader } from "../../parquet/reader.js";
-import { removeAction } from "../paths.js";
-import type { Block, DataFile } from "./data-file.js";
-import { allIndexes, type Layout, ROW_GROUP_BYTES, storedIndexes } from "./layout.js";
+import { encodeChunk } from "../../parquet/native/chunk.js";
+import type { ParquetReader } from "../../parquet/native/reader.js";
+import { removeAction } from "../log/paths.js";
+import type { Block, DataFile } from "../read/data-file.js";
+import { allIndexes, type Layout, ROW_GROUP_BYTES, storedIndexes } from "../schema/layout.js";
 import { RowWriter } from "./row-writer.js";
 import { FileSequence, type Staging } from "./staging.js";
 

@@ -1,9 +1,9 @@
 import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, slices } from "../../columnar/batch.js";
 import { CellIndex } from "../../columnar/cell-index.js";
 import { textAt } from "../../columnar/values.js";
-import { encodeChunk } from "../../parquet/chunk.js";
-import type { PartitionValues } from "../actions.js";
-import { indexesOf, type Layout, ROW_GROUP_BYTES, storedIndexes, VECTOR_ROWS } from "./layout.js";
+import { encodeChunk } from "../../parquet/native/chunk.js";
+import type { PartitionValues } from "../log/actions.js";
+import { indexesOf, type Layout, ROW_GROUP_BYTES, storedIndexes, VECTOR_ROWS } from "../schema/layout.js";
 import { type FileKind, FileSequence, type Staging } from "./staging.js";
 
 /** Across all partitions. Past it the fullest are written early, as smaller row groups. */

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Field } from "../../columnar/types.js";
-import type { Chunk } from "../../parquet/chunk.js";
-import { ParquetWriter } from "../../parquet/writer.js";
+import type { Chunk } from "../../parquet/native/chunk.js";
+import { ParquetWriter } from "../../parquet/native/writer.js";
 import type { FileWriter, Storage } from "../../storage/storage.js";
-import type { Action, PartitionValues } from "../actions.js";
-import { newDataFile } from "../paths.js";
-import type { Layout } from "./layout.js";
+import type { Action, PartitionValues } from "../log/actions.js";
+import { newDataFile } from "../log/paths.js";
+import type { Layout } from "../schema/layout.js";
 import { encodeStatistics } from "./statistics.js";
 
 /** Marks the files whose statistics are ours. */

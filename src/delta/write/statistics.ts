@@ -2,8 +2,8 @@
 import { type Range, type Rank, rankOfBound } from "../../columnar/order.js";
 import { type Field, physicalOf, type ScalarType } from "../../columnar/types.js";
 import { readScalar } from "../../columnar/values.js";
-import type { Bounds } from "../../parquet/bounds.js";
-import type { Footer } from "../../parquet/footer.js";
+import type { Bounds } from "../../parquet/native/bounds.js";
+import type { Footer } from "../../parquet/native/footer.js";
 
 /** As Spark does, and the key besides. */
 const INDEXED_COLUMNS = 32;

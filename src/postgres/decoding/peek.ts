@@ -1,7 +1,7 @@
 import type { Connection } from "../connection.js";
 import { RowSplitter } from "../copy/rows.js";
 import { formatLsn, type Lsn } from "../lsn.js";
-import type { Snapshot } from "../snapshot.js";
+import type { MvccSnapshot } from "../snapshot.js";
 import { literal } from "../sql.js";
 import type { Decoder, Message, Subscription, Tuple } from "./decoder.js";
 
@@ -21,7 +21,7 @@ export interface ChangeSink {
 export interface Peek {
   slot: string;
   decoder: Decoder;
-  snapshot: Snapshot;
+  snapshot: MvccSnapshot;
   /** Where the slot stands, and how far to read. */
   from: Lsn;
   upTo: Lsn;

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { action, examples } from "../../../cli/program.js";
-import { formatTable, paint, printable } from "../../../cli/terminal.js";
+import { action, examples } from "../../../cli/kit/program.js";
+import { formatTable, paint, printable } from "../../../cli/kit/terminal.js";
 import { formatCount } from "../../../units.js";
 import type { ActFilter, ListedAct } from "../../classify.js";
 import { oneLine } from "../../text.js";

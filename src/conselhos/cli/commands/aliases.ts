@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { action, examples, type Invocation } from "../../../cli/program.js";
-import { formatTable, printable } from "../../../cli/terminal.js";
+import { action, examples, type Invocation } from "../../../cli/kit/program.js";
+import { formatTable, printable } from "../../../cli/kit/terminal.js";
 import type { Connection } from "../../../postgres/connection.js";
 import { formatCount, plural } from "../../../units.js";
 import type { Decision } from "../../councils/decide.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
+import { action } from "../../../cli/kit/program.js";
 import { formatBytes } from "../../../units.js";
 import { inProject, lines } from "../project.js";
 

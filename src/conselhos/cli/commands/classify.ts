@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { action, examples } from "../../../cli/program.js";
-import { printable } from "../../../cli/terminal.js";
+import { action, examples } from "../../../cli/kit/program.js";
+import { printable } from "../../../cli/kit/terminal.js";
 import { Pg2DeltaError } from "../../../errors.js";
 import { TYPOLOGIES } from "../../model.js";
 import { fold } from "../../text.js";

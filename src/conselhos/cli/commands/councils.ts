@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
-import { formatTable } from "../../../cli/terminal.js";
+import { action } from "../../../cli/kit/program.js";
+import { formatTable } from "../../../cli/kit/terminal.js";
 import { withCouncilDatabase } from "../session.js";
 
 export function registerCouncils(program: Command): void {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
+import { action } from "../../../cli/kit/program.js";
 import { plural } from "../../../units.js";
 import { withCouncilDatabase } from "../session.js";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
-import { formatTable } from "../../../cli/terminal.js";
+import { action } from "../../../cli/kit/program.js";
+import { formatTable } from "../../../cli/kit/terminal.js";
 import { plural } from "../../../units.js";
 import type { Demonstration } from "../../demo/reclassify.js";
 import { withCouncilDatabase } from "../session.js";

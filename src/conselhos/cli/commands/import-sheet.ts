@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { action, examples } from "../../../cli/program.js";
-import { printable } from "../../../cli/terminal.js";
+import { action, examples } from "../../../cli/kit/program.js";
+import { printable } from "../../../cli/kit/terminal.js";
 import { formatCount, plural } from "../../../units.js";
 import type { ImportReport } from "../../sheet/import.js";
 import type { Remark } from "../../sheet/records.js";

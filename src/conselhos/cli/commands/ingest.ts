@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError } from "commander";
-import { action, examples } from "../../../cli/program.js";
+import { action, examples } from "../../../cli/kit/program.js";
 import { DAY, parseDuration } from "../../../units.js";
 import type { IngestReport } from "../../dou/ingest.js";
 import { renderPersisted, reportProblems } from "../persisted.js";

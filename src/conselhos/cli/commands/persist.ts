@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { action, examples } from "../../../cli/program.js";
+import { action, examples } from "../../../cli/kit/program.js";
 import { renderPersisted, reportProblems } from "../persisted.js";
 import { day, withRealActs } from "../session.js";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
-import { formatTable } from "../../../cli/terminal.js";
+import { action } from "../../../cli/kit/program.js";
+import { formatTable } from "../../../cli/kit/terminal.js";
 import { formatCount, MINUTE, plural } from "../../../units.js";
 import { TYPOLOGIES } from "../../model.js";
 import type { CouncilReport, Report } from "../../report.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
+import { action } from "../../../cli/kit/program.js";
 import { inProject, lines } from "../project.js";
 
 export function registerRestore(program: Command): void {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { action, examples } from "../../../cli/program.js";
+import { action, examples } from "../../../cli/kit/program.js";
 import { describeDatabase, identityOf, inProject } from "../project.js";
 
 export function registerSetup(program: Command): void {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { action } from "../../../cli/program.js";
+import { action } from "../../../cli/kit/program.js";
 import { describeDatabase, identityOf, inProject } from "../project.js";
 
 export function registerStart(program: Command): void {

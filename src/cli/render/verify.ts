@@ -1,0 +1,47 @@
+import type { CheckResult, TableVerification, Tally, VerifyReport } from "../../commands/verify/report.js";
+import { describeAlert } from "../../health/alerts/rules.js";
+import { formatCount } from "../../units.js";
+import { formatTable, printable } from "../kit/terminal.js";
+
+const KINDS = ["missing", "extra", "differing", "pending"] as const;
+
+export function renderVerification({ tables }: VerifyReport): string {
+  const rows = tables.map((table) => [
+    table.name,
+    table.error ? "failed" : table.status,
+    ...[table.rows, ...KINDS.map((kind) => table[kind].count)].map(formatCount),
+    table.checks.length === 0
+      ? "none"
+      : `${table.checks.filter(({ status }) => status === "passed").length} of ${table.checks.length} passed`,
+  ]);
+  const details = tables.flatMap((table) => findings(table).map((line) => printable(`${table.name}: ${line}`)));
+  return [formatTable(["table", "result", "rows", ...KINDS, "checks"], rows), ...details].join("\n");
+}
+
+/** One line for each table that is wrong, with the remedy. */
+export function verdicts({ tables }: VerifyReport): string[] {
+  return tables.flatMap(({ name, status, checks, error }) => [
+    ...(error ? [describeAlert(error)] : []),
+    ...(status === "different" && !error
+      ? [`${name} differs from its source; \`pg2delta sync --full --table ${name}\` mends it`]
+      : []),
+    ...checks.filter((check) => check.status === "failed").map(({ check }) => `${name} fails the check ${check}`),
+  ]);
+}
+
+function findings(table: TableVerification): string[] {
+  const describe = ({ check, status, failures, examples }: CheckResult): string =>
+    `${check} ${status === "failed" ? "failed" : "waits for a sync"}: ${list({ count: failures, keys: examples })}`;
+  return [
+    ...(table.note ? [table.note] : []),
+    ...table.damaged.map((path) => `cannot read ${path}`),
+    ...KINDS.filter((kind) => kind !== "pending" && table[kind].count > 0).map(
+      (kind) => `${kind}: ${list(table[kind])}`,
+    ),
+    ...table.checks.filter(({ status }) => status !== "passed").map(describe),
+  ];
+}
+
+function list({ count, keys }: Tally): string {
+  return keys.join("; ") + (count > keys.length ? `; and ${formatCount(count - keys.length)} more` : "");
+}

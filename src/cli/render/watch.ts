@@ -1,0 +1,36 @@
+import { describeAlert } from "../../health/alerts/rules.js";
+import type { Logger } from "../../runtime.js";
+import { changedRows, type TableReport } from "../../sync/report.js";
+import type { WatchedRun } from "../../sync/watch/loop.js";
+import { formatCount, formatDuration } from "../../units.js";
+import type { CommonOptions } from "../kit/program.js";
+import { print, printable } from "../kit/terminal.js";
+import { renderSync } from "./sync.js";
+
+/** Prints the first run in full, then only the runs that changed something, and each failure once. */
+export function watchLog({ json, quiet }: CommonOptions, logger: Logger): (outcome: WatchedRun) => void {
+  let first = true;
+  let failure: string | undefined;
+  return ({ report, error, durationMs, fatal }) => {
+    const changed = report?.tables.filter((table) => changedRows(table) > 0) ?? [];
+    if (report && (first || changed.length > 0)) {
+      if (json) print(printable(JSON.stringify(report)));
+      else if (!quiet) print(first ? renderSync(report) : changed.map((table) => line(table, durationMs)).join("\n"));
+    }
+    if (fatal) return;
+    if (error && error.message !== failure)
+      logger.warn(describeAlert({ message: `${error.message} (will retry)`, remedy: error.remedy }));
+    if (!error && failure) logger.info("Syncing works again.");
+    if (report && first) logger.info("Watching for changes; stop with Ctrl-C.");
+    failure = error?.message;
+    first &&= !report;
+  };
+}
+
+function line({ name, inserted, updated, deleted, version, reason }: TableReport, durationMs: number): string {
+  const counts = Object.entries({ inserted, updated, deleted }).flatMap(([verb, count]) =>
+    count > 0 ? `${formatCount(count)} ${verb}` : [],
+  );
+  const how = `version ${version}, ${formatDuration(durationMs)}${reason ? `; reconciled: ${reason}` : ""}`;
+  return printable(`${new Date().toISOString()} ${name}: ${counts.join(", ")} (${how})`);
+}

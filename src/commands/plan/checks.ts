@@ -1,0 +1,135 @@
+/** What a sync needs of the server and the lake, each tried without changing anything. */
+import { access, constants } from "node:fs/promises";
+import { dirname } from "node:path";
+import { findSlot } from "../../capture/slot.js";
+import type { Config } from "../../config/schema.js";
+import { httpUrl } from "../../config/values.js";
+import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
+import { openLake, type Pipeline, type PipelineOptions } from "../../pipeline/pipeline.js";
+import { assertUnclaimed } from "../../pipeline/slot-ownership.js";
+import { readState, stateFolder } from "../../pipeline/state.js";
+import { assertCanPublish, readPublication } from "../../postgres/decoding/publication.js";
+import { assertLogicalWal, UNCAPPED_WAL } from "../../postgres/server.js";
+import { assertFreeSlot, assertReplicationRight } from "../../postgres/slot.js";
+import { diskFailure } from "../../storage/local.js";
+import { formatBytes, plural } from "../../units.js";
+import type { PlanCheck } from "./report.js";
+
+/** Text says what is well; a message with a remedy is a warning. */
+type Finding = string | { message: string; remedy: string };
+
+export class Checklist {
+  readonly checks: PlanCheck[] = [];
+  readonly failures: Pg2DeltaError[] = [];
+
+  async run(name: PlanCheck["name"], check: () => Finding | Promise<Finding>): Promise<void> {
+    try {
+      const found = await check();
+      this.checks.push(
+        typeof found === "string" ? { name, status: "ok", message: found } : { name, status: "warning", ...found },
+      );
+    } catch (error) {
+      this.fail(name, error);
+    }
+  }
+
+  /** One cause is told once, however many checks it fails. */
+  fail(name: PlanCheck["name"], error: unknown): void {
+    const failure = asPg2DeltaError(error);
+    const { code, message, remedy } = failure;
+    if (code === "ABORTED" || code === "INTERNAL") throw error;
+    if (this.failures.some((known) => known.message === message)) return;
+    this.failures.push(failure);
+    this.checks.push({ name, status: "failed", message, remedy });
+  }
+}
+
+export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: boolean): Promise<void> {
+  const { session, server, config } = pipeline;
+  const { main } = session;
+  const version = `${Math.floor(server.version / 10000)}.${server.version % 10000}`;
+  await list.run("server", () => `Postgres ${version}, a primary, at ${main.label}`);
+  if (!config.tables.some(({ mode }) => mode === "cdc")) return list.run("slot", () => checkNoSlot(pipeline));
+
+  await list.run("wal_level", () => {
+    assertLogicalWal(server);
+    return "wal_level is logical";
+  });
+  let missing = false;
+  await list.run("slot", async () => {
+    const slot = await findSlot(pipeline);
+    missing = !slot;
+    const { slot: name, plugin } = config.source;
+    if (!slot) return `a sync will create the slot ${name}, with ${plugin}`;
+    if (!pipeline.known && !adopt) await assertUnclaimed(pipeline);
+    if (slot.lost) {
+      const remedy = "A sync will replace it and reconcile. Sync more often, or raise max_slot_wal_keep_size.";
+      return { message: `the server has invalidated the slot ${name}`, remedy };
+    }
+    if (slot.plugin !== plugin) return `a sync will replace the slot ${name}, to go from ${slot.plugin} to ${plugin}`;
+    const message = `the slot ${name} retains ${formatBytes(slot.retainedBytes)} of WAL`;
+    if (slot.retainedBytes <= config.alerts.retained_wal) return message;
+    return { message: `${message}, more than alerts.retained_wal`, remedy: "Run a sync, which releases it." };
+  });
+  await list.run("replication", async () => {
+    await assertReplicationRight(main, server);
+    return `the role ${server.role} may use replication slots`;
+  });
+  if (missing) await list.run("free_slot", async () => `room for ${plural(await assertFreeSlot(main), "more slot")}`);
+  await list.run("wal_cap", () => checkWalCap(pipeline));
+  if (config.source.plugin === "pgoutput") await list.run("publication", () => checkPublication(pipeline));
+}
+
+async function checkNoSlot(pipeline: Pipeline): Promise<Finding> {
+  const slot = await findSlot(pipeline);
+  if (!slot) return "no table needs a slot";
+  return { message: `no table uses the slot ${slot.name}`, remedy: "Free its WAL with `pg2delta drop`." };
+}
+
+function checkWalCap({ server: { walCap }, config }: Pipeline): Finding {
+  if (walCap === null) return UNCAPPED_WAL;
+  const message = `the server keeps at most ${formatBytes(walCap)} of WAL for a slot`;
+  if (walCap > config.alerts.retained_wal) return message;
+  return {
+    message: `${message}, so the slot can be lost before any alert`,
+    remedy: "Set alerts.retained_wal below max_slot_wal_keep_size.",
+  };
+}
+
+async function checkPublication({ session, server, config }: Pipeline): Promise<Finding> {
+  const name = config.source.slot;
+  const found = await readPublication(session.main, name);
+  if (found?.ours) return `a sync keeps the publication ${name} in step with the configuration`;
+  if (found) return `the publication ${name} is an administrator's, and is used as it is`;
+  await assertCanPublish(session.main, name, server);
+  return `a sync will create the publication ${name}`;
+}
+
+export async function checkLake(config: Config, { storage }: PipelineOptions): Promise<Finding> {
+  const lake = storage ?? (await openLake(config));
+  await readState(lake, config.source.slot);
+  if (lake.location.startsWith("s3://")) return `${lake.location} can be read; only a sync tries writing to it`;
+  for (const folder of [stateFolder(config.source.slot), ...config.tables.map(({ name }) => name)]) {
+    await assertWritable(lake.at(folder).location);
+  }
+  return `${lake.location} can be written`;
+}
+
+/** Only a warning, since a sync goes on without it. Nothing is sent, and the URL, a secret, is not quoted. */
+export function checkWebhook(address: string): Finding {
+  const url = httpUrl(address);
+  if (url) return `alerts go to the webhook at ${url.host}`;
+  return {
+    message: "alerts.webhook is not an http or https URL, so no alert will be delivered",
+    remedy: "Give the whole address, as in https://example.org/hook.",
+  };
+}
+
+/** Judges a folder that is yet to be made by the nearest one above it. */
+async function assertWritable(folder: string): Promise<void> {
+  // With the slash, a file in the folder's place fails too.
+  await access(`${folder}/`, constants.W_OK | constants.X_OK).catch((error) => {
+    if (error.code === "ENOENT") return assertWritable(dirname(folder));
+    throw diskFailure("write in", folder, error);
+  });
+}

@@ -1,0 +1,74 @@
+import type { TableConfig } from "../../config/tables.js";
+import type { Reason } from "../../query/reason.js";
+import type { Strategy, TableReport } from "../../sync/report.js";
+
+export interface PlanCheck {
+  name:
+    | "server"
+    | "wal_level"
+    | "slot"
+    | "replication"
+    | "free_slot"
+    | "wal_cap"
+    | "publication"
+    | "lake"
+    | "webhook"
+    | "run";
+  /** A sync would stop at a check that `failed`, and go on after a `warning`. */
+  status: "ok" | "warning" | "failed";
+  message: string;
+  remedy?: string;
+}
+
+export interface PlannedColumn {
+  name: string;
+  lake_name: string;
+  postgres_type: string;
+  delta_type: string;
+}
+
+export interface PlannedSource {
+  table: string;
+  /** How each rule finds the keys that a change affects; empty if the table is not followed. */
+  followed_by: string[];
+}
+
+/** What syncing does to a table, on this run and on later ones. */
+export interface TableEffect {
+  /** How changes arrive once it is loaded. `mixed`: some by key, and those of `reconciles_if` by a reconcile. */
+  upkeep: "incremental" | "mixed" | "reconcile" | "window";
+  key: string[];
+  partition_by: string[];
+  writes: string;
+  deletes: string;
+  history: string;
+  schema_changes: string;
+  columns: PlannedColumn[];
+  /** How the next sync changes the columns of the table that is in the lake. */
+  column_changes: string[];
+  sources: PlannedSource[];
+  /** While there is any, every run reconciles. */
+  reconciles_always: Reason[];
+  /** Ordinary row changes that would force a reconcile. */
+  reconciles_if: Reason[];
+  /** What follow rules rarely cover. */
+  risks: string[];
+  warnings: string[];
+}
+
+export interface TablePlan extends Pick<TableReport, "name" | "reason" | "remedy" | "error"> {
+  mode: TableConfig["mode"];
+  /** What a sync would report now; null if the table or the set-up fails first. */
+  strategy: Strategy | null;
+  /** Row events in the slot, on the tables that it reads. */
+  pending_changes: number;
+  /** Null if the table fails. */
+  effect: TableEffect | null;
+}
+
+export interface PlanReport {
+  /** What a sync would exit with, as far as can be told without reading rows. */
+  exit_code: 0 | 1 | 2 | 3;
+  checks: PlanCheck[];
+  tables: TablePlan[];
+}

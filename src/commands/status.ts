@@ -1,0 +1,53 @@
+import type { Config } from "../config/schema.js";
+import { interruptible, Pg2DeltaError } from "../errors.js";
+import { notify } from "../health/alerts/notify.js";
+import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
+import { Journal } from "../health/journal.js";
+import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "../health/report.js";
+import { inspectSource } from "../health/source.js";
+import { inspectTables, type Sizes } from "../health/tables.js";
+import type { PipelineOptions } from "../pipeline/pipeline.js";
+import type { Runtime } from "../runtime.js";
+
+/**
+ * The pipeline's health; what changed in `alerts` goes to the webhook. It does not wait for a running sync, and
+ * reports on the lake when Postgres is down.
+ */
+export async function status(config: Config, options: PipelineOptions = {}): Promise<StatusReport> {
+  if (config.tables.length + config.files.length === 0) {
+    throw new Pg2DeltaError("CONFIG_INVALID", "there are no tables or files to report on", {
+      remedy: "List them in the configuration, or give --lake a lake that has been synced.",
+    });
+  }
+  return interruptible(options.signal, async () =>
+    checkHealth(config, await Journal.open(config, options), options, { sizes: new Map() }),
+  );
+}
+
+/** `passing` are alerts about a slot that has since been replaced. */
+export async function checkHealth(
+  config: Config,
+  journal: Journal,
+  runtime: Runtime,
+  { sizes, passing = [] }: { sizes?: Sizes; passing?: Alert[] },
+): Promise<StatusReport> {
+  const checked_at = new Date().toISOString();
+  const { state, tables } = await inspectTables(config, journal, sizes);
+  const { source, slot, other_slots, files } = await inspectSource(config, state, runtime);
+  const runs = await journal.read<Run>("runs");
+  const { error } = source;
+  const unavailable: Alert[] = error
+    ? [{ kind: "source_unavailable", subject: slot.name, message: error.message, remedy: error.remedy }]
+    : [];
+  const found = [
+    ...unavailable,
+    ...(slot.state === "ok" ? passing : slotAlerts(slot)),
+    ...retentionAlerts(config, slot.retained_bytes, 2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0)),
+    ...runAlerts(config, runs.at(-1)),
+    ...activityAlerts("table", tables, config.tables),
+    ...activityAlerts("files", files, config.files),
+  ];
+  const unjudged = ({ kind }: Alert): boolean => error !== null && SOURCE_KINDS.includes(kind);
+  const alerts = await notify(config, journal, { alerts: found, unjudged }, runtime);
+  return { checked_at, lake: config.lake ?? null, source, slot, other_slots, tables, files, runs, alerts };
+}

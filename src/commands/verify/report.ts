@@ -1,0 +1,67 @@
+import type { Failure } from "../../health/report.js";
+
+/** How many rows, and the keys of the first few. */
+export interface Tally {
+  count: number;
+  keys: string[];
+}
+
+export interface Comparison {
+  /** Rows read from the query. */
+  rows: number;
+  /** In the source, and not in the lake. */
+  missing: Tally;
+  /** In the lake, and not in the source. */
+  extra: Tally;
+  differing: Tally;
+  /** Rows that differ because of a change that the next sync will carry. */
+  pending: Tally;
+  /** Data files that cannot be read. */
+  damaged: string[];
+}
+
+export interface CheckResult {
+  /** Such as `not_null(day)`. */
+  check: string;
+  /** `pending`: it compares with the source, which has changes still to be synced. */
+  status: "passed" | "failed" | "pending";
+  failures: number;
+  examples: string[];
+}
+
+export interface TableVerification extends Comparison {
+  name: string;
+  status: "equal" | "pending" | "different";
+  version: number | null;
+  /** What limited the comparison, if anything did. */
+  note: string | null;
+  checks: CheckResult[];
+  /** Why no rows were compared: the query gives some that no lake table can hold. */
+  error?: Failure;
+}
+
+export interface VerifyReport {
+  /** No table is different, and no check failed. */
+  ok: boolean;
+  tables: TableVerification[];
+}
+
+const MOST_EXAMPLES = 10;
+
+export function tally(): Tally {
+  return { count: 0, keys: [] };
+}
+
+/** `describe` is called only while there is room for another example. */
+export function note(into: Tally, describe: () => string): void {
+  into.count++;
+  if (into.keys.length < MOST_EXAMPLES) into.keys.push(describe());
+}
+
+export function emptyComparison(): Comparison {
+  return { rows: 0, missing: tally(), extra: tally(), differing: tally(), pending: tally(), damaged: [] };
+}
+
+export function resultOf(check: string, { count, keys }: Tally): CheckResult {
+  return { check, status: count === 0 ? "passed" : "failed", failures: count, examples: keys };
+}

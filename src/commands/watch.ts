@@ -1,0 +1,135 @@
+import type { Config } from "../config/schema.js";
+import { messageOf } from "../errors.js";
+import { sameAlert } from "../health/alerts/notify.js";
+import { describeAlert, slotAlerts } from "../health/alerts/rules.js";
+import { type Metric, renderMetrics, statusMetrics } from "../health/export/prometheus.js";
+import { type Address, type Health, serve } from "../health/export/server.js";
+import { Journal } from "../health/journal.js";
+import type { Alert, Run, StatusReport } from "../health/report.js";
+import { fold, runOf, saveRuns } from "../health/runs.js";
+import type { Sizes } from "../health/tables.js";
+import type { RunOutcome } from "../sync/report.js";
+import { pause, type WatchLoopOptions, watchLoop } from "../sync/watch/loop.js";
+import { SECOND } from "../units.js";
+import { checkHealth } from "./status.js";
+
+const CHECK_EVERY_MS = 30 * SECOND;
+
+export interface WatchOptions extends WatchLoopOptions {
+  /** Serve /metrics and /healthz here. Port 0 takes a free one. */
+  listen?: Address;
+  onListening?: (url: string) => void;
+}
+
+/** `watch`, with its runs recorded and its health checked beside it, so that a slow webhook delays no run. */
+export async function watch(config: Config, options: WatchOptions = {}): Promise<void> {
+  const monitor = new Monitor(config, await Journal.open(config, options), options);
+  const server = options.listen && (await serve(options.listen, monitor));
+  if (server) options.onListening?.(server.url);
+  const checking = monitor.keepChecking();
+  try {
+    await watchLoop(config, {
+      ...options,
+      onRun: (outcome) => {
+        monitor.record(outcome);
+        options.onRun?.(outcome);
+      },
+    });
+  } finally {
+    monitor.stop();
+    await Promise.all([checking, server?.close()]);
+  }
+}
+
+class Monitor {
+  readonly #config: Config;
+  readonly #journal: Journal;
+  readonly #options: WatchOptions;
+  readonly #sizes: Sizes | undefined;
+  readonly #totals = { success: 0, failure: 0, inserted: 0, updated: 0, deleted: 0 };
+  readonly #stop = new AbortController();
+  /** Fires when there is news that should not wait for the next check. */
+  #news = new AbortController();
+  #unsaved: Run[] = [];
+  /** What a run found and mended, which no later check could see. */
+  #passing: Alert[] = [];
+  #last: Run | undefined;
+  #report: StatusReport | undefined;
+
+  constructor(config: Config, journal: Journal, options: WatchOptions) {
+    this.#config = config;
+    this.#journal = journal;
+    this.#options = options;
+    this.#sizes = options.listen && new Map();
+  }
+
+  record(outcome: RunOutcome): void {
+    const run = runOf(outcome);
+    const slot = outcome.report?.slot;
+    if (slot?.was_lost) this.#passing = slotAlerts({ name: slot.name, state: "lost" });
+    if (!this.#last || slot?.created || this.#last.error?.code !== run.error?.code) this.#news.abort();
+    this.#last = run;
+    fold(this.#unsaved, run);
+    this.#totals[run.error ? "failure" : "success"]++;
+    for (const count of ["inserted", "updated", "deleted"] as const) this.#totals[count] += run[count];
+  }
+
+  async keepChecking(): Promise<void> {
+    for (let haste = 0; !this.#stop.signal.aborted; ) {
+      await pause(CHECK_EVERY_MS, this.#news.signal);
+      haste = this.#news.signal.aborted ? haste + 1 : 0;
+      // A pipeline that flaps must not flood the webhook.
+      if (haste > 2) await pause(Math.min(CHECK_EVERY_MS, 2 ** haste * 50), this.#stop.signal);
+      if (this.#stop.signal.aborted) break;
+      this.#news = new AbortController();
+      await this.#check();
+    }
+    // A watch that ends by itself has failed, and must still say so.
+    if (this.#options.signal?.aborted) await saveRuns(this.#journal, this.#unsaved);
+    else await this.#check();
+  }
+
+  stop(): void {
+    this.#stop.abort();
+    this.#news.abort();
+  }
+
+  health(): Health {
+    const status = !this.#last ? "starting" : this.#last.error ? "failing" : "ok";
+    const alerts = (this.#report?.alerts ?? []).map(({ kind, subject }) => ({ kind, subject }));
+    return { status, last_run: this.#last?.ended_at ?? null, alerts };
+  }
+
+  metrics(): string {
+    const counter = (name: string, help: string, label: string, values: string[]): Metric => ({
+      name,
+      help,
+      samples: Object.entries(this.#totals).flatMap(([value, total]) =>
+        values.includes(value) ? [[{ [label]: value }, total]] : [],
+      ),
+    });
+    const runs = this.#last ? [this.#last] : [];
+    return renderMetrics(this.#config.source.slot, [
+      ...(this.#report ? statusMetrics({ ...this.#report, runs }) : []),
+      counter("runs_total", "Runs since the watch began.", "result", ["success", "failure"]),
+      counter("rows_total", "Rows changed since the watch began.", "change", ["inserted", "updated", "deleted"]),
+    ]);
+  }
+
+  async #check(): Promise<void> {
+    const { logger, signal } = this.#options;
+    const [runs, passing] = [this.#unsaved.splice(0), this.#passing.splice(0)];
+    try {
+      await saveRuns(this.#journal, runs);
+      const before = this.#report?.alerts ?? [];
+      this.#report = await checkHealth(this.#config, this.#journal, this.#options, { sizes: this.#sizes, passing });
+      // The caller hears of runs through `onRun`.
+      const news = (these: Alert[], those: Alert[]): Alert[] =>
+        these.filter((alert) => alert.kind !== "failed_run" && !those.some((other) => sameAlert(alert, other)));
+      for (const alert of news(this.#report.alerts, before)) logger?.warn(describeAlert(alert));
+      for (const alert of news(before, this.#report.alerts)) logger?.info(`Resolved: ${alert.message}`);
+    } catch (error) {
+      if (!signal?.aborted) logger?.warn(`alerts were not checked: ${messageOf(error)}`);
+    }
+  }
+}

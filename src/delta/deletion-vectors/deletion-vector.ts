@@ -1,0 +1,74 @@
+import { randomUUID } from "node:crypto";
+import type { Storage } from "../../storage/storage.js";
+import { damaged, missing } from "../damage.js";
+import type { DeletionVector } from "../log/actions.js";
+import { LOG_FOLDER } from "../log/files.js";
+import { dataPath } from "../log/paths.js";
+import { decodeRoaring, encodeRoaring } from "./roaring.js";
+import { decodeZ85, encodeZ85 } from "./z85.js";
+
+const FORMAT_VERSION = 1;
+const UUID_CHARACTERS = 20;
+
+/** The vector's file, spelt as the log spells paths; undefined when the vector is inline. */
+export function vectorLogPath({ storageType, pathOrInlineDv: text }: DeletionVector): string | undefined {
+  if (storageType === "i") return undefined;
+  if (storageType === "p") return text;
+  const prefix = text.slice(0, -UUID_CHARACTERS);
+  const hex = decodeZ85(text.slice(-UUID_CHARACTERS)).toString("hex");
+  return (prefix && `${encodeURI(prefix)}/`) + fileName(hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
+}
+
+function fileName(uuid: string): string {
+  return `deletion_vector_${uuid}.bin`;
+}
+
+/** The positions of a file's deleted rows, ascending. */
+export async function readDeletionVector(storage: Storage, descriptor: DeletionVector): Promise<Uint32Array> {
+  const { sizeInBytes: size, cardinality, offset = 1 } = descriptor;
+  let path = LOG_FOLDER;
+  try {
+    const logPath = vectorLogPath(descriptor);
+    if (!logPath) return decodeRoaring(decodeZ85(descriptor.pathOrInlineDv).subarray(0, size), cardinality);
+    path = dataPath(storage, logPath);
+    const framed = await storage.read(path, { start: offset, end: offset + size + 8 });
+    if (!framed) throw missing(storage, path);
+    if (framed.length < size + 8) throw new Error("it is cut short");
+    const bitmap = framed.subarray(4, 4 + size);
+    if (framed.readUInt32BE(0) !== size || framed.readUInt32BE(4 + size) !== crc32(bitmap)) {
+      throw new Error("its checksum does not match");
+    }
+    return decodeRoaring(bitmap, cardinality);
+  } catch (error) {
+    throw damaged(storage, path, error);
+  }
+}
+
+/** Stores ascending positions durably, in a file of their own. */
+export async function writeDeletionVector(storage: Storage, positions: Uint32Array): Promise<DeletionVector> {
+  const bitmap = encodeRoaring(positions);
+  const file = Buffer.alloc(bitmap.length + 9);
+  file[0] = FORMAT_VERSION;
+  file.writeUInt32BE(bitmap.length, 1);
+  file.set(bitmap, 5);
+  file.writeUInt32BE(crc32(bitmap), 5 + bitmap.length);
+  const uuid = randomUUID();
+  await storage.put(fileName(uuid), file);
+  return {
+    storageType: "u",
+    pathOrInlineDv: encodeZ85(Buffer.from(uuid.replaceAll("-", ""), "hex")),
+    offset: 1,
+    sizeInBytes: bitmap.length,
+    cardinality: positions.length,
+  };
+}
+
+/** zlib's CRC-32, which `node:zlib` offers only from Node 20.15. */
+function crc32(bytes: Uint8Array): number {
+  let crc = -1;
+  for (const byte of bytes) {
+    crc ^= byte;
+    for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (0xedb88320 & -(crc & 1));
+  }
+  return ~crc >>> 0;
+}

@@ -1,0 +1,122 @@
+import { randomUUID } from "node:crypto";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
+import type { Runtime } from "../../runtime.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Action, CommitInfo } from "./actions.js";
+import { cleanLog } from "./cleanup.js";
+import { commitPath, encodeCommit, listLog, readCommit } from "./files.js";
+import { decodePath } from "./paths.js";
+import { checkpointInterval } from "./properties.js";
+import { Snapshot } from "./snapshot.js";
+
+const ENGINE = "pg2delta";
+
+export interface Operation {
+  operation: string;
+  operationParameters?: Record<string, string>;
+  operationMetrics?: Record<string, string>;
+}
+
+export type CommitResult = { outcome: "committed"; snapshot: Snapshot; txnId: string } | { outcome: "conflict" };
+
+/**
+ * Makes `actions` the version after `base`, or creates the table. The data files must be durable already.
+ * After "conflict" they may be deleted; after an error they may not, because the commit may yet have landed.
+ */
+export async function commit(
+  storage: Storage,
+  base: Snapshot | undefined,
+  actions: Action[],
+  info: Operation,
+  runtime: Runtime = {},
+): Promise<CommitResult> {
+  const txnId = randomUUID();
+  for (let previous = base; ; ) {
+    // Built first, so that actions which make no table never reach the log.
+    const snapshot = previous ? previous.apply(actions) : new Snapshot(0, [actions]);
+    if (await leftBehind(storage, previous)) return { outcome: "conflict" };
+    const commitInfo: CommitInfo = {
+      timestamp: Date.now(),
+      ...info,
+      operationParameters: info.operationParameters ?? {},
+      readVersion: base?.version,
+      engineInfo: ENGINE,
+      txnId,
+    };
+    const winner = await claim(storage, snapshot.version, [{ commitInfo }, ...actions], txnId);
+    if (!winner) return { outcome: "committed", snapshot: await maintain(storage, snapshot, runtime), txnId };
+    if (!previous || changesRows(winner, previous) || conflicts(actions, winner)) return { outcome: "conflict" };
+    runtime.logger?.debug(`${storage.location}: another writer rearranged files in version ${snapshot.version}`);
+    previous = previous.apply(winner);
+  }
+}
+
+/** Whether the next version is free only because clean-up removed it, or the table itself is gone. */
+async function leftBehind(storage: Storage, base: Snapshot | undefined): Promise<boolean> {
+  // Clean-up goes from the oldest on, so while this commit is there, no later one has been removed.
+  if (base && (await storage.stat(commitPath(base.version)))) return false;
+  let found = false;
+  for await (const file of listLog(storage, base?.version)) {
+    if (file.kind === "other") continue;
+    if (file.version !== base?.version) return true;
+    found = true;
+  }
+  return base !== undefined && !found;
+}
+
+/** Tries to write a version. Gives the other writer's actions if it was taken, and nothing if it is now ours. */
+async function claim(storage: Storage, version: number, actions: Action[], id: string): Promise<Action[] | undefined> {
+  let failure: unknown;
+  try {
+    if (await storage.putIfAbsent(commitPath(version), encodeCommit(actions))) return undefined;
+  } catch (error) {
+    failure = error;
+  }
+  // The answer may have been lost, or a retry may have run into its own first attempt.
+  const written = await readCommit(storage, version).catch((error) => Promise.reject(failure ?? error));
+  if (!written) throw failure ?? vanished(storage, version);
+  return written.some((action) => action.commitInfo?.txnId === id) ? undefined : written;
+}
+
+function vanished(storage: Storage, version: number): Pg2DeltaError {
+  const path = `${storage.location}/${commitPath(version)}`;
+  return new Pg2DeltaError("STORAGE_ERROR", `${path} is said to exist, but cannot be read`, {
+    remedy: "Run again; if it repeats, check that the storage shows a file as soon as it is written.",
+  });
+}
+
+/** Whether a commit to this table may have changed its rows, and not only rearranged them. */
+export function changesRows(actions: Action[], { protocol }: Snapshot): boolean {
+  if (actions.some(({ add, remove }) => (add ?? remove)?.dataChange)) return true;
+  // The compaction of delta-rs 1.5 forgets a file's vector: the file stays live, and its rows are doubled.
+  return (
+    Boolean(protocol.readerFeatures?.includes("deletionVectors")) &&
+    actions.some(({ remove }) => remove && !remove.deletionVector) &&
+    !actions.some(({ commitInfo }) => commitInfo?.engineInfo === ENGINE)
+  );
+}
+
+function conflicts(ours: Action[], theirs: Action[]): boolean {
+  const removed = new Set(ours.flatMap(({ remove }) => (remove ? [decodePath(remove.path)] : [])));
+  const applications = new Set(ours.flatMap(({ txn }) => (txn ? [txn.appId] : [])));
+  return theirs.some(({ protocol, metaData, txn, add, remove }) => {
+    const file = add ?? remove;
+    if (file) return removed.has(decodePath(file.path));
+    return Boolean(protocol || metaData || (txn && applications.has(txn.appId)));
+  });
+}
+
+/** Checkpoints and cleans the log when due. The commit stands whatever happens here, and the next one tries again. */
+async function maintain(storage: Storage, snapshot: Snapshot, runtime: Runtime): Promise<Snapshot> {
+  if (snapshot.version - (snapshot.checkpoint?.version ?? 0) < checkpointInterval(snapshot.metadata)) return snapshot;
+  let current = snapshot;
+  try {
+    const { writeCheckpoint } = await import("./checkpoint-writer.js");
+    current = new Snapshot(snapshot.version, [], snapshot, await writeCheckpoint(storage, snapshot));
+    await cleanLog(storage, current);
+  } catch (error) {
+    const step = current === snapshot ? "writing its checkpoint" : "cleaning the log";
+    runtime.logger?.warn(`version ${snapshot.version} is committed, but ${step} failed: ${messageOf(error)}`);
+  }
+  return current;
+}

@@ -1,0 +1,75 @@
+import { createHash } from "node:crypto";
+import { posix } from "node:path";
+import { Pg2DeltaError } from "../../errors.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Add, PartitionValues, Remove } from "./actions.js";
+
+const NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__";
+const LONGEST_NAME = 255;
+
+/** Undoes the log's URI encoding. A `%` that starts no escape, as careless writers leave, stands for itself. */
+export function decodePath(logPath: string): string {
+  if (!logPath.includes("%")) return logPath;
+  return logPath.replace(/(?:%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
+}
+
+/** What identifies a file during replay: its path and its deletion vector. */
+export function fileKey({ path, deletionVector: vector }: Add | Remove): string {
+  return decodePath(path) + (vector ? `\0${vector.storageType}${vector.pathOrInlineDv}@${vector.offset ?? ""}` : "");
+}
+
+/** A path of the log as a path of the table's storage; undefined if it points elsewhere. */
+export function pathInTable(storage: Storage, logPath: string): string | undefined {
+  let path = decodePath(logPath);
+  if (/^(?:[a-z][a-z0-9+.-]*:)?\//i.test(logPath)) {
+    const absolute = path.replace(/^file:(?:\/\/(?:localhost)?)?/, "").replace(/^s3[an]:/, "s3:");
+    if (!absolute.startsWith(`${storage.location}/`)) return undefined;
+    path = absolute.slice(storage.location.length + 1);
+  }
+  path = posix.normalize(path);
+  return /^(?:\/|\.\.(?:\/|$))/.test(path) ? undefined : path;
+}
+
+/** As `pathInTable`, but refuses a file outside the table. */
+export function dataPath(storage: Storage, logPath: string): string {
+  const path = pathInTable(storage, logPath);
+  if (path !== undefined) return path;
+  throw new Pg2DeltaError("UNSUPPORTED_FEATURE", `${storage.location} refers to a file outside itself: ${logPath}`, {
+    remedy: "Shallow clones are not supported; make a deep copy of the table with the engine that cloned it.",
+  });
+}
+
+/** Where a new file goes in storage, and how the log spells that. */
+export function newDataFile(
+  partitionColumns: string[],
+  values: PartitionValues,
+  fileName: string,
+): { path: string; logPath: string } {
+  const parts = [...partitionColumns.map((column) => partitionFolder(column, values[column])), fileName];
+  const logPath = parts.map((part) => encodeURIComponent(part).replaceAll("%3D", "=")).join("/");
+  return { path: parts.join("/"), logPath };
+}
+
+function partitionFolder(column: string, value: string | null): string {
+  const name = `${escapeHive(column)}=${escapeHive(value || NULL_PARTITION)}`;
+  // The log has the value. A cut name would pass for it with Polars, which goes by the folders.
+  return name.length <= LONGEST_NAME ? name : `long-${createHash("sha256").update(name).digest("hex").slice(0, 32)}`;
+}
+
+/** Escapes spaces and accents too, as delta-rs does: on S3, Polars cannot find them otherwise. */
+function escapeHive(text: string): string {
+  return text.replace(/[^\w.~-]+/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+}
+
+export function removeAction(add: Add, dataChange: boolean): Remove {
+  const { path, partitionValues, size, deletionVector } = add;
+  return {
+    path,
+    dataChange,
+    deletionTimestamp: Date.now(),
+    extendedFileMetadata: true,
+    partitionValues,
+    size,
+    ...(deletionVector && { deletionVector }),
+  };
+}

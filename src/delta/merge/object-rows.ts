@@ -1,0 +1,197 @@
+/** Writing a table from rows given as objects, for programs that use it without Postgres. */
+import { type Batch, pick, rowsOf } from "../../columnar/batch.js";
+import type { Field } from "../../columnar/types.js";
+import { columnOf } from "../../columnar/values.js";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
+import type { Runtime } from "../../runtime.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Action } from "../log/actions.js";
+import { commit, type Operation } from "../log/commit.js";
+import { isEnabled } from "../log/properties.js";
+import { assertWritable } from "../log/protocol.js";
+import type { Snapshot } from "../log/snapshot.js";
+import {
+  definingActions,
+  layoutFor,
+  type TableDefinition,
+  validateDefinition,
+  validatePartitions,
+} from "../schema/definition.js";
+import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, type Layout, layoutOf } from "../schema/layout.js";
+import type { DataType } from "../schema/types.js";
+import { RowWriter } from "../write/row-writer.js";
+import { Staging } from "../write/staging.js";
+import { KeyGuard } from "./key-guard.js";
+import { Merge, type MergeCounts } from "./merge.js";
+
+/** Values as `rows` gives them; a safe integer also serves as a long, and a Date as a timestamp. Absent is null. */
+export type InputRow = Record<string, unknown>;
+
+export interface NewTable {
+  /** Each column's Delta type, such as `long`, `string` or `decimal(10,2)`. */
+  columns: Record<string, DataType>;
+  /** With a key the table takes `merge`; without one, `append`. */
+  key?: string[];
+  partitionBy?: string[];
+  deletionVectors?: boolean;
+  changeFeed?: boolean;
+  properties?: Record<string, string>;
+}
+
+export interface Changes {
+  upsert?: InputRow[];
+  /** Rows of which only the key matters. A key that is also upserted stays. */
+  delete?: InputRow[];
+}
+
+const APPEND_ROWS = 4096;
+const CHECKSUM = "_checksum";
+
+export async function createTable(storage: Storage, table: NewTable): Promise<Snapshot> {
+  const definition: TableDefinition = {
+    fields: Object.entries(table.columns).map(([name, type]) => ({ name, type: columnTypeOf(name, type) })),
+    key: table.key ?? [],
+    partitionBy: table.partitionBy ?? [],
+    fileSize: DEFAULT_FILE_SIZE,
+    checksumColumn: CHECKSUM,
+    ingestedAtColumn: "_ingested_at",
+    deletionVectors: table.deletionVectors ?? table.properties?.["delta.enableDeletionVectors"] === "true",
+    changeFeed: table.changeFeed ?? table.properties?.["delta.enableChangeDataFeed"] === "true",
+    properties: table.properties ?? {},
+  };
+  // Only a merge has a use for the bookkeeping columns.
+  const layout = definition.key.length > 0 ? layoutFor(definition) : definition;
+  validateDefinition(definition, layout);
+  const actions = definingActions(undefined, definition, layout);
+  const result = await commit(storage, undefined, actions, { operation: "CREATE TABLE" });
+  if (result.outcome === "committed") return result.snapshot;
+  throw new Pg2DeltaError("NOT_OURS", `there is a Delta table at ${storage.location} already`, {
+    remedy: "Open it with DeltaTable.open, or choose another location.",
+  });
+}
+
+export async function appendRows(
+  storage: Storage,
+  snapshot: Snapshot,
+  rows: Iterable<InputRow> | AsyncIterable<InputRow>,
+  runtime: Runtime,
+): Promise<Snapshot> {
+  assertWritable(snapshot);
+  const layout = layoutOf(snapshot);
+  if (layout.key.length > 0) throw new Pg2DeltaError("USAGE", "an append could repeat a key", { remedy: "Use merge." });
+  validatePartitions(layout);
+  const staging = new Staging(storage, true);
+  const writer = new RowWriter(staging, layout);
+  let count = 0;
+  try {
+    const pending: InputRow[] = [];
+    const flush = (): Promise<void> => writer.write(batchOf(snapshot, layout.fields, pending.splice(0)));
+    for await (const row of rows) {
+      runtime.signal?.throwIfAborted();
+      count++;
+      if (pending.push(row) === APPEND_ROWS) await flush();
+    }
+    await flush();
+    await writer.close();
+    await staging.settle();
+  } catch (error) {
+    await staging.discard();
+    throw error;
+  }
+  const operation = {
+    operation: "WRITE",
+    operationParameters: { mode: "Append" },
+    operationMetrics: { numOutputRows: String(count) },
+  };
+  return publish(storage, snapshot, staging.actions, operation, staging, runtime);
+}
+
+export async function mergeRows(
+  storage: Storage,
+  snapshot: Snapshot,
+  changes: Changes,
+  runtime: Runtime,
+): Promise<MergeCounts & { snapshot: Snapshot }> {
+  const layout = layoutOf(snapshot);
+  if (layout.key.length === 0) {
+    throw new Pg2DeltaError("USAGE", `${storage.location} has no key to merge by`, {
+      remedy: "Create the table with a key, or use append.",
+    });
+  }
+  const [checksum, ingestedAt] = bookkeeping(storage, layout);
+  const definition: TableDefinition = {
+    ...layout,
+    fields: layout.fields.slice(0, -2),
+    checksumColumn: checksum.name,
+    ingestedAtColumn: ingestedAt.name,
+    changeFeed: isEnabled(snapshot.metadata, "delta.enableChangeDataFeed"),
+    properties: {},
+  };
+  const keyFields = pick(layout.fields, indexesOf(layout, layout.key));
+  const rows = inKeyOrder(layout, batchOf(snapshot, definition.fields, changes.upsert ?? []));
+  const keys = batchOf(snapshot, keyFields, changes.delete ?? []);
+  new KeyGuard(keyFields).refuseNulls(keys);
+  // Another engine may have changed values and left their checksums.
+  const merge = new Merge(storage, snapshot, definition, { audit: true, signal: runtime.signal });
+  let actions: Action[];
+  try {
+    await merge.replaceKeys(keys, only(rows));
+    actions = await merge.stage();
+  } catch (error) {
+    await merge.discard();
+    throw error;
+  }
+  return { ...merge.counts, snapshot: await publish(storage, snapshot, actions, merge.describe(), merge, runtime) };
+}
+
+/** A merge writes the checksum and the time into the last two columns, so those must not be someone's data. */
+function bookkeeping(storage: Storage, { fields }: Layout): Field[] {
+  const last = fields.slice(-2);
+  const moved = fields.slice(0, -2).some(({ name }) => name === CHECKSUM);
+  if (!moved && last[0].type.kind === "long" && last[1]?.type.kind === "timestamp") return last;
+  throw new Pg2DeltaError("UNSUPPORTED_FEATURE", `${storage.location} no longer ends with its bookkeeping columns`, {
+    remedy: "Another engine changed its columns. Merge with that engine, or copy the rows into a new table.",
+  });
+}
+
+async function* only(batch: Batch): AsyncGenerator<Batch> {
+  if (rowsOf(batch) > 0) yield batch;
+}
+
+function batchOf({ schema, metadata }: Snapshot, fields: Field[], rows: InputRow[]): Batch {
+  const refuse = (message: string, cause?: unknown): never => {
+    throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Give values that fit the table's schema.", cause });
+  };
+  const known = new Set(schema.fields.map(({ name }) => name));
+  for (const row of rows)
+    for (const name of Object.keys(row)) if (!known.has(name)) refuse(`the table has no column ${name}`);
+  return fields.map(({ name, type }) => {
+    const values = rows.map((row) => (Object.hasOwn(row, name) ? row[name] : null) ?? null);
+    if (values.includes(null) && !schema.fields.find((field) => field.name === name)?.nullable)
+      refuse(`column ${name} may not be null`);
+    if (values.includes("") && metadata.partitionColumns.includes(name))
+      refuse(`the partition column ${name} cannot hold empty text`);
+    try {
+      return columnOf(type, values);
+    } catch (error) {
+      return refuse(`column ${name}: ${messageOf(error)}`, error);
+    }
+  });
+}
+
+async function publish(
+  storage: Storage,
+  base: Snapshot,
+  actions: Action[],
+  operation: Operation,
+  files: { discard(): Promise<void> },
+  runtime: Runtime,
+): Promise<Snapshot> {
+  if (actions.length === 0) return base;
+  const result = await commit(storage, base, actions, operation, runtime);
+  if (result.outcome === "committed") return result.snapshot;
+  await files.discard();
+  throw new Pg2DeltaError("COMMIT_CONFLICT", `${storage.location} has changed since version ${base.version}`, {
+    remedy: "Open the table again, and repeat the write.",
+  });
+}

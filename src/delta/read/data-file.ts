@@ -1,0 +1,182 @@
+import { pick } from "../../columnar/batch.js";
+import { Bitmap } from "../../columnar/bitmap.js";
+import { Column } from "../../columnar/column.js";
+import { isRanked, type Range, rangeOf, rankOfBound } from "../../columnar/order.js";
+import { columnOf, constant } from "../../columnar/values.js";
+import { hasCode } from "../../errors.js";
+import type { RowGroup } from "../../parquet/native/footer.js";
+import { ParquetReader } from "../../parquet/native/reader.js";
+import type { Storage } from "../../storage/storage.js";
+import { damaged } from "../damage.js";
+import { readDeletionVector } from "../deletion-vectors/deletion-vector.js";
+import type { Add } from "../log/actions.js";
+import { dataPath } from "../log/paths.js";
+import type { Snapshot } from "../log/snapshot.js";
+import { type Layout, storedIndexes } from "../schema/layout.js";
+import { FILE_SUFFIX } from "../write/staging.js";
+import { rangeIn, type Statistics } from "../write/statistics.js";
+import { fieldNamed, partitionValue, scanFile } from "./scan.js";
+
+/** A row group's place in its file. Positions count every row, deleted or not. */
+export interface Block {
+  start: number;
+  rows: number;
+  /** Only in a file of ours. */
+  group?: RowGroup;
+}
+
+export interface TableFiles {
+  storage: Storage;
+  snapshot: Snapshot;
+  layout: Layout;
+  /** Look for damage, and pass over what cannot be read instead of failing. */
+  tolerant?: boolean;
+}
+
+/** A live file, read as the layout's columns whoever wrote it. A column that it lacks is null. */
+export class DataFile {
+  readonly add: Add;
+  /** The rows that its deletion vector hides. Known once it is open. */
+  readonly dead = new Bitmap();
+  /** Set once it is open, if we wrote it. */
+  reader: ParquetReader | undefined;
+  /** Whether its row groups can go into a new file as they are. Known once it is open. */
+  copyable = false;
+  /** A tolerant read has passed over some of it. */
+  damaged = false;
+  #unreadable = false;
+  readonly #table: TableFiles;
+  readonly #partition = new Map<number, Column>();
+  #opening: Promise<void> | undefined;
+  #statistics: Statistics | undefined;
+
+  constructor(table: TableFiles, add: Add) {
+    this.#table = table;
+    this.add = add;
+  }
+
+  get statistics(): Statistics {
+    try {
+      this.#statistics ??= JSON.parse(this.add.stats ?? "{}") ?? {};
+    } catch {
+      // Other writers may put NaN there. Statistics are optional.
+    }
+    return this.#statistics ?? {};
+  }
+
+  /** Its row groups, if we wrote it. */
+  get blocks(): Required<Block>[] {
+    let end = 0;
+    return (this.reader?.footer.rowGroups ?? []).map((group) => {
+      end += group.rows;
+      return { start: end - group.rows, rows: group.rows, group };
+    });
+  }
+
+  open(): Promise<void> {
+    this.#opening ??= (async () => {
+      const { storage, layout, tolerant } = this.#table;
+      const { path, size, deletionVector } = this.add;
+      try {
+        this.reader = await ParquetReader.open(storage, dataPath(storage, path), size, tolerant);
+        for (const position of deletionVector ? await readDeletionVector(storage, deletionVector) : []) {
+          this.dead.add(position);
+        }
+        const stored = pick(layout.fields, storedIndexes(layout));
+        this.copyable = JSON.stringify(this.reader?.footer.fields) === JSON.stringify(stored);
+      } catch (error) {
+        this.#tolerate(error);
+        this.#unreadable = true;
+        this.reader = undefined;
+      }
+    })();
+    return this.#opening;
+  }
+
+  /** The value that a partition column has throughout, as a column of one row. */
+  partitionCell(index: number): Column {
+    const { layout, snapshot } = this.#table;
+    const { name, type } = layout.fields[index];
+    const cell =
+      this.#partition.get(index) ?? constant(type, partitionValue(snapshot, this.add, fieldNamed(snapshot, name)), 1);
+    this.#partition.set(index, cell);
+    return cell;
+  }
+
+  /** What a column's values lie within, in the file or in one block of it; undefined if that is not known. */
+  range(index: number, block?: Block): Range | undefined {
+    const { layout } = this.#table;
+    const field = layout.fields[index];
+    if (!isRanked(field.type)) return undefined;
+    if (layout.partitionBy.includes(field.name)) return rangeOf(field.type, this.partitionCell(index));
+    if (!block) return rangeIn(this.statistics, field, this.add.path.endsWith(FILE_SUFFIX));
+    const bounds = block.group?.chunks[this.#storedIndex(index)]?.bounds;
+    return bounds && { min: rankOfBound(field.type, bounds.min), max: rankOfBound(field.type, bounds.max) };
+  }
+
+  mayHoldNull(index: number, block?: Block): boolean {
+    const { fields, partitionBy } = this.#table.layout;
+    if (partitionBy.includes(fields[index].name)) return this.partitionCell(index).isNull(0);
+    if (block) return block.group?.chunks[this.#storedIndex(index)]?.nulls !== 0;
+    return this.statistics.nullCount?.[fields[index].name] !== 0;
+  }
+
+  /** Reads columns, deleted rows included. `wanted` may spare reading a block. */
+  async *scan(
+    indexes: number[],
+    wanted: (block: Block) => boolean = () => true,
+  ): AsyncGenerator<Block & { columns: Column[] }> {
+    await this.open();
+    if (this.#unreadable) return;
+    if (!this.reader) yield* this.#scanForeign(indexes);
+    for (const block of this.blocks) {
+      if (!wanted(block)) continue;
+      const columns = await this.#readBlock(block, indexes).catch((error) => this.#tolerate(error));
+      if (columns) yield { ...block, columns };
+    }
+  }
+
+  async #readBlock({ group, rows }: Required<Block>, indexes: number[]): Promise<Column[]> {
+    const stored = indexes.filter((index) => this.#storedIndex(index) >= 0);
+    const columns = await (this.reader as ParquetReader).readColumns(
+      group,
+      stored.map((index) => this.#storedIndex(index)),
+    );
+    const { fields, partitionBy } = this.#table.layout;
+    return indexes.map((index) => {
+      if (stored.includes(index)) return columns[stored.indexOf(index)];
+      const partition = partitionBy.includes(fields[index].name);
+      return Column.repeat(partition ? this.partitionCell(index).cell(0) : Buffer.alloc(0), rows);
+    });
+  }
+
+  async *#scanForeign(indexes: number[]): AsyncGenerator<Block & { columns: Column[] }> {
+    const { storage, snapshot, layout } = this.#table;
+    const fields = pick(layout.fields, indexes);
+    const present = fields
+      .map(({ name }) => name)
+      .filter((name) => snapshot.schema.fields.some((it) => it.name === name));
+    let start = 0;
+    try {
+      for await (const { rows, columns } of scanFile(storage, snapshot, this.add, present, { physical: true })) {
+        const cells = fields.map(({ name, type }) =>
+          present.includes(name) ? columnOf(type, columns[present.indexOf(name)]) : constant(type, null, rows),
+        );
+        if (rows > 0) yield { start, rows, columns: cells };
+        start += rows;
+      }
+    } catch (error) {
+      this.#tolerate(error instanceof TypeError ? damaged(storage, this.add.path, error) : error);
+    }
+  }
+
+  #storedIndex(index: number): number {
+    const { name } = this.#table.layout.fields[index];
+    return this.reader?.footer.fields.findIndex((field) => field.name === name) ?? -1;
+  }
+
+  #tolerate(error: unknown): undefined {
+    if (!this.#table.tolerant || !hasCode(error, "DAMAGED_FILE")) throw error;
+    this.damaged = true;
+  }
+}

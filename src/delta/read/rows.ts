@@ -1,0 +1,77 @@
+import { Pg2DeltaError } from "../../errors.js";
+import type { Storage } from "../../storage/storage.js";
+import type { Add } from "../log/actions.js";
+import type { Snapshot } from "../log/snapshot.js";
+import { type StructField, typeName } from "../schema/types.js";
+import { parseValue, sameValue, type Value } from "../schema/value.js";
+import { fieldNamed, scanFile } from "./scan.js";
+import { mayHold } from "./skipping.js";
+
+export type Row = Record<string, Value>;
+
+export interface RowOptions {
+  /** All of them by default. */
+  columns?: string[];
+  limit?: number;
+  /** Only the rows whose columns equal these values, which may be given as text. Files are skipped by statistics. */
+  where?: Record<string, Value | Date>;
+}
+
+interface Condition {
+  field: StructField;
+  value: Value;
+}
+
+/** A version's rows, file by file, in no promised order. */
+export async function* readRows(storage: Storage, snapshot: Snapshot, options: RowOptions): AsyncIterable<Row> {
+  const fields = options.columns?.map((name) => fieldNamed(snapshot, name)) ?? snapshot.schema.fields;
+  const names = fields.map((field) => field.name);
+  const conditions = Object.entries(options.where ?? {}).map(([name, value]) => condition(snapshot, name, value));
+  let left = options.limit ?? Number.POSITIVE_INFINITY;
+  for (const add of snapshot.files) {
+    if (left <= 0) return;
+    const wanted = conditions.length > 0 ? await matchingRows(storage, snapshot, add, conditions) : undefined;
+    if (wanted?.size === 0) continue;
+    let position = 0;
+    for await (const { rows, columns } of scanFile(storage, snapshot, add, names)) {
+      for (let row = 0; row < rows; row++) {
+        if (wanted && !wanted.delete(position++)) continue;
+        yield Object.fromEntries(names.map((name, column) => [name, columns[column][row]]));
+        if (--left <= 0) return;
+      }
+      if (wanted?.size === 0) break;
+    }
+  }
+}
+
+function condition(snapshot: Snapshot, name: string, given: Value | Date): Condition {
+  const field = fieldNamed(snapshot, name);
+  const value = wantedValue(field, given);
+  if (value !== undefined) return { field, value };
+  throw new Pg2DeltaError("USAGE", `"${given}" is not a value of column ${field.name} (${typeName(field.type)})`, {
+    remedy: "Write the value as the table shows it.",
+  });
+}
+
+function wantedValue({ type }: StructField, given: Value | Date): Value | undefined {
+  if (given === null || (given instanceof Uint8Array && type === "binary")) return given;
+  const text = given instanceof Date ? String(given.toJSON()) : String(given);
+  // Bytes as `show` and Postgres print them.
+  if (type === "binary" && /^\\x(?:[0-9a-f]{2})*$/i.test(text)) return Buffer.from(text.slice(2), "hex");
+  return parseValue(type, text);
+}
+
+/** Positions among the file's live rows. Reads only the conditions' columns, and nothing if the log rules it out. */
+async function matchingRows(storage: Storage, snapshot: Snapshot, add: Add, all: Condition[]): Promise<Set<number>> {
+  const positions = new Set<number>();
+  if (!all.every(({ field, value }) => mayHold(snapshot, add, field, value))) return positions;
+  const names = all.map(({ field }) => field.name);
+  let first = 0;
+  for await (const { rows, columns } of scanFile(storage, snapshot, add, names)) {
+    for (let row = 0; row < rows; row++) {
+      if (all.every(({ value }, column) => sameValue(columns[column][row], value))) positions.add(first + row);
+    }
+    first += rows;
+  }
+  return positions;
+}

@@ -1,0 +1,119 @@
+import { randomUUID } from "node:crypto";
+import { safeColumnName } from "../../columnar/names.js";
+import type { Field } from "../../columnar/types.js";
+import { Pg2DeltaError } from "../../errors.js";
+import type { Action, Metadata } from "../log/actions.js";
+import { protocolFor } from "../log/protocol.js";
+import type { Snapshot } from "../log/snapshot.js";
+import { dataTypeOf, KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
+import { typeName } from "./types.js";
+
+/** What a table should be once a merge has been committed. Its `fields` are the data's alone. */
+export interface TableDefinition extends Layout {
+  checksumColumn: string;
+  ingestedAtColumn: string;
+  changeFeed: boolean;
+  /** Table properties to set; others are kept. */
+  properties: Record<string, string>;
+}
+
+/**
+ * How a table's schema stands to its definition. After an `evolved` one the old files can still be read as the new
+ * columns; after a `replaced` one, with a column retyped or other partitions, they cannot.
+ */
+export type SchemaChange = "none" | "evolved" | "replaced";
+
+const FEED_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"];
+
+/** The data's columns, then the checksum, then the time of writing. */
+export function layoutFor(definition: TableDefinition): Layout {
+  const { fields, key, partitionBy, fileSize, deletionVectors, checksumColumn, ingestedAtColumn } = definition;
+  const bookkeeping: Field[] = [
+    { name: checksumColumn, type: { kind: "long" } },
+    { name: ingestedAtColumn, type: { kind: "timestamp" } },
+  ];
+  return { fields: [...fields, ...bookkeeping], key, partitionBy, fileSize, deletionVectors };
+}
+
+export function validateDefinition(definition: TableDefinition, layout: Layout = layoutFor(definition)): void {
+  const names = layout.fields.map(({ name }) => name);
+  const taken = new Set(definition.changeFeed ? FEED_COLUMNS : []);
+  for (const name of names) {
+    if (taken.has(name.toLowerCase())) {
+      refuse(
+        `two columns would be named ${name} in the lake, where case does not count and spaces become _`,
+        "Rename one in the query or exclude it. The keys checksum_column and ingested_at_column rename ours.",
+      );
+    }
+    if (name !== safeColumnName(name))
+      refuse(`Spark refuses the column name "${name}"`, `Use ${safeColumnName(name)}.`);
+    taken.add(name.toLowerCase());
+  }
+  const own = names.slice(0, definition.fields.length);
+  for (const [role, columns] of [
+    ["key", definition.key],
+    ["partition_by", definition.partitionBy],
+  ] as const) {
+    for (const [place, column] of columns.entries()) {
+      if (!own.includes(column))
+        refuse(`${role} names ${column}, which is not a column`, `Choose among ${own.join(", ")}.`);
+      if (columns.indexOf(column) !== place) refuse(`${role} names ${column} twice`, "Name it once.");
+    }
+  }
+  validatePartitions(layout);
+}
+
+export function validatePartitions({ fields, partitionBy }: Layout): void {
+  for (const { name, type } of fields) {
+    if (partitionBy.includes(name) && (type.kind === "array" || type.kind === "binary")) {
+      refuse(`cannot partition by ${name}, whose type is ${type.kind}`, "Partition by a column computed from it.");
+    }
+  }
+  if (fields.length === partitionBy.length) {
+    refuse("the table's files would have no column", "Give it a column that is not a partition.");
+  }
+}
+
+function refuse(message: string, remedy: string): never {
+  throw new Pg2DeltaError("CONFIG_INVALID", message, { remedy });
+}
+
+export function schemaChange(snapshot: Snapshot, layout: Layout): SchemaChange {
+  const before = new Map(snapshot.schema.fields.map(({ name, type }) => [name, typeName(type)]));
+  const after = new Map(layout.fields.map(({ name, type }) => [name, typeName(dataTypeOf(type))]));
+  if (JSON.stringify(snapshot.metadata.partitionColumns) !== JSON.stringify(layout.partitionBy)) return "replaced";
+  if ([...after].some(([name, type]) => (before.get(name) ?? type) !== type)) return "replaced";
+  return JSON.stringify([...before]) === JSON.stringify([...after]) ? "none" : "evolved";
+}
+
+/** The protocol and metadata actions that make the table what its definition says; none if it is. */
+export function definingActions(
+  snapshot: Snapshot | undefined,
+  definition: TableDefinition,
+  layout: Layout = layoutFor(definition),
+): Action[] {
+  const { deletionVectors, changeFeed } = definition;
+  const timestampNtz = JSON.stringify(definition.fields.map(({ type }) => type)).includes("timestamp_ntz");
+  const protocol = protocolFor(snapshot?.protocol, { deletionVectors, changeFeed, timestampNtz });
+
+  const current = snapshot?.metadata;
+  const configuration: Record<string, string> = { ...current?.configuration, ...definition.properties };
+  configuration[KEY_PROPERTY] = JSON.stringify(layout.key);
+  const switches = { "delta.enableDeletionVectors": deletionVectors, "delta.enableChangeDataFeed": changeFeed };
+  for (const [property, on] of Object.entries(switches)) {
+    if (on || property in configuration) configuration[property] = String(on);
+  }
+  // An unchanged schema keeps its text, and with it any comments that another engine added.
+  const keepSchema =
+    snapshot && schemaChange(snapshot, layout) === "none" && snapshot.schema.fields.every(({ nullable }) => nullable);
+  const metaData: Metadata = {
+    ...(current ?? { id: randomUUID(), format: { provider: "parquet", options: {} }, createdTime: Date.now() }),
+    schemaString: keepSchema ? snapshot.metadata.schemaString : JSON.stringify(schemaOf(layout.fields)),
+    partitionColumns: layout.partitionBy,
+    configuration,
+  };
+  return [
+    ...(protocol === snapshot?.protocol ? [] : [{ protocol }]),
+    ...(JSON.stringify(metaData) === JSON.stringify(current) ? [] : [{ metaData }]),
+  ];
+}

@@ -1,0 +1,74 @@
+/** What calls for an alert, and the words for it. docs/operations.md has a section for each kind. */
+import type { Config } from "../../config/schema.js";
+import { formatBytes, formatDuration, SECOND } from "../../units.js";
+import { type FreshnessRule, staleAfter } from "../freshness.js";
+import type { Activity, Alert, Run, SlotStatus } from "../report.js";
+
+/** `caughtUp`: syncs have confirmed most of that WAL, so asking for another would only puzzle. */
+export function retentionAlerts({ source, alerts }: Config, retained: number | null, caughtUp: boolean): Alert[] {
+  if (retained === null || retained <= alerts.retained_wal) return [];
+  return [
+    {
+      kind: "retained_wal",
+      subject: source.slot,
+      message: `the slot ${source.slot} retains ${formatBytes(retained)} of WAL, above the limit of ${formatBytes(alerts.retained_wal)}`,
+      remedy: caughtUp
+        ? "The lake has caught up, and Postgres releases WAL a step behind: sync again in a minute, or now after a " +
+          "`checkpoint`. If it stays, end the server's oldest open transaction."
+        : "Run `pg2delta sync`, and mend any table that fails. If the lake is no longer wanted, run `pg2delta drop`.",
+    },
+  ];
+}
+
+export function slotAlerts({ name, state }: Pick<SlotStatus, "name" | "state">): Alert[] {
+  const remedy = "A sync makes a new slot and reconciles every table, so no row is lost.";
+  if (state === "missing") {
+    return [{ kind: "missing_slot", subject: name, message: `the slot ${name} no longer exists`, remedy }];
+  }
+  if (state !== "lost") return [];
+  const message = `the server invalidated the slot ${name}`;
+  const prevention = "To prevent it, sync more often or raise max_slot_wal_keep_size.";
+  return [{ kind: "lost_slot", subject: name, message, remedy: `${remedy} ${prevention}` }];
+}
+
+export function runAlerts({ source }: Config, last: Run | undefined): Alert[] {
+  if (!last?.error) return [];
+  const { message, remedy } = last.error;
+  return [{ kind: "failed_run", subject: source.slot, message: `the last sync failed: ${message}`, remedy }];
+}
+
+/** For the lake's tables, or for the sources under `files`. */
+export function activityAlerts(
+  of: "table" | "files",
+  activities: Activity[],
+  settings: { name: string; freshness?: FreshnessRule }[],
+): Alert[] {
+  return activities.flatMap((activity): Alert[] => {
+    const { name: subject, error, freshness } = activity;
+    const label = `${of === "table" ? "table" : "the source"} ${subject}`;
+    if (error) {
+      const message = `${label} cannot be checked: ${error.message}`;
+      return [{ kind: `unreadable_${of}`, subject, message, remedy: error.remedy }];
+    }
+    const rule = settings.find(({ name }) => name === subject)?.freshness;
+    if (!rule || freshness !== "stale") return [];
+    const verb = of === "table" ? "sync" : "load";
+    const remedy =
+      rule.column && activity.last_success
+        ? `If \`pg2delta ${verb}\` brings nothing newer, whatever feeds the source has stopped.`
+        : `Run \`pg2delta ${verb}\`, and check whatever should be running it.`;
+    return [{ kind: `stale_${of}`, subject, message: `${label} is stale: ${staleness(activity, rule, verb)}`, remedy }];
+  });
+}
+
+function staleness({ age_seconds, last_success }: Activity, rule: FreshnessRule, verb: string): string {
+  if (age_seconds === null) {
+    return last_success ? `${rule.column} has no value up to the present` : `no ${verb} has succeeded yet`;
+  }
+  const what = rule.column ? `its newest ${rule.column}` : `its last successful ${verb}`;
+  return `${what} is ${formatDuration(age_seconds * SECOND)} old, and ${formatDuration(staleAfter(rule))} is the limit`;
+}
+
+export function describeAlert({ message, remedy }: Pick<Alert, "message" | "remedy">): string {
+  return remedy ? `${message}\n  ${remedy.replaceAll("\n", "\n  ")}` : message;
+}

@@ -1,0 +1,147 @@
+import { open } from "node:fs/promises";
+import type { FileConfig } from "../../config/files.js";
+import type { Logger, Progress, Runtime } from "../../runtime.js";
+import type { Download } from "../fetch/download.js";
+import type { Month } from "../fetch/months.js";
+import { openCsv } from "../formats/csv/sheet.js";
+import { type Batch, badInput, quoted, type Sheet } from "../formats/sheet.js";
+import { columnNames } from "./names.js";
+import { ColumnProfile } from "./profile.js";
+
+/** One column of a file. */
+export interface Field {
+  name: string;
+  /** Its position in a row. */
+  index: number;
+  profile: ColumnProfile;
+  /** Its Postgres type, where the format has types. */
+  type?: string;
+}
+
+export type Convention = "decimal" | "date_order";
+
+/** What an earlier month's file proves of a convention. */
+export interface Precedent {
+  month: Month;
+  choice: string;
+}
+
+/** Where a month's rows come from. */
+type Provenance = Pick<MonthFile, "month" | "label" | "download">;
+
+/** Enough to guess the types, and the whole of a small file. */
+const SAMPLE_ROWS = 5000;
+
+/** A downloaded file, and what is known so far of its values. */
+export class MonthFile {
+  readonly month: Month;
+  readonly label: string;
+  readonly download: Download;
+  readonly sheet: Sheet;
+  /** Until `complete`, `rows` and `fields` describe only the rows read so far. */
+  complete = false;
+  rows = 0;
+  /** For each convention that earlier months were asked about, their answer if they had one. */
+  readonly precedents: Map<Convention, Precedent | undefined> = new Map();
+  readonly #fields: Field[];
+  readonly #source: FileConfig;
+  readonly #runtime: Runtime;
+  #batchesProfiled = 0;
+
+  private constructor({ month, label, download }: Provenance, sheet: Sheet, source: FileConfig, runtime: Runtime) {
+    this.month = month;
+    this.label = label;
+    this.download = download;
+    this.sheet = sheet;
+    this.#source = source;
+    this.#runtime = runtime;
+    this.#fields = columnNames(sheet.headers, source.rename, runtime.logger).map((name, index) => ({
+      name,
+      index,
+      profile: new ColumnProfile(month),
+      type: sheet.types?.[index],
+    }));
+  }
+
+  /** Reads the header and the first rows. */
+  static async open(origin: Provenance, source: FileConfig, runtime: Runtime): Promise<MonthFile> {
+    const logger = runtime.logger && naming(origin.label, runtime.logger);
+    const sheet = await openSheet(origin.download, source, logger);
+    const file = new MonthFile(origin, sheet, source, { ...runtime, logger });
+    for await (const _ of file.batches()) if (file.rows >= SAMPLE_ROWS) break;
+    return file;
+  }
+
+  /** The columns to load: those with a name or a value. */
+  get fields(): Field[] {
+    const { headers, unit } = this.sheet;
+    return this.#fields.filter(({ index, profile }) => {
+      if (headers[index] !== null) return true;
+      const first = profile.first(() => true);
+      // Exports leave row numbers unnamed. Elsewhere a gap means that the wrong line was taken for the header.
+      if (!first || index === 0 || this.#source.header_line) return first !== undefined;
+      throw badInput(
+        `${unit} ${first.line}, field ${index + 1}: ${quoted(first.value)} is in a column with no name`,
+        `Give the header's line as header_line. A column that has no name there is loaded as column_${index + 1}.`,
+      );
+    });
+  }
+
+  /** All rows from the start. Each batch is in the profiles by the time that it is handed out. */
+  async *batches(): AsyncGenerator<Batch> {
+    const { signal, onProgress } = this.#runtime;
+    const progress: Progress = { task: this.label, unit: "rows", done: 0 };
+    let count = 0;
+    try {
+      for await (const batch of this.sheet.batches()) {
+        signal?.throwIfAborted();
+        if (++count > this.#batchesProfiled) {
+          for (const { profile, index } of this.#fields) profile.add(batch, index);
+          this.rows += batch.rows.length;
+          this.#batchesProfiled = count;
+        }
+        yield batch;
+        progress.done += batch.rows.length;
+        onProgress?.({ ...progress });
+      }
+      this.complete = true;
+    } finally {
+      onProgress?.({ ...progress, finished: true });
+    }
+  }
+
+  async readToEnd(): Promise<void> {
+    if (!this.complete) for await (const _ of this.batches());
+  }
+}
+
+const NOT_A_TABLE: [RegExp, string][] = [
+  [/^(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)/i, "a web page or XML"],
+  [/^(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"/, "JSON"],
+  [/^PK\p{Cc}{2}/u, "a ZIP archive or an Excel workbook"],
+  [/^\xd0\xcf/, "an Excel workbook"],
+  [/^\p{Cc}\x8b/u, "compressed with gzip"],
+  [/^%PDF/, "a PDF"],
+];
+
+/** By content, since names and content types mislead. */
+async function openSheet({ path, bytes }: Download, source: FileConfig, logger?: Logger): Promise<Sheet> {
+  const file = await open(path);
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(512), 0, 512, 0).finally(() => file.close());
+  const start = buffer.subarray(0, bytesRead);
+  if (start.toString("latin1", 0, 4) === "PAR1") {
+    const { openParquet } = await import("../formats/parquet.js");
+    return openParquet(path, bytes, source.null_values);
+  }
+  const other = NOT_A_TABLE.find(([signature]) => signature.test(start.toString("latin1")));
+  if (other) throw badInput(`the file is ${other[1]}`, "Point url at a CSV or Parquet file.");
+  return openCsv(path, start, source, logger);
+}
+
+function naming(label: string, logger: Logger): Logger {
+  return {
+    debug: (message) => logger.debug(`${label}: ${message}`),
+    info: (message) => logger.info(`${label}: ${message}`),
+    warn: (message) => logger.warn(`${label}: ${message}`),
+  };
+}

@@ -1,0 +1,184 @@
+// Matches a file's fields to the table's columns: the type that each must have, and how its values are rewritten.
+import type { FileConfig } from "../../config/files.js";
+import { Pg2DeltaError } from "../../errors.js";
+import { badInput, quoted } from "../formats/sheet.js";
+import { type Context, dateOrder, decimalMark, invalidValue } from "../infer/conventions.js";
+import type { Field, MonthFile } from "../infer/file.js";
+import { type DateOrder, type DecimalMark, dateForms, type Form, isDateForm, numberForms } from "../infer/forms.js";
+import { findColumn, MONTH_COLUMN } from "../infer/names.js";
+import {
+  capacityOf,
+  dateType,
+  type Family,
+  familyOf,
+  inferFamily,
+  isFloat,
+  isInteger,
+  numberType,
+  sizeOf,
+} from "../infer/types.js";
+import type { Column, DeclaredType } from "./target.js";
+
+/** How a field's values differ from the text that Postgres reads. `whole` drops a fraction of zeros. */
+export type Conversion = { mark: DecimalMark; whole: boolean } | { order: DateOrder };
+
+/** A field and the column that receives it. */
+export interface Mapping {
+  field: Field;
+  column: string;
+  conversion?: Conversion;
+}
+
+/** A field on its way into a column. */
+interface Pairing {
+  field: Field;
+  name: string;
+  existing?: Column;
+  family: Family;
+  /** The type that the values must fit; undefined while it is theirs to choose. */
+  base?: string;
+  /** Set when the user chose the type, which then never widens. */
+  fixed?: Column;
+}
+
+type Reading = Pick<Mapping, "conversion"> & { type: string };
+
+/** Returns the columns that the table must have to take this file, given those that it has. Throws on a misfit. */
+export function planFile(
+  context: Context,
+  columns: Column[],
+  declared: DeclaredType[],
+): { columns: Column[]; mappings: Mapping[] } {
+  const { source, file, warnings } = context;
+  checkKey(source, file);
+  for (const { name } of declared) {
+    if (findColumn([...file.fields, ...columns], name)) continue;
+    warnings.push(`columns.${name} matches no column of this file or of the table`);
+  }
+  const pairings = file.fields.map((field) => pair(field, columns, declared));
+  const fieldsOf = (family: Family): Field[] =>
+    pairings.filter((pairing) => pairing.family === family).map(({ field }) => field);
+  const planned = new Map(columns.map((column) => [column.name, column]));
+  const mappings = pairings.map((pairing): Mapping => {
+    const { field, name, existing, family, base, fixed } = pairing;
+    if (existing?.notNull && field.profile.firstNull) {
+      const message = `${file.sheet.unit} ${field.profile.firstNull}, column ${name}: empty, but the column is not null`;
+      throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Have the file mended, or drop the constraint." });
+    }
+    let reading: Reading = { type: base ?? (family === "boolean" ? "boolean" : "text") };
+    if (family === "number") reading = readNumbers(context, pairing, fieldsOf(family));
+    if (family === "date") reading = readDates(context, pairing, fieldsOf(family));
+    const typed = !base && family === "other" && field.profile.first(isMeasureOrDate);
+    if (typed) {
+      const advice = "If its other values mean null, list them in null_values and give its type in columns.";
+      warnings.push(`column ${name} is text, though it holds values such as ${quoted(typed.value)}. ${advice}`);
+    }
+    const unseen = field.profile.forms.size === 0 && (!existing || existing.origin === "empty");
+    const origin = unseen ? "empty" : "inferred";
+    planned.set(name, fixed ?? { ...existing, name, type: reading.type, base: reading.type, origin });
+    return { field, column: name, conversion: reading.conversion };
+  });
+  return { columns: [...planned.values()], mappings };
+}
+
+/** Whole numbers are left out: among words, they are mostly codes. */
+function isMeasureOrDate(form: Form): boolean {
+  return form === "point" || form === "comma" || isDateForm(form);
+}
+
+function checkKey({ key = [] }: FileConfig, file: MonthFile): void {
+  for (const name of key.filter((name) => name !== MONTH_COLUMN)) {
+    const field = findColumn(file.fields, name);
+    if (!field) {
+      throw badInput(
+        `the key column ${name} is not among the file's: ${file.fields.map((field) => field.name).join(", ")}`,
+        "Correct key; or map the header's new name to it with rename; or check header_line and delimiter.",
+      );
+    }
+    if (field.profile.firstNull) {
+      throw new Pg2DeltaError(
+        "NULL_KEY",
+        `${file.sheet.unit} ${field.profile.firstNull}, column ${name}: the key is empty`,
+        {
+          remedy: "Have the file mended, or choose a key that every row has.",
+        },
+      );
+    }
+  }
+}
+
+function pair(field: Field, columns: Column[], declared: DeclaredType[]): Pairing {
+  const existing = findColumn(columns, field.name);
+  const name = existing?.name ?? field.name;
+  const wish = findColumn(declared, field.name);
+  if (wish && existing?.origin === "user" && wish.type !== existing.type) {
+    throw new Pg2DeltaError("CONFIG_INVALID", `column ${name} is ${existing.type}, but columns says ${wish.type}`, {
+      remedy: "load changes only the columns that it made. Alter the column yourself, or correct the setting.",
+    });
+  }
+  const fixed: Column | undefined =
+    existing?.origin === "user" ? existing : wish && { ...existing, ...wish, name, origin: "declared" };
+  if (fixed) return { field, name, existing, family: familyOf(fixed.base), base: fixed.base, fixed };
+
+  const hasValues = field.profile.forms.size > 0;
+  let base = existing && !(existing.origin === "empty" && hasValues) ? existing.base : field.type;
+  // Whole numbers print back as they were written, so they can join the codes that they turn out to be.
+  if (base === "bigint" && field.profile.forms.has("code")) base = "text";
+  const family = base ? familyOf(base) : hasValues ? inferFamily(field.profile) : "other";
+  return { field, name, existing, family, base };
+}
+
+function refuseOtherForms(file: MonthFile, { field, name }: Pairing, accepted: Form[], expected: string): void {
+  const misfit = field.profile.first((form) => !accepted.includes(form));
+  if (!misfit) return;
+  const remedy = `If it means "no value", list it in null_values. To keep it as written, set columns: { ${name}: text }.`;
+  throw invalidValue(file, field, misfit, `is not ${expected}`, remedy);
+}
+
+function readNumbers(context: Context, pairing: Pairing, numbers: Field[]): Reading {
+  const { file } = context;
+  const { field, base = "", fixed } = pairing;
+  const { profile } = field;
+  const mark = decimalMark(context, field, numbers, isInteger(base));
+  const accepted = numberForms(mark);
+  if (fixed) accepted.push("code");
+  if (isFloat(base)) accepted.push("nonFinite");
+  refuseOtherForms(file, pairing, accepted, `a number with a decimal ${mark === "." ? "point" : "comma"}`);
+
+  const type = fixed ? base : numberType(profile, mark, pairing.base);
+  const { scale, finest } = sizeOf(profile, mark);
+  if (finest && scale > capacityOf(type).scale) {
+    const remedy = "Give the column a type with more decimals, in columns or with alter table.";
+    throw invalidValue(file, field, finest, `would be rounded to fit ${type}`, remedy);
+  }
+  const whole = isInteger(type) && profile.count((form) => form !== "integer") > 0;
+  return whole || mark === "," || profile.decorated ? { type, conversion: { mark, whole } } : { type };
+}
+
+function readDates(context: Context, pairing: Pairing, dates: Field[]): Reading {
+  const { source, file } = context;
+  const { field, name, base, fixed } = pairing;
+  const { profile } = field;
+  const order = dateOrder(context, field, dates);
+  const accepted = dateForms(order);
+  // 20240131 is a date only where the user says so.
+  if (fixed && profile.forms.get("integer")?.digits === 8) accepted.push("integer");
+  const example = order === "dmy" ? "31/01/2024" : "01/31/2024";
+  refuseOtherForms(file, pairing, accepted, `a date such as 2024-01-31 or ${example}`);
+
+  const type = fixed?.base ?? dateType(profile, source.timezone !== undefined, base);
+  const instants = type.endsWith(" with time zone");
+  const zoneRemedy = "Say in which zone the times without one are, as in timezone: America/Sao_Paulo.";
+  if (type === "date" && profile.pastMidnight) {
+    throw invalidValue(file, field, profile.pastMidnight, "would lose its time in a date", `Make ${name} a timestamp.`);
+  }
+  if (!instants && profile.zoned) {
+    const remedy = fixed ? `Make ${name} a timestamptz.` : zoneRemedy;
+    throw invalidValue(file, field, profile.zoned, `would lose its zone in a ${type}`, remedy);
+  }
+  if (instants && profile.unzoned && !source.timezone) {
+    throw invalidValue(file, field, profile.unzoned, `names no zone, which a ${type} needs`, zoneRemedy);
+  }
+  const yearLast = profile.first((form) => form !== "yearFirst");
+  return yearLast ? { type, conversion: { order } } : { type };
+}

@@ -1,0 +1,106 @@
+import { changesRows } from "../delta/log/commit.js";
+import { commitPath, readCommit } from "../delta/log/files.js";
+import { assertWritable } from "../delta/log/protocol.js";
+import { loadSnapshot, type Snapshot } from "../delta/log/snapshot.js";
+import { digest } from "../digest.js";
+import { Pg2DeltaError } from "../errors.js";
+import type { Storage } from "../storage/storage.js";
+import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "./definition.js";
+import type { RecordedVersion } from "./state.js";
+
+export interface Owner {
+  source: string;
+  slot: string;
+  /** Take over a table that is not ours. */
+  adopt: boolean;
+}
+
+/** A Delta table beside what the state says of it. */
+export class LakeTable {
+  readonly storage: Storage;
+  /** Once loaded; undefined if there is no table. */
+  snapshot: Snapshot | undefined;
+  /** How it is not what the state says, if it is not. Then its checksums cannot be believed. */
+  drift: string | undefined;
+  #loaded = false;
+  readonly #owner: Owner;
+  readonly #saved: RecordedVersion | undefined;
+
+  constructor(storage: Storage, owner: Owner, saved: RecordedVersion | undefined) {
+    this.storage = storage;
+    this.#owner = owner;
+    this.#saved = saved;
+  }
+
+  get exists(): boolean {
+    return !this.#loaded || this.snapshot !== undefined;
+  }
+
+  /** Replays the log only if its last commit is not the one that the state knows. */
+  async inspect(): Promise<void> {
+    const saved = this.#saved;
+    if (!saved?.commit) return this.load();
+    const [commit, next] = await Promise.all([
+      this.#digestAt(saved.version),
+      this.storage.stat(commitPath(saved.version + 1)),
+    ]);
+    if (commit !== saved.commit || next) await this.load();
+  }
+
+  async load(): Promise<void> {
+    if (this.#loaded) return;
+    const snapshot = await loadSnapshot(this.storage);
+    if (snapshot) {
+      this.drift = this.#adoption(snapshot) ?? (await this.#driftOf(snapshot));
+      assertWritable(snapshot);
+    }
+    this.snapshot = snapshot;
+    this.#loaded = true;
+  }
+
+  /** For the state, once the table is in step with the source. */
+  async mark(): Promise<RecordedVersion> {
+    if (!this.snapshot) return this.#saved as RecordedVersion;
+    const { metadata, version } = this.snapshot;
+    return { id: metadata.id, version, commit: await this.#digestAt(version) };
+  }
+
+  #adoption({ metadata: { configuration } }: Snapshot): string | undefined {
+    const { source, slot, adopt } = this.#owner;
+    const [theirSource, theirSlot] = [configuration[SOURCE_PROPERTY], configuration[PIPELINE_PROPERTY]];
+    if (theirSource === source && theirSlot === slot) return undefined;
+    if (adopt) return "the table is being adopted";
+    const [problem, advice] = !theirSource
+      ? ["was not made by pg2delta", "Choose another name or lake"]
+      : theirSource !== source
+        ? [`comes from another database (${theirSource}, not ${source})`, "Check the source's URL"]
+        : [
+            `belongs to the pipeline whose slot is ${theirSlot}`,
+            `If the lake has moved, set source.slot to ${theirSlot}`,
+          ];
+    throw new Pg2DeltaError("NOT_OURS", `${this.storage.location} ${problem}`, {
+      remedy: `${advice}, or run sync --adopt to make the table equal to this source; its history is kept.`,
+    });
+  }
+
+  async #driftOf(snapshot: Snapshot): Promise<string | undefined> {
+    const { metadata, version } = snapshot;
+    const saved = this.#saved;
+    if (!saved) return "the pipeline's state does not know this table";
+    if (version < saved.version) return `the table is at version ${version}, older than the state's ${saved.version}`;
+    const commit = await this.#digestAt(saved.version);
+    if (metadata.id !== saved.id || (commit && commit !== saved.commit)) return "the table was replaced by another";
+    for (let next = saved.version + 1; next <= version; next++) {
+      const actions = await readCommit(this.storage, next);
+      if (!actions || changesRows(actions, snapshot) || actions.some(({ metaData }) => metaData)) {
+        return `version ${next} changed the table, and the state does not record it`;
+      }
+    }
+    return undefined;
+  }
+
+  async #digestAt(version: number): Promise<string | null> {
+    const bytes = await this.storage.read(commitPath(version));
+    return bytes ? digest(bytes) : null;
+  }
+}

@@ -1,0 +1,160 @@
+/** What Postgres says of a table's query: its columns, what it reads, and how changes to that are followed. */
+
+import { safeColumnName } from "../columnar/names.js";
+import type { TableConfig } from "../config/tables.js";
+import { Pg2DeltaError } from "../errors.js";
+import { definitionDigest } from "../pipeline/definition.js";
+import { readDependencies } from "../postgres/catalog/dependencies.js";
+import { type CatalogObjects, type Fingerprint, readFingerprints } from "../postgres/catalog/fingerprint.js";
+import { FIRST_USER_OID, readQueryTree } from "../postgres/catalog/query-tree.js";
+import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
+import type { Connection } from "../postgres/connection.js";
+import { inTurns, lockRelations } from "../postgres/locks.js";
+import type { Session } from "../postgres/session.js";
+import { BEGIN_READING } from "../postgres/snapshot.js";
+import type { QualifiedName } from "../postgres/sql.js";
+import { mapTypes, type TypeMapping } from "../postgres/types.js";
+import { namingValues, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
+import { ownRule, type Rule, resolveRules } from "./follow.js";
+import type { Reason } from "./reason.js";
+import { type Origin, originOf, selectOf } from "./select.js";
+
+export interface SourceColumn extends TypeMapping {
+  name: string;
+  lakeName: string;
+}
+
+export interface Analysis {
+  /** The `definitionDigest` that it was made for. */
+  definition: string;
+  /** The catalog that it was made from. */
+  objects: CatalogObjects;
+  fingerprint: Fingerprint;
+
+  origin?: Origin;
+  columns: SourceColumn[];
+  /** Indexes into `columns`. */
+  key: number[];
+  partitionBy: number[];
+  watermark?: number;
+
+  /** Every table, partition and view that the query reads. */
+  relations: Relation[];
+  /** Those to lock; the locks reach the others. */
+  lock: QualifiedName[];
+  rules: Rule[];
+  /** While there is any, every run reconciles. */
+  blindSpots: Reason[];
+  warnings: string[];
+  /** What follow rules rarely cover, for `plan`. */
+  risks: string[];
+}
+
+/** Call it outside a transaction. It reads no rows. */
+export async function analyse(session: Session, config: TableConfig, role: string): Promise<Analysis> {
+  const connection = session.main;
+  const { roots, ...analysis } = await reading(session, () => describe(connection, config));
+  const { lockable, covered } = await reading(session, () =>
+    tryLocks(connection, roots, (relation) => lockRelations(connection, [relation])),
+  );
+  return {
+    ...analysis,
+    lock: lockable.map(({ schema, name }) => ({ schema, name })),
+    blindSpots: [...analysis.blindSpots, ...unlockedRelations(analysis.relations, covered, role)],
+  };
+}
+
+function reading<T>(session: Session, work: () => Promise<T>): Promise<T> {
+  return inTurns(session, async (limit) => {
+    // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
+    await session.main.query(`${BEGIN_READING}; ${limit}`);
+    try {
+      return await work();
+    } finally {
+      await session.main.query("rollback");
+    }
+  });
+}
+
+async function describe(
+  connection: Connection,
+  config: TableConfig,
+): Promise<Omit<Analysis, "lock"> & { roots: Relation[] }> {
+  await connection.query("select");
+  const family = config.table ? await findRelation(connection, config.table) : undefined;
+  const origin = family && originOf(config, family[0]);
+  const sql = selectOf(config, origin);
+  const tree = await readQueryTree(connection, sql);
+  const declared: number[] = [];
+  for (const name of config.depends_on ?? []) declared.push((await findRelation(connection, name))[0].oid);
+  const dependencies = await readDependencies(connection, tree, declared);
+
+  const mappings = await mapTypes(connection, tree.columns, { timestampNtz: config.timestamp_ntz });
+  const columns = tree.columns.map(({ name }, index): SourceColumn => {
+    const mapping = mappings[index];
+    const exact = mapping.exact && !(dependencies.looseCollation && mapping.type.kind === "string");
+    return { ...mapping, exact, name, lakeName: safeColumnName(name) };
+  });
+  if (columns.length === 0)
+    throw new Pg2DeltaError("QUERY_INVALID", "it has no columns", { remedy: "Select at least one." });
+  const key = (config.key ?? family?.[0].key ?? []).map((name) =>
+    columnIndex(columns, config.key ? "key" : "the primary key", name),
+  );
+
+  const warnings: string[] = [];
+  const context = { connection, config, key: key.map((index) => columns[index]), tree, dependencies, warnings };
+  const declaredRules = config.mode === "cdc" ? await resolveRules(context) : [];
+  const relations = dependencies.relations.map(
+    ({ key: _key, columns: _columns, types: _types, ...relation }) => relation,
+  );
+  const named = [...tree.relations, ...dependencies.indirect];
+  return {
+    definition: definitionDigest(config),
+    objects: dependencies.objects,
+    fingerprint: (await readFingerprints(connection, [dependencies.objects]))[0],
+    origin,
+    columns,
+    key,
+    partitionBy: (config.partition_by ?? []).map((name) => columnIndex(columns, "partition_by", name)),
+    watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),
+    relations,
+    roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
+    rules: [...declaredRules, ...(family && origin ? await ownRule(context, family, origin.columns) : [])],
+    blindSpots: [
+      ...unfollowedInputs(config, tree, dependencies),
+      ...namingValues(columns, tree),
+      ...undecodedRelations(relations),
+    ],
+    warnings,
+    risks: [
+      ...riskyShapes(
+        tree,
+        relations,
+        declaredRules.flatMap((rule) => rule.relations),
+      ),
+    ],
+  };
+}
+
+/** By its name in the query, or in the lake. */
+export function columnIndex(columns: SourceColumn[], role: string, name: string): number {
+  const exact = columns.findIndex((column) => column.name === name);
+  const index = exact >= 0 ? exact : columns.findIndex((column) => column.lakeName === name);
+  if (index >= 0) return index;
+  throw new Pg2DeltaError("CONFIG_INVALID", `${role} has the column ${name}, which is not selected`, {
+    remedy: `Select it, or choose among ${columns.map((column) => column.name).join(", ")}.`,
+  });
+}
+
+function watermarkIndex(columns: SourceColumn[], name: string): number {
+  const index = columnIndex(columns, "watermark", name);
+  if (/^(date|timestamp)/.test(columns[index].type.kind)) return index;
+  throw new Pg2DeltaError(
+    "CONFIG_INVALID",
+    `the watermark ${name} is ${columns[index].label}, not a date or timestamp`,
+    {
+      remedy:
+        "A window is a span of time, and lookback is taken from the mark. Choose such a column, or use mode: cdc.",
+    },
+  );
+}

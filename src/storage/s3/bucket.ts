@@ -1,0 +1,164 @@
+/** The requests that storage makes of one bucket, by object key. Failures are the SDK's own. */
+import { randomUUID } from "node:crypto";
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type CompletedPart, type ListObjectsV2Output, S3 } from "@aws-sdk/client-s3";
+import { Pg2DeltaError } from "../../errors.js";
+import { MINUTE, SECOND } from "../../units.js";
+import type { S3Options } from "../open.js";
+
+const PART_BYTES = 16 * 2 ** 20;
+const MOST_PARTS = 10_000;
+const ATTEMPTS = 5;
+
+/** Each run opens the bucket anew, so with a pool to each client a watch would pile up idle sockets. */
+const POOL = { keepAlive: true, maxSockets: 50 };
+const AGENTS = { httpAgent: new HttpAgent(POOL), httpsAgent: new HttpsAgent(POOL) };
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+}
+
+export class Bucket {
+  readonly name: string;
+  readonly #client: S3;
+  /** Shared by concurrent writers, and forgotten if it fails. */
+  #probe: Promise<void> | undefined;
+
+  private constructor(name: string, client: S3) {
+    this.name = name;
+    this.#client = client;
+  }
+
+  static async open(name: string, { endpoint, region }: S3Options): Promise<Bucket> {
+    // The SDK would tell of its plans for Node versions on stderr, at every run.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+    const client = new S3({
+      endpoint,
+      // Any region will do as a first guess: AWS redirects to the bucket's, and other servers rarely care.
+      region: region ?? (await new S3({}).config.region().catch(() => "us-east-1")),
+      followRegionRedirects: true,
+      forcePathStyle: Boolean(endpoint ?? process.env.AWS_ENDPOINT_URL_S3 ?? process.env.AWS_ENDPOINT_URL),
+      // Many S3-compatible servers refuse the optional checksums; the request's signature covers its body already.
+      requestChecksumCalculation: "WHEN_REQUIRED",
+      responseChecksumValidation: "WHEN_REQUIRED",
+      requestHandler: { ...AGENTS, connectionTimeout: 10 * SECOND, socketTimeout: MINUTE },
+    });
+    return new Bucket(name, client);
+  }
+
+  async get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined> {
+    if (range && range.end <= range.start) return (await this.head(key)) && Buffer.alloc(0);
+    const request = { Bucket: this.name, Key: key, Range: range && `bytes=${range.start}-${range.end - 1}` };
+    for (let attempt = 1; ; attempt++) {
+      let answered = false;
+      try {
+        const { Body } = await this.#client.getObject(request);
+        answered = true;
+        const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
+        return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      } catch (error) {
+        if ((error as Error).name === "NoSuchKey") return undefined;
+        if (statusOf(error) === 416) return Buffer.alloc(0);
+        // The SDK retries a request, but not a body that breaks off.
+        if (!answered || attempt === ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  async head(key: string): Promise<{ size: number; modified: number } | undefined> {
+    try {
+      const { ContentLength, LastModified } = await this.#client.headObject({ Bucket: this.name, Key: key });
+      return { size: Number(ContentLength), modified: Number(LastModified) };
+    } catch (error) {
+      if (statusOf(error) === 404) return undefined;
+      throw error;
+    }
+  }
+
+  async *pages(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<ListObjectsV2Output> {
+    let token: string | undefined;
+    do {
+      const page = await this.#client.listObjectsV2({
+        Bucket: this.name,
+        Prefix: prefix,
+        Delimiter: options.recursive ? undefined : "/",
+        StartAfter: options.after,
+        ContinuationToken: token,
+      });
+      yield page;
+      token = page.NextContinuationToken;
+    } while (token);
+  }
+
+  async put(key: string, bytes: Uint8Array): Promise<void> {
+    await this.#client.putObject({ Bucket: this.name, Key: key, Body: bytes });
+  }
+
+  async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
+    this.#probe ??= this.#probeConditions(key.replace(/[^/]*$/, `.${randomUUID()}.tmp`)).catch((error) => {
+      this.#probe = undefined;
+      throw error;
+    });
+    await this.#probe;
+    return this.#putConditionally(key, bytes);
+  }
+
+  /** Uploads what `read` gives, holding one part in memory at a time. */
+  async upload(key: string, size: number, read: (start: number, end: number) => Promise<Uint8Array>): Promise<void> {
+    if (size <= PART_BYTES) return this.put(key, await read(0, size));
+    const { UploadId } = await this.#client.createMultipartUpload({ Bucket: this.name, Key: key });
+    const upload = { Bucket: this.name, Key: key, UploadId };
+    const step = Math.max(PART_BYTES, Math.ceil(size / MOST_PARTS));
+    try {
+      const parts: CompletedPart[] = [];
+      for (let start = 0; start < size; start += step) {
+        const part = { PartNumber: parts.length + 1, Body: await read(start, Math.min(size, start + step)) };
+        const { ETag } = await this.#client.uploadPart({ ...upload, ...part });
+        parts.push({ PartNumber: part.PartNumber, ETag });
+      }
+      await this.#client.completeMultipartUpload({ ...upload, MultipartUpload: { Parts: parts } });
+    } catch (error) {
+      await this.#client.abortMultipartUpload(upload).catch(() => {});
+      throw error;
+    }
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.#client.deleteObject({ Bucket: this.name, Key: key });
+  }
+
+  async #putConditionally(key: string, bytes: Uint8Array): Promise<boolean> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await this.#client.putObject({ Bucket: this.name, Key: key, Body: bytes, IfNoneMatch: "*" });
+        return true;
+      } catch (error) {
+        if (statusOf(error) === 412) return false;
+        if (statusOf(error) === 501) throw this.#unsuitable("does not support");
+        // 409: another write of this key is under way, and may yet fail.
+        if (statusOf(error) !== 409 || attempt === ATTEMPTS) throw error;
+        await sleep(25 * 2 ** attempt * Math.random());
+      }
+    }
+  }
+
+  /** A server that ignores the condition would let one commit overwrite another, so it is tried on a spare key. */
+  async #probeConditions(key: string): Promise<void> {
+    const bytes = Buffer.from("probe");
+    await this.put(key, bytes);
+    try {
+      if (await this.#putConditionally(key, bytes)) throw this.#unsuitable("ignores");
+    } finally {
+      await this.delete(key).catch(() => {});
+    }
+  }
+
+  #unsuitable(verb: string): Pg2DeltaError {
+    const message = `the server of s3://${this.name} ${verb} If-None-Match, so one commit could overwrite another`;
+    return new Pg2DeltaError("SERVER_UNSUITABLE", message, {
+      remedy: "Upgrade it to a version with conditional writes, or keep the lake on AWS S3 or on a disk.",
+    });
+  }
+}

@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../../config/schema.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
+import { openSession, type PipelineOptions } from "../../pipeline/pipeline.js";
+import type { Connection } from "../../postgres/connection.js";
+import type { Session } from "../../postgres/session.js";
+import { formatDuration, MINUTE, SECOND } from "../../units.js";
+import { type SyncOptions, syncOn } from "../coordinator.js";
+import { outcomeOf, type RunOutcome, SyncError } from "../report.js";
+import { Schedule } from "./schedule.js";
+
+/** A run that is cut short can cost the next one a reconcile. Docker waits ten seconds before it kills. */
+const GRACE_MS = 8 * SECOND;
+const POLL_TIMEOUT_MS = 30 * SECOND;
+
+export interface WatchLoopOptions extends PipelineOptions {
+  /** How often to ask whether anything was committed; 200 by default. */
+  pollMs?: number;
+  /** How often every table is synced, commits or not; a minute by default. */
+  intervalMs?: number;
+  /** As for `sync`, in the first run only. */
+  adopt?: boolean;
+  /** Called after each run, and after each failure to connect. */
+  onRun?: (outcome: WatchedRun) => void;
+}
+
+export interface WatchedRun extends RunOutcome {
+  /** The watch is about to end with this run's error. */
+  fatal: boolean;
+}
+
+/**
+ * Syncs whenever something is committed, until `signal` fires; a run under way then gets a few seconds to end.
+ * Failures are retried with back-off. Only a fault in the set-up, found before a first run has ended, is thrown.
+ */
+export async function watchLoop(config: Config, options: WatchLoopOptions = {}): Promise<void> {
+  const cut = new AbortController();
+  let grace: NodeJS.Timeout | undefined;
+  const beginGrace = (): void => {
+    grace = setTimeout(() => cut.abort(), GRACE_MS);
+  };
+  options.signal?.addEventListener("abort", beginGrace);
+  const watcher = new Watcher(config, options, cut.signal);
+  try {
+    while (!options.signal?.aborted) await pause(await watcher.step(), options.signal);
+  } finally {
+    options.signal?.removeEventListener("abort", beginGrace);
+    await watcher.disconnect();
+    clearTimeout(grace);
+  }
+}
+
+/** Ends early, and quietly, when the signal fires. */
+export function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return sleep(ms, undefined, { signal }).catch(() => {});
+}
+
+class Watcher {
+  readonly #config: Config;
+  readonly #options: WatchLoopOptions;
+  readonly #runOptions: SyncOptions;
+  readonly #schedule: Schedule;
+  #session: Session | undefined;
+  /** As it was before the last run began. */
+  #mark: string | undefined;
+  #started = false;
+
+  constructor(config: Config, options: WatchLoopOptions, signal: AbortSignal) {
+    const { logger, onProgress, storage, intervalMs = MINUTE } = options;
+    this.#config = config;
+    this.#options = options;
+    this.#runOptions = { logger, onProgress, storage, signal };
+    this.#schedule = new Schedule(config, intervalMs);
+  }
+
+  /** Polls, and runs if a run is due. Returns how long to wait before the next step. */
+  async step(): Promise<number> {
+    const began = performance.now();
+    let mark: string;
+    try {
+      mark = await this.#poll();
+    } catch (error) {
+      const outcome = { error: asPg2DeltaError(error), durationMs: performance.now() - began };
+      return this.#conclude(outcome, this.#schedule.record(performance.now(), undefined, outcome));
+    }
+    const { pollMs = 200, adopt, signal } = this.#options;
+    const plan = this.#schedule.due(performance.now(), mark !== this.#mark);
+    if (!plan || signal?.aborted) return pollMs;
+    this.#mark = mark;
+    const options = { ...this.#runOptions, adopt: adopt && !this.#started, omit: plan };
+    const outcome = await outcomeOf(() => syncOn(this.#session as Session, this.#config, options));
+    // After an unknown failure the session may hold a transaction, or lead to a server that is no longer the primary.
+    if (!outcome.report) await this.disconnect();
+    return this.#conclude(outcome, this.#schedule.record(performance.now(), plan, outcome));
+  }
+
+  async disconnect(): Promise<void> {
+    await this.#session?.close();
+    this.#session = undefined;
+  }
+
+  /** A connection that was cut between runs is replaced at once, and no run has failed. */
+  async #poll(): Promise<string> {
+    if (this.#session) {
+      try {
+        return await commitMark(this.#session.main);
+      } catch (error) {
+        this.#runOptions.signal?.throwIfAborted();
+        this.#options.logger?.info(`Reconnecting: ${asPg2DeltaError(error).message}`);
+        await this.disconnect();
+      }
+    }
+    this.#session = await openSession(this.#config, this.#runOptions);
+    this.#mark = undefined;
+    return commitMark(this.#session.main);
+  }
+
+  #conclude(outcome: RunOutcome, restMs: number): number {
+    if (this.#runOptions.signal?.aborted) return 0;
+    const { report, error } = outcome;
+    const failures = error instanceof SyncError ? error.failures : error ? [error] : [];
+    const fault = this.#started ? undefined : failures.find(({ exitCode }) => exitCode === 2);
+    this.#options.onRun?.({ ...outcome, fatal: fault !== undefined });
+    if (fault) throw error?.exitCode === 2 ? error : fault;
+    this.#started ||= report !== undefined;
+    if (!report) this.#options.logger?.debug(`trying again in ${formatDuration(restMs)}`);
+    return restMs;
+  }
+}
+
+/**
+ * Changes whenever a transaction that wrote ends. Unlike the WAL position, it stands still through checkpoints and
+ * vacuums, and it moves when a commit becomes visible, which a synchronous standby can delay past its WAL.
+ */
+async function commitMark(connection: Connection): Promise<string> {
+  const giveUp = (): void => {
+    const message = `${connection.label} did not answer in ${formatDuration(POLL_TIMEOUT_MS)}`;
+    connection.destroy(
+      new Pg2DeltaError("CONNECTION_FAILED", message, { remedy: "Check the server and the network." }),
+    );
+  };
+  const timer = setTimeout(giveUp, POLL_TIMEOUT_MS);
+  try {
+    return (await connection.one<{ mark: string }>("select pg_current_snapshot()::text as mark")).mark;
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,96 @@
+/** When a watch runs, and what each run leaves out. Times are milliseconds on a clock that never goes back. */
+import type { Config } from "../../config/schema.js";
+import { Pg2DeltaError } from "../../errors.js";
+import type { Omissions } from "../../pipeline/pipeline.js";
+import { MINUTE, SECOND } from "../../units.js";
+import { changedRows, type RunOutcome, SyncError, type SyncReport } from "../report.js";
+
+/** Between any two runs, so that commits are batched and another command can take the slot's lock. */
+const REST_MS = 100;
+/** Between runs that keep finding nothing, as when only other tables or databases are busy. */
+const EMPTY_REST_MS = SECOND;
+const LONGEST_RUN_BACKOFF_MS = 30 * SECOND;
+const LONGEST_PART_BACKOFF_MS = 5 * MINUTE;
+
+interface Backoff {
+  error: Pg2DeltaError;
+  failures: number;
+  until: number;
+}
+
+export interface PlannedRun extends Omissions {
+  cause: "interval" | "commit" | "retry";
+}
+
+export class Schedule {
+  readonly #names: string[];
+  readonly #intervalMs: number;
+  /** The tables that are read again on every run, whatever the slot says. They wait for the interval. */
+  readonly #unfollowed = new Set<string>();
+  readonly #tables = new Map<string, Backoff>();
+  #hook: Backoff | undefined;
+  /** Of runs that failed as a whole. */
+  #run: Backoff | undefined;
+  #emptyRuns = 0;
+  #nextInterval = Number.NEGATIVE_INFINITY;
+
+  constructor({ tables }: Config, intervalMs: number) {
+    this.#names = tables.map(({ name }) => name);
+    // A table whose age counts from the last sync stays fresh while nothing happens.
+    const halves = tables.flatMap(({ freshness }) => (freshness ? Math.max(SECOND, freshness.every.ms / 2) : []));
+    this.#intervalMs = Math.min(intervalMs, ...halves);
+  }
+
+  /** The run that is due, if any. `committed`: a transaction has ended since the last one began. */
+  due(now: number, committed: boolean): PlannedRun | undefined {
+    const waiting = (backoff: Backoff | undefined): boolean => backoff !== undefined && now < backoff.until;
+    const failing = new Map([...this.#tables].flatMap(([name, each]) => (waiting(each) ? [[name, each.error]] : [])));
+    const held = { failing, failingHook: waiting(this.#hook) ? this.#hook?.error : undefined };
+    if (now >= this.#nextInterval) return { cause: "interval", ...held };
+
+    const deferred = new Set([...this.#unfollowed].filter((name) => !this.#tables.has(name)));
+    if (this.#run || failing.size < this.#tables.size || (this.#hook && !held.failingHook)) {
+      return { cause: "retry", deferred, ...held };
+    }
+    const follows = this.#names.some((name) => !deferred.has(name) && !failing.has(name));
+    return committed && follows ? { cause: "commit", deferred, ...held } : undefined;
+  }
+
+  /** Takes note of a run, or with no `plan` of a failure to begin one. Returns how long to rest. */
+  record(now: number, plan: PlannedRun | undefined, { report, error }: RunOutcome): number {
+    if (!report || !plan) {
+      this.#run = backOff(this.#run, error as Pg2DeltaError, now, LONGEST_RUN_BACKOFF_MS);
+      return this.#run.until - now;
+    }
+    this.#run = undefined;
+    this.#recordTables(now, plan, report);
+    if (!plan.failingHook) {
+      const failed = error instanceof SyncError && error.failures.find(({ code }) => code === "HOOK_FAILED");
+      this.#hook = failed ? backOff(this.#hook, failed, now, LONGEST_PART_BACKOFF_MS) : undefined;
+    }
+    if (plan.cause === "interval") this.#nextInterval = now + this.#intervalMs;
+    if (plan.cause !== "commit") return REST_MS;
+    // One empty run is usual: a run may commit, to make the server flush its WAL.
+    this.#emptyRuns = report.tables.some((table) => changedRows(table) > 0) ? 0 : this.#emptyRuns + 1;
+    return this.#emptyRuns > 1 ? EMPTY_REST_MS : REST_MS;
+  }
+
+  #recordTables(now: number, plan: PlannedRun, { tables }: SyncReport): void {
+    for (const { name, error, unfollowed } of tables) {
+      if (plan.failing?.has(name)) continue;
+      if (error) {
+        const failure = new Pg2DeltaError(error.code, error.message, { remedy: error.remedy });
+        this.#tables.set(name, backOff(this.#tables.get(name), failure, now, LONGEST_PART_BACKOFF_MS));
+        continue;
+      }
+      this.#tables.delete(name);
+      if (unfollowed) this.#unfollowed.add(name);
+      else this.#unfollowed.delete(name);
+    }
+  }
+}
+
+function backOff(earlier: Backoff | undefined, error: Pg2DeltaError, now: number, longestMs: number): Backoff {
+  const failures = (earlier?.failures ?? 0) + 1;
+  return { error, failures, until: now + Math.min(longestMs, SECOND * 2 ** (failures - 1)) };
+}
