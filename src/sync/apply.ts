@@ -2,11 +2,10 @@
 
 import { changedKeys, KeysUnknown } from "../capture/changed-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
-import type { Action } from "../delta/log/actions.js";
-import { commit } from "../delta/log/commit.js";
 import { partitionId } from "../delta/maintenance/compact.js";
 import { Merge } from "../delta/merge/merge.js";
-import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
+import { Transaction } from "../delta/transaction.js";
+import { hasCode, messageOf } from "../errors.js";
 import { sqlState } from "../postgres/failures.js";
 import { formatLsn, type Lsn } from "../postgres/lsn.js";
 import { Source } from "../query/reader.js";
@@ -52,7 +51,9 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
   const { session, runtime } = pipeline;
   const whole = comparesWholeTable(job, decision, request);
   const audit = decision.audit || request.where !== undefined;
-  const merge = new Merge(table.storage, table.snapshot, job.definition, {
+  const transaction = new Transaction(table.storage, table.snapshot);
+  const { actions } = transaction;
+  const merge = new Merge(transaction, job.definition, {
     audit,
     tolerant: audit && whole,
     signal: runtime.signal,
@@ -63,7 +64,6 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
   // The second connection opens while the rows are fetched.
   session.side().catch(() => {});
 
-  let actions: Action[];
   try {
     await session.main.savepoint(async () => {
       if (!whole) return mergePart(merge, job, source, rows, { decision, request, mark });
@@ -72,7 +72,7 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
       await merge.upsert(rows());
       await merge.deleteUnmatched();
     });
-    actions = await merge.stage();
+    await merge.finish();
     pipeline.clock.enter("commit");
     if (actions.length > 0 || mark?.needsCommit) {
       // Locks do not freeze functions, types or partitions, and the query ran against their newest definitions.
@@ -80,13 +80,13 @@ async function mergeAndCommit(job: Job, decision: Decision, request: Request, ls
       // If this connection is gone so is the lock, and another run may have begun.
       await session.main.query("select");
       const appId = `pg2delta:${pipeline.config.source.slot}`;
-      actions = [...actions, { txn: { appId, version: lsn, lastUpdated: Date.now() } }, ...(mark?.actions() ?? [])];
+      transaction.add({ txn: { appId, version: lsn, lastUpdated: Date.now() } }, ...(mark?.actions() ?? []));
     }
   } catch (error) {
-    await merge.discard();
+    await transaction.discard();
     throw (await racedDdl(job, error)) ? catalogChanged() : error;
   }
-  if (actions.length > 0) await publish(job, merge, actions, lsn);
+  if (actions.length > 0) await publish(job, merge, transaction, lsn);
   Object.assign(report, merge.counts, { fetched: source.fetched });
   if (request.where && !whole)
     Object.assign(report, { strategy: "reconcile", reason: `--full was given, where ${request.where}` });
@@ -141,23 +141,18 @@ async function mergePart(
   for (const scope of scopes) await clearScope(merge, job, source, scope, fetched);
 }
 
-async function publish(job: Job, merge: Merge, actions: Action[], lsn: Lsn): Promise<void> {
+async function publish(job: Job, merge: Merge, transaction: Transaction, lsn: Lsn): Promise<void> {
   const { table, pipeline, report, touched } = job;
   const parameters = {
     strategy: String(report.strategy),
     ...(report.reason && { reason: report.reason }),
     lsn: formatLsn(lsn),
   };
-  const result = await commit(table.storage, table.snapshot, actions, merge.describe(parameters), pipeline.runtime);
-  if (result.outcome === "conflict") {
-    await merge.discard();
-    throw new Pg2DeltaError("COMMIT_CONFLICT", "another writer kept changing the table during the run", {
-      remedy: "Stop that writer, or run again.",
-    });
-  }
-  const reshaped = result.snapshot.metadata.schemaString !== table.snapshot?.metadata.schemaString;
+  const { actions } = transaction;
+  const snapshot = await transaction.commit(merge.describe(parameters), pipeline.runtime);
+  const reshaped = snapshot.metadata.schemaString !== table.snapshot?.metadata.schemaString;
   job.committed = reshaped || actions.some(({ add, remove }) => add ?? remove);
-  table.snapshot = result.snapshot;
+  table.snapshot = snapshot;
   for (const { add, cdc } of actions) {
     if (add) touched.add(partitionId(add.partitionValues));
     report.bytes_written += add?.deletionVector?.sizeInBytes ?? (add ?? cdc)?.size ?? 0;

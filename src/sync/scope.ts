@@ -6,7 +6,7 @@ import { CellIndex } from "../columnar/cell-index.js";
 import { textAt } from "../columnar/values.js";
 import type { Merge } from "../delta/merge/merge.js";
 import type { Target, Unmatched } from "../delta/merge/target.js";
-import type { Block, DataFile } from "../delta/read/data-file.js";
+import type { DataFile, RowGroup } from "../delta/read/data-file.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { SourceColumn } from "../query/analysis.js";
 import { type Source, valuesTable } from "../query/reader.js";
@@ -22,7 +22,7 @@ export interface Scope {
   columns: number[];
   /** Given those columns, which of `rows` are. */
   filter(columns: Batch, rows: Uint32Array): Promise<Uint32Array>;
-  mayTouch?(file: DataFile, block?: Block): boolean;
+  mayTouch?(file: DataFile, group?: RowGroup): boolean;
 }
 
 /** The lake's rows in the scope that no source row was matched with, and their keys. */

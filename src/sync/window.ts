@@ -104,6 +104,6 @@ export async function windowScope({ analysis, config, pipeline }: Job, mark: num
       const rank = ranker(column.type as ScalarType, cells);
       return rows.filter((row) => cells.isNull(row) || (rank(row) as number) >= least);
     },
-    mayTouch: (file, block) => file.mayHoldNull(index, block) || !((file.range(index, block)?.max as number) < least),
+    mayTouch: (file, group) => file.mayHoldNull(index, group) || !((file.range(index, group)?.max as number) < least),
   };
 }

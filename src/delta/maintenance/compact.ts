@@ -4,15 +4,15 @@ import { decodedSize } from "../../parquet/native/footer.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
 import type { PartitionValues } from "../log/actions.js";
-import { commit } from "../log/commit.js";
 import { removeAction } from "../log/paths.js";
 import { assertWritable } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { DataFile } from "../read/data-file.js";
 import { allIndexes, indexesOf, inKeyOrder, type Layout, ROW_GROUP_BYTES, VECTOR_ROWS } from "../schema/layout.js";
+import { Transaction } from "../transaction.js";
+import { LARGEST_EXPANSION } from "../write/file-sequence.js";
 import { rewrite } from "../write/rewrite.js";
 import { RowWriter } from "../write/row-writer.js";
-import { LARGEST_EXPANSION, Staging } from "../write/staging.js";
 
 /** The files that are sorted together must fit in this much memory. */
 const BIN_BYTES = 32 * 2 ** 20;
@@ -53,32 +53,26 @@ export async function compact(
   options: CompactOptions,
 ): Promise<Compaction> {
   assertWritable(snapshot);
-  const staging = new Staging(storage, false);
+  const transaction = new Transaction(storage, snapshot, { dataChange: false });
   const untouched = { snapshot, conflict: false, removed: 0, added: 0 };
   let budget = options.budgetBytes ?? Number.POSITIVE_INFINITY;
-  try {
+  await transaction.write(async () => {
     for await (const bin of bins(storage, snapshot, layout, options)) {
       options.signal?.throwIfAborted();
       if (options.dryRun) untouched.removed += bin.length;
-      else if (bin.length === 1) await rewrite(staging, layout, bin[0], { dropped: new Bitmap() });
-      else await join(staging, layout, bin);
+      else if (bin.length === 1) await rewrite(transaction, layout, bin[0], { dropped: new Bitmap() });
+      else await join(transaction, layout, bin);
       budget -= bin.reduce((sum, file) => sum + sizeInMemory(file), 0);
       if (budget <= 0) break;
     }
-    await staging.settle();
-  } catch (error) {
-    await staging.discard();
-    throw error;
-  }
-  if (staging.actions.length === 0) return untouched;
+  });
+  if (transaction.actions.length === 0) return untouched;
 
-  const added = staging.actions.filter((action) => action.add).length;
-  const removed = staging.actions.length - added;
+  const added = transaction.actions.filter((action) => action.add).length;
+  const removed = transaction.actions.length - added;
   const operationMetrics = { numAddedFiles: String(added), numRemovedFiles: String(removed) };
-  const result = await commit(storage, snapshot, staging.actions, { operation: "OPTIMIZE", operationMetrics }, options);
-  if (result.outcome === "committed") return { snapshot: result.snapshot, conflict: false, removed, added };
-  await staging.discard();
-  return { ...untouched, conflict: true };
+  const committed = await transaction.tryCommit({ operation: "OPTIMIZE", operationMetrics }, options);
+  return committed ? { snapshot: committed, conflict: false, removed, added } : { ...untouched, conflict: true };
 }
 
 /** Sets of open files to join; a set of one is a file to rid of its deleted rows. */
@@ -142,7 +136,7 @@ function sizeInMemory({ reader, add }: DataFile): number {
   return reader?.footer.rowGroups.reduce((sum, group) => sum + decodedSize(group), 0) ?? FOREIGN_EXPANSION * add.size;
 }
 
-async function join(staging: Staging, layout: Layout, files: DataFile[]): Promise<void> {
+async function join(transaction: Transaction, layout: Layout, files: DataFile[]): Promise<void> {
   const all = new BatchBuilder(layout.fields.length);
   for (const file of files) {
     for await (const { start, rows, columns } of file.scan(allIndexes(layout))) {
@@ -151,9 +145,9 @@ async function join(staging: Staging, layout: Layout, files: DataFile[]): Promis
         rowsWhere(rows, (row) => !file.dead.has(start + row)),
       );
     }
-    staging.actions.push({ remove: removeAction(file.add, false) });
+    transaction.add({ remove: removeAction(file.add, false) });
   }
-  const writer = new RowWriter(staging, layout);
+  const writer = new RowWriter(transaction, layout);
   await writer.write(inKeyOrder(layout, all.batch()));
   await writer.close();
 }

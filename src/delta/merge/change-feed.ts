@@ -1,8 +1,9 @@
 import { type Batch, take } from "../../columnar/batch.js";
 import { constant } from "../../columnar/values.js";
 import type { Layout } from "../schema/layout.js";
+import type { Transaction } from "../transaction.js";
+import type { MemoryBudget } from "../write/memory.js";
 import { RowWriter } from "../write/row-writer.js";
-import type { Staging } from "../write/staging.js";
 
 export type ChangeType = "insert" | "delete" | "update_preimage" | "update_postimage";
 
@@ -12,8 +13,13 @@ const CHANGE_TYPE = { name: "_change_type", type: { kind: "string" } } as const;
 export class ChangeFeed {
   readonly #writer: RowWriter;
 
-  constructor(staging: Staging, layout: Layout) {
-    this.#writer = new RowWriter(staging, { ...layout, fields: [...layout.fields, CHANGE_TYPE] }, "changes");
+  constructor(transaction: Transaction, layout: Layout, memory: MemoryBudget) {
+    this.#writer = new RowWriter(
+      transaction,
+      { ...layout, fields: [...layout.fields, CHANGE_TYPE] },
+      memory,
+      "changes",
+    );
   }
 
   async record(type: ChangeType, batch: Batch, rows: Uint32Array): Promise<void> {

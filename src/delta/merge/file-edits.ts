@@ -3,15 +3,13 @@ import { Bitmap } from "../../columnar/bitmap.js";
 import { forEachLimited } from "../../concurrency.js";
 import { writeDeletionVector } from "../deletion-vectors/deletion-vector.js";
 import { removeAction } from "../log/paths.js";
-import type { Block, DataFile } from "../read/data-file.js";
+import type { DataFile, RowGroup } from "../read/data-file.js";
 import { allIndexes, type Layout, VECTOR_ROWS } from "../schema/layout.js";
+import type { Transaction } from "../transaction.js";
+import type { MemoryBudget } from "../write/memory.js";
 import { type Edits, rewrite } from "../write/rewrite.js";
-import type { Staging } from "../write/staging.js";
 import { loosened } from "../write/statistics.js";
 import type { ChangeFeed } from "./change-feed.js";
-
-/** New rows wait in memory to take their old rows' places. Past this they go to new files instead. */
-const HELD_BYTES = 32 * 2 ** 20;
 
 const FILES_AT_ONCE = 2;
 
@@ -23,20 +21,22 @@ interface FileEdit extends Edits {
 
 /** What a merge does to the files that are already in the table. */
 export class FileEdits {
-  readonly #staging: Staging;
+  readonly #transaction: Transaction;
   readonly #layout: Layout;
   readonly #edits = new Map<DataFile, FileEdit>();
   readonly #held: BatchBuilder;
+  readonly #heldBytes: number;
 
-  constructor(staging: Staging, layout: Layout) {
-    this.#staging = staging;
+  constructor(transaction: Transaction, layout: Layout, memory: MemoryBudget) {
+    this.#heldBytes = memory.replacements;
+    this.#transaction = transaction;
     this.#layout = layout;
     this.#held = new BatchBuilder(layout.fields.length);
   }
 
   /** Whether new rows can still take their old rows' places, which keeps files in key order and few. */
   get hasRoom(): boolean {
-    return !this.#layout.deletionVectors && this.#held.size < HELD_BYTES;
+    return !this.#layout.deletionVectors && this.#held.size < this.#heldBytes;
   }
 
   /** Has the file rewritten, even if none of its rows changes. */
@@ -74,27 +74,27 @@ export class FileEdits {
       await file.open();
       const { stats } = file.add;
       if (stats && this.#takesVector(file, edit)) await this.#attachVector(file, edit, stats);
-      else await rewrite(this.#staging, this.#layout, file, { ...edit, rows });
+      else await rewrite(this.#transaction, this.#layout, file, { ...edit, rows });
     });
   }
 
   /** A file from before vectors were turned on may be too large for one; it is cut up when it is first edited. */
-  #takesVector({ blocks, copyable, damaged, dead }: DataFile, { dropped }: FileEdit): boolean {
-    if (!this.#layout.deletionVectors || !copyable || damaged || blocks.length !== 1) return false;
-    return blocks[0].rows <= VECTOR_ROWS && dropped.size + dead.size < blocks[0].rows;
+  #takesVector({ rowGroups, copyable, damaged, dead }: DataFile, { dropped }: FileEdit): boolean {
+    if (!this.#layout.deletionVectors || !copyable || damaged || rowGroups.length !== 1) return false;
+    return rowGroups[0].rows <= VECTOR_ROWS && dropped.size + dead.size < rowGroups[0].rows;
   }
 
   async #attachVector({ add, dead }: DataFile, { dropped }: FileEdit, stats: string): Promise<void> {
     const positions = new Uint32Array(dropped.between().concat(dead.between())).sort();
-    const deletionVector = await writeDeletionVector(this.#staging.storage, positions);
-    this.#staging.actions.push(
+    const deletionVector = await writeDeletionVector(this.#transaction.storage, positions);
+    this.#transaction.add(
       { remove: removeAction(add, true) },
       { add: { ...add, dataChange: true, stats: loosened(stats), deletionVector } },
     );
   }
 
   async #recordOldRows(feed: ChangeFeed, file: DataFile, { dropped, updated }: FileEdit): Promise<void> {
-    const wanted = ({ start, rows }: Block): boolean => dropped.between(start, start + rows).length > 0;
+    const wanted = ({ start, rows }: RowGroup): boolean => dropped.between(start, start + rows).length > 0;
     for await (const { start, rows, columns } of file.scan(allIndexes(this.#layout), wanted)) {
       const isUpdated = (row: number): boolean => updated.has(start + row);
       const isDeleted = (row: number): boolean => dropped.has(start + row) && !isUpdated(row);

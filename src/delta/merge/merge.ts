@@ -2,13 +2,11 @@ import { type Batch, combine, pick, rowsOf, rowsWhere, take, tap } from "../../c
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import { Column } from "../../columnar/column.js";
 import { constant } from "../../columnar/values.js";
-import type { Storage } from "../../storage/storage.js";
-import type { Action } from "../log/actions.js";
 import type { Operation } from "../log/commit.js";
 import { removeAction } from "../log/paths.js";
 import { assertWritable } from "../log/protocol.js";
-import type { Snapshot } from "../log/snapshot.js";
-import { DataFile, type TableFiles } from "../read/data-file.js";
+import { liveRows } from "../log/row-count.js";
+import type { DataFile, TableFiles } from "../read/data-file.js";
 import {
   definingActions,
   layoutFor,
@@ -17,8 +15,9 @@ import {
   type TableDefinition,
 } from "../schema/definition.js";
 import { indexesOf, type Layout } from "../schema/layout.js";
+import type { Transaction } from "../transaction.js";
+import { memoryBudget } from "../write/memory.js";
 import { RowWriter } from "../write/row-writer.js";
-import { Staging } from "../write/staging.js";
 import { ChangeFeed } from "./change-feed.js";
 import { FileEdits } from "./file-edits.js";
 import { KeyGuard } from "./key-guard.js";
@@ -37,49 +36,48 @@ export interface MergeOptions {
   /** Drop what cannot be read. Only for an audit that is given every row of the source. */
   tolerant?: boolean;
   signal?: AbortSignal;
+  /** From 0 to 1, its part of the memory when merges run side by side. */
+  memoryShare?: number;
 }
 
 /**
- * One MERGE by key, in bounded memory: `upsert` the source's rows, delete what it no longer has, `stage`, and commit
- * the actions. Until then the table is untouched.
+ * One MERGE by key, in bounded memory: `upsert` the source's rows, delete what it no longer has, `finish`, and commit
+ * the transaction. Until then the table is untouched.
  */
 export class Merge {
   readonly counts: MergeCounts = { inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
   readonly layout: Layout;
   readonly target: Target;
   readonly #change: SchemaChange;
-  readonly #staging: Staging;
+  readonly #transaction: Transaction;
   readonly #writer: RowWriter;
   readonly #edits: FileEdits;
   readonly #feed: ChangeFeed | undefined;
   readonly #signal: AbortSignal | undefined;
   readonly #now = constant({ kind: "timestamp" }, new Date(), 1).cell(0);
 
-  constructor(
-    storage: Storage,
-    snapshot: Snapshot | undefined,
-    definition: TableDefinition,
-    options: MergeOptions = {},
-  ) {
+  constructor(transaction: Transaction, definition: TableDefinition, options: MergeOptions = {}) {
+    const { storage, base: snapshot } = transaction;
+    const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
     const layout = layoutFor(definition);
     const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles;
     this.layout = layout;
     this.#signal = options.signal;
     this.#change = snapshot ? schemaChange(snapshot, layout) : "replaced";
-    this.#staging = new Staging(storage, true);
-    this.#staging.actions.push(...definingActions(snapshot, definition));
-    this.#writer = new RowWriter(this.#staging, layout);
-    this.#edits = new FileEdits(this.#staging, layout);
+    this.#transaction = transaction;
+    this.#transaction.add(...definingActions(snapshot, definition));
+    this.#writer = new RowWriter(transaction, layout, memory);
+    this.#edits = new FileEdits(transaction, layout, memory);
     // Across a schema change the old rows have no image in the new columns; readers then go by the files.
-    this.#feed = definition.changeFeed && this.#change === "none" ? new ChangeFeed(this.#staging, layout) : undefined;
+    this.#feed =
+      definition.changeFeed && this.#change === "none" ? new ChangeFeed(transaction, layout, memory) : undefined;
 
-    const files = snapshot?.files ?? [];
-    this.target = new Target(table, this.#change === "replaced" ? [] : files, options.audit ?? false);
-    for (const add of this.#change === "replaced" ? files : []) {
-      this.#staging.actions.push({ remove: removeAction(add, true) });
-      this.counts.deleted +=
-        (new DataFile(table, add).statistics.numRecords ?? 0) - (add.deletionVector?.cardinality ?? 0);
+    const kept = snapshot && this.#change !== "replaced" ? snapshot.files : [];
+    this.target = new Target(table, kept, options.audit ?? false, memory);
+    if (snapshot && this.#change === "replaced") {
+      for (const add of snapshot.files) transaction.add({ remove: removeAction(add, true) });
+      this.counts.deleted = liveRows(snapshot);
     }
   }
 
@@ -141,20 +139,14 @@ export class Merge {
     for await (const rows of this.target.unmatched([])) this.deleteRows(rows);
   }
 
-  /** Writes what is left to write and makes it durable. No actions means that nothing changed. */
-  async stage(): Promise<Action[]> {
+  /** Writes what is left to write and makes it durable. If nothing changed, it has added no action. */
+  async finish(): Promise<void> {
     // Files are matched to the schema by name, so an old one would bring a dropped column back if it returned.
     for (const file of this.target.files) if (file.damaged || this.#change === "evolved") this.#edits.touch(file);
     await this.#writer.close();
     await this.#edits.apply(this.#feed, this.#signal);
     await this.#feed?.close();
-    await this.#staging.settle();
-    return this.#staging.actions;
-  }
-
-  /** Removes the new files. Never call it after a commit that may have landed. */
-  discard(): Promise<void> {
-    return this.#staging.discard();
+    await this.#transaction.settle();
   }
 
   /** For the commit's `commitInfo`, under Spark's names. */

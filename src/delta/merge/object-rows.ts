@@ -5,8 +5,7 @@ import { columnOf } from "../../columnar/values.js";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action } from "../log/actions.js";
-import { commit, type Operation } from "../log/commit.js";
+import type { Operation } from "../log/commit.js";
 import { isEnabled } from "../log/properties.js";
 import { assertWritable } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
@@ -19,8 +18,8 @@ import {
 } from "../schema/definition.js";
 import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, type Layout, layoutOf } from "../schema/layout.js";
 import type { DataType } from "../schema/types.js";
+import { Transaction } from "../transaction.js";
 import { RowWriter } from "../write/row-writer.js";
-import { Staging } from "../write/staging.js";
 import { KeyGuard } from "./key-guard.js";
 import { Merge, type MergeCounts } from "./merge.js";
 
@@ -62,9 +61,10 @@ export async function createTable(storage: Storage, table: NewTable): Promise<Sn
   // Only a merge has a use for the bookkeeping columns.
   const layout = definition.key.length > 0 ? layoutFor(definition) : definition;
   validateDefinition(definition, layout);
-  const actions = definingActions(undefined, definition, layout);
-  const result = await commit(storage, undefined, actions, { operation: "CREATE TABLE" });
-  if (result.outcome === "committed") return result.snapshot;
+  const transaction = new Transaction(storage, undefined);
+  transaction.add(...definingActions(undefined, definition, layout));
+  const created = await transaction.tryCommit({ operation: "CREATE TABLE" });
+  if (created) return created;
   throw new Pg2DeltaError("NOT_OURS", `there is a Delta table at ${storage.location} already`, {
     remedy: "Open it with DeltaTable.open, or choose another location.",
   });
@@ -80,10 +80,10 @@ export async function appendRows(
   const layout = layoutOf(snapshot);
   if (layout.key.length > 0) throw new Pg2DeltaError("USAGE", "an append could repeat a key", { remedy: "Use merge." });
   validatePartitions(layout);
-  const staging = new Staging(storage, true);
-  const writer = new RowWriter(staging, layout);
+  const transaction = new Transaction(storage, snapshot);
+  const writer = new RowWriter(transaction, layout);
   let count = 0;
-  try {
+  await transaction.write(async () => {
     const pending: InputRow[] = [];
     const flush = (): Promise<void> => writer.write(batchOf(snapshot, layout.fields, pending.splice(0)));
     for await (const row of rows) {
@@ -93,17 +93,13 @@ export async function appendRows(
     }
     await flush();
     await writer.close();
-    await staging.settle();
-  } catch (error) {
-    await staging.discard();
-    throw error;
-  }
+  });
   const operation = {
     operation: "WRITE",
     operationParameters: { mode: "Append" },
     operationMetrics: { numOutputRows: String(count) },
   };
-  return publish(storage, snapshot, staging.actions, operation, staging, runtime);
+  return commitOrRefuse(transaction, operation, runtime);
 }
 
 export async function mergeRows(
@@ -131,17 +127,14 @@ export async function mergeRows(
   const rows = inKeyOrder(layout, batchOf(snapshot, definition.fields, changes.upsert ?? []));
   const keys = batchOf(snapshot, keyFields, changes.delete ?? []);
   new KeyGuard(keyFields).refuseNulls(keys);
+  const transaction = new Transaction(storage, snapshot);
   // Another engine may have changed values and left their checksums.
-  const merge = new Merge(storage, snapshot, definition, { audit: true, signal: runtime.signal });
-  let actions: Action[];
-  try {
+  const merge = new Merge(transaction, definition, { audit: true, signal: runtime.signal });
+  await transaction.write(async () => {
     await merge.replaceKeys(keys, only(rows));
-    actions = await merge.stage();
-  } catch (error) {
-    await merge.discard();
-    throw error;
-  }
-  return { ...merge.counts, snapshot: await publish(storage, snapshot, actions, merge.describe(), merge, runtime) };
+    await merge.finish();
+  });
+  return { ...merge.counts, snapshot: await commitOrRefuse(transaction, merge.describe(), runtime) };
 }
 
 /** A merge writes the checksum and the time into the last two columns, so those must not be someone's data. */
@@ -179,19 +172,11 @@ function batchOf({ schema, metadata }: Snapshot, fields: Field[], rows: InputRow
   });
 }
 
-async function publish(
-  storage: Storage,
-  base: Snapshot,
-  actions: Action[],
-  operation: Operation,
-  files: { discard(): Promise<void> },
-  runtime: Runtime,
-): Promise<Snapshot> {
-  if (actions.length === 0) return base;
-  const result = await commit(storage, base, actions, operation, runtime);
-  if (result.outcome === "committed") return result.snapshot;
-  await files.discard();
-  throw new Pg2DeltaError("COMMIT_CONFLICT", `${storage.location} has changed since version ${base.version}`, {
+async function commitOrRefuse(transaction: Transaction, operation: Operation, runtime: Runtime): Promise<Snapshot> {
+  const committed = await transaction.tryCommit(operation, runtime);
+  if (committed) return committed;
+  const { storage, base } = transaction;
+  throw new Pg2DeltaError("COMMIT_CONFLICT", `${storage.location} has changed since version ${base?.version}`, {
     remedy: "Open the table again, and repeat the write.",
   });
 }

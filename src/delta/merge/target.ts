@@ -4,14 +4,12 @@ import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
 import { forEachLimited } from "../../concurrency.js";
 import type { Add } from "../log/actions.js";
-import { type Block, DataFile, type TableFiles } from "../read/data-file.js";
+import { DataFile, type RowGroup, type TableFiles } from "../read/data-file.js";
 import { allIndexes, indexesOf, type Layout } from "../schema/layout.js";
+import { memoryBudget } from "../write/memory.js";
 import { checksums } from "./checksum.js";
 import { keyFilter } from "./key-filter.js";
 import { duplicateKey } from "./key-guard.js";
-
-/** Source rows are matched this much at a time. Both sides are in key order, so each round reads little of the lake. */
-const ROUND_BYTES = 24 * 2 ** 20;
 
 const FILES_AT_ONCE = 4;
 
@@ -23,7 +21,7 @@ export class TargetFile extends DataFile {
     return !this.matched.has(position) && !this.dead.has(position);
   }
 
-  hasOpenRows({ start, rows }: Block): boolean {
+  hasOpenRows({ start, rows }: RowGroup): boolean {
     for (let position = start; position < start + rows; position++) if (this.isOpen(position)) return true;
     return false;
   }
@@ -46,7 +44,7 @@ export const ALTERED = 3;
 export interface Unmatched {
   file: TargetFile;
   start: number;
-  /** The block's rows that are live and were never matched. */
+  /** The row group's rows that are live and were never matched. */
   rows: Uint32Array;
   columns: Column[];
 }
@@ -58,9 +56,11 @@ export class Target {
   readonly #key: number[];
   readonly #checksum: number;
   readonly #audit: boolean;
+  readonly #roundBytes: number;
 
   /** With `audit`, checksums are made again from the lake's values. */
-  constructor(table: TableFiles, adds: Add[], audit: boolean) {
+  constructor(table: TableFiles, adds: Add[], audit: boolean, memory = memoryBudget()) {
+    this.#roundBytes = memory.round;
     this.files = adds.map((add) => new TargetFile(table, add));
     this.#layout = table.layout;
     this.#key = indexesOf(table.layout, table.layout.key);
@@ -75,7 +75,7 @@ export class Target {
       const summed = [...batch, await checksums(batch)];
       if (this.files.length === 0) yield summed;
       else round.append(summed);
-      if (round.size < ROUND_BYTES) continue;
+      if (round.size < this.#roundBytes) continue;
       yield round.batch();
       round.clear();
     }
@@ -93,15 +93,15 @@ export class Target {
     return this.#search(this.#key, keys);
   }
 
-  /** `wanted` may rule out a whole file, or one of its blocks. */
+  /** `wanted` may rule out a whole file, or one of its row groups. */
   async *unmatched(
     indexes: number[],
-    wanted: (file: DataFile, block?: Block) => boolean = () => true,
+    wanted: (file: DataFile, group?: RowGroup) => boolean = () => true,
   ): AsyncGenerator<Unmatched> {
     // An audit reads every column even here, so that no damage goes unseen.
     const read = this.#audit ? allIndexes(this.#layout) : indexes;
     for (const file of this.files.filter((it) => wanted(it))) {
-      const needed = (block: Block): boolean => wanted(file, block) && file.hasOpenRows(block);
+      const needed = (group: RowGroup): boolean => wanted(file, group) && file.hasOpenRows(group);
       for await (const { start, rows, columns } of file.scan(read, needed)) {
         const open = rowsWhere(rows, (row) => file.isOpen(start + row));
         if (open.length > 0) yield { file, start, rows: open, columns: this.#audit ? pick(columns, indexes) : columns };
@@ -125,8 +125,8 @@ export class Target {
 
     const searchFile = async (number: number): Promise<void> => {
       const file = this.files[number];
-      const wanted = (block: Block): boolean =>
-        remaining > 0 && mayHold((index) => file.range(index, block)) && file.hasOpenRows(block);
+      const wanted = (group: RowGroup): boolean =>
+        remaining > 0 && mayHold((index) => file.range(index, group)) && file.hasOpenRows(group);
       for await (const { start, rows, columns } of remaining > 0 ? file.scan(read, wanted) : []) {
         const stored = columns[read.indexOf(this.#checksum)];
         const actual = auditing ? await checksums(columns.slice(0, this.#checksum)) : stored;

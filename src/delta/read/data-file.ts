@@ -4,7 +4,7 @@ import { Column } from "../../columnar/column.js";
 import { isRanked, type Range, rangeOf, rankOfBound } from "../../columnar/order.js";
 import { columnOf, constant } from "../../columnar/values.js";
 import { hasCode } from "../../errors.js";
-import type { RowGroup } from "../../parquet/native/footer.js";
+import type { Footer } from "../../parquet/native/footer.js";
 import { ParquetReader } from "../../parquet/native/reader.js";
 import type { Storage } from "../../storage/storage.js";
 import { damaged } from "../damage.js";
@@ -13,16 +13,16 @@ import type { Add } from "../log/actions.js";
 import { dataPath } from "../log/paths.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { type Layout, storedIndexes } from "../schema/layout.js";
-import { FILE_SUFFIX } from "../write/staging.js";
+import { FILE_SUFFIX } from "../write/file-sequence.js";
 import { rangeIn, type Statistics } from "../write/statistics.js";
 import { fieldNamed, partitionValue, scanFile } from "./scan.js";
 
 /** A row group's place in its file. Positions count every row, deleted or not. */
-export interface Block {
+export interface RowGroup {
   start: number;
   rows: number;
   /** Only in a file of ours. */
-  group?: RowGroup;
+  metadata?: Footer["rowGroups"][number];
 }
 
 export interface TableFiles {
@@ -65,11 +65,11 @@ export class DataFile {
   }
 
   /** Its row groups, if we wrote it. */
-  get blocks(): Required<Block>[] {
+  get rowGroups(): Required<RowGroup>[] {
     let end = 0;
     return (this.reader?.footer.rowGroups ?? []).map((group) => {
       end += group.rows;
-      return { start: end - group.rows, rows: group.rows, group };
+      return { start: end - group.rows, rows: group.rows, metadata: group };
     });
   }
 
@@ -103,43 +103,43 @@ export class DataFile {
     return cell;
   }
 
-  /** What a column's values lie within, in the file or in one block of it; undefined if that is not known. */
-  range(index: number, block?: Block): Range | undefined {
+  /** What a column's values lie within, in the file or in one row group of it; undefined if that is not known. */
+  range(index: number, group?: RowGroup): Range | undefined {
     const { layout } = this.#table;
     const field = layout.fields[index];
     if (!isRanked(field.type)) return undefined;
     if (layout.partitionBy.includes(field.name)) return rangeOf(field.type, this.partitionCell(index));
-    if (!block) return rangeIn(this.statistics, field, this.add.path.endsWith(FILE_SUFFIX));
-    const bounds = block.group?.chunks[this.#storedIndex(index)]?.bounds;
+    if (!group) return rangeIn(this.statistics, field, this.add.path.endsWith(FILE_SUFFIX));
+    const bounds = group.metadata?.chunks[this.#storedIndex(index)]?.bounds;
     return bounds && { min: rankOfBound(field.type, bounds.min), max: rankOfBound(field.type, bounds.max) };
   }
 
-  mayHoldNull(index: number, block?: Block): boolean {
+  mayHoldNull(index: number, group?: RowGroup): boolean {
     const { fields, partitionBy } = this.#table.layout;
     if (partitionBy.includes(fields[index].name)) return this.partitionCell(index).isNull(0);
-    if (block) return block.group?.chunks[this.#storedIndex(index)]?.nulls !== 0;
+    if (group) return group.metadata?.chunks[this.#storedIndex(index)]?.nulls !== 0;
     return this.statistics.nullCount?.[fields[index].name] !== 0;
   }
 
-  /** Reads columns, deleted rows included. `wanted` may spare reading a block. */
+  /** Reads columns, deleted rows included. `wanted` may spare reading a row group. */
   async *scan(
     indexes: number[],
-    wanted: (block: Block) => boolean = () => true,
-  ): AsyncGenerator<Block & { columns: Column[] }> {
+    wanted: (group: RowGroup) => boolean = () => true,
+  ): AsyncGenerator<RowGroup & { columns: Column[] }> {
     await this.open();
     if (this.#unreadable) return;
     if (!this.reader) yield* this.#scanForeign(indexes);
-    for (const block of this.blocks) {
-      if (!wanted(block)) continue;
-      const columns = await this.#readBlock(block, indexes).catch((error) => this.#tolerate(error));
-      if (columns) yield { ...block, columns };
+    for (const group of this.rowGroups) {
+      if (!wanted(group)) continue;
+      const columns = await this.#readRowGroup(group, indexes).catch((error) => this.#tolerate(error));
+      if (columns) yield { ...group, columns };
     }
   }
 
-  async #readBlock({ group, rows }: Required<Block>, indexes: number[]): Promise<Column[]> {
+  async #readRowGroup({ metadata, rows }: Required<RowGroup>, indexes: number[]): Promise<Column[]> {
     const stored = indexes.filter((index) => this.#storedIndex(index) >= 0);
     const columns = await (this.reader as ParquetReader).readColumns(
-      group,
+      metadata,
       stored.map((index) => this.#storedIndex(index)),
     );
     const { fields, partitionBy } = this.#table.layout;
@@ -150,7 +150,7 @@ export class DataFile {
     });
   }
 
-  async *#scanForeign(indexes: number[]): AsyncGenerator<Block & { columns: Column[] }> {
+  async *#scanForeign(indexes: number[]): AsyncGenerator<RowGroup & { columns: Column[] }> {
     const { storage, snapshot, layout } = this.#table;
     const fields = pick(layout.fields, indexes);
     const present = fields

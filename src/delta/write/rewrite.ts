@@ -4,10 +4,11 @@ import { type Column, ColumnBuilder } from "../../columnar/column.js";
 import { encodeChunk } from "../../parquet/native/chunk.js";
 import type { ParquetReader } from "../../parquet/native/reader.js";
 import { removeAction } from "../log/paths.js";
-import type { Block, DataFile } from "../read/data-file.js";
+import type { DataFile, RowGroup } from "../read/data-file.js";
 import { allIndexes, type Layout, ROW_GROUP_BYTES, storedIndexes } from "../schema/layout.js";
+import type { Transaction } from "../transaction.js";
+import { FileSequence } from "./file-sequence.js";
 import { RowWriter } from "./row-writer.js";
-import { FileSequence, type Staging } from "./staging.js";
 
 /** What becomes of a file's rows. Its deletion vector's rows go too. */
 export interface Edits {
@@ -18,10 +19,10 @@ export interface Edits {
 }
 
 /** Replaces an open file with one that has the edits made. */
-export async function rewrite(staging: Staging, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
-  staging.actions.push({ remove: removeAction(file.add, staging.dataChange) });
-  if (file.copyable && !file.damaged && !layout.deletionVectors) return patch(staging, layout, file, edits);
-  const writer = new RowWriter(staging, layout);
+export async function rewrite(transaction: Transaction, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
+  transaction.add({ remove: removeAction(file.add, transaction.dataChange) });
+  if (file.copyable && !file.damaged && !layout.deletionVectors) return patch(transaction, layout, file, edits);
+  const writer = new RowWriter(transaction, layout);
   for await (const { start, rows, columns } of file.scan(allIndexes(layout))) {
     const kept = (row: number): boolean => !edits.dropped.has(start + row) && !file.dead.has(start + row);
     await writer.write(take(columns, rowsWhere(rows, kept)));
@@ -32,25 +33,25 @@ export async function rewrite(staging: Staging, layout: Layout, file: DataFile, 
 }
 
 /** Copies as bytes every row group without an edit, and every column chunk that its edits leave as it was. */
-async function patch(staging: Staging, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
+async function patch(transaction: Transaction, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
   const reader = file.reader as ParquetReader;
   const { fields } = reader.footer;
   const newRows = pick(edits.rows ?? [], storedIndexes(layout));
   // Room to grow, so that a full file does not shed a sliver at each rewrite.
-  const output = new FileSequence(staging, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
-  for (const block of file.blocks) {
-    const { start, rows, group } = block;
+  const output = new FileSequence(transaction, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
+  for (const group of file.rowGroups) {
+    const { start, rows, metadata } = group;
     const edited = edits.dropped.between(start, start + rows).concat(file.dead.between(start, start + rows));
     const positions = new Uint32Array(edited).sort();
     const sources = new Int32Array(positions).map((position) => edits.replacements?.get(position) ?? -1);
     if (positions.length === rows && sources.every((source) => source < 0)) continue;
-    const chunks = await reader.readChunks(group);
+    const chunks = await reader.readChunks(metadata);
     if (positions.length === 0) {
       await output.add(rows, chunks);
       continue;
     }
-    const before = await Promise.all(chunks.map((chunk, index) => reader.decode(group, index, chunk)));
-    const after = before.map((column, index) => splice(block, column, positions, sources, newRows[index]));
+    const before = await Promise.all(chunks.map((chunk, index) => reader.decode(metadata, index, chunk)));
+    const after = before.map((column, index) => splice(group, column, positions, sources, newRows[index]));
     for (const slice of sizeOf(after) > 3 * ROW_GROUP_BYTES ? slices(after, ROW_GROUP_BYTES) : [after]) {
       const encoded = slice.map((column, index) =>
         column === before[index] ? chunks[index] : encodeChunk(fields[index].type, column),
@@ -62,7 +63,13 @@ async function patch(staging: Staging, layout: Layout, file: DataFile, edits: Ed
 }
 
 /** `column` with each of `positions` replaced by that row of `source`, or dropped for -1; itself if that is no change. */
-function splice({ start }: Block, column: Column, positions: Uint32Array, sources: Int32Array, source: Column): Column {
+function splice(
+  { start }: RowGroup,
+  column: Column,
+  positions: Uint32Array,
+  sources: Int32Array,
+  source: Column,
+): Column {
   if (sources.every((row, i) => row >= 0 && column.sameCell(positions[i] - start, source, row))) return column;
   const out = new ColumnBuilder(column.data.length + 1024, column.rows);
   let next = 0;

@@ -4,10 +4,9 @@ import { textAt } from "../../columnar/values.js";
 import { encodeChunk } from "../../parquet/native/chunk.js";
 import type { PartitionValues } from "../log/actions.js";
 import { indexesOf, type Layout, ROW_GROUP_BYTES, storedIndexes, VECTOR_ROWS } from "../schema/layout.js";
-import { type FileKind, FileSequence, type Staging } from "./staging.js";
-
-/** Across all partitions. Past it the fullest are written early, as smaller row groups. */
-const BUFFER_BYTES = 48 * 2 ** 20;
+import type { Transaction } from "../transaction.js";
+import { type FileKind, FileSequence } from "./file-sequence.js";
+import { memoryBudget } from "./memory.js";
 
 interface Partition {
   buffer: BatchBuilder;
@@ -16,15 +15,17 @@ interface Partition {
 
 /** Sorts rows into their partitions and writes them in the order given. */
 export class RowWriter {
-  readonly #staging: Staging;
+  readonly #transaction: Transaction;
   readonly #layout: Layout;
   readonly #kind: FileKind;
   readonly #stored: number[];
   readonly #partitions = new Map<string, Partition>();
+  readonly #bufferBytes: number;
   #buffered = 0;
 
-  constructor(staging: Staging, layout: Layout, kind: FileKind = "data") {
-    this.#staging = staging;
+  constructor(transaction: Transaction, layout: Layout, memory = memoryBudget(), kind: FileKind = "data") {
+    this.#bufferBytes = memory.partitions;
+    this.#transaction = transaction;
     this.#layout = layout;
     this.#kind = kind;
     this.#stored = storedIndexes(layout);
@@ -35,11 +36,11 @@ export class RowWriter {
     for (const slice of slices(batch, ROW_GROUP_BYTES)) {
       const stored = pick(slice, this.#stored);
       for (const { partition, rows } of this.#route(slice)) await this.#append(partition, stored, rows);
-      if (this.#buffered > BUFFER_BYTES) await this.#relieve();
+      if (this.#buffered > this.#bufferBytes) await this.#relieve();
     }
   }
 
-  /** The files are durable once the staging has settled. */
+  /** The files are durable once the transaction has settled. */
   async close(): Promise<void> {
     for (const partition of this.#partitions.values()) {
       await this.#flush(partition);
@@ -73,7 +74,7 @@ export class RowWriter {
         const values: PartitionValues = Object.fromEntries(
           indexes.map((index) => [layout.fields[index].name, this.#partitionValue(batch, index, rows[0])]),
         );
-        const files = new FileSequence(this.#staging, layout, values, this.#kind);
+        const files = new FileSequence(this.#transaction, layout, values, this.#kind);
         partition = { buffer: new BatchBuilder(this.#stored.length), files };
         this.#partitions.set(id, partition);
       }
@@ -100,7 +101,7 @@ export class RowWriter {
 
   async #relieve(): Promise<void> {
     for (const partition of [...this.#partitions.values()].sort((a, b) => b.buffer.size - a.buffer.size)) {
-      if (this.#buffered <= BUFFER_BYTES / 2 && partition.buffer.rows > 0) continue;
+      if (this.#buffered <= this.#bufferBytes / 2 && partition.buffer.rows > 0) continue;
       await this.#flush(partition);
       partition.buffer = new BatchBuilder(this.#stored.length);
     }

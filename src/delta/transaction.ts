@@ -1,0 +1,98 @@
+import { Pg2DeltaError } from "../errors.js";
+import type { Runtime } from "../runtime.js";
+import type { FileWriter, Storage } from "../storage/storage.js";
+import type { Action } from "./log/actions.js";
+import { commit, type Operation } from "./log/commit.js";
+import type { Snapshot } from "./log/snapshot.js";
+
+/** Row groups being compressed or written while the next ones are gathered. */
+const WRITES_IN_FLIGHT = 8;
+
+/**
+ * The next version of a table. Files are written first and no reader sees them until `commit` adds them to the log.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#optimistic-concurrency-control
+ */
+export class Transaction {
+  readonly storage: Storage;
+  /** The version that it builds on; undefined if it creates the table. */
+  readonly base: Snapshot | undefined;
+  /** False if it only rearranges rows, as compaction does. */
+  readonly dataChange: boolean;
+  /** Plain JSON, so that they can be stored, or made in another process. Complete after `settle`. */
+  readonly actions: Action[] = [];
+  readonly #files: FileWriter[] = [];
+  readonly #inFlight = new Set<Promise<void>>();
+  readonly #failures: unknown[] = [];
+
+  constructor(storage: Storage, base: Snapshot | undefined, { dataChange = true } = {}) {
+    this.storage = storage;
+    this.base = base;
+    this.dataChange = dataChange;
+  }
+
+  /** The files that the actions name must be durable. */
+  add(...actions: Action[]): void {
+    for (const action of actions) this.actions.push(action);
+  }
+
+  /** Starts a file, which `discard` removes. */
+  createFile(path: string): FileWriter {
+    const file = this.storage.create(path);
+    this.#files.push(file);
+    return file;
+  }
+
+  /** Lets a write go on in the background, waiting only while too many do. */
+  async track(write: Promise<void>): Promise<void> {
+    const tracked = write
+      .catch((error) => void this.#failures.push(error))
+      .finally(() => this.#inFlight.delete(tracked));
+    this.#inFlight.add(tracked);
+    while (this.#inFlight.size > WRITES_IN_FLIGHT) await Promise.race(this.#inFlight);
+    if (this.#failures.length > 0) throw this.#failures[0];
+  }
+
+  /** When it resolves, every closed file is durable and in `actions`. */
+  async settle(): Promise<void> {
+    await Promise.all(this.#inFlight);
+    if (this.#failures.length > 0) throw this.#failures[0];
+  }
+
+  /** Runs `write` and settles. If either fails, the files are discarded. */
+  async write<T>(write: () => Promise<T>): Promise<T> {
+    try {
+      const result = await write();
+      await this.settle();
+      return result;
+    } catch (error) {
+      await this.discard();
+      throw error;
+    }
+  }
+
+  /** Removes the files from `createFile`. It does nothing once a commit was tried, since that may have landed. */
+  async discard(): Promise<void> {
+    await Promise.all(this.#inFlight);
+    for (const file of this.#files.splice(0)) await file.abort();
+  }
+
+  /** Returns the new version, or `base` if there are no actions. */
+  async commit(operation: Operation, runtime: Runtime = {}): Promise<Snapshot> {
+    const snapshot = await this.tryCommit(operation, runtime);
+    if (snapshot) return snapshot;
+    throw new Pg2DeltaError("COMMIT_CONFLICT", "another writer kept changing the table during the run", {
+      remedy: "Stop that writer, or run again.",
+    });
+  }
+
+  /** As `commit`, but returns undefined on a conflict. Both discard the files then. */
+  async tryCommit(operation: Operation, runtime: Runtime = {}): Promise<Snapshot | undefined> {
+    await this.settle();
+    if (this.base && this.actions.length === 0) return this.base;
+    const files = this.#files.splice(0);
+    const result = await commit(this.storage, this.base, this.actions, operation, runtime);
+    if (result.outcome === "committed") return result.snapshot;
+    for (const file of files) await file.abort();
+    return undefined;
+  }
+}
