@@ -1,6 +1,7 @@
 /** Single cells to and from JavaScript values. This is the slow way in and out: messages, partitions, foreign files. */
 import { Column, ColumnBuilder } from "./column.js";
 import { readInt128 } from "./order.js";
+import { dateText, decimalText, timestampText } from "./text.js";
 import { type ColumnType, type Field, physicalOf, type ScalarType, typeName, widthOf } from "./types.js";
 
 /** Exact: a long is a bigint; decimals, dates and timestamps are text. */
@@ -58,21 +59,16 @@ export function readScalar(type: ScalarType, bytes: Buffer, at: number): CellVal
     case "binary":
       return bytes.subarray(at + 4, at + 4 + bytes.readUInt32LE(at));
     case "date":
-      return new Date(bytes.readInt32LE(at) * DAY_MS).toISOString().split("T")[0];
+      return dateText(bytes.readInt32LE(at));
     case "timestamp":
-    case "timestamp_ntz": {
-      const micros = bytes.readBigInt64LE(at);
-      const rest = ((micros % 1000n) + 1000n) % 1000n;
-      const milliseconds = new Date(Number((micros - rest) / 1000n)).toISOString().slice(0, -1);
-      return `${milliseconds}${String(rest).padStart(3, "0")}${type.kind === "timestamp" ? "Z" : ""}`;
-    }
+      return `${timestampText(bytes.readBigInt64LE(at) * 1000n)}Z`;
+    case "timestamp_ntz":
+      return timestampText(bytes.readBigInt64LE(at) * 1000n);
     case "decimal": {
       const width = widthOf(type);
       const units =
         width === 4 ? bytes.readInt32LE(at) : width === 8 ? bytes.readBigInt64LE(at) : readInt128(bytes, at);
-      const digits = String(units < 0 ? -units : units).padStart(type.scale + 1, "0");
-      const point = digits.length - type.scale;
-      return `${units < 0 ? "-" : ""}${digits.slice(0, point)}${type.scale > 0 ? "." : ""}${digits.slice(point)}`;
+      return decimalText(BigInt(units), type.scale);
     }
   }
 }

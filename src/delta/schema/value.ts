@@ -1,4 +1,5 @@
-import { decimalText, timestampText, type Value } from "../../parquet/foreign/exact.js";
+import { decimalText, timestampText } from "../../columnar/text.js";
+import type { Value } from "../../parquet/foreign/exact.js";
 import { type DataType, decimalScale } from "./types.js";
 
 export type { Value } from "../../parquet/foreign/exact.js";

@@ -1,7 +1,8 @@
 /** What a Parquet schema means, and how its stored values become exact ones. */
 import type { SchemaElement, SchemaTree } from "hyparquet";
 import { parseFloat16 } from "hyparquet/src/convert.js";
-import { dateText, decimalText, timestampText, timeText, utf8Text, type Value } from "./exact.js";
+import { dateText, decimalText, timestampText, timeText } from "../../columnar/text.js";
+import { utf8Text, type Value } from "./exact.js";
 
 /** A primitive has Delta's name (`long`, `decimal(9,2)`, `timestamp_ntz`), or is `time`, `uuid` or `json`: all text. */
 export type ValueType =
