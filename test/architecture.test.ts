@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 const MAY_IMPORT = {
   storage: [],
   columnar: [],
-  config: [],
+  config: ["storage"],
   parquet: ["columnar", "storage"],
   delta: ["columnar", "parquet", "storage"],
   postgres: ["columnar"],
@@ -18,7 +18,7 @@ const MAY_IMPORT = {
   health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
   commands: ["config", "health", "sync", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
   cli: ["commands", "query", "config", "sync", "pipeline", "health", "load", "delta", "storage"],
-  conselhos: ["cli", "commands", "config", "sync", "postgres", "delta"],
+  conselhos: ["cli", "commands", "config", "sync", "postgres", "delta", "storage"],
 };
 
 const sources = readdirSync("src", { recursive: true })

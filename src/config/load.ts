@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { parse as parseYaml } from "yaml";
 import { messageOf, Pg2DeltaError } from "../errors.js";
+import { isLocation, isRemote, LOCATION_FORMS } from "../storage/schemes.js";
 import { describeIssue } from "./issues.js";
 import { type Config, type ConfigInput, configSchema } from "./schema.js";
 
@@ -38,8 +39,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, Object.keys(tables).length)];
   if (problems.length > 0) throw invalid(origin, problems);
 
-  const lake =
-    rest.lake && (rest.lake.startsWith("s3://") ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));
+  const lake = rest.lake && (isRemote(rest.lake) ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));
   return {
     ...rest,
     folder,
@@ -76,8 +76,8 @@ function* nameProblems(names: string[]): Generator<string> {
 }
 
 function* lakeProblems(lake: string | undefined, tables: number): Generator<string> {
-  if (!lake && tables > 0) yield "lake: is missing; name the folder or s3://bucket/prefix that holds the tables";
-  if (lake && /^(?!s3:\/\/[^/])(s3:|\w+:\/\/)/.test(lake)) yield "lake: expected a folder or s3://bucket/prefix";
+  if (!lake && tables > 0) yield `lake: is missing; name ${LOCATION_FORMS} to hold the tables`;
+  if (lake && !isLocation(lake)) yield `lake: expected ${LOCATION_FORMS}`;
 }
 
 /** Replaces `${VAR}` and `${VAR:-default}` after parsing, so that a value can never become YAML. `$${` is literal. */

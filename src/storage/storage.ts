@@ -1,3 +1,15 @@
+/**
+ * Where a lake's files live: a folder on a disk (`local.ts`), or a prefix in an object store (`bucket-storage.ts`).
+ * A Delta commit needs one thing of either, the atomic creation of a file that does not exist yet:
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#delta-log-entries
+ */
+
+export interface S3Options {
+  /** The address of an S3-compatible server. */
+  endpoint?: string;
+  region?: string;
+}
+
 export interface Entry {
   /** Relative to the storage's root, with `/` between folders. */
   path: string;
@@ -21,7 +33,7 @@ export interface FileWriter {
  * Folders appear as needed on writing. Failures are `Pg2DeltaError`s that name the path.
  */
 export interface Storage {
-  /** An absolute path, or `s3://bucket/prefix`. */
+  /** An absolute path, or a URL such as `s3://bucket/prefix`. */
   readonly location: string;
   /** The storage rooted at a folder of this one. */
   at(folder: string): Storage;

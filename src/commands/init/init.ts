@@ -10,6 +10,7 @@ import { type DescribedRelation, listTables } from "../../postgres/catalog/relat
 import type { Connection } from "../../postgres/connection.js";
 import { readable } from "../../postgres/sql.js";
 import type { Runtime } from "../../runtime.js";
+import { isRemote } from "../../storage/schemes.js";
 import { exampleQuery } from "./example.js";
 import { comment, indent, key, value } from "./yaml.js";
 
@@ -46,7 +47,7 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
     "the command line",
   );
   const location = config.lake as string;
-  const remote = location.startsWith("s3://");
+  const remote = isRemote(location);
   const { allowed, denied, example } = await withSession(config, options, ({ main }) => readCatalog(main, options));
   // A lake that was synced with no file keeps its names. A bucket may need settings that are not written yet.
   const names = lakeNames([...allowed, ...denied], remote ? undefined : await knownMirrors(config));

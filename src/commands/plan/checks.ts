@@ -1,4 +1,5 @@
 /** What a sync needs of the server and the lake, each tried without changing anything. */
+
 import { access, constants } from "node:fs/promises";
 import { dirname } from "node:path";
 import { findSlot } from "../../capture/slot.js";
@@ -12,6 +13,7 @@ import { assertCanPublish, readPublication } from "../../postgres/decoding/publi
 import { assertLogicalWal, UNCAPPED_WAL } from "../../postgres/server.js";
 import { assertFreeSlot, assertReplicationRight } from "../../postgres/slot.js";
 import { diskFailure } from "../../storage/local.js";
+import { isRemote } from "../../storage/schemes.js";
 import { formatBytes, plural } from "../../units.js";
 import type { PlanCheck } from "./report.js";
 
@@ -108,7 +110,7 @@ async function checkPublication({ session, server, config }: Pipeline): Promise<
 export async function checkLake(config: Config, { storage }: PipelineOptions): Promise<Finding> {
   const lake = storage ?? (await openLake(config));
   await readState(lake, config.source.slot);
-  if (lake.location.startsWith("s3://")) return `${lake.location} can be read; only a sync tries writing to it`;
+  if (isRemote(lake.location)) return `${lake.location} can be read; only a sync tries writing to it`;
   for (const folder of [stateFolder(config.source.slot), ...config.tables.map(({ name }) => name)]) {
     await assertWritable(lake.at(folder).location);
   }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { Pg2DeltaError } from "../../errors.js";
+import { canonicalLocation } from "../../storage/schemes.js";
 import type { Storage } from "../../storage/storage.js";
 import type { Add, PartitionValues, Remove } from "./actions.js";
 
@@ -22,7 +23,7 @@ export function fileKey({ path, deletionVector: vector }: Add | Remove): string 
 export function pathInTable(storage: Storage, logPath: string): string | undefined {
   let path = decodePath(logPath);
   if (/^(?:[a-z][a-z0-9+.-]*:)?\//i.test(logPath)) {
-    const absolute = path.replace(/^file:(?:\/\/(?:localhost)?)?/, "").replace(/^s3[an]:/, "s3:");
+    const absolute = canonicalLocation(path);
     if (!absolute.startsWith(`${storage.location}/`)) return undefined;
     path = absolute.slice(storage.location.length + 1);
   }

@@ -1,4 +1,7 @@
-/** The requests that storage makes of one bucket, by object key. Failures are the SDK's own. */
+/**
+ * Amazon S3 and compatible servers. A commit is a conditional write:
+ * https://docs.aws.amazon.com/AmazonS3/latest/userguide/conditional-writes.html
+ */
 import { randomUUID } from "node:crypto";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
@@ -6,7 +9,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type CompletedPart, type ListObjectsV2Output, S3 } from "@aws-sdk/client-s3";
 import { Pg2DeltaError } from "../../errors.js";
 import { MINUTE, SECOND } from "../../units.js";
-import type { S3Options } from "../open.js";
+import type { Bucket, Upload } from "../bucket.js";
+import type { Entry, S3Options } from "../storage.js";
+import { explain, statusOf } from "./errors.js";
 
 const PART_BYTES = 16 * 2 ** 20;
 const MOST_PARTS = 10_000;
@@ -16,23 +21,32 @@ const ATTEMPTS = 5;
 const POOL = { keepAlive: true, maxSockets: 50 };
 const AGENTS = { httpAgent: new HttpAgent(POOL), httpsAgent: new HttpsAgent(POOL) };
 
-export function statusOf(error: unknown): number | undefined {
-  return (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
-}
-
-export class Bucket {
-  readonly name: string;
+export class S3Bucket implements Bucket {
+  readonly url: string;
+  readonly explain = explain;
+  readonly #name: string;
   readonly #client: S3;
   /** Shared by concurrent writers, and forgotten if it fails. */
   #probe: Promise<void> | undefined;
 
   private constructor(name: string, client: S3) {
-    this.name = name;
+    this.url = `s3://${name}`;
+    this.#name = name;
     this.#client = client;
   }
 
   static async open(name: string, { endpoint, region }: S3Options): Promise<Bucket> {
-    // The SDK would tell of its plans for Node versions on stderr, at every run.
+    if (!/^[\w.-]+$/.test(name)) {
+      throw new Pg2DeltaError("CONFIG_INVALID", `s3://${name} names no bucket`, {
+        remedy: "Write s3://bucket/prefix.",
+      });
+    }
+    if (endpoint !== undefined && !(/^https?:\/\//.test(endpoint) && URL.canParse(endpoint))) {
+      throw new Pg2DeltaError("CONFIG_INVALID", `the S3 endpoint ${endpoint} is not a URL`, {
+        remedy: "Write it as https://host or http://host:port.",
+      });
+    }
+    // At every run the SDK would warn that its later releases drop Node 20. The package bundles one that does not.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
     const client = new S3({
       endpoint,
@@ -45,12 +59,11 @@ export class Bucket {
       responseChecksumValidation: "WHEN_REQUIRED",
       requestHandler: { ...AGENTS, connectionTimeout: 10 * SECOND, socketTimeout: MINUTE },
     });
-    return new Bucket(name, client);
+    return new S3Bucket(name, client);
   }
 
   async get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined> {
-    if (range && range.end <= range.start) return (await this.head(key)) && Buffer.alloc(0);
-    const request = { Bucket: this.name, Key: key, Range: range && `bytes=${range.start}-${range.end - 1}` };
+    const request = { Bucket: this.#name, Key: key, Range: range && `bytes=${range.start}-${range.end - 1}` };
     for (let attempt = 1; ; attempt++) {
       let answered = false;
       try {
@@ -69,7 +82,7 @@ export class Bucket {
 
   async head(key: string): Promise<{ size: number; modified: number } | undefined> {
     try {
-      const { ContentLength, LastModified } = await this.#client.headObject({ Bucket: this.name, Key: key });
+      const { ContentLength, LastModified } = await this.#client.headObject({ Bucket: this.#name, Key: key });
       return { size: Number(ContentLength), modified: Number(LastModified) };
     } catch (error) {
       if (statusOf(error) === 404) return undefined;
@@ -77,23 +90,22 @@ export class Bucket {
     }
   }
 
-  async *pages(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<ListObjectsV2Output> {
-    let token: string | undefined;
-    do {
-      const page = await this.#client.listObjectsV2({
-        Bucket: this.name,
-        Prefix: prefix,
-        Delimiter: options.recursive ? undefined : "/",
-        StartAfter: options.after,
-        ContinuationToken: token,
-      });
-      yield page;
-      token = page.NextContinuationToken;
-    } while (token);
+  async *objects(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<Entry> {
+    for await (const { Contents = [] } of this.#pages(prefix, options)) {
+      for (const { Key = "", Size, LastModified } of Contents) {
+        yield { path: Key, size: Number(Size), modified: Number(LastModified) };
+      }
+    }
+  }
+
+  async *prefixes(prefix: string): AsyncIterable<string> {
+    for await (const { CommonPrefixes = [] } of this.#pages(prefix, {})) {
+      for (const { Prefix = "" } of CommonPrefixes) yield Prefix;
+    }
   }
 
   async put(key: string, bytes: Uint8Array): Promise<void> {
-    await this.#client.putObject({ Bucket: this.name, Key: key, Body: bytes });
+    await this.#client.putObject({ Bucket: this.#name, Key: key, Body: bytes });
   }
 
   async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
@@ -105,16 +117,16 @@ export class Bucket {
     return this.#putConditionally(key, bytes);
   }
 
-  /** Uploads what `read` gives, holding one part in memory at a time. */
-  async upload(key: string, size: number, read: (start: number, end: number) => Promise<Uint8Array>): Promise<void> {
-    if (size <= PART_BYTES) return this.put(key, await read(0, size));
-    const { UploadId } = await this.#client.createMultipartUpload({ Bucket: this.name, Key: key });
-    const upload = { Bucket: this.name, Key: key, UploadId };
+  async upload(key: string, content: Upload): Promise<void> {
+    const { size } = content;
+    if (size <= PART_BYTES) return this.put(key, await content.read(0, size));
+    const { UploadId } = await this.#client.createMultipartUpload({ Bucket: this.#name, Key: key });
+    const upload = { Bucket: this.#name, Key: key, UploadId };
     const step = Math.max(PART_BYTES, Math.ceil(size / MOST_PARTS));
     try {
       const parts: CompletedPart[] = [];
       for (let start = 0; start < size; start += step) {
-        const part = { PartNumber: parts.length + 1, Body: await read(start, Math.min(size, start + step)) };
+        const part = { PartNumber: parts.length + 1, Body: await content.read(start, Math.min(size, start + step)) };
         const { ETag } = await this.#client.uploadPart({ ...upload, ...part });
         parts.push({ PartNumber: part.PartNumber, ETag });
       }
@@ -126,13 +138,28 @@ export class Bucket {
   }
 
   async delete(key: string): Promise<void> {
-    await this.#client.deleteObject({ Bucket: this.name, Key: key });
+    await this.#client.deleteObject({ Bucket: this.#name, Key: key });
+  }
+
+  async *#pages(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<ListObjectsV2Output> {
+    let token: string | undefined;
+    do {
+      const page = await this.#client.listObjectsV2({
+        Bucket: this.#name,
+        Prefix: prefix,
+        Delimiter: options.recursive ? undefined : "/",
+        StartAfter: options.after,
+        ContinuationToken: token,
+      });
+      yield page;
+      token = page.NextContinuationToken;
+    } while (token);
   }
 
   async #putConditionally(key: string, bytes: Uint8Array): Promise<boolean> {
     for (let attempt = 1; ; attempt++) {
       try {
-        await this.#client.putObject({ Bucket: this.name, Key: key, Body: bytes, IfNoneMatch: "*" });
+        await this.#client.putObject({ Bucket: this.#name, Key: key, Body: bytes, IfNoneMatch: "*" });
         return true;
       } catch (error) {
         if (statusOf(error) === 412) return false;
@@ -156,7 +183,7 @@ export class Bucket {
   }
 
   #unsuitable(verb: string): Pg2DeltaError {
-    const message = `the server of s3://${this.name} ${verb} If-None-Match, so one commit could overwrite another`;
+    const message = `the server of ${this.url} ${verb} If-None-Match, so one commit could overwrite another`;
     return new Pg2DeltaError("SERVER_UNSUITABLE", message, {
       remedy: "Upgrade it to a version with conditional writes, or keep the lake on AWS S3 or on a disk.",
     });
