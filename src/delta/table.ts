@@ -1,3 +1,9 @@
+/**
+ * Delta Lake tables, read and written without Postgres. Each subfolder imports only those before it: log, schema,
+ * deletion-vectors, read, write, merge, maintenance. All writing goes through transaction.ts.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md
+ */
+
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage, type S3Options } from "../storage/open.js";
@@ -5,13 +11,13 @@ import type { Storage } from "../storage/storage.js";
 import type { Add } from "./log/actions.js";
 import { type HistoryEntry, readHistory } from "./log/history.js";
 import { fileRetention } from "./log/properties.js";
+import type { StructType } from "./log/schema.js";
 import { loadSnapshot, type Snapshot } from "./log/snapshot.js";
 import type { OptimizeOptions } from "./maintenance/optimize.js";
 import { type VacuumResult, vacuum } from "./maintenance/vacuum.js";
 import type { MergeCounts } from "./merge/merge.js";
 import type { Changes, InputRow, NewTable } from "./merge/object-rows.js";
 import { type Row, type RowOptions, readRows } from "./read/rows.js";
-import type { StructType } from "./schema/types.js";
 
 /** A Delta table at one version, on a disk or in S3. */
 export class DeltaTable {

@@ -3,12 +3,14 @@
 import { safeColumnName } from "../columnar/names.js";
 import type { Add } from "../delta/log/actions.js";
 import { physicalName } from "../delta/log/protocol.js";
+import type { StructField } from "../delta/log/schema.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { fieldNamed, partitionValue, scanFile } from "../delta/read/scan.js";
-import { bounds, instant } from "../delta/read/skipping.js";
-import { type StructField, typeName } from "../delta/schema/types.js";
+import { columnRange, epochMs, parseStatistics } from "../delta/read/statistics.js";
+import { typeName } from "../delta/schema/types.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
+import { DAY } from "../units.js";
 
 /** Epoch milliseconds, on either side of a horizon. The answer holds for any horizon between the two. */
 export interface Newest {
@@ -45,7 +47,7 @@ export async function findNewest(
     else if (attained && max <= horizon) see(max);
     else {
       for await (const { columns } of scanFile(storage, snapshot, add, [field.name])) {
-        for (const value of columns[0]) if (value !== null) see(instant(value));
+        for (const value of columns[0]) if (value !== null) see(epochMs(value));
       }
     }
   }
@@ -64,12 +66,13 @@ function timeField(snapshot: Snapshot, column: string): StructField {
 function spanOf(snapshot: Snapshot, add: Add, field: StructField): Span | undefined {
   const intact = !add.deletionVector;
   if (snapshot.metadata.partitionColumns.includes(field.name)) {
-    const value = instant(partitionValue(snapshot, add, field));
+    const value = epochMs(partitionValue(snapshot, add, field));
     return Number.isNaN(value) ? undefined : { add, min: value, max: value, attained: intact };
   }
-  const [min, max] = bounds(add, physicalName(snapshot, field)).map(instant);
+  const statistics = parseStatistics(add);
+  const range = columnRange(statistics, physicalName(snapshot, field), field.type);
+  const isDate = field.type === "date";
+  const [min, max] = [range?.min, range?.max].map((rank) => (isDate ? Number(rank) * DAY : Number(rank) / 1000));
   if (!(min <= max)) return { add, min: -Infinity, max: Infinity, attained: false };
-  const rounding = field.type === "date" ? 0 : 1;
-  const tight = intact && !/"tightBounds":\s*false/.test(add.stats ?? "");
-  return { add, min: min - rounding, max: max + rounding, attained: tight && rounding === 0 };
+  return { add, min: Math.floor(min), max, attained: isDate && intact && statistics.tightBounds !== false };
 }

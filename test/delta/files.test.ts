@@ -11,7 +11,7 @@ import { decodeRoaring, encodeRoaring } from "../../src/delta/deletion-vectors/r
 import { encodeZ85 } from "../../src/delta/deletion-vectors/z85.js";
 import { dataPath, newDataFile, removeAction } from "../../src/delta/log/paths.js";
 import { scanFile } from "../../src/delta/read/scan.js";
-import { mayHold } from "../../src/delta/read/skipping.js";
+import { mayHold } from "../../src/delta/read/statistics.js";
 import { parseValue } from "../../src/delta/schema/value.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { collect, createTable, field, intercepted, rowsOf } from "../support/delta.js";
@@ -180,7 +180,7 @@ test.each([
 ])("a %s column from %s to %s may hold %s: %s", (type, min, max, value, expected) => {
   const snapshot = { protocol: {}, metadata: { partitionColumns: [], configuration: {} } };
   const stats = JSON.stringify({ minValues: { c: min }, maxValues: { c: max } });
-  expect(mayHold(snapshot, { stats }, field("c", type), value)).toBe(expected);
+  expect(mayHold(snapshot, { path: "f.parquet", stats }, field("c", type), value)).toBe(expected);
 });
 
 test.each([

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { openParquetFile } from "../../src/delta/read/parquet-file.js";
+import { openParquetFile } from "../../src/delta/log/parquet-file.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { collect } from "../support/delta.js";

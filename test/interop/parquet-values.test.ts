@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { openParquetFile } from "../../src/delta/read/parquet-file.js";
+import { openParquetFile } from "../../src/delta/log/parquet-file.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { tempFolder } from "../support/fixtures.js";
 import { python } from "../support/python.js";

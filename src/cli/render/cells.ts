@@ -1,5 +1,5 @@
 /** Exact values as the cells of a terminal's table, of CSV and of JSON. */
-import type { DataType } from "../../delta/schema/types.js";
+import type { DataType } from "../../delta/log/schema.js";
 import type { Value } from "../../delta/schema/value.js";
 
 const NUMBER = /^-?\d+(?:\.\d+)?(?:e[+-]?\d+)?$/i;

@@ -1,9 +1,10 @@
 import { pipeline } from "node:stream/promises";
 import { isatty } from "node:tty";
+import type { StructField } from "../../delta/log/schema.js";
 import type { Row } from "../../delta/read/rows.js";
 import { fieldNamed } from "../../delta/read/scan.js";
 import { KEY_PROPERTY } from "../../delta/schema/layout.js";
-import { type StructField, typeName } from "../../delta/schema/types.js";
+import { typeName } from "../../delta/schema/types.js";
 import { DeltaTable } from "../../delta/table.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { plural } from "../../units.js";

@@ -1,7 +1,13 @@
+/**
+ * Deletion vectors mark rows of a data file as deleted, so that the file need not be rewritten.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#deletion-vectors
+ */
+
 import { randomUUID } from "node:crypto";
+import { crc32 } from "node:zlib";
 import type { Storage } from "../../storage/storage.js";
-import { damaged, missing } from "../damage.js";
 import type { DeletionVector } from "../log/actions.js";
+import { damaged, missing } from "../log/damage.js";
 import { LOG_FOLDER } from "../log/files.js";
 import { dataPath } from "../log/paths.js";
 import { decodeRoaring, encodeRoaring } from "./roaring.js";
@@ -10,7 +16,7 @@ import { decodeZ85, encodeZ85 } from "./z85.js";
 const FORMAT_VERSION = 1;
 const UUID_CHARACTERS = 20;
 
-/** The vector's file, spelt as the log spells paths; undefined when the vector is inline. */
+/** The vector's file, URI-encoded like the log's paths; undefined when the vector is inline. */
 export function vectorLogPath({ storageType, pathOrInlineDv: text }: DeletionVector): string | undefined {
   if (storageType === "i") return undefined;
   if (storageType === "p") return text;
@@ -33,7 +39,7 @@ export async function readDeletionVector(storage: Storage, descriptor: DeletionV
     path = dataPath(storage, logPath);
     const framed = await storage.read(path, { start: offset, end: offset + size + 8 });
     if (!framed) throw missing(storage, path);
-    if (framed.length < size + 8) throw new Error("it is cut short");
+    if (framed.length < size + 8) throw new Error("it is truncated");
     const bitmap = framed.subarray(4, 4 + size);
     if (framed.readUInt32BE(0) !== size || framed.readUInt32BE(4 + size) !== crc32(bitmap)) {
       throw new Error("its checksum does not match");
@@ -61,14 +67,4 @@ export async function writeDeletionVector(storage: Storage, positions: Uint32Arr
     sizeInBytes: bitmap.length,
     cardinality: positions.length,
   };
-}
-
-/** zlib's CRC-32, which `node:zlib` offers only from Node 20.15. */
-function crc32(bytes: Uint8Array): number {
-  let crc = -1;
-  for (const byte of bytes) {
-    crc ^= byte;
-    for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (0xedb88320 & -(crc & 1));
-  }
-  return ~crc >>> 0;
 }

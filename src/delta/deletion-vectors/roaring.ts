@@ -1,4 +1,7 @@
-/** The 64-bit roaring bitmap of deletion vectors, for positions under 2^32. All of it is little-endian. */
+/**
+ * The 64-bit roaring bitmap of deletion vectors, for positions under 2^32. All of it is little-endian.
+ * https://github.com/RoaringBitmap/RoaringFormatSpec
+ */
 
 const MAGIC = 1681511377;
 const WITHOUT_RUNS = 12346;

@@ -1,3 +1,5 @@
+/** The base-85 text in which the log holds a deletion vector, or its UUID: https://rfc.zeromq.org/spec/32/ */
+
 const ALPHABET = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
 
 /** The length must be a multiple of four. */

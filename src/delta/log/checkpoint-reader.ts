@@ -1,14 +1,12 @@
-import { utf8Text } from "../../parquet/foreign/exact.js";
+import { utf8Text, type Value } from "../../parquet/foreign/exact.js";
 import type { RecordType } from "../../parquet/foreign/records.js";
 import type { Storage } from "../../storage/storage.js";
-import { missing } from "../damage.js";
-import { openParquetFile } from "../read/parquet-file.js";
-import type { Value } from "../schema/value.js";
-import type { Action, Remove } from "./actions.js";
+import type { Action, Add, Remove } from "./actions.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
+import { missing } from "./damage.js";
 import { type Checkpoint, LOG_FOLDER, readActions } from "./files.js";
+import { openParquetFile } from "./parquet-file.js";
 import { decodePath, fileKey } from "./paths.js";
-import type { Snapshot } from "./snapshot.js";
 
 const COLUMNS = { ...CHECKPOINT_SCHEMA, sidecar: { path: "string" } } as const;
 
@@ -21,7 +19,10 @@ export function readCheckpoint(storage: Storage, checkpoint: Checkpoint): Promis
 }
 
 /** The files that were removed and have not come back, as far as the snapshot's checkpoint remembers. */
-export async function readTombstones(storage: Storage, snapshot: Snapshot): Promise<Remove[]> {
+export async function readTombstones(
+  storage: Storage,
+  snapshot: { checkpoint: Checkpoint | undefined; removed: Map<string, Remove>; files: Add[] },
+): Promise<Remove[]> {
   const tombstones = new Map<string, Remove>();
   for (const { remove } of snapshot.checkpoint ? await readKinds(storage, snapshot.checkpoint, ["remove"]) : []) {
     if (remove) tombstones.set(fileKey(remove), remove);

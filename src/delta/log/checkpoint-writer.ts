@@ -4,7 +4,7 @@ import type { Action } from "./actions.js";
 import { readTombstones } from "./checkpoint-reader.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
 import { type Checkpoint, checkpointPath, LAST_CHECKPOINT, lastCheckpointVersion } from "./files.js";
-import { tombstoneLife } from "./properties.js";
+import { tombstoneRetention } from "./properties.js";
 import type { Snapshot } from "./snapshot.js";
 
 const ROW_GROUP = 50_000;
@@ -19,7 +19,7 @@ export async function writeCheckpoint(storage: Storage, snapshot: Snapshot): Pro
     ...Array.from(snapshot.domains.values(), (domainMetadata) => ({ domainMetadata })),
     ...files.map((add) => ({ add: { ...add, dataChange: false } })),
   ];
-  const cutoff = Date.now() - tombstoneLife(metadata);
+  const cutoff = Date.now() - tombstoneRetention(metadata);
   const tombstones = (await readTombstones(storage, snapshot))
     .filter((remove) => (remove.deletionTimestamp ?? 0) > cutoff)
     .map((remove) => ({ remove: { ...remove, dataChange: false } }));

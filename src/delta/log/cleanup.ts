@@ -20,6 +20,6 @@ export async function cleanLog(storage: Storage, snapshot: Snapshot): Promise<vo
   }
   const kept = completeCheckpoints(files).findLast((checkpoint) => checkpoint.version <= expired);
   if (!kept) return;
-  // One at a time and oldest first: an interrupted clean-up leaves no hole, which readers and writers rely on.
+  // One at a time and oldest first: an interrupted clean-up leaves no gap, which readers and writers rely on.
   for (const file of files) if (file.version < kept.version) await storage.delete(file.path);
 }

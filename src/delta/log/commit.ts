@@ -32,9 +32,9 @@ export async function commit(
 ): Promise<CommitResult> {
   const txnId = randomUUID();
   for (let previous = base; ; ) {
-    // Built first, so that actions which make no table never reach the log.
+    // Built first, so that actions which leave an invalid table never reach the log.
     const snapshot = previous ? previous.apply(actions) : new Snapshot(0, [actions]);
-    if (await leftBehind(storage, previous)) return { outcome: "conflict" };
+    if (await nextVersionIsStale(storage, previous)) return { outcome: "conflict" };
     const commitInfo: CommitInfo = {
       timestamp: Date.now(),
       ...info,
@@ -43,8 +43,8 @@ export async function commit(
       engineInfo: ENGINE,
       txnId,
     };
-    const winner = await claim(storage, snapshot.version, [{ commitInfo }, ...actions], txnId);
-    if (!winner) return { outcome: "committed", snapshot: await maintain(storage, snapshot, runtime), txnId };
+    const winner = await putVersion(storage, snapshot.version, [{ commitInfo }, ...actions], txnId);
+    if (!winner) return { outcome: "committed", snapshot: await checkpointIfDue(storage, snapshot, runtime), txnId };
     if (!previous || changesRows(winner, previous) || conflicts(actions, winner)) return { outcome: "conflict" };
     runtime.logger?.debug(`${storage.location}: another writer rearranged files in version ${snapshot.version}`);
     previous = previous.apply(winner);
@@ -52,7 +52,7 @@ export async function commit(
 }
 
 /** Whether the next version is free only because clean-up removed it, or the table itself is gone. */
-async function leftBehind(storage: Storage, base: Snapshot | undefined): Promise<boolean> {
+async function nextVersionIsStale(storage: Storage, base: Snapshot | undefined): Promise<boolean> {
   // Clean-up goes from the oldest on, so while this commit is there, no later one has been removed.
   if (base && (await storage.stat(commitPath(base.version)))) return false;
   let found = false;
@@ -65,7 +65,12 @@ async function leftBehind(storage: Storage, base: Snapshot | undefined): Promise
 }
 
 /** Tries to write a version. Gives the other writer's actions if it was taken, and nothing if it is now ours. */
-async function claim(storage: Storage, version: number, actions: Action[], id: string): Promise<Action[] | undefined> {
+async function putVersion(
+  storage: Storage,
+  version: number,
+  actions: Action[],
+  id: string,
+): Promise<Action[] | undefined> {
   let failure: unknown;
   try {
     if (await storage.putIfAbsent(commitPath(version), encodeCommit(actions))) return undefined;
@@ -80,7 +85,7 @@ async function claim(storage: Storage, version: number, actions: Action[], id: s
 
 function vanished(storage: Storage, version: number): Pg2DeltaError {
   const path = `${storage.location}/${commitPath(version)}`;
-  return new Pg2DeltaError("STORAGE_ERROR", `${path} is said to exist, but cannot be read`, {
+  return new Pg2DeltaError("STORAGE_ERROR", `${path} exists, according to the storage, but cannot be read`, {
     remedy: "Run again; if it repeats, check that the storage shows a file as soon as it is written.",
   });
 }
@@ -88,7 +93,7 @@ function vanished(storage: Storage, version: number): Pg2DeltaError {
 /** Whether a commit to this table may have changed its rows, and not only rearranged them. */
 export function changesRows(actions: Action[], { protocol }: Snapshot): boolean {
   if (actions.some(({ add, remove }) => (add ?? remove)?.dataChange)) return true;
-  // The compaction of delta-rs 1.5 forgets a file's vector: the file stays live, and its rows are doubled.
+  // The compaction of delta-rs 1.5 omits a file's deletion vector from its remove action: the file stays live, and its rows are doubled.
   return (
     Boolean(protocol.readerFeatures?.includes("deletionVectors")) &&
     actions.some(({ remove }) => remove && !remove.deletionVector) &&
@@ -107,7 +112,7 @@ function conflicts(ours: Action[], theirs: Action[]): boolean {
 }
 
 /** Checkpoints and cleans the log when due. The commit stands whatever happens here, and the next one tries again. */
-async function maintain(storage: Storage, snapshot: Snapshot, runtime: Runtime): Promise<Snapshot> {
+async function checkpointIfDue(storage: Storage, snapshot: Snapshot, runtime: Runtime): Promise<Snapshot> {
   if (snapshot.version - (snapshot.checkpoint?.version ?? 0) < checkpointInterval(snapshot.metadata)) return snapshot;
   let current = snapshot;
   try {

@@ -1,6 +1,6 @@
 import type { Entry, Storage } from "../../storage/storage.js";
-import { damaged } from "../damage.js";
 import type { Action } from "./actions.js";
+import { damaged } from "./damage.js";
 
 export const LOG_FOLDER = "_delta_log";
 export const LAST_CHECKPOINT = `${LOG_FOLDER}/_last_checkpoint`;
@@ -67,7 +67,7 @@ export async function readActions(storage: Storage, path: string): Promise<Actio
 
 function parseAction(line: string): Action {
   const action = JSON.parse(line);
-  // Some writers spell an absent field as null.
+  // Some writers store an absent field as null.
   dropNulls(action);
   for (const body of Object.values(action)) dropNulls(body as Record<string, unknown>);
   if (action.add?.deletionVector) dropNulls(action.add.deletionVector);

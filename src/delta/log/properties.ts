@@ -8,7 +8,7 @@ const FILE_RETENTION = "delta.deletedFileRetentionDuration";
 const LOG_RETENTION = "delta.logRetentionDuration";
 const LOG_CLEANUP = "delta.enableExpiredLogCleanup";
 
-/** Delta has no word for forever. */
+/** Delta has no setting for unlimited retention. */
 const CENTURY = 36_500 * DAY;
 
 /** The table properties under which every engine keeps old versions readable for this long. */
@@ -32,8 +32,8 @@ export function logRetention({ configuration }: Metadata): Retention {
   return parseInterval(configuration[LOG_RETENTION] ?? "30 days");
 }
 
-/** How long checkpoints remember a removed file. */
-export function tombstoneLife(metadata: Metadata): number {
+/** How long checkpoints keep a tombstone, the `remove` action of a file. */
+export function tombstoneRetention(metadata: Metadata): number {
   const retention = fileRetention(metadata);
   // For a day at least, vacuum must be able to tell a removed file from one not yet committed.
   if (retention !== "forever") return Math.max(retention, DAY);

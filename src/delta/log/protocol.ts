@@ -1,8 +1,14 @@
 import { Pg2DeltaError } from "../../errors.js";
-import { allFields, type DataType, type StructField } from "../schema/types.js";
-import type { Protocol } from "./actions.js";
+import type { Metadata, Protocol } from "./actions.js";
 import { isEnabled } from "./properties.js";
-import type { Snapshot } from "./snapshot.js";
+import { allFields, type DataType, type StructField, type StructType } from "./schema.js";
+
+/** The part of a snapshot that says which features a table uses. */
+interface TableFeatures {
+  protocol: Protocol;
+  metadata: Metadata;
+  schema: StructType;
+}
 
 const READABLE = ["columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"];
 
@@ -17,10 +23,10 @@ const LEGACY_WRITER = [
   ["identityColumns"],
 ];
 
-const HONOURED = ["changeDataFeed", "deletionVectors", "domainMetadata", "timestampNtz", "vacuumProtocolCheck"];
+const WRITABLE = ["changeDataFeed", "deletionVectors", "domainMetadata", "timestampNtz", "vacuumProtocolCheck"];
 
-/** Features that we do not honour, but that ask nothing of a writer until a table puts them to use. */
-const IN_USE: Record<string, (snapshot: Snapshot) => boolean> = {
+/** Writer features that we do not support. They require nothing of a writer until the table uses them. */
+const IN_USE: Record<string, (snapshot: TableFeatures) => boolean> = {
   appendOnly: ({ metadata }) => isEnabled(metadata, "delta.appendOnly"),
   invariants: (snapshot) => hasFieldMetadata(snapshot, "delta.invariants"),
   checkConstraints: ({ metadata }) => hasKey(metadata.configuration, "delta.constraints."),
@@ -32,7 +38,7 @@ const IN_USE: Record<string, (snapshot: Snapshot) => boolean> = {
   variantType: ({ schema }) => holdsVariant(schema),
 };
 
-export function assertReadable(snapshot: Snapshot): void {
+export function assertReadable(snapshot: TableFeatures): void {
   const { minReaderVersion, readerFeatures = [] } = snapshot.protocol;
   const refused = readerFeatures.filter((name) =>
     name === "variantType" ? holdsVariant(snapshot.schema) : !READABLE.includes(name),
@@ -42,7 +48,7 @@ export function assertReadable(snapshot: Snapshot): void {
   refuse(refused, "read", "Read it with an engine that supports that, such as Spark.");
 }
 
-export function assertWritable(snapshot: Snapshot): void {
+export function assertWritable(snapshot: TableFeatures): void {
   const refused = unknownWriterFeatures(snapshot.protocol);
   for (const [name, inUse] of Object.entries(IN_USE)) if (inUse(snapshot)) refused.push(name);
   const structStats = "delta.checkpoint.writeStatsAsStruct";
@@ -50,8 +56,8 @@ export function assertWritable(snapshot: Snapshot): void {
   refuse(refused, "write", "Turn that off with the engine that set it, or write to another table.");
 }
 
-/** Vacuum changes no rows, so only a feature that may keep files of its own stands in its way. */
-export function assertVacuumable({ protocol }: Snapshot): void {
+/** Vacuum changes no rows, so it refuses only features that may keep files which it does not know. */
+export function assertVacuumable({ protocol }: TableFeatures): void {
   const harmless = ["v2Checkpoint", "rowTracking", "clustering"];
   const refused = unknownWriterFeatures(protocol).filter((name) => !harmless.includes(name));
   refuse(refused, "vacuum", "Vacuum it with the engine that writes it.");
@@ -74,13 +80,13 @@ export function protocolFor(
 }
 
 /** How data files name the table's columns. The property counts only where the protocol allows it. */
-export function columnMapping({ protocol, metadata }: Snapshot): "none" | "name" | "id" {
+export function columnMapping({ protocol, metadata }: TableFeatures): "none" | "name" | "id" {
   const mode = metadata.configuration["delta.columnMapping.mode"]?.toLowerCase();
   return (mode === "name" || mode === "id") && readerFeatures(protocol).includes("columnMapping") ? mode : "none";
 }
 
 /** The name under which data files, statistics and partition values know a field. */
-export function physicalName(snapshot: Snapshot, field: StructField): string {
+export function physicalName(snapshot: TableFeatures, field: StructField): string {
   if (columnMapping(snapshot) === "none") return field.name;
   return String(field.metadata["delta.columnMapping.physicalName"] ?? field.name);
 }
@@ -95,14 +101,14 @@ function writerFeatures({ minWriterVersion, writerFeatures = [] }: Protocol): st
 
 function unknownWriterFeatures(protocol: Protocol): string[] {
   if (protocol.minWriterVersion > 7) return [`writer version ${protocol.minWriterVersion}`];
-  return writerFeatures(protocol).filter((name) => !HONOURED.includes(name) && !Object.hasOwn(IN_USE, name));
+  return writerFeatures(protocol).filter((name) => !WRITABLE.includes(name) && !Object.hasOwn(IN_USE, name));
 }
 
 function hasKey(record: object, prefix: string): boolean {
   return Object.keys(record).some((key) => key.startsWith(prefix));
 }
 
-function hasFieldMetadata({ schema }: Snapshot, prefix: string): boolean {
+function hasFieldMetadata({ schema }: TableFeatures, prefix: string): boolean {
   return allFields(schema).some((field) => hasKey(field.metadata ?? {}, prefix));
 }
 

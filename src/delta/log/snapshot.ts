@@ -1,8 +1,12 @@
+/**
+ * The transaction log: its actions, commits and checkpoints. Replaying them gives a snapshot, the table at one version.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#action-reconciliation
+ */
+
 import { hasCode, Pg2DeltaError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
-import { damaged, missing } from "../damage.js";
-import type { StructType } from "../schema/types.js";
 import type { Action, Add, DomainMetadata, Metadata, Protocol, Remove, Txn } from "./actions.js";
+import { damaged, missing } from "./damage.js";
 import {
   type Checkpoint,
   checkpointPath,
@@ -16,9 +20,10 @@ import {
 } from "./files.js";
 import { fileKey } from "./paths.js";
 import { assertReadable } from "./protocol.js";
+import type { StructType } from "./schema.js";
 
 /** How many commits must be absent in a row to mark the log's end. */
-const WINDOW = 10;
+const LOOKAHEAD = 10;
 
 /** A table at one version. Never changes. */
 export class Snapshot {
@@ -83,7 +88,7 @@ export async function loadSnapshot(storage: Storage, version?: number): Promise<
 
 /**
  * The usual way, whose cost does not grow with the log: `_last_checkpoint`, that checkpoint, and the commits after it,
- * asked for by name, since a disk can only list a whole folder. Gives up at anything unusual.
+ * asked for by name, since a disk can only list a whole folder. Undefined at anything unusual.
  */
 async function loadFromHint(storage: Storage, wanted?: number): Promise<Snapshot | undefined> {
   const start = await lastCheckpointVersion(storage);
@@ -91,7 +96,7 @@ async function loadFromHint(storage: Storage, wanted?: number): Promise<Snapshot
   const commits: Action[][] = [];
   let asked = start;
   for (;;) {
-    const until = Math.min(start + commits.length + WINDOW, wanted ?? Number.POSITIVE_INFINITY);
+    const until = Math.min(start + commits.length + LOOKAHEAD, wanted ?? Number.POSITIVE_INFINITY);
     if (asked >= until) break;
     for await (const { version, actions } of readCommits(storage, asked + 1, until)) {
       if (!actions) continue;
@@ -102,7 +107,7 @@ async function loadFromHint(storage: Storage, wanted?: number): Promise<Snapshot
   }
   const version = start + commits.length;
   if (version !== (wanted ?? version)) return undefined;
-  // Clean-up keeps a checkpoint's own commit. Without it, the hint may point into a cleaned stretch.
+  // Clean-up keeps a checkpoint's own commit. Without it, the hint may name a version that was cleaned up.
   if (commits.length === 0 && !(await storage.stat(commitPath(start)))) return undefined;
   return replay(storage, version, commits, { version: start, paths: [checkpointPath(start)] }).catch((error) => {
     if (hasCode(error, "DAMAGED_FILE")) return undefined;
@@ -125,7 +130,7 @@ async function loadFromListing(storage: Storage, wanted?: number): Promise<Snaps
     });
   }
 
-  // A checkpoint only repeats the commits, so a damaged one is passed over while an older start remains.
+  // A checkpoint only repeats the commits, so a damaged one is skipped while an older start remains.
   let failure: Pg2DeltaError | undefined;
   for (const checkpoint of [...checkpoints.filter((each) => each.version <= version).reverse(), undefined]) {
     const commits: Action[][] = [];

@@ -1,3 +1,8 @@
+/**
+ * Maintenance changes no rows: compaction joins small files, and vacuum deletes the files that no version needs.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#add-file-and-remove-file
+ */
+
 import { BatchBuilder, rowsWhere } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { decodedSize } from "../../parquet/native/footer.js";
@@ -23,7 +28,7 @@ const FOREIGN_EXPANSION = 8;
 export interface CompactOptions extends Runtime {
   /** A partition is compacted once it has this many small files. */
   minFiles: number;
-  /** A file is rewritten once its vector deletes more than this share of it. */
+  /** A file is rewritten once its deletion vector hides more than this share of it. */
   deadShare: number;
   /** Only these partitions, by `partitionId`. */
   partitions?: Set<string>;
@@ -75,7 +80,7 @@ export async function compact(
   return committed ? { snapshot: committed, conflict: false, removed, added } : { ...untouched, conflict: true };
 }
 
-/** Sets of open files to join; a set of one is a file to rid of its deleted rows. */
+/** Sets of open files to join. A set of one is a file to rewrite without its deleted rows. */
 async function* bins(
   storage: Storage,
   snapshot: Snapshot,
@@ -89,13 +94,15 @@ async function* bins(
     if (!partitions.has(id)) partitions.set(id, []);
     partitions.get(id)?.push(new DataFile({ storage, snapshot, layout }, add));
   }
-  const isHollow = ({ add, statistics }: DataFile): boolean =>
+  const isMostlyDeleted = ({ add, statistics }: DataFile): boolean =>
     (add.deletionVector?.cardinality ?? 0) > options.deadShare * (statistics.numRecords ?? 0);
   for (const files of partitions.values()) {
     const small = await smallFiles(files, layout, options.minFiles);
     const joined = pack(small).filter((bin) => bin.length > 1);
     yield* joined;
-    for (const file of files.filter((it) => it.add.deletionVector && isHollow(it) && !joined.flat().includes(it))) {
+    for (const file of files.filter(
+      (it) => it.add.deletionVector && isMostlyDeleted(it) && !joined.flat().includes(it),
+    )) {
       await file.open();
       yield [file];
     }

@@ -7,7 +7,7 @@ import { vectorLogPath } from "../deletion-vectors/deletion-vector.js";
 import type { Add, Remove } from "../log/actions.js";
 import { LOG_FOLDER, listLog, readCommits } from "../log/files.js";
 import { decodePath, pathInTable } from "../log/paths.js";
-import { tombstoneLife } from "../log/properties.js";
+import { tombstoneRetention } from "../log/properties.js";
 import { assertVacuumable } from "../log/protocol.js";
 import { loadSnapshot, type Snapshot } from "../log/snapshot.js";
 
@@ -46,20 +46,20 @@ export async function vacuum(
   }
   const abandoned = (file: Entry): boolean =>
     complete && file.modified < Math.min(cutoff, now - UNCOMMITTED_GRACE) && isTableData(file.path);
-  const dead = found.filter((file) => !needed.mayHave(file.path) && (expired.has(file.path) || abandoned(file)));
+  const obsolete = found.filter((file) => !needed.mayHave(file.path) && (expired.has(file.path) || abandoned(file)));
 
-  for (let at = 0; !dryRun && at < dead.length; at += DELETE_AT_ONCE) {
+  for (let at = 0; !dryRun && at < obsolete.length; at += DELETE_AT_ONCE) {
     runtime.signal?.throwIfAborted();
-    await Promise.all(dead.slice(at, at + DELETE_AT_ONCE).map((file) => storage.delete(file.path)));
+    await Promise.all(obsolete.slice(at, at + DELETE_AT_ONCE).map((file) => storage.delete(file.path)));
   }
-  return { files: dead.map((file) => file.path).sort(), bytes: dead.reduce((sum, file) => sum + file.size, 0) };
+  return { files: obsolete.map((file) => file.path).sort(), bytes: obsolete.reduce((sum, file) => sum + file.size, 0) };
 }
 
-/** The data files and vectors that some actions refer to. */
+/** The data files and deletion vectors that some actions refer to. */
 class FileSet {
   readonly #storage: Storage;
   readonly #paths = new Set<string>();
-  readonly #spellings = new Set<string>();
+  readonly #folded = new Set<string>();
 
   constructor(storage: Storage, actions: Add[]) {
     this.#storage = storage;
@@ -72,7 +72,7 @@ class FileSet {
       const inside = pathInTable(this.#storage, logPath);
       if (inside) this.#paths.add(inside);
       // An absolute path may reach this very folder by another way, through a link or a mount.
-      this.#spellings.add(fold(inside ?? posix.basename(decodePath(logPath))));
+      this.#folded.add(fold(inside ?? posix.basename(decodePath(logPath))));
     }
   }
 
@@ -82,7 +82,7 @@ class FileSet {
 
   /** As `has`, but true in any doubt. */
   mayHave(path: string): boolean {
-    return this.#spellings.has(fold(path)) || this.#spellings.has(fold(posix.basename(path)));
+    return this.#folded.has(fold(path)) || this.#folded.has(fold(posix.basename(path)));
   }
 }
 
@@ -91,12 +91,12 @@ function fold(path: string): string {
   return path.normalize().toLowerCase();
 }
 
-/** A file that the log has never heard of is deleted only if a writer could have left it: notes and exports stay. */
+/** A file that the log does not mention is deleted only if a writer could have left it: notes and exports stay. */
 function isTableData(path: string): boolean {
   return /(?:\.parquet|(?:^|\/)deletion_vector_[^/]*\.bin)$/.test(path);
 }
 
-/** Every file under the table, but for its log, hidden names and tables nested in it. */
+/** Every file under the table, except its log, hidden names and tables nested in it. */
 async function tableFiles(storage: Storage, partitionColumns: string[]): Promise<Entry[]> {
   const visible = (name: string): boolean =>
     !/^[_.]/.test(name) ||
@@ -121,9 +121,9 @@ async function removalsSince(
 ): Promise<{ removals: Remove[]; complete: boolean }> {
   if (!snapshot.checkpoint) return { removals: [...snapshot.removed.values()], complete: true };
   const removals = await (await import("../log/checkpoint-reader.js")).readTombstones(storage, snapshot);
-  if (now - cutoff <= tombstoneLife(snapshot.metadata)) return { removals, complete: true };
+  if (now - cutoff <= tombstoneRetention(snapshot.metadata)) return { removals, complete: true };
 
-  // The checkpoint has forgotten part of the period; the commits of that part may still be there.
+  // The checkpoint's tombstones do not go back as far as the cutoff, but the commits may.
   let first = snapshot.checkpoint.version + 1;
   let complete = false;
   for await (const { kind, version, modified } of listLog(storage)) {

@@ -9,8 +9,18 @@ export type ChangeType = "insert" | "delete" | "update_preimage" | "update_posti
 
 const CHANGE_TYPE = { name: "_change_type", type: { kind: "string" } } as const;
 
-/** A commit's change data files. Readers use only these when there are any, so they must tell of every change. */
-export class ChangeFeed {
+/** Is given every row that a merge inserts, deletes or updates; for an update, both versions. */
+export interface ChangeObserver {
+  /** `batch` has every column of the table, and is valid only until this resolves. */
+  record(type: ChangeType, batch: Batch, rows: Uint32Array): Promise<void>;
+  close(): Promise<void>;
+}
+
+/**
+ * A commit's change data files. If there are any, readers use only those, so they must hold every change.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#change-data-files
+ */
+export class ChangeFeed implements ChangeObserver {
   readonly #writer: RowWriter;
 
   constructor(transaction: Transaction, layout: Layout, memory: MemoryBudget) {

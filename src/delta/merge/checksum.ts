@@ -4,7 +4,7 @@ import { Column, ColumnBuilder } from "../../columnar/column.js";
 
 const SCRATCH_BYTES = 8 * 2 ** 20;
 
-/** Reused, because each large buffer brings the next full garbage collection nearer. */
+/** Reused, because allocating large buffers triggers full garbage collections. */
 const scratch = new ColumnBuilder();
 
 let loading: ReturnType<typeof xxhash> | undefined;

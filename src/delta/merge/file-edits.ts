@@ -8,8 +8,8 @@ import { allIndexes, type Layout, VECTOR_ROWS } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import type { MemoryBudget } from "../write/memory.js";
 import { type Edits, rewrite } from "../write/rewrite.js";
-import { loosened } from "../write/statistics.js";
-import type { ChangeFeed } from "./change-feed.js";
+import { withWideBounds } from "../write/statistics.js";
+import type { ChangeObserver } from "./change-feed.js";
 
 const FILES_AT_ONCE = 2;
 
@@ -66,7 +66,7 @@ export class FileEdits {
     this.#held.appendRows(batch, rows);
   }
 
-  async apply(feed: ChangeFeed | undefined, signal?: AbortSignal): Promise<void> {
+  async apply(feed: ChangeObserver | undefined, signal?: AbortSignal): Promise<void> {
     if (feed) for (const [file, edit] of this.#edits) await this.#recordOldRows(feed, file, edit);
     const rows = this.#held.batch();
     await forEachLimited(this.#edits, FILES_AT_ONCE, async ([file, edit]) => {
@@ -78,7 +78,7 @@ export class FileEdits {
     });
   }
 
-  /** A file from before vectors were turned on may be too large for one; it is cut up when it is first edited. */
+  /** A file written before deletion vectors were enabled may be too large for one. It is split when it is first edited. */
   #takesVector({ rowGroups, copyable, damaged, dead }: DataFile, { dropped }: FileEdit): boolean {
     if (!this.#layout.deletionVectors || !copyable || damaged || rowGroups.length !== 1) return false;
     return rowGroups[0].rows <= VECTOR_ROWS && dropped.size + dead.size < rowGroups[0].rows;
@@ -89,11 +89,11 @@ export class FileEdits {
     const deletionVector = await writeDeletionVector(this.#transaction.storage, positions);
     this.#transaction.add(
       { remove: removeAction(add, true) },
-      { add: { ...add, dataChange: true, stats: loosened(stats), deletionVector } },
+      { add: { ...add, dataChange: true, stats: withWideBounds(stats), deletionVector } },
     );
   }
 
-  async #recordOldRows(feed: ChangeFeed, file: DataFile, { dropped, updated }: FileEdit): Promise<void> {
+  async #recordOldRows(feed: ChangeObserver, file: DataFile, { dropped, updated }: FileEdit): Promise<void> {
     const wanted = ({ start, rows }: RowGroup): boolean => dropped.between(start, start + rows).length > 0;
     for await (const { start, rows, columns } of file.scan(allIndexes(this.#layout), wanted)) {
       const isUpdated = (row: number): boolean => updated.has(start + row);

@@ -33,7 +33,7 @@ export class KeyGuard {
 
 export function duplicateKey(fields: Field[], keys: Batch, row: number): Pg2DeltaError {
   return new Pg2DeltaError("DUPLICATE_KEY", `more than one row has the key ${describeKey(fields, keys, row)}`, {
-    remedy: "Remove the duplicate, mend the join that doubles it, or choose a key that is unique.",
+    remedy: "Remove the duplicate, fix the join that doubles it, or choose a key that is unique.",
   });
 }
 

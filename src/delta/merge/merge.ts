@@ -1,3 +1,9 @@
+/**
+ * MERGE by key. Source rows are looked up in the table (target.ts) and compared by checksum. New rows go to new files,
+ * and the files that hold changed rows are rewritten or given a deletion vector (file-edits.ts).
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#add-file-and-remove-file
+ */
+
 import { type Batch, combine, pick, rowsOf, rowsWhere, take, tap } from "../../columnar/batch.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import { Column } from "../../columnar/column.js";
@@ -10,15 +16,17 @@ import type { DataFile, TableFiles } from "../read/data-file.js";
 import {
   definingActions,
   layoutFor,
+  type MergeLayout,
   type SchemaChange,
+  type SystemColumn,
   schemaChange,
   type TableDefinition,
 } from "../schema/definition.js";
-import { indexesOf, type Layout } from "../schema/layout.js";
+import { indexesOf } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { memoryBudget } from "../write/memory.js";
 import { RowWriter } from "../write/row-writer.js";
-import { ChangeFeed } from "./change-feed.js";
+import { ChangeFeed, type ChangeObserver } from "./change-feed.js";
 import { FileEdits } from "./file-edits.js";
 import { KeyGuard } from "./key-guard.js";
 import { MISSING, SAME, Target, type Unmatched } from "./target.js";
@@ -31,7 +39,7 @@ export interface MergeCounts {
 }
 
 export interface MergeOptions {
-  /** Make checksums again from the lake's values, instead of believing the stored ones. */
+  /** Recompute checksums from the lake's values, instead of trusting the stored ones. */
   audit?: boolean;
   /** Drop what cannot be read. Only for an audit that is given every row of the source. */
   tolerant?: boolean;
@@ -46,13 +54,13 @@ export interface MergeOptions {
  */
 export class Merge {
   readonly counts: MergeCounts = { inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
-  readonly layout: Layout;
+  readonly layout: MergeLayout;
   readonly target: Target;
   readonly #change: SchemaChange;
   readonly #transaction: Transaction;
   readonly #writer: RowWriter;
   readonly #edits: FileEdits;
-  readonly #feed: ChangeFeed | undefined;
+  readonly #feed: ChangeObserver | undefined;
   readonly #signal: AbortSignal | undefined;
   readonly #now = constant({ kind: "timestamp" }, new Date(), 1).cell(0);
 
@@ -61,7 +69,7 @@ export class Merge {
     const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
     const layout = layoutFor(definition);
-    const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles;
+    const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles & { layout: MergeLayout };
     this.layout = layout;
     this.#signal = options.signal;
     this.#change = snapshot ? schemaChange(snapshot, layout) : "replaced";
@@ -69,7 +77,7 @@ export class Merge {
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
     this.#edits = new FileEdits(transaction, layout, memory);
-    // Across a schema change the old rows have no image in the new columns; readers then go by the files.
+    // Across a schema change old rows do not fit the new columns. Readers then derive the feed from the added and removed files.
     this.#feed =
       definition.changeFeed && this.#change === "none" ? new ChangeFeed(transaction, layout, memory) : undefined;
 
@@ -88,8 +96,8 @@ export class Merge {
     for await (const round of this.target.rounds(batches)) {
       this.#signal?.throwIfAborted();
       guard.check(pick(round, key));
-      const rows = [...round, Column.repeat(this.#now, rowsOf(round))];
-      if (this.target.files.length > 0 || this.#feed) await this.#upsertRound(rows);
+      const rows = this.#withSystemColumns(round);
+      if (this.target.files.length > 0 || this.#feed) await this.#upsertRound(round, rows);
       else {
         this.counts.inserted += rowsOf(rows);
         await this.#writer.write(rows);
@@ -115,7 +123,7 @@ export class Merge {
     return this.deleteKeys(take(keys, gone));
   }
 
-  /** Deletes the rows with these keys, but for any that were upserted. Returns how many keys matched no row. */
+  /** Deletes the rows with these keys, except any that were upserted. Returns how many keys matched no row. */
   async deleteKeys(keys: Batch): Promise<number> {
     if (rowsOf(keys) === 0) return 0;
     const { files, positions } = await this.target.locate(keys);
@@ -163,9 +171,21 @@ export class Merge {
     };
   }
 
-  async #upsertRound(rows: Batch): Promise<void> {
+  /** A round as rows of the table. */
+  #withSystemColumns(round: Batch): Batch {
+    const { dataColumns, system } = this.layout;
+    const values: Record<SystemColumn, Column> = {
+      checksum: round[dataColumns],
+      ingestedAt: Column.repeat(this.#now, rowsOf(round)),
+    };
+    const rows = round.slice(0, dataColumns);
+    for (const [role, index] of Object.entries(system)) rows[index] = values[role as SystemColumn];
+    return rows;
+  }
+
+  async #upsertRound(round: Batch, rows: Batch): Promise<void> {
     const count = rowsOf(rows);
-    const { files, positions, states } = await this.target.match(rows);
+    const { files, positions, states } = await this.target.match(round);
     const fileOf = (row: number): DataFile => this.target.files[files[row]];
     const isSame = (row: number): boolean => states[row] === SAME && this.#change === "none";
     const inserted = rowsWhere(count, (row) => states[row] === MISSING);

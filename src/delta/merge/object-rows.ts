@@ -8,16 +8,18 @@ import type { Storage } from "../../storage/storage.js";
 import type { Operation } from "../log/commit.js";
 import { isEnabled } from "../log/properties.js";
 import { assertWritable } from "../log/protocol.js";
+import type { DataType } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
 import {
   definingActions,
   layoutFor,
+  SYSTEM_TYPES,
+  type SystemColumn,
   type TableDefinition,
   validateDefinition,
   validatePartitions,
 } from "../schema/definition.js";
 import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, type Layout, layoutOf } from "../schema/layout.js";
-import type { DataType } from "../schema/types.js";
 import { Transaction } from "../transaction.js";
 import { RowWriter } from "../write/row-writer.js";
 import { KeyGuard } from "./key-guard.js";
@@ -58,7 +60,7 @@ export async function createTable(storage: Storage, table: NewTable): Promise<Sn
     changeFeed: table.changeFeed ?? table.properties?.["delta.enableChangeDataFeed"] === "true",
     properties: table.properties ?? {},
   };
-  // Only a merge has a use for the bookkeeping columns.
+  // Only a merge has a use for the system columns.
   const layout = definition.key.length > 0 ? layoutFor(definition) : definition;
   validateDefinition(definition, layout);
   const transaction = new Transaction(storage, undefined);
@@ -78,7 +80,10 @@ export async function appendRows(
 ): Promise<Snapshot> {
   assertWritable(snapshot);
   const layout = layoutOf(snapshot);
-  if (layout.key.length > 0) throw new Pg2DeltaError("USAGE", "an append could repeat a key", { remedy: "Use merge." });
+  if (layout.key.length > 0)
+    throw new Pg2DeltaError("USAGE", `${storage.location} has a key, which an append could repeat`, {
+      remedy: "Use merge instead.",
+    });
   validatePartitions(layout);
   const transaction = new Transaction(storage, snapshot);
   const writer = new RowWriter(transaction, layout);
@@ -114,12 +119,9 @@ export async function mergeRows(
       remedy: "Create the table with a key, or use append.",
     });
   }
-  const [checksum, ingestedAt] = bookkeeping(storage, layout);
   const definition: TableDefinition = {
     ...layout,
-    fields: layout.fields.slice(0, -2),
-    checksumColumn: checksum.name,
-    ingestedAtColumn: ingestedAt.name,
+    ...splitSystemColumns(storage, layout),
     changeFeed: isEnabled(snapshot.metadata, "delta.enableChangeDataFeed"),
     properties: {},
   };
@@ -137,12 +139,19 @@ export async function mergeRows(
   return { ...merge.counts, snapshot: await commitOrRefuse(transaction, merge.describe(), runtime) };
 }
 
-/** A merge writes the checksum and the time into the last two columns, so those must not be someone's data. */
-function bookkeeping(storage: Storage, { fields }: Layout): Field[] {
-  const last = fields.slice(-2);
-  const moved = fields.slice(0, -2).some(({ name }) => name === CHECKSUM);
-  if (!moved && last[0].type.kind === "long" && last[1]?.type.kind === "timestamp") return last;
-  throw new Pg2DeltaError("UNSUPPORTED_FEATURE", `${storage.location} no longer ends with its bookkeeping columns`, {
+/** The log does not name the system columns, and a pipeline may have renamed them. They are known by place and type. */
+function splitSystemColumns(
+  storage: Storage,
+  layout: Layout,
+): Pick<TableDefinition, "fields" | "checksumColumn" | "ingestedAtColumn"> {
+  const fields = [...layout.fields];
+  const takeLast = (role: SystemColumn): string | undefined =>
+    fields.at(-1)?.type.kind === SYSTEM_TYPES[role].kind ? fields.pop()?.name : undefined;
+  const [ingestedAtColumn, checksumColumn] = [takeLast("ingestedAt"), takeLast("checksum")];
+  if (checksumColumn && ingestedAtColumn && !fields.some(({ name }) => name === CHECKSUM)) {
+    return { fields, checksumColumn, ingestedAtColumn };
+  }
+  throw new Pg2DeltaError("UNSUPPORTED_FEATURE", `${storage.location} no longer ends with its system columns`, {
     remedy: "Another engine changed its columns. Merge with that engine, or copy the rows into a new table.",
   });
 }

@@ -5,7 +5,8 @@ import type { Column } from "../../columnar/column.js";
 import { forEachLimited } from "../../concurrency.js";
 import type { Add } from "../log/actions.js";
 import { DataFile, type RowGroup, type TableFiles } from "../read/data-file.js";
-import { allIndexes, indexesOf, type Layout } from "../schema/layout.js";
+import type { MergeLayout } from "../schema/definition.js";
+import { allIndexes, indexesOf } from "../schema/layout.js";
 import { memoryBudget } from "../write/memory.js";
 import { checksums } from "./checksum.js";
 import { keyFilter } from "./key-filter.js";
@@ -17,12 +18,12 @@ export class TargetFile extends DataFile {
   /** The rows that a source row or key has been matched with. */
   readonly matched = new Bitmap();
 
-  isOpen(position: number): boolean {
+  isUnmatched(position: number): boolean {
     return !this.matched.has(position) && !this.dead.has(position);
   }
 
-  hasOpenRows({ start, rows }: RowGroup): boolean {
-    for (let position = start; position < start + rows; position++) if (this.isOpen(position)) return true;
+  hasUnmatchedRows({ start, rows }: RowGroup): boolean {
+    for (let position = start; position < start + rows; position++) if (this.isUnmatched(position)) return true;
     return false;
   }
 }
@@ -38,7 +39,7 @@ export interface Matches {
 export const MISSING = 0;
 export const SAME = 1;
 const DIFFERENT = 2;
-/** Its values are not those that its own checksum was made of. Only an audit sees this. */
+/** The lake row's values do not match its stored checksum. Only an audit sees this. */
 export const ALTERED = 3;
 
 export interface Unmatched {
@@ -49,28 +50,28 @@ export interface Unmatched {
   columns: Column[];
 }
 
-/** The lake's side of a comparison. It keeps one bit for each of its rows, and no keys. */
+/** The target of a merge, in which source rows are looked up. It keeps one bit for each lake row, and no keys. */
 export class Target {
   readonly files: TargetFile[];
-  readonly #layout: Layout;
+  readonly #layout: MergeLayout;
   readonly #key: number[];
   readonly #checksum: number;
   readonly #audit: boolean;
   readonly #roundBytes: number;
 
-  /** With `audit`, checksums are made again from the lake's values. */
-  constructor(table: TableFiles, adds: Add[], audit: boolean, memory = memoryBudget()) {
+  /** With `audit`, checksums are recomputed from the lake's values. */
+  constructor(table: TableFiles & { layout: MergeLayout }, adds: Add[], audit: boolean, memory = memoryBudget()) {
     this.#roundBytes = memory.round;
     this.files = adds.map((add) => new TargetFile(table, add));
     this.#layout = table.layout;
     this.#key = indexesOf(table.layout, table.layout.key);
-    this.#checksum = table.layout.fields.length - 2;
+    this.#checksum = table.layout.system.checksum;
     this.#audit = audit;
   }
 
-  /** Gathers batches into rounds. A round's last column is its checksums. */
+  /** Gathers batches of the data columns into rounds, each matched in one pass. A round ends with its checksums. */
   async *rounds(batches: AsyncIterable<Batch>): AsyncGenerator<Batch> {
-    const round = new BatchBuilder(this.#checksum + 1);
+    const round = new BatchBuilder(this.#layout.dataColumns + 1);
     for await (const batch of batches) {
       const summed = [...batch, await checksums(batch)];
       if (this.files.length === 0) yield summed;
@@ -84,8 +85,8 @@ export class Target {
 
   /** Without a key, a row is matched with any unmatched row of the same checksum. */
   match(round: Batch): Promise<Matches> {
-    const identity = this.#key.length > 0 ? this.#key : [this.#checksum];
-    return this.#search(identity, pick(round, identity), round);
+    if (this.#key.length > 0) return this.#search(this.#key, pick(round, this.#key), round);
+    return this.#search([this.#checksum], [round[this.#layout.dataColumns]], round);
   }
 
   /** Finds the unmatched rows that have these keys, which are distinct and not null. */
@@ -101,10 +102,10 @@ export class Target {
     // An audit reads every column even here, so that no damage goes unseen.
     const read = this.#audit ? allIndexes(this.#layout) : indexes;
     for (const file of this.files.filter((it) => wanted(it))) {
-      const needed = (group: RowGroup): boolean => wanted(file, group) && file.hasOpenRows(group);
+      const needed = (group: RowGroup): boolean => wanted(file, group) && file.hasUnmatchedRows(group);
       for await (const { start, rows, columns } of file.scan(read, needed)) {
-        const open = rowsWhere(rows, (row) => file.isOpen(start + row));
-        if (open.length > 0) yield { file, start, rows: open, columns: this.#audit ? pick(columns, indexes) : columns };
+        const left = rowsWhere(rows, (row) => file.isUnmatched(start + row));
+        if (left.length > 0) yield { file, start, rows: left, columns: this.#audit ? pick(columns, indexes) : columns };
       }
     }
   }
@@ -118,7 +119,7 @@ export class Target {
     };
     const waiting = this.#queueByKey(keys);
     const mayHold = keyFilter(this.#layout, this.#key, keys);
-    const sums = round?.[this.#checksum];
+    const sums = round?.[this.#layout.dataColumns];
     const auditing = this.#audit && sums !== undefined;
     const read = auditing ? allIndexes(this.#layout) : [...new Set(sums ? [...identity, this.#checksum] : identity)];
     let remaining = count;
@@ -126,15 +127,15 @@ export class Target {
     const searchFile = async (number: number): Promise<void> => {
       const file = this.files[number];
       const wanted = (group: RowGroup): boolean =>
-        remaining > 0 && mayHold((index) => file.range(index, group)) && file.hasOpenRows(group);
+        remaining > 0 && mayHold((index) => file.range(index, group)) && file.hasUnmatchedRows(group);
       for await (const { start, rows, columns } of remaining > 0 ? file.scan(read, wanted) : []) {
         const stored = columns[read.indexOf(this.#checksum)];
-        const actual = auditing ? await checksums(columns.slice(0, this.#checksum)) : stored;
+        const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns)) : stored;
         const theirs = combine(
           identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)])),
         );
         for (let row = 0; row < rows && remaining > 0; row++) {
-          const ours = file.isOpen(start + row) ? waiting(theirs, row) : ABSENT;
+          const ours = file.isUnmatched(start + row) ? waiting(theirs, row) : ABSENT;
           if (ours === ABSENT) continue;
           file.matched.add(start + row);
           matches.files[ours] = number;

@@ -1,3 +1,8 @@
+/**
+ * Reading data files: as columns, for a merge (here), or as JavaScript values, for people and programs (rows.ts).
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#data-files
+ */
+
 import { pick } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { Column } from "../../columnar/column.js";
@@ -7,15 +12,14 @@ import { hasCode } from "../../errors.js";
 import type { Footer } from "../../parquet/native/footer.js";
 import { ParquetReader } from "../../parquet/native/reader.js";
 import type { Storage } from "../../storage/storage.js";
-import { damaged } from "../damage.js";
 import { readDeletionVector } from "../deletion-vectors/deletion-vector.js";
 import type { Add } from "../log/actions.js";
+import { damaged } from "../log/damage.js";
 import { dataPath } from "../log/paths.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { type Layout, storedIndexes } from "../schema/layout.js";
-import { FILE_SUFFIX } from "../write/file-sequence.js";
-import { rangeIn, type Statistics } from "../write/statistics.js";
+import { dataTypeOf, type Layout, storedIndexes } from "../schema/layout.js";
 import { fieldNamed, partitionValue, scanFile } from "./scan.js";
+import { columnRange, isInteger, parseStatistics, type Statistics } from "./statistics.js";
 
 /** A row group's place in its file. Positions count every row, deleted or not. */
 export interface RowGroup {
@@ -29,7 +33,7 @@ export interface TableFiles {
   storage: Storage;
   snapshot: Snapshot;
   layout: Layout;
-  /** Look for damage, and pass over what cannot be read instead of failing. */
+  /** Look for damage, and skip what cannot be read instead of failing. */
   tolerant?: boolean;
 }
 
@@ -42,7 +46,7 @@ export class DataFile {
   reader: ParquetReader | undefined;
   /** Whether its row groups can go into a new file as they are. Known once it is open. */
   copyable = false;
-  /** A tolerant read has passed over some of it. */
+  /** A tolerant read has skipped some of it. */
   damaged = false;
   #unreadable = false;
   readonly #table: TableFiles;
@@ -56,12 +60,8 @@ export class DataFile {
   }
 
   get statistics(): Statistics {
-    try {
-      this.#statistics ??= JSON.parse(this.add.stats ?? "{}") ?? {};
-    } catch {
-      // Other writers may put NaN there. Statistics are optional.
-    }
-    return this.#statistics ?? {};
+    this.#statistics ??= parseStatistics(this.add);
+    return this.#statistics;
   }
 
   /** Its row groups, if we wrote it. */
@@ -103,13 +103,17 @@ export class DataFile {
     return cell;
   }
 
-  /** What a column's values lie within, in the file or in one row group of it; undefined if that is not known. */
+  /** The range of a column's values, in the file or in one row group of it; undefined if that is not known. */
   range(index: number, group?: RowGroup): Range | undefined {
     const { layout } = this.#table;
     const field = layout.fields[index];
     if (!isRanked(field.type)) return undefined;
     if (layout.partitionBy.includes(field.name)) return rangeOf(field.type, this.partitionCell(index));
-    if (!group) return rangeIn(this.statistics, field, this.add.path.endsWith(FILE_SUFFIX));
+    if (!group) {
+      // A wrong bound would make a merge double a row, so of another writer's statistics only integers are trusted.
+      const type = dataTypeOf(field.type);
+      return this.statistics.native || isInteger(type) ? columnRange(this.statistics, field.name, type) : undefined;
+    }
     const bounds = group.metadata?.chunks[this.#storedIndex(index)]?.bounds;
     return bounds && { min: rankOfBound(field.type, bounds.min), max: rankOfBound(field.type, bounds.max) };
   }
@@ -121,7 +125,7 @@ export class DataFile {
     return this.statistics.nullCount?.[fields[index].name] !== 0;
   }
 
-  /** Reads columns, deleted rows included. `wanted` may spare reading a row group. */
+  /** Reads columns, deleted rows included. Row groups that are not `wanted` are skipped. */
   async *scan(
     indexes: number[],
     wanted: (group: RowGroup) => boolean = () => true,

@@ -2,8 +2,9 @@
 import { utf8Text } from "../../parquet/foreign/exact.js";
 import type { ValueField, ValueType } from "../../parquet/foreign/reader.js";
 import { columnMapping, physicalName } from "../log/protocol.js";
+import type { DataType, StructField } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { type DataType, decimalScale, type StructField, typeName } from "../schema/types.js";
+import { decimalScale, typeName } from "../schema/types.js";
 import type { Value } from "../schema/value.js";
 
 export type Conversion = (value: Value) => Value;

@@ -1,11 +1,12 @@
 import { Pg2DeltaError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
 import type { Add } from "../log/actions.js";
+import type { StructField } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { type StructField, typeName } from "../schema/types.js";
+import { typeName } from "../schema/types.js";
 import { parseValue, sameValue, type Value } from "../schema/value.js";
 import { fieldNamed, scanFile } from "./scan.js";
-import { mayHold } from "./skipping.js";
+import { mayHold } from "./statistics.js";
 
 export type Row = Record<string, Value>;
 

@@ -1,12 +1,13 @@
 import { Pg2DeltaError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
-import { damaged } from "../damage.js";
 import { readDeletionVector } from "../deletion-vectors/deletion-vector.js";
 import type { Add } from "../log/actions.js";
+import { damaged } from "../log/damage.js";
 import { dataPath } from "../log/paths.js";
 import { physicalName } from "../log/protocol.js";
+import type { StructField } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { type StructField, typeName } from "../schema/types.js";
+import { typeName } from "../schema/types.js";
 import { parseValue, type Value } from "../schema/value.js";
 import { project } from "./projection.js";
 
@@ -26,7 +27,7 @@ export async function* scanFile(
 ): AsyncIterable<ValueBatch> {
   const fields = columns.map((name) => fieldNamed(snapshot, name));
   const path = dataPath(storage, add.path);
-  const { openParquetFile } = await import("./parquet-file.js");
+  const { openParquetFile } = await import("../log/parquet-file.js");
   const file = await openParquetFile(storage, path);
   const vector = options.physical ? undefined : add.deletionVector;
   const deleted = vector ? await readDeletionVector(storage, vector) : new Uint32Array();

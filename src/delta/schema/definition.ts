@@ -1,6 +1,11 @@
+/**
+ * What a table should look like: its columns, their types and values, and how its rows are arranged in files.
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#change-metadata
+ */
+
 import { randomUUID } from "node:crypto";
 import { safeColumnName } from "../../columnar/names.js";
-import type { Field } from "../../columnar/types.js";
+import type { ColumnType } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Action, Metadata } from "../log/actions.js";
 import { protocolFor } from "../log/protocol.js";
@@ -8,7 +13,7 @@ import type { Snapshot } from "../log/snapshot.js";
 import { dataTypeOf, KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
 import { typeName } from "./types.js";
 
-/** What a table should be once a merge has been committed. Its `fields` are the data's alone. */
+/** What a table should be once a merge has been committed. Its `fields` omit the system columns. */
 export interface TableDefinition extends Layout {
   checksumColumn: string;
   ingestedAtColumn: string;
@@ -18,21 +23,38 @@ export interface TableDefinition extends Layout {
 }
 
 /**
- * How a table's schema stands to its definition. After an `evolved` one the old files can still be read as the new
- * columns; after a `replaced` one, with a column retyped or other partitions, they cannot.
+ * How a definition differs from a table's schema. `evolved`: columns were added, dropped or reordered, and the old
+ * files can still be read. `replaced`: a column's type or the partitioning changed, and they cannot.
  */
 export type SchemaChange = "none" | "evolved" | "replaced";
 
 const FEED_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"];
 
-/** The data's columns, then the checksum, then the time of writing. */
-export function layoutFor(definition: TableDefinition): Layout {
-  const { fields, key, partitionBy, fileSize, deletionVectors, checksumColumn, ingestedAtColumn } = definition;
-  const bookkeeping: Field[] = [
-    { name: checksumColumn, type: { kind: "long" } },
-    { name: ingestedAtColumn, type: { kind: "timestamp" } },
-  ];
-  return { fields: [...fields, ...bookkeeping], key, partitionBy, fileSize, deletionVectors };
+/** The columns that a merge adds to the source's. */
+export type SystemColumn = "checksum" | "ingestedAt";
+
+export const SYSTEM_TYPES: Record<SystemColumn, ColumnType> = {
+  checksum: { kind: "long" },
+  ingestedAt: { kind: "timestamp" },
+};
+
+/** The layout of a table that is merged into: the data columns, then the system columns. */
+export interface MergeLayout extends Layout {
+  /** How many of `fields` come from the source. Checksums cover exactly these. */
+  dataColumns: number;
+  /** Where each system column is in `fields`. */
+  system: Record<SystemColumn, number>;
+}
+
+export function layoutFor(definition: TableDefinition): MergeLayout {
+  const { key, partitionBy, fileSize, deletionVectors } = definition;
+  const fields = [...definition.fields];
+  const append = (role: SystemColumn, name: string): number => fields.push({ name, type: SYSTEM_TYPES[role] }) - 1;
+  const system = {
+    checksum: append("checksum", definition.checksumColumn),
+    ingestedAt: append("ingestedAt", definition.ingestedAtColumn),
+  };
+  return { fields, key, partitionBy, fileSize, deletionVectors, dataColumns: definition.fields.length, system };
 }
 
 export function validateDefinition(definition: TableDefinition, layout: Layout = layoutFor(definition)): void {

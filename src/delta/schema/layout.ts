@@ -3,10 +3,11 @@ import { sortedRows } from "../../columnar/order.js";
 import { type ColumnType, type Field, isPlainKind, type ScalarType } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { isEnabled } from "../log/properties.js";
+import type { DataType, StructType } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { type DataType, type StructType, typeName } from "./types.js";
+import { typeName } from "./types.js";
 
-/** How a table's rows lie in its files. */
+/** How a table's rows are arranged in files. */
 export interface Layout {
   /** Every column, in the schema's order. */
   fields: Field[];
@@ -15,18 +16,21 @@ export interface Layout {
   partitionBy: string[];
   /** The size in bytes at which a file is closed. */
   fileSize: number;
-  /** Then each file is one row group of at most `VECTOR_ROWS`. */
+  /** If set, each file is one row group of at most `VECTOR_ROWS` rows. */
   deletionVectors: boolean;
 }
 
 export const KEY_PROPERTY = "pg2delta.key";
+
+/** Marks the data files that we wrote. */
+export const FILE_SUFFIX = ".pg2delta.zstd.parquet";
 
 export const DEFAULT_FILE_SIZE = 8 * 2 ** 20;
 
 /** A change to one row costs encoding this much again, whatever the table's size. */
 export const ROW_GROUP_BYTES = 2 ** 20;
 
-/** delta-rs 1.5 applies a vector to the wrong rows, silently, in a file that it reads in more than one batch. */
+/** delta-rs 1.5 applies a deletion vector to the wrong rows, silently, in a file that it reads in more than one batch. */
 export const VECTOR_ROWS = 8192;
 
 export function indexesOf({ fields }: Layout, names: string[]): number[] {

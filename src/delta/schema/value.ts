@@ -1,6 +1,7 @@
 import { decimalText, timestampText } from "../../columnar/text.js";
 import type { Value } from "../../parquet/foreign/exact.js";
-import { type DataType, decimalScale } from "./types.js";
+import type { DataType } from "../log/schema.js";
+import { decimalScale } from "./types.js";
 
 export type { Value } from "../../parquet/foreign/exact.js";
 

@@ -4,14 +4,11 @@ import type { Chunk } from "../../parquet/native/chunk.js";
 import { ParquetWriter } from "../../parquet/native/writer.js";
 import type { PartitionValues } from "../log/actions.js";
 import { newDataFile } from "../log/paths.js";
-import type { Layout } from "../schema/layout.js";
+import { FILE_SUFFIX, type Layout } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { encodeStatistics } from "./statistics.js";
 
-/** Marks the files whose statistics are ours. */
-export const FILE_SUFFIX = ".pg2delta.zstd.parquet";
-
-/** Rows that compress very well would otherwise make a file that is small but slow to read. */
+/** A file is also closed once it decodes to this many times `fileSize`: small as it is, it would be slow to read. */
 export const LARGEST_EXPANSION = 16;
 
 export type FileKind = "data" | "changes";

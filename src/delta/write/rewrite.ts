@@ -18,7 +18,7 @@ export interface Edits {
   rows?: Batch;
 }
 
-/** Replaces an open file with one that has the edits made. */
+/** Replaces a file, which must be open, with an edited copy. */
 export async function rewrite(transaction: Transaction, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
   transaction.add({ remove: removeAction(file.add, transaction.dataChange) });
   if (file.copyable && !file.damaged && !layout.deletionVectors) return patch(transaction, layout, file, edits);
@@ -37,7 +37,7 @@ async function patch(transaction: Transaction, layout: Layout, file: DataFile, e
   const reader = file.reader as ParquetReader;
   const { fields } = reader.footer;
   const newRows = pick(edits.rows ?? [], storedIndexes(layout));
-  // Room to grow, so that a full file does not shed a sliver at each rewrite.
+  // Room to grow, or a full file would overflow into a tiny one at each rewrite.
   const output = new FileSequence(transaction, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
   for (const group of file.rowGroups) {
     const { start, rows, metadata } = group;

@@ -1,3 +1,8 @@
+/**
+ * Writing data files into a transaction: new rows (here), or an edited copy of an old file (rewrite.ts).
+ * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#add-file-and-remove-file
+ */
+
 import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, slices } from "../../columnar/batch.js";
 import { CellIndex } from "../../columnar/cell-index.js";
 import { textAt } from "../../columnar/values.js";
@@ -36,7 +41,7 @@ export class RowWriter {
     for (const slice of slices(batch, ROW_GROUP_BYTES)) {
       const stored = pick(slice, this.#stored);
       for (const { partition, rows } of this.#route(slice)) await this.#append(partition, stored, rows);
-      if (this.#buffered > this.#bufferBytes) await this.#relieve();
+      if (this.#buffered > this.#bufferBytes) await this.#flushFullest();
     }
   }
 
@@ -99,7 +104,7 @@ export class RowWriter {
     await files.add(rows, chunks);
   }
 
-  async #relieve(): Promise<void> {
+  async #flushFullest(): Promise<void> {
     for (const partition of [...this.#partitions.values()].sort((a, b) => b.buffer.size - a.buffer.size)) {
       if (this.#buffered <= this.#bufferBytes / 2 && partition.buffer.rows > 0) continue;
       await this.#flush(partition);

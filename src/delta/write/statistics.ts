@@ -1,19 +1,12 @@
-/** A file's statistics in the log: written from its footer, and read back to rule files out. */
-import { type Range, type Rank, rankOfBound } from "../../columnar/order.js";
-import { type Field, physicalOf, type ScalarType } from "../../columnar/types.js";
+/** Makes a file's statistics for the log from its footer. */
+import { type Rank, rankOfBound } from "../../columnar/order.js";
+import { physicalOf, type ScalarType } from "../../columnar/types.js";
 import { readScalar } from "../../columnar/values.js";
 import type { Bounds } from "../../parquet/native/bounds.js";
 import type { Footer } from "../../parquet/native/footer.js";
 
-/** As Spark does, and the key besides. */
+/** Like Spark, we keep statistics for the first columns only. Key columns always have them. */
 const INDEXED_COLUMNS = 32;
-
-export interface Statistics {
-  numRecords?: number;
-  minValues?: Record<string, unknown>;
-  maxValues?: Record<string, unknown>;
-  nullCount?: Record<string, unknown>;
-}
 
 /** Built as text, since a long or a decimal may not fit a JavaScript number. */
 export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): string {
@@ -35,8 +28,8 @@ export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): 
   return `{"numRecords":${rows},"minValues":{${mins}},"maxValues":{${maxes}},"nullCount":{${nulls}}}`;
 }
 
-/** The same statistics for a file some of whose rows a vector deletes. */
-export function loosened(stats: string): string {
+/** The same statistics for a file that has a deletion vector, whose bounds may belong to deleted rows. */
+export function withWideBounds(stats: string): string {
   return stats.endsWith('"tightBounds":false}') ? stats : `${stats.slice(0, -1)},"tightBounds":false}`;
 }
 
@@ -74,21 +67,4 @@ function boundJson(type: ScalarType, bound: Buffer, side: "min" | "max"): string
 function millisecondBound(bound: Buffer, side: "min" | "max"): string {
   const micros = bound.readBigInt64LE() + (side === "max" ? 999n : 0n);
   return new Date(Number(micros / 1000n - (micros % 1000n < 0n ? 1n : 0n))).toISOString();
-}
-
-/** A range that holds the column's values. Of another writer's statistics only integers are believed. */
-export function rangeIn(stats: Statistics, { name, type }: Field, ours: boolean): Range | undefined {
-  const [min, max] = [stats.minValues?.[name], stats.maxValues?.[name]];
-  if (typeof min === "number" && typeof max === "number") {
-    if (["short", "integer", "long"].includes(type.kind)) return { min, max };
-    if (type.kind !== "decimal" || !ours) return undefined;
-    return { min: min * 10 ** type.scale - 1, max: max * 10 ** type.scale + 1 };
-  }
-  if (typeof min !== "string" || typeof max !== "string" || !ours) return undefined;
-  const rank = (text: string): Rank => {
-    if (type.kind === "string") return Buffer.from(text).toString("latin1");
-    if (type.kind === "date") return Date.parse(text) / 86_400_000;
-    return Date.parse(type.kind === "timestamp_ntz" ? `${text}Z` : text) * 1000;
-  };
-  return { min: rank(min), max: rank(max) };
 }

@@ -1,6 +1,6 @@
 import { openValues, type ValueReader } from "../../parquet/foreign/reader.js";
 import type { Storage } from "../../storage/storage.js";
-import { damaged, missing } from "../damage.js";
+import { damaged, missing } from "./damage.js";
 
 /** Opens a Parquet file of a table. Whatever is wrong with it, now or when read, is DAMAGED_FILE naming it. */
 export async function openParquetFile(
