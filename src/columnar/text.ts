@@ -1,6 +1,6 @@
-/** Decimals, dates and times as text, with no digit lost. */
+/** Decimals, dates and times to and from text, with no digit lost. */
 
-const NANOS_PER_DAY = 86_400_000_000_000n;
+export const NANOS_PER_DAY = 86_400_000_000_000n;
 
 export function decimalText(unscaled: bigint, scale: number): string {
   if (scale === 0) return String(unscaled);
@@ -28,4 +28,28 @@ export function timeText(nanos: bigint): string {
 export function timestampText(nanos: bigint): string {
   const ofDay = ((nanos % NANOS_PER_DAY) + NANOS_PER_DAY) % NANOS_PER_DAY;
   return `${dateText(Number((nanos - ofDay) / NANOS_PER_DAY))}T${timeText(ofDay)}`;
+}
+
+const TIMESTAMP = /^([+-]?\d{4,6}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.(\d{1,9}))?)?\s*(Z|[+-]\d\d(?::?\d\d)?)?$/;
+
+/** An ISO 8601 date or timestamp as nanoseconds since 1970, or undefined. With no zone, it is in UTC. */
+export function parseTimestamp(text: string): bigint | undefined {
+  const [, day, clock = "00:00", seconds = ":00", fraction = "", zone = "Z"] = TIMESTAMP.exec(text) ?? [];
+  const offset = zone === "Z" ? zone : `${zone.slice(0, 3)}:${zone.length > 3 ? zone.slice(-2) : "00"}`;
+  const ms = Date.parse(`${day}T${clock}${seconds}${offset}`);
+  // Date.parse would take 30 February for a day in March.
+  if (Number.isNaN(ms) || !new Date(`${day}T00:00Z`).toJSON()?.startsWith(day)) return undefined;
+  return BigInt(ms) * 1_000_000n + BigInt(fraction.padEnd(9, "0"));
+}
+
+/** A decimal's unscaled value. Undefined if the text is no number, or would have to be rounded. */
+export function parseDecimal(text: string, scale: number): bigint | undefined {
+  const [, sign, whole, fraction = "", exponent = "0"] =
+    /^([+-]?)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i.exec(text) ?? [];
+  if (!whole && !fraction) return undefined;
+  const digits = BigInt(sign + whole + fraction);
+  const shift = scale + Number(exponent) - fraction.length;
+  const factor = 10n ** BigInt(Math.abs(shift));
+  if (shift >= 0) return digits * factor;
+  return digits % factor === 0n ? digits / factor : undefined;
 }

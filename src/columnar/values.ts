@@ -1,13 +1,11 @@
 /** Single cells to and from JavaScript values. This is the slow way in and out: messages, partitions, foreign files. */
 import { Column, ColumnBuilder } from "./column.js";
 import { readInt128 } from "./order.js";
-import { dateText, decimalText, timestampText } from "./text.js";
+import { dateText, decimalText, NANOS_PER_DAY, parseDecimal, parseTimestamp, timestampText } from "./text.js";
 import { type ColumnType, type Field, physicalOf, type ScalarType, typeName, widthOf } from "./types.js";
 
 /** Exact: a long is a bigint; decimals, dates and timestamps are text. */
 export type CellValue = null | boolean | number | bigint | string | Uint8Array | CellValue[];
-
-const DAY_MS = 86_400_000;
 
 function valueAt(type: ColumnType, column: Column, row: number): CellValue {
   if (column.isNull(row)) return null;
@@ -144,17 +142,12 @@ function integerOf(type: ScalarType, value: unknown): bigint | undefined {
     return typeof value === "bigint" || Number.isSafeInteger(value) ? BigInt(value as number) : undefined;
   const text = value instanceof Date ? value.toISOString() : String(value);
   if (type.kind === "decimal") {
-    const [, whole, fraction = ""] = /^(-?\d+)(?:\.(\d*?)0*)?$/.exec(text) ?? [];
-    if (whole === undefined || fraction.length > type.scale) return undefined;
-    const units = BigInt(whole + fraction.padEnd(type.scale, "0"));
-    return (units < 0 ? -units : units) < 10n ** BigInt(type.precision) ? units : undefined;
+    const units = parseDecimal(text, type.scale);
+    return units !== undefined && (units < 0 ? -units : units) < 10n ** BigInt(type.precision) ? units : undefined;
   }
-  const [, day, time = "00:00:00", fraction = "", zone = "Z"] =
-    /^([+-]?\d{4,6}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(?:\.(\d{1,6}))?(Z|[+-]\d\d:\d\d)?)?$/.exec(text) ?? [];
-  const milliseconds = Date.parse(`${day}T${time}${zone}`);
-  if (Number.isNaN(milliseconds) || !new Date(`${day}T00:00Z`).toISOString().startsWith(day)) return undefined;
-  if (type.kind === "date") return milliseconds % DAY_MS === 0 ? BigInt(milliseconds / DAY_MS) : undefined;
-  return BigInt(milliseconds) * 1000n + BigInt(fraction.padEnd(6, "0"));
+  const nanos = parseTimestamp(text);
+  const unit = type.kind === "date" ? NANOS_PER_DAY : 1000n;
+  return nanos !== undefined && nanos % unit === 0n ? nanos / unit : undefined;
 }
 
 function misfit(type: ColumnType, value: unknown): TypeError {

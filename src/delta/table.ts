@@ -6,8 +6,8 @@
 
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
-import { openStorage, type S3Options } from "../storage/open.js";
-import type { Storage } from "../storage/storage.js";
+import { openStorage } from "../storage/open.js";
+import type { S3Options, Storage } from "../storage/storage.js";
 import type { Add } from "./log/actions.js";
 import { type HistoryEntry, readHistory } from "./log/history.js";
 import { fileRetention } from "./log/properties.js";

@@ -40,7 +40,7 @@ export function dataPath(storage: Storage, logPath: string): string {
   });
 }
 
-/** Where a new file goes in storage, and how the log spells that. */
+/** Where a new file goes in storage, and its URI-encoded path in the log. */
 export function newDataFile(
   partitionColumns: string[],
   values: PartitionValues,
@@ -53,7 +53,7 @@ export function newDataFile(
 
 function partitionFolder(column: string, value: string | null): string {
   const name = `${escapeHive(column)}=${escapeHive(value || NULL_PARTITION)}`;
-  // The log has the value. A cut name would pass for it with Polars, which goes by the folders.
+  // The log has the value. Polars reads values from folder names, and would take a truncated name for the value.
   return name.length <= LONGEST_NAME ? name : `long-${createHash("sha256").update(name).digest("hex").slice(0, 32)}`;
 }
 

@@ -4,6 +4,7 @@
  */
 
 import type { Range, Rank } from "../../columnar/order.js";
+import { parseTimestamp } from "../../columnar/text.js";
 import { DAY } from "../../units.js";
 import type { Add } from "../log/actions.js";
 import { physicalName } from "../log/protocol.js";
@@ -77,9 +78,8 @@ function rankOf(type: DataType, value: unknown): Rank | undefined {
   return Number.isNaN(rank) ? undefined : rank;
 }
 
-/** Of a date or timestamp, with no zone read as UTC. NaN for anything else. */
+/** Whole milliseconds of a date or timestamp, with no zone read as UTC. NaN for anything else. */
 export function epochMs(value: unknown): number {
-  const text = String(value).replace(" ", "T");
-  if (!/^\d{4}-/.test(text)) return Number.NaN;
-  return Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+  const nanos = parseTimestamp(String(value));
+  return nanos === undefined ? Number.NaN : Number(nanos / 1_000_000n - (nanos % 1_000_000n < 0n ? 1n : 0n));
 }
