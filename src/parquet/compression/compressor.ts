@@ -10,7 +10,7 @@ const SMALL_PAGE = 16 * 2 ** 10;
 const BACKLOG_BYTES = 5 * 2 ** 20;
 const MOST_THREADS = 4;
 
-/** wasm memory never shrinks, so idle threads are let go. */
+/** wasm memory never shrinks, so idle threads are stopped. */
 const IDLE_MS = 2000;
 
 const THREAD_SOURCE = `
@@ -76,7 +76,7 @@ export async function compressPage(page: Uint8Array): Promise<Uint8Array> {
   });
 }
 
-/** Another thread is started only when those there are have fallen behind. */
+/** Another thread is started only when the running ones have fallen behind. */
 function leastBusyThread(): Thread {
   const [best] = threads.toSorted((a, b) => a.backlog - b.backlog);
   if (best && (best.backlog < BACKLOG_BYTES || threads.length >= Math.min(MOST_THREADS, availableParallelism())))

@@ -1,5 +1,5 @@
 /**
- * Memory for pages on their way to being compressed. It is shared, so that a thread can read it where it lies,
+ * Memory for pages on their way to being compressed. It is shared, so that a thread can read it without a copy,
  * and reused, because each large buffer brings the next full garbage collection nearer.
  */
 

@@ -1,21 +1,21 @@
-/** Reads any writer's Parquet file into exact values. Failures are plain errors, for the caller to name the file. */
-import type { ColumnMetaData, FileMetaData, SchemaTree } from "hyparquet";
+/**
+ * Any writer's Parquet files, through hyparquet: checkpoints, other engines' data files, and the inputs of `load`.
+ * Each cell becomes an exact JavaScript value, which is slow; `../native/` is the quick way through our own files.
+ * Failures are plain errors, for the caller to name the file.
+ * https://github.com/apache/parquet-format/blob/master/LogicalTypes.md
+ */
+import { type ColumnMetaData, parquetMetadata, parquetSchema, type SchemaTree } from "hyparquet";
+// The public readers apply annotations with loss, and cannot be given another schema; these parts can.
 import { assembleColumn } from "hyparquet/src/assemble.js";
 import { readColumn } from "hyparquet/src/column.js";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
-import { parquetMetadata, parquetSchema } from "hyparquet/src/metadata.js";
-import { getTreePath } from "hyparquet/src/schema.js";
 import { decompressorsFor } from "../compression/codecs.js";
+import { type ByteSource, readTail } from "../tail.js";
 import type { Value } from "./exact.js";
 import { decoderOf, fieldOf, type ValueField } from "./value-types.js";
 
 export type { Value } from "./exact.js";
 export type { ValueField, ValueType } from "./value-types.js";
-
-export interface ByteSource {
-  size: number;
-  read(start: number, end: number): Promise<Uint8Array>;
-}
 
 export interface ValueReader {
   /** The top-level columns. */
@@ -39,7 +39,8 @@ const UNCONVERTED = "INT_64";
 
 /** Reads the footer. Fields named in `ignore` are left out of the top-level structs, and never read. */
 export async function openValues(source: ByteSource, options: { ignore?: string[] } = {}): Promise<ValueReader> {
-  const { metadata, read } = await readFooter(source);
+  const { footer, read } = await readTail(source, TAIL_BYTES);
+  const metadata = parquetMetadata(footer, { geoparquet: false });
   const root = parquetSchema(metadata);
   const chunkIndex = new Map(leavesOf(root).map((leaf, index) => [leaf, index]));
   const columns = root.children.map((column) => ({
@@ -80,26 +81,15 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
     async read(group, column): Promise<Value[]> {
       if (rowGroups[group] === 0) return [];
       const chunks = chunksOf(group, column);
-      const stored = await readStored(chunkReader(group), bare(columns[column], ["0"]), chunks, rowGroups[group]);
+      const stored = await readStored(
+        chunkReader(group),
+        unannotated(columns[column], ["0"]),
+        chunks,
+        rowGroups[group],
+      );
       return stored.map(decoders[column].decode);
     },
   };
-}
-
-async function readFooter(source: ByteSource): Promise<{ metadata: FileMetaData; read: ByteSource["read"] }> {
-  const exactly = async (start: number, end: number): Promise<Uint8Array> => {
-    const bytes = start >= 0 && end <= source.size ? await source.read(start, end) : undefined;
-    if (bytes?.length !== end - start) throw new Error("it is cut short");
-    return bytes;
-  };
-  const tailStart = Math.max(0, source.size - TAIL_BYTES);
-  const tail = await exactly(tailStart, source.size);
-  const read = async (start: number, end: number): Promise<Uint8Array> =>
-    start >= tailStart && end <= source.size ? tail.subarray(start - tailStart, end - tailStart) : exactly(start, end);
-  const ending = Buffer.from(tail.subarray(-8));
-  if (ending.toString("latin1", 4) !== "PAR1") throw new Error("it is not a Parquet file, or is cut short");
-  const footer = await read(source.size - 8 - ending.readUInt32LE(0), source.size);
-  return { metadata: parquetMetadata(footer, { geoparquet: false }), read };
 }
 
 function rangeOf(chunk: ColumnMetaData): [start: number, end: number] {
@@ -111,15 +101,20 @@ function leavesOf(node: SchemaTree): SchemaTree[] {
   return node.children.length === 0 ? [node] : node.children.flatMap(leavesOf);
 }
 
+/** For each leaf, the nodes from this one down to it. */
+function branchesOf(node: SchemaTree): SchemaTree[][] {
+  return node.children.length === 0 ? [[node]] : node.children.flatMap(branchesOf).map((below) => [node, ...below]);
+}
+
 /**
  * A column without its annotations, which hyparquet would apply with loss (decimals and times to doubles, map keys to
  * text), and with positions for names, so that no name can clash.
  */
-function bare({ element, children, count }: SchemaTree, path: string[]): SchemaTree {
+function unannotated({ element, children, count }: SchemaTree, path: string[]): SchemaTree {
   const { type, type_length, repetition_type } = element;
   return {
     element: { name: path[path.length - 1], type, type_length, repetition_type, converted_type: UNCONVERTED },
-    children: children.map((child, index) => bare(child, [...path, String(index)])),
+    children: children.map((child, index) => unannotated(child, [...path, String(index)])),
     count,
     path,
   };
@@ -133,7 +128,8 @@ async function readStored(
 ): Promise<never[]> {
   const root: SchemaTree = { element: { name: "" }, children: [column], count: column.count + 1, path: [] };
   const leaves = await Promise.all(
-    leavesOf(column).map(async ({ element, path }, index) => {
+    branchesOf(root).map(async (schemaPath, index) => {
+      const { element, path } = schemaPath[schemaPath.length - 1];
       const { type, codec } = chunks[index];
       const bytes = await read(...rangeOf(chunks[index]));
       const pages = readColumn(
@@ -141,7 +137,7 @@ async function readStored(
         { groupStart: 0, selectStart: 0, selectEnd: rows, groupRows: rows },
         {
           pathInSchema: path,
-          schemaPath: getTreePath(root, path),
+          schemaPath,
           type,
           element,
           codec,

@@ -2,7 +2,7 @@ import type { Column } from "../../columnar/column.js";
 import { extremes } from "../../columnar/order.js";
 import type { ColumnType } from "../../columnar/types.js";
 
-/** Values that enclose a chunk's, in PLAIN encoding without a length. Long text is cut, so they may not be in it. */
+/** A chunk's minimum and maximum, in PLAIN encoding without a length. Long text is truncated to looser bounds. */
 export interface Bounds {
   min: Buffer;
   max: Buffer;

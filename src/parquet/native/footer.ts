@@ -1,7 +1,22 @@
 import { type Field, physicalOf, scalarOf } from "../../columnar/types.js";
+import { MAGIC } from "../tail.js";
 import type { ChunkInfo } from "./chunk.js";
-import { leafPath, PHYSICAL_TYPES, schemaElements } from "./schema-elements.js";
-import { deserialize, PLAIN, RLE, type Struct, serialize, ZSTD } from "./thrift.js";
+import { leafPath, schemaElements } from "./schema-elements.js";
+import {
+  ColumnChunk,
+  ColumnMetaData,
+  ColumnOrder,
+  CompressionCodec,
+  deserialize,
+  Encoding,
+  FileMetaData,
+  KeyValue,
+  RowGroupMetaData,
+  Statistics,
+  type Struct,
+  serialize,
+  Type,
+} from "./thrift.js";
 
 export interface RowGroup {
   rows: number;
@@ -14,8 +29,6 @@ export interface Footer {
   fields: Field[];
   rowGroups: RowGroup[];
 }
-
-export const MAGIC = Buffer.from("PAR1");
 
 /** Marks files laid out as `chunk.ts` expects. Another layout must take another version. */
 const CREATED_BY = "pg2delta version 1.0.0 (build plain)";
@@ -31,73 +44,78 @@ export function decodedSize({ chunks }: RowGroup): number {
 
 /** The end of a file: FileMetaData, its length and the magic. */
 export function encodeFooter({ fields, rowGroups }: Footer): Uint8Array[] {
-  const metadata = serialize({
-    field_1: 1,
-    field_2: schemaElements(fields),
-    field_3: BigInt(rowGroups.reduce((rows, group) => rows + group.rows, 0)),
-    field_4: rowGroups.map((group) => encodeRowGroup(fields, group)),
-    field_5: [{ field_1: FIELDS_KEY, field_2: JSON.stringify(fields) }],
-    field_6: CREATED_BY,
-    // Without a column order, readers ignore the bounds.
-    field_7: fields.map(() => ({ field_1: {} })),
-  });
+  const metadata = serialize(
+    FileMetaData.write({
+      version: 1,
+      schema: schemaElements(fields),
+      num_rows: BigInt(rowGroups.reduce((rows, group) => rows + group.rows, 0)),
+      row_groups: rowGroups.map((group) => encodeRowGroup(fields, group)),
+      key_value_metadata: [KeyValue.write({ key: FIELDS_KEY, value: JSON.stringify(fields) })],
+      created_by: CREATED_BY,
+      // Without a column order, readers ignore the bounds.
+      column_orders: fields.map(() => ColumnOrder.write({ TYPE_ORDER: {} })),
+    }),
+  );
   const length = Buffer.alloc(4);
   length.writeUInt32LE(metadata.length);
   return [metadata, length, MAGIC];
 }
 
 /** Undefined for a file that another program wrote. */
-export function decodeFooter(metadata: Buffer): Footer | undefined {
-  if (!metadata.includes(CREATED_BY)) return undefined;
-  const { struct } = deserialize(metadata);
-  if (Buffer.from(struct.field_6 ?? "").toString() !== CREATED_BY) return undefined;
+export function decodeFooter(bytes: Buffer): Footer | undefined {
+  if (!bytes.includes(CREATED_BY)) return undefined;
+  const metadata = FileMetaData.read(deserialize(bytes).struct);
+  if (Buffer.from(metadata.created_by ?? "").toString() !== CREATED_BY) return undefined;
   return {
-    fields: JSON.parse(Buffer.from(struct.field_5[0].field_2).toString()),
-    rowGroups: struct.field_4.map((group: Struct) => ({
-      rows: Number(group.field_3),
-      offset: Number(group.field_5),
-      chunks: group.field_1.map((chunk: Struct) => decodeChunkInfo(chunk.field_3)),
-    })),
+    fields: JSON.parse(Buffer.from(KeyValue.read(metadata.key_value_metadata[0]).value).toString()),
+    rowGroups: metadata.row_groups.map(decodeRowGroup),
   };
 }
 
 function encodeRowGroup(fields: Field[], group: RowGroup): Struct {
   let end = group.offset;
-  const chunks = group.chunks.map((chunk, index): Struct => {
+  const columns = group.chunks.map((chunk, index) => {
     end += chunk.size;
-    return { field_2: 0n, field_3: encodeChunkInfo(fields[index], chunk, end - chunk.size) };
+    return ColumnChunk.write({ file_offset: 0n, meta_data: encodeChunkInfo(fields[index], chunk, end - chunk.size) });
   });
-  return {
-    field_1: chunks,
-    field_2: BigInt(decodedSize(group)),
-    field_3: BigInt(group.rows),
-    field_5: BigInt(group.offset),
-    field_6: BigInt(end - group.offset),
-  };
+  return RowGroupMetaData.write({
+    columns,
+    total_byte_size: BigInt(decodedSize(group)),
+    num_rows: BigInt(group.rows),
+    file_offset: BigInt(group.offset),
+    total_compressed_size: BigInt(end - group.offset),
+  });
 }
 
-/** ColumnMetaData, with its Statistics in field 12. */
+function decodeRowGroup(struct: Struct): RowGroup {
+  const { num_rows, file_offset, columns } = RowGroupMetaData.read(struct);
+  const chunks = columns.map((chunk: Struct) => decodeChunkInfo(ColumnChunk.read(chunk).meta_data));
+  return { rows: Number(num_rows), offset: Number(file_offset), chunks };
+}
+
 function encodeChunkInfo(field: Field, chunk: ChunkInfo, offset: number): Struct {
-  return {
-    field_1: PHYSICAL_TYPES[physicalOf(scalarOf(field.type))],
-    field_2: [PLAIN, RLE],
-    field_3: leafPath(field),
-    field_4: ZSTD,
-    field_5: BigInt(chunk.values),
-    field_6: BigInt(chunk.decodedSize),
-    field_7: BigInt(chunk.size),
-    field_9: BigInt(offset),
-    field_12: { field_3: BigInt(chunk.nulls), field_5: chunk.bounds?.max, field_6: chunk.bounds?.min },
-  };
+  const { nulls, bounds } = chunk;
+  return ColumnMetaData.write({
+    type: Type[physicalOf(scalarOf(field.type))],
+    encodings: [Encoding.PLAIN, Encoding.RLE],
+    path_in_schema: leafPath(field),
+    codec: CompressionCodec.ZSTD,
+    num_values: BigInt(chunk.values),
+    total_uncompressed_size: BigInt(chunk.decodedSize),
+    total_compressed_size: BigInt(chunk.size),
+    data_page_offset: BigInt(offset),
+    statistics: Statistics.write({ null_count: BigInt(nulls), max_value: bounds?.max, min_value: bounds?.min }),
+  });
 }
 
-function decodeChunkInfo(metadata: Struct): ChunkInfo {
-  const { field_3: nulls, field_5: max, field_6: min } = metadata.field_12;
+function decodeChunkInfo(struct: Struct): ChunkInfo {
+  const metadata = ColumnMetaData.read(struct);
+  const { null_count, max_value, min_value } = Statistics.read(metadata.statistics);
   return {
-    values: Number(metadata.field_5),
-    decodedSize: Number(metadata.field_6),
-    size: Number(metadata.field_7),
-    nulls: Number(nulls),
-    bounds: min && { min: Buffer.from(min), max: Buffer.from(max) },
+    values: Number(metadata.num_values),
+    decodedSize: Number(metadata.total_uncompressed_size),
+    size: Number(metadata.total_compressed_size),
+    nulls: Number(null_count),
+    bounds: min_value && { min: Buffer.from(min_value), max: Buffer.from(max_value) },
   };
 }

@@ -1,4 +1,7 @@
-/** Definition and repetition levels, as one run of Parquet's RLE and bit-packing hybrid, after its length. */
+/**
+ * Definition and repetition levels, as one run of Parquet's RLE and bit-packing hybrid, after its length.
+ * https://parquet.apache.org/docs/file-format/data-pages/encodings/#RLE
+ */
 
 export function packBits(values: Uint8Array, bitWidth: 1 | 2): Buffer {
   const packed = Buffer.alloc(Math.ceil(values.length / 8) * bitWidth);

@@ -1,8 +1,9 @@
 import type { Column } from "../../columnar/column.js";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
+import { type ByteSource, readExactly, readTail, TRAILER_BYTES } from "../tail.js";
 import { type Chunk, decodeChunk } from "./chunk.js";
-import { chunkOffset, decodeFooter, encodeFooter, type Footer, MAGIC, type RowGroup } from "./footer.js";
+import { chunkOffset, decodeFooter, encodeFooter, type Footer, type RowGroup } from "./footer.js";
 
 /** Enough for most footers, and for the whole of a small file. */
 const TAIL_BYTES = 32 * 1024;
@@ -12,33 +13,31 @@ export class ParquetReader {
   readonly footer: Footer;
   readonly #storage: Storage;
   readonly #path: string;
+  readonly #source: ByteSource;
 
-  private constructor(storage: Storage, path: string, footer: Footer) {
+  private constructor(storage: Storage, path: string, size: number, footer: Footer) {
     this.#storage = storage;
     this.#path = path;
+    this.#source = sourceOf(storage, path, size);
     this.footer = footer;
   }
 
   /** Undefined for a file that another program wrote. `thorough` also checks the footer's parts that only others read. */
   static open(storage: Storage, path: string, size: number, thorough = false): Promise<ParquetReader | undefined> {
     return guarded(storage, path, async () => {
-      let tail = await readRange(storage, path, Math.max(0, size - TAIL_BYTES), size);
-      if (!tail.subarray(-4).equals(MAGIC)) throw new Error("it does not end as Parquet does");
-      const length = tail.readUInt32LE(tail.length - 8) + 8;
-      if (length > size) throw new Error("its footer is longer than the file");
-      if (length > tail.length) tail = await readRange(storage, path, size - length, size);
-      const footer = decodeFooter(tail.subarray(-length, -8));
-      if (thorough && footer && !Buffer.concat(encodeFooter(footer)).equals(tail.subarray(-length))) {
+      const { footer: bytes } = await readTail(sourceOf(storage, path, size), TAIL_BYTES);
+      const footer = decodeFooter(bytes.subarray(0, -TRAILER_BYTES));
+      if (thorough && footer && !Buffer.concat(encodeFooter(footer)).equals(bytes)) {
         throw new Error("its footer is not as it was written");
       }
-      return footer && new ParquetReader(storage, path, footer);
+      return footer && new ParquetReader(storage, path, size, footer);
     });
   }
 
   /** A row group's chunks from `first` up to `end`, still encoded. */
   readChunks(group: RowGroup, first = 0, end: number = group.chunks.length): Promise<Chunk[]> {
     return guarded(this.#storage, this.#path, async () => {
-      const bytes = await readRange(this.#storage, this.#path, chunkOffset(group, first), chunkOffset(group, end));
+      const bytes = await readExactly(this.#source, chunkOffset(group, first), chunkOffset(group, end));
       let at = 0;
       return group.chunks.slice(first, end).map((info) => {
         at += info.size;
@@ -66,17 +65,19 @@ export class ParquetReader {
   }
 }
 
-async function readRange(storage: Storage, path: string, start: number, end: number): Promise<Buffer> {
-  const bytes = await storage.read(path, { start, end });
-  if (bytes?.length !== end - start) throw new Error(bytes ? "it is cut short" : "it is missing");
-  return bytes;
+function sourceOf(storage: Storage, path: string, size: number): ByteSource {
+  return {
+    size,
+    read: async (start, end) =>
+      (await storage.read(path, { start, end })) ?? Promise.reject(new Error("it is missing")),
+  };
 }
 
 async function guarded<T>(storage: Storage, path: string, read: () => Promise<T>): Promise<T> {
   try {
     return await read();
   } catch (cause) {
-    // The storage's own failure says nothing of the file.
+    // A failure of the storage does not mean that the file is damaged.
     if (cause instanceof Pg2DeltaError) throw cause;
     throw new Pg2DeltaError("DAMAGED_FILE", `cannot read ${storage.location}/${path}: ${messageOf(cause)}`, {
       remedy: "Run `pg2delta sync --full`, which writes its rows again from the source.",

@@ -1,66 +1,66 @@
-import { type Field, type Physical, physicalOf, type ScalarType, widthOf } from "../../columnar/types.js";
-import type { Struct } from "./thrift.js";
-
-export const PHYSICAL_TYPES: Record<Physical, number> = {
-  BOOLEAN: 0,
-  INT32: 1,
-  INT64: 2,
-  FLOAT: 4,
-  DOUBLE: 5,
-  BYTE_ARRAY: 6,
-  FIXED_LEN_BYTE_ARRAY: 7,
-};
-
-const OPTIONAL = 1;
-const REPEATED = 2;
-const CONVERTED = { UTF8: 0, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP_MICROS: 10, INT_16: 16 };
+import { type Field, physicalOf, type ScalarType, widthOf } from "../../columnar/types.js";
+import {
+  ConvertedType,
+  DecimalType,
+  LogicalType,
+  Repetition,
+  SchemaElement,
+  type Struct,
+  TimestampType,
+  TimeUnit,
+  Type,
+} from "./thrift.js";
 
 /** The footer's flattened schema tree. Every column may be null; an array is a three-level list. */
 export function schemaElements(fields: Field[]): Struct[] {
-  const elements = fields.flatMap(({ name, type }): Struct[] =>
-    type.kind === "array"
-      ? [
-          { field_3: OPTIONAL, field_4: name, field_5: 1, field_6: CONVERTED.LIST, field_10: { field_3: {} } },
-          { field_3: REPEATED, field_4: "list", field_5: 1 },
-          leaf("element", type.element),
-        ]
-      : [leaf(name, type)],
+  const elements = fields.flatMap(({ name, type }) =>
+    type.kind === "array" ? list(name, type.element) : leaf(name, type),
   );
-  return [{ field_4: "schema", field_5: fields.length }, ...elements];
+  return [SchemaElement.write({ name: "schema", num_children: fields.length }), ...elements];
 }
 
 export function leafPath({ name, type }: Field): string[] {
   return type.kind === "array" ? [name, "list", "element"] : [name];
 }
 
-function leaf(name: string, type: ScalarType): Struct {
-  const physical = physicalOf(type);
-  return {
-    field_1: PHYSICAL_TYPES[physical],
-    field_2: physical === "FIXED_LEN_BYTE_ARRAY" ? widthOf(type) : undefined,
-    field_3: OPTIONAL,
-    field_4: name,
-    ...annotation(type),
-  };
+function list(name: string, element: ScalarType): Struct[] {
+  const annotation = { converted_type: ConvertedType.LIST, logicalType: LogicalType.write({ LIST: {} }) };
+  return [
+    SchemaElement.write({ repetition_type: Repetition.OPTIONAL, name, num_children: 1, ...annotation }),
+    SchemaElement.write({ repetition_type: Repetition.REPEATED, name: "list", num_children: 1 }),
+    leaf("element", element),
+  ];
 }
 
-/** The converted type (6), scale (7), precision (8) and logical type (10). */
-function annotation(type: ScalarType): Struct {
-  const micros = (utc: boolean): Struct => ({ field_8: { field_1: utc, field_2: { field_2: {} } } });
+function leaf(name: string, type: ScalarType): Struct {
+  const physical = physicalOf(type);
+  return SchemaElement.write({
+    type: Type[physical],
+    type_length: physical === "FIXED_LEN_BYTE_ARRAY" ? widthOf(type) : undefined,
+    repetition_type: Repetition.OPTIONAL,
+    name,
+    ...annotationOf(type),
+  });
+}
+
+function annotationOf(type: ScalarType): Parameters<typeof SchemaElement.write>[0] {
+  const micros = (isAdjustedToUTC: boolean): Struct =>
+    LogicalType.write({ TIMESTAMP: TimestampType.write({ isAdjustedToUTC, unit: TimeUnit.write({ MICROS: {} }) }) });
   switch (type.kind) {
     case "string":
-      return { field_6: CONVERTED.UTF8, field_10: { field_1: {} } };
+      return { converted_type: ConvertedType.UTF8, logicalType: LogicalType.write({ STRING: {} }) };
     case "short":
-      return { field_6: CONVERTED.INT_16 };
+      return { converted_type: ConvertedType.INT_16 };
     case "date":
-      return { field_6: CONVERTED.DATE, field_10: { field_6: {} } };
+      return { converted_type: ConvertedType.DATE, logicalType: LogicalType.write({ DATE: {} }) };
     case "timestamp":
-      return { field_6: CONVERTED.TIMESTAMP_MICROS, field_10: micros(true) };
+      return { converted_type: ConvertedType.TIMESTAMP_MICROS, logicalType: micros(true) };
     case "timestamp_ntz":
-      return { field_10: micros(false) };
+      return { logicalType: micros(false) };
     case "decimal": {
-      const logical = { field_5: { field_1: type.scale, field_2: type.precision } };
-      return { field_6: CONVERTED.DECIMAL, field_7: type.scale, field_8: type.precision, field_10: logical };
+      const { scale, precision } = type;
+      const logicalType = LogicalType.write({ DECIMAL: DecimalType.write({ scale, precision }) });
+      return { converted_type: ConvertedType.DECIMAL, scale, precision, logicalType };
     }
     default:
       return {};

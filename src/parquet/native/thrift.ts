@@ -1,9 +1,13 @@
+/**
+ * The structs and enums that we write, under their names in
+ * https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thrift
+ */
 import { deserializeTCompactProtocol } from "hyparquet/src/thrift.js";
-import { ByteWriter } from "hyparquet-writer/src/bytewriter.js";
+import { ByteWriter } from "hyparquet-writer";
 import { serializeTCompactProtocol } from "hyparquet-writer/src/thrift.js";
 import { viewOf } from "../../columnar/column.js";
 
-/** A struct of parquet.thrift by field number. A number is an i32 and a bigint an i64. */
+/** A struct as hyparquet holds it, keyed by field number. A number is an i32 and a bigint an i64. */
 export type Struct = ReturnType<typeof deserializeTCompactProtocol>;
 
 export function serialize(struct: Struct): Uint8Array {
@@ -17,6 +21,94 @@ export function deserialize(bytes: Uint8Array): { struct: Struct; length: number
   return { struct: deserializeTCompactProtocol(reader), length: reader.offset };
 }
 
-export const PLAIN = 0;
-export const RLE = 3;
-export const ZSTD = 6;
+type Named<Name extends string> = Record<Name, Struct[keyof Struct]>;
+
+interface StructType<Name extends string> {
+  write(fields: Partial<Named<Name>>): Struct;
+  read(struct: Struct): Named<Name>;
+}
+
+/** Translates between a struct's field names and their numbers, which are given in ascending order. */
+function structType<Name extends string>(numbers: Record<Name, number>): StructType<Name> {
+  const keys = Object.entries(numbers).map(([name, number]) => [name, `field_${number}`] as [Name, keyof Struct]);
+  return {
+    write(fields): Struct {
+      const struct: Struct = {};
+      for (const [name, key] of keys) struct[key] = fields[name];
+      return struct;
+    },
+    read(struct): Named<Name> {
+      const fields = {} as Named<Name>;
+      for (const [name, key] of keys) fields[name] = struct[key];
+      return fields;
+    },
+  };
+}
+
+export const FileMetaData = structType({
+  version: 1,
+  schema: 2,
+  num_rows: 3,
+  row_groups: 4,
+  key_value_metadata: 5,
+  created_by: 6,
+  column_orders: 7,
+});
+export const KeyValue = structType({ key: 1, value: 2 });
+export const ColumnOrder = structType({ TYPE_ORDER: 1 });
+export const RowGroupMetaData = structType({
+  columns: 1,
+  total_byte_size: 2,
+  num_rows: 3,
+  file_offset: 5,
+  total_compressed_size: 6,
+});
+export const ColumnChunk = structType({ file_offset: 2, meta_data: 3 });
+export const ColumnMetaData = structType({
+  type: 1,
+  encodings: 2,
+  path_in_schema: 3,
+  codec: 4,
+  num_values: 5,
+  total_uncompressed_size: 6,
+  total_compressed_size: 7,
+  data_page_offset: 9,
+  statistics: 12,
+});
+export const Statistics = structType({ null_count: 3, max_value: 5, min_value: 6 });
+
+export const PageHeader = structType({
+  type: 1,
+  uncompressed_page_size: 2,
+  compressed_page_size: 3,
+  data_page_header: 5,
+});
+export const DataPageHeader = structType({
+  num_values: 1,
+  encoding: 2,
+  definition_level_encoding: 3,
+  repetition_level_encoding: 4,
+});
+
+export const SchemaElement = structType({
+  type: 1,
+  type_length: 2,
+  repetition_type: 3,
+  name: 4,
+  num_children: 5,
+  converted_type: 6,
+  scale: 7,
+  precision: 8,
+  logicalType: 10,
+});
+export const LogicalType = structType({ STRING: 1, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP: 8 });
+export const DecimalType = structType({ scale: 1, precision: 2 });
+export const TimestampType = structType({ isAdjustedToUTC: 1, unit: 2 });
+export const TimeUnit = structType({ MICROS: 2 });
+
+export const Type = { BOOLEAN: 0, INT32: 1, INT64: 2, FLOAT: 4, DOUBLE: 5, BYTE_ARRAY: 6, FIXED_LEN_BYTE_ARRAY: 7 };
+export const ConvertedType = { UTF8: 0, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP_MICROS: 10, INT_16: 16 };
+export const Repetition = { OPTIONAL: 1, REPEATED: 2 };
+export const Encoding = { PLAIN: 0, RLE: 3 };
+export const PageType = { DATA_PAGE: 0 };
+export const CompressionCodec = { ZSTD: 6 };

@@ -1,7 +1,13 @@
+/**
+ * Our own Parquet files, written and read a column chunk at a time with no JavaScript value made of any cell, so that
+ * an edit can copy as bytes the chunks that it leaves alone. See docs/adr/0004-the-parquet-engine.md.
+ * https://parquet.apache.org/docs/file-format/
+ */
 import type { Field } from "../../columnar/types.js";
 import type { FileWriter } from "../../storage/storage.js";
+import { MAGIC } from "../tail.js";
 import type { Chunk } from "./chunk.js";
-import { decodedSize, encodeFooter, type Footer, MAGIC } from "./footer.js";
+import { decodedSize, encodeFooter, type Footer } from "./footer.js";
 
 /** Writes a Parquet file from chunks that are already encoded. */
 export class ParquetWriter {
