@@ -1,6 +1,6 @@
 import { Column, ColumnBuilder, copyBytes } from "./column.js";
 
-/** Columns of equal length, at least one. A batch that a stream yields is good until the next is asked for. */
+/** Columns of equal length, at least one. A batch that a stream yields is valid until the next is asked for. */
 export type Batch = Column[];
 
 export function rowsOf(batch: Batch): number {
@@ -109,7 +109,7 @@ export class BatchBuilder {
     for (const [index, column] of batch.entries()) this.columns[index].appendRows(column, rows);
   }
 
-  /** Shares the builder's memory, so it is good until `clear`. */
+  /** Shares the builder's memory, so it is valid until `clear`. */
   batch(): Batch {
     return this.columns.map((column) => column.column());
   }

@@ -7,7 +7,7 @@ export class CellIndex {
   /** For each row, the first row with the same cell. */
   readonly firsts: Uint32Array;
   readonly #column: Column;
-  /** Pairs of a row's number plus one, zero being free, and its hash, which spares most looks at the cells. */
+  /** Pairs: a row's number plus one (zero marks a free slot), then its hash, which saves most comparisons of cells. */
   readonly #slots: Int32Array;
 
   constructor(column: Column) {

@@ -1,10 +1,14 @@
 /**
+ * Rows in memory, between Postgres and Parquet, held by column in Buffers.
+ *
  * A column is a run of cells: row `i` is `bytes[offsets[i] .. offsets[i + 1])`, and a null is an empty cell.
  *
  * A cell is the value in Parquet's PLAIN encoding, so `bytes` is a data page as it stands, and moving, comparing
  * and hashing rows need not know their types. Two cells differ from PLAIN: a boolean takes a whole byte, and an
  * array is a 32-bit count followed, for each element, by a byte that says whether it is there and then its value.
+ * https://parquet.apache.org/docs/file-format/data-pages/encodings/#PLAIN
  */
+
 export class Column {
   readonly bytes: Buffer;
   readonly view: DataView;
@@ -35,7 +39,7 @@ export class Column {
     return this.offsets[this.rows] - this.offsets[0] + 4 * this.rows;
   }
 
-  /** The size of every cell, or 0 if they differ. Numbers with no null among them have one, and move faster for it. */
+  /** The size of every cell, or 0 if they differ. Numbers with no null among them have one, and are copied faster. */
   get evenWidth(): number {
     if (this.#evenWidth !== undefined) return this.#evenWidth;
     const { offsets, rows } = this;
@@ -180,7 +184,7 @@ export class ColumnBuilder {
     this.rows += rows.length;
   }
 
-  /** The cells so far. The column shares the builder's memory, so it is good until `clear`. */
+  /** The cells so far. The column shares the builder's memory, so it is valid until `clear`. */
   column(): Column {
     return new Column(this.bytes.subarray(0, this.length), this.#offsets.subarray(0, this.rows + 1));
   }

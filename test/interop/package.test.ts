@@ -1,5 +1,5 @@
 import { execFile, execFileSync } from "node:child_process";
-import { chmodSync, cpSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -58,6 +58,12 @@ test.each([
   expect(
     readdirSync(join(folder, "node_modules/pg2delta")).filter((name) => /^(src|test|bench|docs|data)$/.test(name)),
   ).toEqual([]);
+  // Later releases of the AWS SDK need Node 22, so the locked ones must come with the package.
+  const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
+  for (const path of Object.keys(packages).filter((path) => /^node_modules\/@(aws|smithy)/.test(path))) {
+    const manifest = readFileSync(join(folder, "node_modules/pg2delta", path, "package.json"), "utf8");
+    expect(JSON.parse(manifest).version, path).toBe(packages[path].version);
+  }
   expect(await command("pg2delta", "--version")).toMatch(/^\d+\.\d+\.\d+\n$/);
 
   // Large enough for the threads that compress.
