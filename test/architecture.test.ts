@@ -6,19 +6,20 @@ import { expect, test } from "vitest";
 const MAY_IMPORT = {
   storage: [],
   columnar: [],
-  config: ["storage"],
+  io: [],
+  config: ["io", "storage"],
   parquet: ["columnar", "storage"],
   delta: ["columnar", "parquet", "storage"],
   postgres: ["columnar"],
-  load: ["config", "postgres", "parquet", "storage"],
+  load: ["config", "io", "postgres", "parquet", "storage"],
   query: ["config", "postgres", "columnar", "pipeline", "capture", "sync"],
   pipeline: ["config", "query", "postgres", "delta", "storage", "sync"],
   capture: ["pipeline", "query", "postgres", "columnar", "sync"],
   sync: ["config", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
   health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
   commands: ["config", "health", "sync", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
-  cli: ["commands", "query", "config", "sync", "pipeline", "health", "load", "delta", "storage"],
-  conselhos: ["cli", "commands", "config", "sync", "postgres", "delta", "storage"],
+  cli: ["commands", "io", "query", "config", "sync", "pipeline", "health", "load", "delta", "storage"],
+  conselhos: ["cli", "io", "commands", "config", "sync", "postgres", "delta", "storage"],
 };
 
 const sources = readdirSync("src", { recursive: true })

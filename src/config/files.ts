@@ -1,13 +1,9 @@
 import * as z from "zod/mini";
+import { parseMonth } from "../io/months.js";
 import { parseDuration } from "../units.js";
 import { columns, described, freshness, httpUrl, optional, parsed, text, withDefault } from "./values.js";
 
 const MONTHS_IN: Record<string, number> = { month: 1, quarter: 3, year: 12 };
-
-/** Reads `2024-04`; undefined for anything else. */
-export function parseMonth(input: string): string | undefined {
-  return /^[12]\d{3}-(0[1-9]|1[0-2])$/.test(input) ? input : undefined;
-}
 
 function parseMonthCount(input: string): number | undefined {
   const { count = 0, unit = "" } = parseDuration(input) ?? {};

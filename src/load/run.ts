@@ -1,9 +1,10 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type FileConfig, parseMonth } from "../config/files.js";
+import type { FileConfig } from "../config/files.js";
 import type { Config } from "../config/schema.js";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
+import { parseMonth } from "../io/months.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
 import { timeoutValue } from "../postgres/sql.js";
 import type { Runtime } from "../runtime.js";

@@ -2,9 +2,10 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
+import { badInput } from "../io/bad-input.js";
+import type { Month } from "../io/months.js";
 import { PublishedFile, sameVersion } from "./fetch/download.js";
-import { dueMonths, type Month, type MonthRange } from "./fetch/months.js";
-import { badInput } from "./formats/sheet.js";
+import { dueMonths, type MonthRange } from "./fetch/months.js";
 import { Undecided } from "./infer/conventions.js";
 import { MonthFile } from "./infer/file.js";
 import { findColumn } from "./infer/names.js";

@@ -1,7 +1,7 @@
 import type { Config } from "../config/schema.js";
+import { type Month, monthOf, monthsBetween } from "../io/months.js";
 import { withConnection } from "../postgres/connection.js";
 import type { Runtime } from "../runtime.js";
-import { type Month, monthOf, monthsBetween } from "./fetch/months.js";
 import { type LoadOptions, selectSources } from "./run.js";
 import { Control, type LoadedFile } from "./table/control.js";
 import { resolveTable } from "./table/target.js";

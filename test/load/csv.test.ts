@@ -162,7 +162,9 @@ test("any rows survive being written, cut into pieces anywhere, and read", async
           .split(/\r\n?|\n/).length,
     );
     const read = { rows: [], lines: [] };
-    for await (const batch of readRecords(records.join("").match(new RegExp(`[^]{1,${size + 1}}`, "g")) ?? [], ";")) {
+    for await (const batch of readRecords(records.join("").match(new RegExp(`[^]{1,${size + 1}}`, "g")) ?? [], {
+      delimiter: ";",
+    })) {
       read.rows.push(...batch.rows);
       read.lines.push(...batch.lines);
     }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createServer } from "node:http";
 import { expect, onTestFinished } from "vitest";
 import { defineConfig } from "../../src/config/load.js";
-import { addMonths, monthOf } from "../../src/load/fetch/months.js";
+import { addMonths, monthOf } from "../../src/io/months.js";
 import { load } from "../../src/load/run.js";
 import { createDatabase, tempFolder } from "../support/fixtures.js";
 

@@ -8,9 +8,10 @@ import { startCluster, startContainer } from "./cluster.js";
 
 /** Builds the commands and starts the cluster that tests share, each in a database of its own. */
 export default async function setup(project) {
-  // No test may reach the developer's own database, bucket or home folder.
+  // No test may reach the developer's own database, bucket, proxy or home folder.
   for (const name of Object.keys(process.env)) {
-    if (/^(PG(?!_BIN|2DELTA)|AWS_|CONSELHOS_|DATABASE_URL)/.test(name)) delete process.env[name];
+    if (/^(PG(?!_BIN|2DELTA)|AWS_|CONSELHOS_|DATABASE_URL)/.test(name) || /_proxy$/i.test(name))
+      delete process.env[name];
   }
   process.env.AWS_EC2_METADATA_DISABLED = "true";
   const scratch = mkdtempSync(join(tmpdir(), "pg2delta-scratch-"));

@@ -2,12 +2,13 @@ import { createHash } from "node:crypto";
 import type { BigIntStats } from "node:fs";
 import { open, stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { aborted, messageOf, Pg2DeltaError } from "../../errors.js";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { readChunks } from "../../io/chunks.js";
+import { download, type Reply, withoutLogin, withRetries } from "../../io/http.js";
+import type { Month } from "../../io/months.js";
 import type { Runtime } from "../../runtime.js";
-import { formatDuration, MINUTE, SECOND } from "../../units.js";
-import { readChunks } from "../formats/chunks.js";
-import { fillPattern, type Month } from "./months.js";
+import { SECOND } from "../../units.js";
+import { fillPattern } from "./months.js";
 
 /** What a server says of a file without sending it. */
 export interface Validators {
@@ -23,12 +24,16 @@ export interface Download extends Validators {
   sha256: string;
 }
 
-interface Reply extends Validators {
+interface Offer extends Validators {
   /** A chunk may be valid only until the next. */
   body: AsyncIterable<Uint8Array> | Uint8Array[];
 }
 
-const SILENCE_LIMIT = MINUTE;
+const NOT_PUBLISHED = [403, 404];
+const HEAD_UNSUPPORTED = [405, 501];
+
+// Uncompressed, so that the length and the ETag are those of the file itself.
+const HEADERS = { "accept-encoding": "identity", "user-agent": "pg2delta" };
 
 export function sameVersion(known: Validators, offered: Validators): boolean {
   if (offered.etag) return offered.etag === known.etag;
@@ -56,12 +61,12 @@ export class PublishedFile {
   }
 
   head(): Promise<Validators | undefined> {
-    return this.#request("HEAD", async (reply) => reply);
+    return this.#request("HEAD", async (offer) => offer);
   }
 
   /** `announced` is what HEAD said: it exposes a cut body that came with no length of its own. */
   download(path: string, announced: Validators): Promise<Download | undefined> {
-    return this.#request("GET", async ({ body, ...validators }, alive) => {
+    return this.#request("GET", async ({ body, ...validators }) => {
       const expected =
         validators.bytes ??
         (sameVersion(announced, { ...validators, bytes: announced.bytes }) ? announced.bytes : null);
@@ -71,7 +76,6 @@ export class PublishedFile {
       let bytes = 0;
       try {
         for await (const chunk of body) {
-          alive();
           hash.update(chunk);
           await file.writeFile(chunk).catch(cannotSpool);
           bytes += chunk.length;
@@ -86,82 +90,36 @@ export class PublishedFile {
     });
   }
 
-  async #request<T>(method: string, use: (reply: Reply, alive: () => void) => Promise<T>): Promise<T | undefined> {
+  #request<T>(method: "GET" | "HEAD", use: (offer: Offer) => Promise<T>): Promise<T | undefined> {
     const { signal, logger } = this.#runtime;
     const address = this.#address;
-    for (let attempt = 0; ; attempt++) {
-      if (signal?.aborted) throw aborted();
-      const request = new AbortController();
-      const stop = (): void => request.abort(new Error(`no answer for ${formatDuration(SILENCE_LIMIT)}`));
-      const silence = setTimeout(stop, SILENCE_LIMIT);
-      signal?.addEventListener("abort", stop);
-      let cause: unknown;
-      try {
-        const reply = await (typeof address === "string"
-          ? askDisk(address, request.signal)
-          : askServer(address, method, request.signal));
-        return reply && (await use(reply, () => silence.refresh()));
-      } catch (error) {
-        cause = error;
-      } finally {
-        clearTimeout(silence);
-        signal?.removeEventListener("abort", stop);
-        request.abort();
-      }
-      if (signal?.aborted) throw aborted();
-      if (cause instanceof Pg2DeltaError) throw cause;
-      const why = messageOf((cause as Error).cause ?? cause);
-      if (attempt >= this.#retries) {
-        throw new Pg2DeltaError("DOWNLOAD_FAILED", `cannot fetch it: ${why}`, {
-          remedy: "What was loaded before is untouched. Check the address, or run again later.",
-          cause,
-        });
-      }
-      const pause = Math.min(MINUTE, (cause as Partial<Refusal>).retryAfter ?? (SECOND / 2) * 2 ** attempt);
-      logger?.info(`${this.label}: ${why}; trying again in ${formatDuration(pause)}`);
-      await sleep(pause, undefined, { signal }).catch(() => {});
+    const retry = {
+      pauses: Array.from({ length: this.#retries }, (_, index) => (SECOND / 2) * 2 ** index),
+      failure: {
+        message: "cannot fetch it",
+        remedy: "What was loaded before is untouched. Check the address, or run again later.",
+      },
+      signal,
+      onRetry: (notice: string) => logger?.info(`${this.label}: ${notice}`),
+    };
+    if (typeof address === "string") {
+      return withRetries(retry, () => offerOnDisk(address, signal).then((offer) => offer && use(offer)));
     }
+    const accept = method === "HEAD" ? [...NOT_PUBLISHED, ...HEAD_UNSUPPORTED] : NOT_PUBLISHED;
+    return download(address, { ...retry, method, headers: HEADERS, accept }, async (reply) =>
+      NOT_PUBLISHED.includes(reply.status) ? undefined : use(offerOf(reply)),
+    );
   }
 }
 
-class Refusal extends Error {
-  readonly retryAfter: number | undefined;
-
-  constructor({ status, statusText, headers }: Response) {
-    super(`the server answered ${status} ${statusText}`.trim());
-    const seconds = headers.get("retry-after") ?? "";
-    this.retryAfter = /^\d+$/.test(seconds) ? Number(seconds) * SECOND : undefined;
-  }
+function offerOf({ status, headers, length, body }: Reply): Offer {
+  if (HEAD_UNSUPPORTED.includes(status)) return { etag: null, modifiedAt: null, bytes: null, body: [] };
+  const modified = Date.parse(headers.get("last-modified") ?? "");
+  const modifiedAt = Number.isNaN(modified) ? null : new Date(modified);
+  return { etag: headers.get("etag"), modifiedAt, bytes: length ?? null, body };
 }
 
-function withoutLogin(url: URL): string {
-  return `${url.origin}${url.pathname}${url.search}`;
-}
-
-async function askServer(url: URL, method: string, signal: AbortSignal): Promise<Reply | undefined> {
-  // Uncompressed, so that the length and the ETag are those of the file itself.
-  const headers: Record<string, string> = { "accept-encoding": "identity", "user-agent": "pg2delta" };
-  if (url.username) {
-    const login = decodeURIComponent(`${url.username}:${url.password}`);
-    headers.authorization = `Basic ${Buffer.from(login).toString("base64")}`;
-  }
-  const response = await fetch(withoutLogin(url), { method, headers, signal });
-  if ([403, 404].includes(response.status)) return undefined;
-  const lacksHead = method === "HEAD" && [405, 501].includes(response.status);
-  if (lacksHead) return { etag: null, modifiedAt: null, bytes: null, body: [] };
-  if (response.status !== 200) throw new Refusal(response);
-  const modified = Date.parse(response.headers.get("last-modified") ?? "");
-  const encoded = (response.headers.get("content-encoding") ?? "identity") !== "identity";
-  const length = response.headers.get("content-length");
-  return {
-    etag: response.headers.get("etag"),
-    modifiedAt: Number.isNaN(modified) ? null : new Date(modified),
-    bytes: length === null || encoded ? null : Number(length),
-    body: response.body ?? [],
-  };
-}
-
-async function askDisk(path: string, signal: AbortSignal): Promise<Reply | undefined> {
+async function offerOnDisk(path: string, signal?: AbortSignal): Promise<Offer | undefined> {
   // Unlike the time of modification, the time of change cannot be set back by a copy or an unzip.
   const tag = ({ size, mtimeNs, ctimeNs }: BigIntStats): string => `${size}-${mtimeNs}-${ctimeNs}`;
   const before = await stat(path, { bigint: true }).catch((error) => {
@@ -171,7 +129,7 @@ async function askDisk(path: string, signal: AbortSignal): Promise<Reply | undef
   const etag = tag(before);
   async function* body(): AsyncGenerator<Uint8Array> {
     for await (const chunk of readChunks(path)) {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       yield chunk;
     }
     if (tag(await stat(path, { bigint: true })) !== etag) throw new Error("it changed while it was being read");

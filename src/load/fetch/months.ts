@@ -1,7 +1,5 @@
 import type { FileConfig } from "../../config/files.js";
-
-/** A calendar month, as `2024-04`. Such strings sort by time. */
-export type Month = string;
+import { type Month, monthOf, monthRange, monthsBetween } from "../../io/months.js";
 
 export interface MonthRange {
   /** Check every month from this one. */
@@ -12,24 +10,8 @@ export interface MonthRange {
   all?: boolean;
 }
 
-export function monthOf(instant: Date): Month {
-  return instant.toISOString().slice(0, 7);
-}
-
 export function firstDay(month: Month): string {
   return `${month}-01`;
-}
-
-function ordinal(month: Month): number {
-  return Number(month.slice(0, 4)) * 12 + Number(month.slice(5)) - 1;
-}
-
-export function monthsBetween(earlier: Month, later: Month): number {
-  return ordinal(later) - ordinal(earlier);
-}
-
-export function addMonths(month: Month, count: number): Month {
-  return monthOf(new Date(Date.UTC(0, ordinal(month) + count - 1900 * 12)));
 }
 
 export function fillPattern(pattern: string, month: Month): string {
@@ -51,10 +33,11 @@ export function dueMonths(
   const [earliest = since] = [...checked.keys()].sort();
   const first = from ?? (all && earliest < since ? earliest : since);
   const last = to ?? (until && until < monthOf(now) ? until : monthOf(now));
-  const months = Array.from({ length: monthsBetween(first, last) + 1 }, (_, index) => addMonths(first, index));
+  const months = monthRange(first, last);
   if (all || from || to) return months;
   return months.filter((month) => {
     const when = checked.get(month);
     return !when || monthsBetween(month, monthOf(when)) < window;
   });
 }
+export { addMonths } from "../../io/months.js";

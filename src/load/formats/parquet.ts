@@ -1,8 +1,9 @@
 import { open } from "node:fs/promises";
 import { messageOf } from "../../errors.js";
+import { badInput } from "../../io/bad-input.js";
 import { openValues, type Value, type ValueType } from "../../parquet/foreign/reader.js";
 import { TIMESTAMP, TIMESTAMPTZ } from "../infer/types.js";
-import { type Batch, badInput, type Cell, type Sheet } from "./sheet.js";
+import type { Batch, Cell, Sheet } from "./sheet.js";
 
 const BATCH_ROWS = 1024;
 

@@ -1,5 +1,3 @@
-import { Pg2DeltaError } from "../../errors.js";
-
 export type Cell = string | null;
 
 export interface Batch {
@@ -24,10 +22,6 @@ export interface Sheet {
 export interface Sighting {
   line: number;
   value: string;
-}
-
-export function badInput(message: string, remedy: string): Pg2DeltaError {
-  return new Pg2DeltaError("BAD_INPUT", message, { remedy });
 }
 
 export function quoted(value: string): string {

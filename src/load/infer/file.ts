@@ -1,10 +1,11 @@
-import { open } from "node:fs/promises";
 import type { FileConfig } from "../../config/files.js";
+import { badInput } from "../../io/bad-input.js";
+import { readStart } from "../../io/chunks.js";
+import type { Month } from "../../io/months.js";
 import type { Logger, Progress, Runtime } from "../../runtime.js";
 import type { Download } from "../fetch/download.js";
-import type { Month } from "../fetch/months.js";
 import { openCsv } from "../formats/csv/sheet.js";
-import { type Batch, badInput, quoted, type Sheet } from "../formats/sheet.js";
+import { type Batch, quoted, type Sheet } from "../formats/sheet.js";
 import { columnNames } from "./names.js";
 import { ColumnProfile } from "./profile.js";
 
@@ -126,16 +127,14 @@ const NOT_A_TABLE: [RegExp, string][] = [
 
 /** By content, since names and content types mislead. */
 async function openSheet({ path, bytes }: Download, source: FileConfig, logger?: Logger): Promise<Sheet> {
-  const file = await open(path);
-  const { buffer, bytesRead } = await file.read(Buffer.alloc(512), 0, 512, 0).finally(() => file.close());
-  const start = buffer.subarray(0, bytesRead);
+  const start = await readStart(path, 512);
   if (start.toString("latin1", 0, 4) === "PAR1") {
     const { openParquet } = await import("../formats/parquet.js");
     return openParquet(path, bytes, source.null_values);
   }
   const other = NOT_A_TABLE.find(([signature]) => signature.test(start.toString("latin1")));
   if (other) throw badInput(`the file is ${other[1]}`, "Point url at a CSV or Parquet file.");
-  return openCsv(path, start, source, logger);
+  return openCsv(path, source, logger);
 }
 
 function naming(label: string, logger: Logger): Logger {

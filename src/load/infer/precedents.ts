@@ -1,6 +1,6 @@
 // What a source's earlier files prove of its conventions. Nothing is stored: they are read when a file leaves a doubt.
 import { asPg2DeltaError } from "../../errors.js";
-import type { Month } from "../fetch/months.js";
+import type { Month } from "../../io/months.js";
 import type { Column } from "../table/target.js";
 import { proofsIn, type Undecided } from "./conventions.js";
 import type { Field, MonthFile } from "./file.js";

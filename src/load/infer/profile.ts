@@ -1,6 +1,6 @@
 // What a column holds, counted over every value, so that no type and no convention rests on a sample.
 
-import type { Month } from "../fetch/months.js";
+import type { Month } from "../../io/months.js";
 import type { Batch, Sighting } from "../formats/sheet.js";
 import { type Form, formOf, isDateForm, isNumberForm, YEAR_LAST } from "./forms.js";
 

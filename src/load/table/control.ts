@@ -1,10 +1,11 @@
 // The control tables: what was loaded from each month's file, and when each source last succeeded.
 import type { FileConfig } from "../../config/files.js";
 import { digest } from "../../digest.js";
+import type { Month } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { identifier } from "../../postgres/sql.js";
 import type { Validators } from "../fetch/download.js";
-import { firstDay, type Month } from "../fetch/months.js";
+import { firstDay } from "../fetch/months.js";
 import type { MonthFile } from "../infer/file.js";
 
 const SCHEMA = "_pg2delta";

@@ -1,9 +1,10 @@
 import { pipeline } from "node:stream/promises";
 import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
+import { badInput } from "../../io/bad-input.js";
 import type { Connection } from "../../postgres/connection.js";
 import { serverError } from "../../postgres/failures.js";
 import { firstDay } from "../fetch/months.js";
-import { type Batch, badInput } from "../formats/sheet.js";
+import type { Batch } from "../formats/sheet.js";
 import type { MonthFile } from "../infer/file.js";
 import { plainDate, plainNumber } from "../infer/forms.js";
 import { MONTH_COLUMN } from "../infer/names.js";

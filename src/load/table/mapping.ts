@@ -1,7 +1,8 @@
 // Matches a file's fields to the table's columns: the type that each must have, and how its values are rewritten.
 import type { FileConfig } from "../../config/files.js";
 import { Pg2DeltaError } from "../../errors.js";
-import { badInput, quoted } from "../formats/sheet.js";
+import { badInput } from "../../io/bad-input.js";
+import { quoted } from "../formats/sheet.js";
 import { type Context, dateOrder, decimalMark, invalidValue } from "../infer/conventions.js";
 import type { Field, MonthFile } from "../infer/file.js";
 import { type DateOrder, type DecimalMark, dateForms, type Form, isDateForm, numberForms } from "../infer/forms.js";

@@ -1,8 +1,9 @@
 // Makes the table's rows of some months equal to the staged ones.
 import { Pg2DeltaError } from "../../errors.js";
+import type { Month } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { arrayLiteral, identifier } from "../../postgres/sql.js";
-import { firstDay, type Month } from "../fetch/months.js";
+import { firstDay } from "../fetch/months.js";
 import type { MonthFile } from "../infer/file.js";
 import { MONTH_COLUMN } from "../infer/names.js";
 import { columnList } from "./alter.js";

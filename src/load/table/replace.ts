@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { FileConfig } from "../../config/files.js";
 import { asPg2DeltaError, hasCode, messageOf, Pg2DeltaError } from "../../errors.js";
+import type { Month } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
-import type { Month } from "../fetch/months.js";
 import type { MonthFile } from "../infer/file.js";
 import { findColumn, MONTH_COLUMN } from "../infer/names.js";
 import { type Alteration, definitions, planColumns, planIndexes } from "./alter.js";

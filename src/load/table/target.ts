@@ -1,9 +1,10 @@
 // The table that receives a source's rows, as the catalog describes it.
 import type { FileConfig } from "../../config/files.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
+import type { Month } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { sqlState } from "../../postgres/failures.js";
-import { firstDay, type Month } from "../fetch/months.js";
+import { firstDay } from "../fetch/months.js";
 import { MONTH_COLUMN } from "../infer/names.js";
 
 /** Who chose a column's type. An `empty` column has one only until its first value shows what it is. */

@@ -1,8 +1,9 @@
 // Finds the delimiter and the header from the first rows.
 import type { FileConfig } from "../../../config/files.js";
 import { hasCode } from "../../../errors.js";
+import { badInput } from "../../../io/bad-input.js";
 import { formOf, isDateForm, isNumberForm } from "../../infer/forms.js";
-import { badInput, type Cell, quoted } from "../sheet.js";
+import { type Cell, quoted } from "../sheet.js";
 import { readRecords } from "./records.js";
 
 export interface Layout {
@@ -60,7 +61,7 @@ async function takeSample(pieces: AsyncIterable<string>, delimiter: string, firs
   const rows: Row[] = [];
   let failure: unknown;
   try {
-    for await (const batch of readRecords(byLine(pieces), delimiter, firstLine)) {
+    for await (const batch of readRecords(pieces, { delimiter, firstLine })) {
       rows.push(...batch.rows.map((cells, index) => ({ cells, line: batch.lines[index] })));
       if (rows.length >= SAMPLE_ROWS) break;
     }
@@ -68,18 +69,13 @@ async function takeSample(pieces: AsyncIterable<string>, delimiter: string, firs
     if (!hasCode(error, "BAD_INPUT")) throw error;
     failure = error;
   }
+  rows.splice(SAMPLE_ROWS);
   const byWidth: Row[][] = [];
   for (const row of rows) byWidth[row.cells.length] = [...(byWidth[row.cells.length] ?? []), row];
   // Titles and notes are one field wide, and a short table may have more of those than rows.
   const wide = byWidth.slice(2).reduce((most, group) => (group.length >= most.length ? group : most), []);
   const single = wide.length === 0 || (wide.length < rows.length / 2 && rows.at(-1)?.cells.length === 1);
   return { delimiter, rows, regular: single && byWidth[1] ? byWidth[1] : wide, failure };
-}
-
-/** A line at a time, so that the rows before a broken one still count. */
-async function* byLine(pieces: AsyncIterable<string>): AsyncGenerator<string> {
-  let count = 0;
-  for await (const piece of pieces) yield* count++ === 0 ? piece.split(/(?<=\n)/) : [piece];
 }
 
 /** The first row that fills most of the table's width; titles and notes above it fill little. */

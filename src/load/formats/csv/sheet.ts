@@ -1,23 +1,23 @@
 import type { FileConfig } from "../../../config/files.js";
+import { badInput } from "../../../io/bad-input.js";
+import { openTextFile } from "../../../io/text.js";
 import type { Logger } from "../../../runtime.js";
 import { plural } from "../../../units.js";
-import { type Batch, badInput, type Cell, quoted, type Sheet } from "../sheet.js";
-import { detectEncoding, readText } from "./encoding.js";
+import { type Batch, type Cell, quoted, type Sheet } from "../sheet.js";
 import { detectLayout } from "./layout.js";
 import { readRecords } from "./records.js";
 
 const FOOTER = /^((grand |sub)?total( geral| general)?|totais|totals|soma|sum):?$|^(fonte|fuente|source|not[ae])s?:/i;
 
-/** `start` is the file's first bytes. */
-export async function openCsv(path: string, start: Buffer, source: FileConfig, logger?: Logger): Promise<Sheet> {
-  const encoding = await detectEncoding(path, start, source.encoding);
-  const layout = await detectLayout(() => readText(path, encoding), source);
+export async function openCsv(path: string, source: FileConfig, logger?: Logger): Promise<Sheet> {
+  const { encoding, read } = await openTextFile(path, source.encoding);
+  const layout = await detectLayout(read, source);
   if (!layout) return { headers: [], unit: "line", async *batches() {} };
   const { delimiter, headerLine, headers } = layout;
   logger?.debug(`${encoding}, fields separated by ${quoted(delimiter)}, header on line ${headerLine}`);
   if (headerLine > 1 && !source.header_line) logger?.info(`took line ${headerLine} as the header`);
 
-  const records = (): AsyncIterable<Batch> => readRecords(readText(path, encoding), delimiter, headerLine);
+  const records = (): AsyncIterable<Batch> => readRecords(read(), { delimiter, firstLine: headerLine });
   const lastLine = source.footer_rows ? (await footerLine(records(), source.footer_rows)) - 1 : Infinity;
   const named = headers.findLastIndex((header) => header !== null) + 1;
   const nulls = new Set<Cell>(source.null_values);

@@ -22,3 +22,10 @@ export async function* readChunks(path: string): AsyncGenerator<Buffer> {
     await file.close();
   }
 }
+
+/** A file's first `length` bytes, or all of a shorter one. */
+export async function readStart(path: string, length: number): Promise<Buffer> {
+  const file = await open(path);
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, 0).finally(() => file.close());
+  return buffer.subarray(0, bytesRead);
+}
