@@ -41,8 +41,8 @@ const sources = await loadSources(
   "src/delta/table.ts",
   "src/columnar/values.ts",
   "src/parquet/native/chunk.ts",
-  "src/conselhos/migrate.ts",
-  "src/conselhos/demo/index.ts",
+  "src/conselhos/database/migrate.ts",
+  "src/conselhos/demo/demo.ts",
 );
 // Without its bytecode cache the peer would compile modules at every start.
 delete process.env.PYTHONDONTWRITEBYTECODE;

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 
 /** What each folder of src/ may import, besides itself and the files at the top. */
 const MAY_IMPORT = {
-  storage: [],
+  storage: ["io"],
   columnar: [],
   io: [],
   config: ["io", "storage"],

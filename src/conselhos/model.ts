@@ -1,3 +1,5 @@
+// The council application: keeps the acts of Brazil's national councils in Postgres, where a researcher curates them.
+// It is a user of the engine; docs/conselhos.md is its guide, and sql/ its schema. This file is what all its parts share.
 import type { Connection } from "../postgres/connection.js";
 
 export const TYPOLOGIES = ["DEF", "FISC", "GEST", "AUTO", "IP", "99"] as const;

@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import { constants } from "node:fs";
-import { type FileHandle, link, mkdir, open, readdir, readFile, rename, stat, unlink } from "node:fs/promises";
+import { type FileHandle, link, open, readdir, readFile, stat, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, Pg2DeltaError } from "../errors.js";
+import { type AtomicOptions, makeFolder, syncFolder, writeAtomically } from "../io/atomic-file.js";
 import { insideRoot } from "./paths.js";
 import type { Entry, FileWriter, Storage } from "./storage.js";
 
@@ -63,18 +63,17 @@ export class LocalStorage implements Storage {
   }
 
   async put(path: string, bytes: Uint8Array, { durable = true } = {}): Promise<void> {
-    const replace = (temporary: string, file: string): Promise<boolean> => rename(temporary, file).then(() => true);
-    await publish(this.#locate(path), bytes, replace, durable);
+    await publish(this.#locate(path), bytes, { durable });
   }
 
   async putIfAbsent(path: string, bytes: Uint8Array): Promise<boolean> {
     // A rename would overwrite; a link fails when the name is taken.
-    return publish(this.#locate(path), bytes, (temporary, file) =>
+    const place = (temporary: string, file: string): Promise<boolean> =>
       link(temporary, file).then(
         () => true,
         (error) => (error.code === "EEXIST" ? false : Promise.reject(error)),
-      ),
-    );
+      );
+    return publish(this.#locate(path), bytes, { place });
   }
 
   create(path: string): FileWriter {
@@ -140,29 +139,10 @@ class LocalWriter implements FileWriter {
   }
 }
 
-/** Makes the bytes durable under a temporary name, lets `place` give them the real one, and makes that durable. */
-async function publish(
-  file: string,
-  bytes: Uint8Array,
-  place: (temporary: string, file: string) => Promise<boolean>,
-  durable = true,
-): Promise<boolean> {
-  const folder = dirname(file);
-  const temporary = join(folder, `.${randomUUID()}.tmp`);
-  try {
-    await makeFolder(folder);
-    await withFile(temporary, "wx", async (handle) => {
-      await writeAll(handle, [bytes]);
-      if (durable) await handle.sync();
-    });
-    const placed = await place(temporary, file);
-    if (placed && durable) await syncFolder(folder);
-    return placed;
-  } catch (error) {
+function publish(file: string, bytes: Uint8Array, options: AtomicOptions): Promise<boolean> {
+  return writeAtomically(file, (handle) => writeAll(handle, [bytes]), options).catch((error) => {
     throw diskFailure("write", file, error);
-  } finally {
-    await unlink(temporary).catch(() => {});
-  }
+  });
 }
 
 async function withFile<T>(file: string, flags: string | number, work: (handle: FileHandle) => Promise<T>): Promise<T> {
@@ -192,21 +172,6 @@ function readRange(file: string, start: number, end: number): Promise<Buffer> {
       filled += bytesRead;
     }
     return bytes.subarray(0, filled);
-  });
-}
-
-/** A new folder is durable once its parent is synced. */
-async function makeFolder(folder: string): Promise<void> {
-  const first = await mkdir(folder, { recursive: true });
-  if (first === undefined) return;
-  for (let made = folder; made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
-}
-
-async function syncFolder(folder: string): Promise<void> {
-  // Windows and some network file systems cannot sync a folder.
-  if (process.platform === "win32") return;
-  await withFile(folder, "r", (handle) => handle.sync()).catch((error) => {
-    if (error.code !== "EINVAL" && error.code !== "ENOTSUP") throw error;
   });
 }
 

@@ -3,7 +3,7 @@ import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { clearDemo, loadDemo } from "../../src/conselhos/demo/index.js";
+import { clearDemo, loadDemo } from "../../src/conselhos/demo/demo.js";
 import { article, councilProject } from "./support.js";
 
 test("make cdc-chaos kills a sync and recovers, and never touches a real act", async () => {

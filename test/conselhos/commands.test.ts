@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { loadDemo } from "../../src/conselhos/demo/index.js";
+import { loadDemo } from "../../src/conselhos/demo/demo.js";
 import { runCommand } from "../support/fixtures.js";
 import { article, councilProject, zip } from "./support.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { classify, listActs } from "../../src/conselhos/classify.js";
+import { classify, listActs } from "../../src/conselhos/acts/classify.js";
 import { createCouncil, dismissNames, resolveName } from "../../src/conselhos/councils/decide.js";
 import { Directory, nameKey } from "../../src/conselhos/councils/directory.js";
 import { listQueue } from "../../src/conselhos/councils/queue.js";

@@ -38,7 +38,8 @@ async function setUp() {
   const run = (months, { timeout = 30_000, ...runtime } = {}) =>
     ingest(project.connection, project.bronze, parseMonths(months), {
       page: site.page,
-      patience: { timeout, pauses: [0, 0, 0, 0] },
+      timeout,
+      pauses: [0, 0, 0, 0],
       ...runtime,
     });
   return { site, run, ...project };
@@ -109,7 +110,7 @@ test("a missing file is not tried again, and a site that is down ends a long ran
   const { site, run } = await setUp();
   site.months["Maio 2024"] = [await site.link("S01052024.zip", 1, [])];
   site.faults = [(_, response) => response.writeHead(404).end()];
-  expect((await run("2024-05")).failures[0].error.message).toContain("the site answered 404");
+  expect((await run("2024-05")).failures[0].error.message).toContain("the server answered 404");
   site.down = true;
   expect(statuses(await run("2024-01..2024-04"))).toEqual(["failed", "failed", "failed", "not_tried"]);
 });

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { sync } from "../../src/commands/sync.js";
 import { resolveName } from "../../src/conselhos/councils/decide.js";
-import { clearDemo, loadDemo } from "../../src/conselhos/demo/index.js";
+import { clearDemo, loadDemo } from "../../src/conselhos/demo/demo.js";
 import { demonstrate } from "../../src/conselhos/demo/reclassify.js";
-import { loadPipeline, openActs } from "../../src/conselhos/lake.js";
-import { buildReport } from "../../src/conselhos/report.js";
+import { loadPipeline, openActs } from "../../src/conselhos/report/lake.js";
+import { buildReport } from "../../src/conselhos/report/report.js";
 import { article, councilProject } from "./support.js";
 
 const COMPARED = ["ato_id", "ano", "vigente", "orgao_sigla", "orgao_nome", "ementa", "tipologia_sigla", "revisor_tipo"];

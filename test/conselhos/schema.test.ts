@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { loadConfig } from "../../src/config/load.js";
-import { clearDemo, loadDemo } from "../../src/conselhos/demo/index.js";
-import { migrate } from "../../src/conselhos/migrate.js";
+import { migrate } from "../../src/conselhos/database/migrate.js";
+import { clearDemo, loadDemo } from "../../src/conselhos/demo/demo.js";
 import { createDatabase } from "../support/fixtures.js";
 import { councilDatabase, open } from "./support.js";
 

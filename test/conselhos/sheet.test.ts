@@ -1,6 +1,6 @@
 import iconv from "iconv-lite";
 import { expect, test } from "vitest";
-import { classify } from "../../src/conselhos/classify.js";
+import { classify } from "../../src/conselhos/acts/classify.js";
 import { resolveName } from "../../src/conselhos/councils/decide.js";
 import { listQueue } from "../../src/conselhos/councils/queue.js";
 import { importSheet } from "../../src/conselhos/sheet/import.js";
@@ -20,18 +20,25 @@ function xlsx(sheets, { from1904 = false } = {}) {
   };
   const row = (cells, n) =>
     `<row r="${n + 1}">${cells.map((v, c) => cell(v, `${"ABCDEFG"[c]}${n + 1}`)).join("")}</row>`;
-  const empty = '<row><c s="1"/></row>'.repeat(3000);
+  const empty = '<row><c s="1"/></row>'.repeat(3000).concat('<row r="1048576"><c r="XFD1048576" s="1"/></row>');
   const names = Object.keys(sheets);
   const each = (write) => names.map(write).join("");
   const pages = names.map((name, n) => [
     `xl/worksheets/sheet${n}.xml`,
     `<worksheet><sheetData>${sheets[name].map(row).join("")}${empty}</sheetData></worksheet>`,
   ]);
-  const list = each((name, n) => `<sheet name="${name}" r:id="r${n}"/>`);
-  const links = each((_, n) => `<Relationship Id="r${n}" Target="worksheets/sheet${n}.xml"/>`);
+  const list = each((name, n) => `<sheet name="${name}" sheetId="${n + 1}" r:id="r${n}"/>`);
+  const link = (id, type, target) =>
+    `<Relationship Id="${id}" Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/${type}" Target="${target}"/>`;
+  const links =
+    each((_, n) => link(`r${n}`, "worksheet", `worksheets/sheet${n}.xml`)) +
+    link("s", "styles", "styles.xml") +
+    link("t", "sharedStrings", "sharedStrings.xml");
   const formats = '<numFmts><numFmt numFmtId="164" formatCode="[$-416]mmm/yy"/></numFmts>';
   const runs = strings.map((text) => `<si><r><t>${text[0]}</t></r><r><t>${text.slice(1)}</t></r></si>`);
   return zip([
+    ["[Content_Types].xml", "<Types/>"],
+    ["_rels/.rels", `<Relationships>${link("w", "officeDocument", "xl/workbook.xml")}</Relationships>`],
     ["xl/workbook.xml", `<workbook><workbookPr date1904="${from1904}"/><sheets>${list}</sheets></workbook>`],
     ["xl/_rels/workbook.xml.rels", `<Relationships>${links}</Relationships>`],
     ["xl/styles.xml", `<styleSheet>${formats}<cellXfs><xf numFmtId="0"/><xf numFmtId="164"/></cellXfs></styleSheet>`],

@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import yazl from "yazl";
+import { migrate } from "../../src/conselhos/database/migrate.js";
 import { Bronze } from "../../src/conselhos/dou/bronze.js";
 import { persist } from "../../src/conselhos/dou/persist.js";
-import { migrate } from "../../src/conselhos/migrate.js";
 import { Connection } from "../../src/postgres/connection.js";
 import { createDatabase, tempFolder } from "../support/fixtures.js";
 

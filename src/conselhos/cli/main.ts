@@ -1,3 +1,4 @@
+// The `conselhos` command. Each subcommand imports its work when it runs, so that start-up stays short.
 import { Command } from "commander";
 import { runProgram } from "../../cli/kit/program.js";
 import { registerActs } from "./commands/acts.js";

@@ -36,11 +36,11 @@ export function createCouncil(
 ): Promise<Decision> {
   return decide(connection, nameOrId, async (directory, alias) => {
     const name = oneLine(details.name ?? "") || alias;
-    const twin = directory.councils.find(
+    const existing = directory.councils.find(
       ({ names, siorg }) => siorg === details.siorg || names.some((known) => nameKey(known) === nameKey(name)),
     );
-    if (twin) {
-      throw new Pg2DeltaError("USAGE", `that name or SIORG code belongs to ${describe(twin)}`, {
+    if (existing) {
+      throw new Pg2DeltaError("USAGE", `that name or SIORG code belongs to ${describe(existing)}`, {
         remedy: "Use `conselhos aliases resolve` to point to it, or give the new council another --name.",
       });
     }

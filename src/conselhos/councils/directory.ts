@@ -1,3 +1,4 @@
+// Which council a name means: the directory of known names, the queue of unknown ones, and the decisions about them.
 import { closest, distance } from "fastest-levenshtein";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
@@ -122,7 +123,7 @@ export class Directory {
       .map((name) => ({ name, councils: [] }));
   }
 
-  /** A council whose name is a slip or a small word away. */
+  /** A council whose name is a typo or a small word away. */
   similar(name: string): Council | undefined {
     const key = nameKey(name);
     const nearest = closest(key, [...this.#byKey.keys(), ""]);

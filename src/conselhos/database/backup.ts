@@ -1,4 +1,4 @@
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Pg2DeltaError } from "../../errors.js";
@@ -37,11 +37,11 @@ export async function backUp(project: Project, database: Database, occasion?: "r
   mkdirSync(dataPath(project, "backups"), { recursive: true });
   const file = dataPath(project, "backups", `conselhos-${timestamp()}${occasion ? `-before-${occasion}` : ""}.dump`);
   const dump = await client(project, database, "pg_dump", "--format=custom", "--no-publications", "--no-subscriptions");
-  await writePrivately(file, async (fd) => {
+  await writePrivately(file, async (handle) => {
     // Through a pipe: given a file as its standard output, pg_dump 18 appends a stray table of contents.
     const child = start(dump);
     const copying = pipeline(child.stdout as Readable, async (chunks: AsyncIterable<Buffer>) => {
-      for await (const chunk of chunks) writeFileSync(fd, chunk);
+      for await (const chunk of chunks) await handle.writeFile(chunk);
     });
     const outcomes = await Promise.allSettled([copying, finished(child, "No backup was made.")]);
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
@@ -111,7 +111,7 @@ async function replay(project: Project, database: Database, file: string): Promi
     },
   );
   try {
-    await finished(psql, "Nothing was changed. Mend that, and run again.");
+    await finished(psql, "Nothing was changed. Fix that, and run again.");
   } catch (error) {
     const cause = unreadable ?? error;
     reader.stdout?.destroy();

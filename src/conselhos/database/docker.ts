@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { packageFolder } from "../migrate.js";
+import { packageFolder } from "./migrate.js";
 import { NAME, type PrivateRecord, unavailable } from "./record.js";
 import type { ClientName, PrivateServer } from "./server.js";
 import { type Invocation, probe, run } from "./subprocess.js";
@@ -59,7 +59,7 @@ export class DockerServer implements PrivateServer {
   }
 
   async #run(args: string[], port?: number): Promise<string> {
-    return run(await this.#compose(args, port), `Mend that; \`docker logs ${this.#name}-postgres-1\` may say more.`);
+    return run(await this.#compose(args, port), `Fix that; \`docker logs ${this.#name}-postgres-1\` may say more.`);
   }
 
   async #compose(args: string[], port = this.#record.port): Promise<Invocation> {

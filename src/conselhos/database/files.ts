@@ -1,18 +1,9 @@
-import {
-  closeSync,
-  existsSync,
-  fsyncSync,
-  openSync,
-  readFileSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
-import { dirname } from "node:path";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import type { FileHandle } from "node:fs/promises";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { writeAtomically } from "../../io/atomic-file.js";
 
-/** Runs `work`, and words what the file system refuses as something that the user can mend. */
+/** Runs `work`, and turns what the file system refuses into an error with a remedy. */
 export async function withFileErrors<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
@@ -34,27 +25,11 @@ export function readIfPresent(path: string): string | undefined {
   }
 }
 
-/** Gives `path` what `fill` writes to a descriptor: whole or not at all, durable, and for its owner's eyes only. */
-export async function writePrivately(path: string, fill: (fd: number) => unknown): Promise<void> {
-  const target = existsSync(path) ? realpathSync(path) : path;
-  const partial = `${target}.${process.pid}.partial`;
-  const fd = openSync(partial, "w", 0o600);
-  try {
-    await fill(fd);
-    fsyncSync(fd);
-    renameSync(partial, target);
-  } finally {
-    closeSync(fd);
-    rmSync(partial, { force: true });
-  }
-  const folder = openSync(dirname(target), "r");
-  try {
-    fsyncSync(folder);
-  } finally {
-    closeSync(folder);
-  }
+/** Writes a file atomically, readable only by its owner. A symbolic link is followed, not replaced. */
+export async function writePrivately(path: string, fill: (handle: FileHandle) => Promise<void>): Promise<void> {
+  await writeAtomically(existsSync(path) ? realpathSync(path) : path, fill, { mode: 0o600 });
 }
 
 export function writePrivateText(path: string, text: string): Promise<void> {
-  return writePrivately(path, (fd) => writeFileSync(fd, text));
+  return writePrivately(path, (handle) => handle.writeFile(text));
 }

@@ -106,7 +106,7 @@ export class LocalServer implements PrivateServer {
       if (!hasCode(cause, "DATABASE_ERROR")) throw cause;
       const reason = lastLines(readIfPresent(log)?.slice(logged) || cause.message);
       throw new Pg2DeltaError("CONNECTION_FAILED", `this project's database did not start:\n${reason}`, {
-        remedy: `Mend that and run again; ${log} may say more.`,
+        remedy: `Fix that and run again; ${log} may say more.`,
         cause,
       });
     }
@@ -173,7 +173,7 @@ export class LocalServer implements PrivateServer {
     // These programs paste their arguments into shell commands, so the path travels in the environment.
     const cwd = realpathSync(this.location);
     const env = { PATH: process.env.PATH, LC_ALL: "C", PGDATA: join(cwd, cluster) };
-    await run({ file: join(programs.folder, name), args, cwd, env, ...account }, "Mend that, and run again.");
+    await run({ file: join(programs.folder, name), args, cwd, env, ...account }, "Fix that, and run again.");
   }
 
   async #handOver(): Promise<Account> {

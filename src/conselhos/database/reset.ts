@@ -2,7 +2,6 @@ import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { loadConfig } from "../../config/load.js";
 import { hasCode, messageOf } from "../../errors.js";
-import { isRemote } from "../../storage/schemes.js";
 import { backUp } from "./backup.js";
 import { publishUrl, suppliedUrl, URL_VARIABLE } from "./env-file.js";
 import { hasHome, homePath } from "./local.js";
@@ -38,7 +37,7 @@ export async function reset(project: Project, { yes }: { yes?: boolean } = {}): 
   };
 
   return withLock(project, async () => {
-    if (lake && isRemote(lake)) project.logger?.warn(`the lake at ${lake} stays; name a new one in ${CONFIG_FILE}`);
+    if (lake?.includes("://")) project.logger?.warn(`the lake at ${lake} stays; name a new one in ${CONFIG_FILE}`);
     else if (lake && existsSync(lake)) moveAside(lake);
     if (supplied) return { backup, moved, database: "kept" };
 

@@ -3,12 +3,12 @@ import { cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { withConnection } from "../../postgres/connection.js";
 import { formatCount } from "../../units.js";
-import { loadDemo } from "../demo/index.js";
-import { migrate, packageFolder } from "../migrate.js";
+import { loadDemo } from "../demo/demo.js";
 import { choosePostgres } from "./choose.js";
 import { suppliedUrl } from "./env-file.js";
 import { hasCluster, hasHome, homePath } from "./local.js";
 import { withLock } from "./lock.js";
+import { migrate, packageFolder } from "./migrate.js";
 import { type Database, openDatabase, serverOf, startServer } from "./open.js";
 import { CONFIG_FILE, dataPath, type Project } from "./project.js";
 import {

@@ -1,14 +1,12 @@
 import { sync } from "../../commands/sync.js";
-import type { Config } from "../../config/schema.js";
-import type { Row } from "../../delta/read/rows.js";
 import { Pg2DeltaError } from "../../errors.js";
+import type { Config, Row, TableReport } from "../../index.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
-import type { TableReport } from "../../sync/report.js";
-import { classify } from "../classify.js";
-import { ACTS_TABLE, openActs } from "../lake.js";
+import { classify } from "../acts/classify.js";
 import { TYPOLOGIES, type Typology } from "../model.js";
-import { DEMO_PERSON } from "./index.js";
+import { ACTS_TABLE, openActs } from "../report/lake.js";
+import { DEMO_PERSON } from "./demo.js";
 
 interface LakeState {
   version: number;

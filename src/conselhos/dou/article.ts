@@ -1,6 +1,6 @@
-import { isUtf8 } from "node:buffer";
 import { SaxesParser } from "saxes";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { xmlAsUtf8 } from "../../io/text.js";
 import { withoutControls } from "../text.js";
 
 export interface ArticleXml {
@@ -18,7 +18,9 @@ const CONTROL_REFERENCE = /&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8bcef]|1
  * council, so the parser sees only the markup around the CDATA. It resolves no entity beyond XML's own five.
  */
 export function parseArticle(file: Buffer): ArticleXml {
-  const { markup, sections } = liftCdata(asUtf8(file));
+  const utf8 = xmlAsUtf8(file);
+  if (!utf8) throw unreadable("is not valid UTF-8");
+  const { markup, sections } = liftCdata(utf8);
   const pieces = new Map<string, (string | Buffer)[]>();
   const open: string[] = [];
   const articles: ArticleXml["attributes"][] = [];
@@ -46,14 +48,6 @@ export function unreadable(reason: string): Pg2DeltaError {
   return new Pg2DeltaError("BAD_INPUT", reason);
 }
 
-function asUtf8(file: Buffer): Buffer {
-  if (isUtf8(file)) return file;
-  if (/^<\?xml[^>]*encoding=.(iso-8859-1|latin1)/i.test(file.toString("latin1", 0, 100))) {
-    return Buffer.from(file.toString("latin1"));
-  }
-  throw unreadable("is not valid UTF-8");
-}
-
 /** Leaves each CDATA section's number in its place. */
 function liftCdata(file: Buffer): { markup: string; sections: Buffer[] } {
   const sections: Buffer[] = [];
@@ -70,7 +64,7 @@ function liftCdata(file: Buffer): { markup: string; sections: Buffer[] } {
   return { markup: markup + file.toString("utf8", position), sections };
 }
 
-/** Mends the archive's known faults: control characters, and a closing tag that leaked into an attribute. */
+/** Repairs the archive's known faults: control characters, and a closing tag that leaked into an attribute. */
 function repair(markup: string): string {
   const text = withoutControls(markup).replace(CONTROL_REFERENCE, "").trimStart();
   const body = text.indexOf("<body");

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import {
   closeSync,
+  createReadStream,
   existsSync,
   mkdirSync,
   openSync,
@@ -10,9 +11,10 @@ import {
   rmSync,
   statSync,
 } from "node:fs";
-import { chmod, copyFile, link, mkdir, open, rename } from "node:fs/promises";
-import { basename, dirname, extname, join, relative, resolve, sep } from "node:path";
+import { type FileHandle, link, rename, writeFile } from "node:fs/promises";
+import { basename, extname, join, relative, resolve, sep } from "node:path";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { writeAtomically } from "../../io/atomic-file.js";
 import { DAY } from "../../units.js";
 
 /** The gazette as downloaded. A file enters whole or not at all, and is never changed. */
@@ -49,25 +51,16 @@ export class Bronze {
   }
 
   /** Has `fill` write a scratch file, and gives it its name only if that succeeds. False if the name is taken. */
-  async add(name: string, fill: (scratch: string) => Promise<void>): Promise<boolean> {
-    const scratch = this.scratchFile();
-    try {
-      await fill(scratch);
-      const file = await open(scratch, "r+");
-      await file.sync().finally(() => file.close());
-      await mkdir(dirname(this.path(name)), { recursive: true });
-      // A link never replaces what another run has put there; some disks have no links.
-      await link(scratch, this.path(name)).catch((error) =>
-        error.code === "EEXIST" ? Promise.reject(error) : rename(scratch, this.path(name)),
+  async add(name: string, fill: (handle: FileHandle, scratch: string) => Promise<void>): Promise<boolean> {
+    // A link never replaces what another run has put there; some disks have no links.
+    const place = (scratch: string, file: string): Promise<boolean> =>
+      link(scratch, file).then(
+        () => true,
+        (error) => error.code !== "EEXIST" && rename(scratch, file).then(() => true),
       );
-      return true;
-    } catch (error) {
-      const { syscall } = error as NodeJS.ErrnoException;
-      if (syscall === "link") return false;
-      throw syscall ? storageFailure(this.path(name), error) : error;
-    } finally {
-      rmSync(scratch, { force: true });
-    }
+    return writeAtomically(this.path(name), fill, { place, temporary: this.scratchFile() }).catch((error) => {
+      throw error.syscall ? storageFailure(this.path(name), error) : error;
+    });
   }
 
   /** A file's name within bronze; one from elsewhere is copied in first, beside any other of the same name. */
@@ -77,7 +70,8 @@ export class Bronze {
     const stem = `inlabs/${basename(path, extname(path)).replace(/^\.+/, "")}`;
     for (let revision = 1; ; revision++) {
       const name = revision === 1 ? `${stem}.zip` : `${stem}_${revision}.zip`;
-      const copy = (scratch: string): Promise<void> => copyFile(path, scratch).then(() => chmod(scratch, 0o644));
+      const copy = (handle: FileHandle): Promise<void> =>
+        writeFile(handle, createReadStream(path, { highWaterMark: 2 ** 20 }));
       if (!existsSync(this.path(name)) && (await this.add(name, copy))) return name;
       if (sameBytes(path, this.path(name))) return name;
     }

@@ -2,19 +2,23 @@ import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { hasCode } from "../../errors.js";
+import { download, type Reply } from "../../io/http.js";
+import { monthOf } from "../../io/months.js";
+import { Zip } from "../../io/zip.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
-import { formatBytes } from "../../units.js";
-import { Zip } from "../zip.js";
+import { formatBytes, SECOND } from "../../units.js";
 import type { Bronze } from "./bronze.js";
-import { type Body, get, type Patience } from "./http.js";
 import { findRevisions, listingUrl, type Revision } from "./listing.js";
 import { type PersistReport, persist } from "./persist.js";
 
 interface IngestOptions extends Runtime {
   /** The open-data page. */
   page: string;
-  patience: Patience;
+  /** How long the site may stay silent, in milliseconds. */
+  timeout?: number;
+  /** The pause before each retry, in milliseconds. */
+  pauses?: number[];
 }
 
 export interface IngestReport extends PersistReport {
@@ -23,6 +27,9 @@ export interface IngestReport extends PersistReport {
 }
 
 const LIMITS = { pageBytes: 16 * 2 ** 20, zipBytes: 8 * 2 ** 30, failedMonthsInARow: 3 };
+
+// The site answers 403 to a request with no Accept header.
+const HEADERS = { accept: "text/html,application/zip,*/*", "user-agent": "Mozilla/5.0 (compatible; pg2delta)" };
 
 /** Downloads what bronze lacks of each month, and persists the month's current files. */
 export async function ingest(
@@ -50,7 +57,7 @@ export async function ingest(
       const revisions = await list(month, options);
       const missing = revisions.filter(({ file }) => !existsSync(bronze.path(file)));
       entry.status = missing.length > 0 ? "downloaded" : revisions.length > 0 ? "unchanged" : "unpublished";
-      for (const revision of missing) await attempt(revision.file, () => download(bronze, revision, options));
+      for (const revision of missing) await attempt(revision.file, () => fetchRevision(bronze, revision, options));
       // Also what was not fetched now: an earlier run may have stopped short, or the database may be new.
       const held = revisions.map(({ file }) => bronze.path(file)).filter(existsSync);
       const { files, failures } = await persist(connection, bronze, held, options);
@@ -64,35 +71,45 @@ export async function ingest(
 
 async function list(month: string, options: IngestOptions): Promise<Revision[]> {
   const url = listingUrl(options.page, month);
-  if (month > new Date().toISOString().slice(0, 7)) return [];
-  return get(url, options.patience, options, async (body) => {
+  if (month > monthOf(new Date())) return [];
+  return get(url, options, async (reply) => {
     const chunks: Uint8Array[] = [];
-    for await (const chunk of bounded(body, LIMITS.pageBytes)) chunks.push(chunk);
+    for await (const chunk of bounded(reply, LIMITS.pageBytes)) chunks.push(chunk);
     return findRevisions(Buffer.concat(chunks).toString(), url, month);
   });
 }
 
-async function download(bronze: Bronze, { url, file }: Revision, options: IngestOptions): Promise<void> {
+async function fetchRevision(bronze: Bronze, { url, file }: Revision, options: IngestOptions): Promise<void> {
   const task = `downloading ${basename(file)}`;
   options.logger?.info(task);
-  await get(url, options.patience, options, (body) =>
-    bronze.add(file, async (scratch) => {
+  await get(url, options, (reply) =>
+    bronze.add(file, async (handle, scratch) => {
       const progress = (done: number, finished = false): void =>
-        options.onProgress?.({ task, unit: "bytes", done, total: body.length, finished });
-      await writeFile(scratch, bounded(body, LIMITS.zipBytes, progress)).finally(() => progress(0, true));
+        options.onProgress?.({ task, unit: "bytes", done, total: reply.length, finished });
+      await writeFile(handle, bounded(reply, LIMITS.zipBytes, progress)).finally(() => progress(0, true));
       // With no Content-Length, only this tells a cut download, or an error page, from the file.
       (await Zip.open(scratch)).close();
     }),
   );
 }
 
+function get<T>(url: URL, options: IngestOptions, consume: (reply: Reply) => Promise<T>): Promise<T> {
+  const { timeout: silenceLimit, pauses = [SECOND, 4 * SECOND, 15 * SECOND], signal, logger } = options;
+  const failure = {
+    message: `cannot download ${url.href}`,
+    remedy: "Run again later; what has arrived is kept. If the page has moved, set CONSELHOS_DOU_URL.",
+  };
+  const onRetry = (notice: string): void => logger?.warn(`${failure.message}: ${notice}`);
+  return download(url, { headers: HEADERS, silenceLimit, pauses, failure, signal, onRetry }, consume);
+}
+
 async function* bounded(
-  { chunks }: Body,
+  { body }: Reply,
   limit: number,
   progress?: (bytes: number) => void,
 ): AsyncGenerator<Uint8Array> {
   let bytes = 0;
-  for await (const chunk of chunks) {
+  for await (const chunk of body) {
     bytes += chunk.length;
     if (bytes > limit) throw new Error(`the answer is larger than ${formatBytes(limit)}`);
     progress?.(bytes);

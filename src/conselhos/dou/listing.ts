@@ -1,5 +1,5 @@
-import { httpUrl } from "../../config/values.js";
 import { Pg2DeltaError } from "../../errors.js";
+import { monthRange, parseMonth } from "../../io/months.js";
 import { MONTH_NAMES, sha256 } from "../text.js";
 
 export const OPEN_DATA_PAGE = "https://www.in.gov.br/acesso-a-informacao/dados-abertos/base-de-dados";
@@ -18,21 +18,20 @@ export function parseMonths(text: string): string[] {
       /^(?<year>20\d\d)-(?<month>\d\d?)$/.exec(end.trim())?.groups ??
       /^(?<month>\d\d?)\/(?<year>20\d\d)$/.exec(end.trim())?.groups ??
       {};
-    return Number(month) >= 1 && Number(month) <= 12 ? Number(year) * 12 + Number(month) - 1 : Number.NaN;
+    return parseMonth(`${year}-${month?.padStart(2, "0")}`) ?? "";
   });
   const [first, last = first] = ends;
-  const name = (index: number): string => `${Math.floor(index / 12)}-${String((index % 12) + 1).padStart(2, "0")}`;
-  if (ends.length > 2 || !(first <= last) || name(first) < FIRST_MONTH) {
+  if (ends.length > 2 || first < FIRST_MONTH || last < first) {
     throw new Pg2DeltaError("USAGE", `"${text}" is not a month, or a range of months, from ${FIRST_MONTH} on`, {
       remedy: "Write a month as 2026-08, and a range as 2026-01..2026-08, earliest first.",
     });
   }
-  return Array.from({ length: last - first + 1 }, (_, offset) => name(first + offset));
+  return monthRange(first, last);
 }
 
 export function listingUrl(page: string, month: string): URL {
-  const url = httpUrl(page);
-  if (!url || url.username || url.password) {
+  const url = URL.canParse(page) ? new URL(page) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
     throw new Pg2DeltaError("CONFIG_INVALID", `"${page}" is not an http or https address without a login`, {
       remedy: `Correct --url or CONSELHOS_DOU_URL; the default is ${OPEN_DATA_PAGE}`,
     });

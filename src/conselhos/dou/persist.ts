@@ -1,6 +1,9 @@
+// The gazette (Diário Oficial da União): downloading its ZIPs into bronze, and bringing their council acts into Postgres.
+// The files are the Imprensa Nacional's open data: https://www.in.gov.br/acesso-a-informacao/dados-abertos/base-de-dados
 import { statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
+import { Zip } from "../../io/zip.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
 import { formatBytes } from "../../units.js";
@@ -8,7 +11,6 @@ import { Directory } from "../councils/directory.js";
 import { recordSightings, recordWaiting } from "../councils/queue.js";
 import { type Act, curate, insertActs } from "../model.js";
 import { append } from "../text.js";
-import { Zip } from "../zip.js";
 import { assemble } from "./assemble.js";
 import { type Bronze, zipsUnder } from "./bronze.js";
 import { type Article, LIMITS, Scan, type Unreadable } from "./scan.js";

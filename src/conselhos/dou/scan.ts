@@ -1,11 +1,10 @@
 import { rmSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { setImmediate } from "node:timers/promises";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
+import { Zip, type ZipEntry } from "../../io/zip.js";
 import type { Runtime } from "../../runtime.js";
 import { formatBytes, formatCount } from "../../units.js";
 import { append, memoize, oneLine, parseDay, sha256 } from "../text.js";
-import { Zip, type ZipEntry } from "../zip.js";
 import { type ArticleXml, parseArticle, unreadable } from "./article.js";
 import { type Bronze, storageFailure } from "./bronze.js";
 
@@ -82,7 +81,7 @@ export class Scan {
       const kind = /(^|\/)\._/.test(entry.name) ? undefined : /\.(xml|zip)$/i.exec(entry.name)?.[1].toLowerCase();
       this.entries++;
       this.#count(0, kind ? entry.size : 0);
-      if (index % 256 === 0) await this.#breathe();
+      if (index % 256 === 0) this.#reportProgress();
       try {
         if (kind === "xml") this.#add({ path, zip, entry }, parseArticle(await zip.read(entry, LIMITS.articleBytes)));
         else if (kind === "zip") await this.read(await this.#unpack(zip, entry, depth), `${path}/`, depth + 1);
@@ -158,10 +157,8 @@ export class Scan {
     return this.#listed > LIMITS.entries ? `${formatCount(LIMITS.entries)} entries` : undefined;
   }
 
-  /** Reading is synchronous, so Ctrl-C is heard only here. */
-  async #breathe(): Promise<void> {
+  #reportProgress(): void {
     this.#runtime.onProgress?.({ task: this.#task, unit: "bytes", done: this.#unpacked });
-    await setImmediate();
     this.#runtime.signal?.throwIfAborted();
   }
 }

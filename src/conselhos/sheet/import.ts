@@ -1,7 +1,8 @@
+// Spreadsheets, as xlsx or CSV: reading their cells, and importing the historical acts that they hold.
 import { basename } from "node:path";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
-import { reviewerId } from "../classify.js";
+import { reviewerId } from "../acts/classify.js";
 import { type Council, Directory, describe, type Sighting } from "../councils/directory.js";
 import { recordSightings } from "../councils/queue.js";
 import { curate, insertActs } from "../model.js";

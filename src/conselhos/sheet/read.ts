@@ -1,9 +1,9 @@
 import { closeSync, fstatSync, readFileSync } from "node:fs";
 import { basename, extname } from "node:path";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
+import { openInput } from "../../io/zip.js";
 import { formatBytes } from "../../units.js";
 import { fold } from "../text.js";
-import { openInput } from "../zip.js";
 import { findColumns, type Headers, parseMapping, sameHeader } from "./columns.js";
 import { readCsv } from "./csv.js";
 import { type Grid, textOf } from "./grid.js";
@@ -56,7 +56,7 @@ async function readGrids(path: string, headers: Headers): Promise<Grid[]> {
     closeSync(fd);
   }
   const signature = bytes.toString("hex", 0, 4);
-  if (signature === "504b0304") return readXlsx(path);
+  if (signature === "504b0304") return readXlsx(bytes);
   if (signature === "d0cf11e0") throw notAWorkbook("the file is an old .xls workbook, or one with a password");
   return [readCsv(basename(path, extname(path)), bytes, (row) => findColumns(row, headers) !== undefined)];
 }

@@ -1,5 +1,5 @@
 import { plural } from "../../units.js";
-import { parseTypology } from "../classify.js";
+import { parseTypology } from "../acts/classify.js";
 import { TYPOLOGIES, type Typology } from "../model.js";
 import { fold, oneLine } from "../text.js";
 import { type Columns, type Field, findColumns, type Headers } from "./columns.js";

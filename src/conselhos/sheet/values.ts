@@ -19,7 +19,7 @@ export function serialToDate(serial: number, from1904 = false): string | undefin
 /** Reads a date cell, a serial, or text: day first, year first, or with the month in words. */
 export function readDate(cell: Cell | undefined): string | undefined {
   const date = typeof cell === "object" ? cell.date : parseDate(bare(cell));
-  // Beyond these, it is a slip, or a year or an act's number mistaken for a serial.
+  // Beyond these, it is a typo, or a year or an act's number mistaken for a serial.
   const year = Number(date?.slice(0, 4));
   return year >= FIRST_YEAR && year <= new Date().getUTCFullYear() + 1 ? date : undefined;
 }

@@ -2,9 +2,9 @@ import { type Command, InvalidArgumentError } from "commander";
 import { action, examples } from "../../../cli/kit/program.js";
 import { formatTable, paint, printable } from "../../../cli/kit/terminal.js";
 import { formatCount } from "../../../units.js";
-import type { ActFilter, ListedAct } from "../../classify.js";
+import type { ActFilter, ListedAct } from "../../acts/classify.js";
 import { oneLine } from "../../text.js";
-import { actIds, clip, wholeNumber, withCouncilDatabase } from "../session.js";
+import { actIds, clip, wholeNumber, withCouncilDatabase } from "../common/session.js";
 
 const ENTITIES: Record<string, string> = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&nbsp;": " " };
 
@@ -19,7 +19,7 @@ export function registerActs(program: Command): void {
     .option("--limit <count>", "list at most this many (default: 100; with --json, all)", positive)
     .addHelpText("after", examples("conselhos acts --council CMN", "conselhos acts 312"));
   action<ActFilter>(command, async ({ options, runtime, show }) => {
-    const { listActs } = await import("../../classify.js");
+    const { listActs } = await import("../../acts/classify.js");
     const ids: number[] | undefined = command.processedArgs[0];
     const filter = ids ? { ids } : { limit: options.json ? undefined : 100, ...options };
     const { total, acts } = await withCouncilDatabase(runtime, (connection) => listActs(connection, filter));

@@ -5,8 +5,8 @@ import type { Connection } from "../../../postgres/connection.js";
 import { formatCount, plural } from "../../../units.js";
 import type { Decision } from "../../councils/decide.js";
 import type { WaitingName } from "../../councils/queue.js";
-import { renderPersisted, reportProblems } from "../persisted.js";
-import { clip, day, wholeNumber, withCouncilDatabase, withRealActs } from "../session.js";
+import { renderPersisted, reportProblems } from "../common/persisted.js";
+import { clip, day, wholeNumber, withCouncilDatabase, withRealActs } from "../common/session.js";
 
 const NAME = "a name, or its id in the queue";
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
 import { formatBytes } from "../../../units.js";
-import { inProject, lines } from "../project.js";
+import { inProject, lines } from "../common/project.js";
 
 export function registerBackup(program: Command): void {
   const command = program.command("backup").description("dump the database into data/backups/");

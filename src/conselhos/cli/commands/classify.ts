@@ -4,7 +4,7 @@ import { printable } from "../../../cli/kit/terminal.js";
 import { Pg2DeltaError } from "../../../errors.js";
 import { TYPOLOGIES } from "../../model.js";
 import { fold } from "../../text.js";
-import { actIds, withCouncilDatabase } from "../session.js";
+import { actIds, withCouncilDatabase } from "../common/session.js";
 
 const MEANINGS = `
 Typologies:
@@ -25,7 +25,7 @@ export function registerClassify(program: Command): void {
   action<{ reviewer: string; program?: boolean; confidence?: number }>(
     command,
     async ({ args, options, runtime, show }) => {
-      const { classify, parseTypology } = await import("../../classify.js");
+      const { classify, parseTypology } = await import("../../acts/classify.js");
       const typology = parseTypology(args[1]);
       if (!typology) {
         throw new Pg2DeltaError("USAGE", `"${args[1]}" is not a typology`, {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
 import { formatTable } from "../../../cli/kit/terminal.js";
-import { withCouncilDatabase } from "../session.js";
+import { withCouncilDatabase } from "../common/session.js";
 
 export function registerCouncils(program: Command): void {
   const command = program.command("councils").description("list the councils whose acts are collected");

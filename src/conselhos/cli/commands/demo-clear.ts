@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
 import { plural } from "../../../units.js";
-import { withCouncilDatabase } from "../session.js";
+import { withCouncilDatabase } from "../common/session.js";
 
 export function registerDemoClear(program: Command): void {
   const command = program.command("demo-clear").description("remove the synthetic demo acts, and only them");
   action(command, async ({ runtime, show }) => {
-    const { clearDemo } = await import("../../demo/index.js");
+    const { clearDemo } = await import("../../demo/demo.js");
     const removed = await withCouncilDatabase(runtime, clearDemo);
     show({ removed }, () =>
       removed > 0

@@ -3,7 +3,7 @@ import { action } from "../../../cli/kit/program.js";
 import { formatTable } from "../../../cli/kit/terminal.js";
 import { plural } from "../../../units.js";
 import type { Demonstration } from "../../demo/reclassify.js";
-import { withCouncilDatabase } from "../session.js";
+import { withCouncilDatabase } from "../common/session.js";
 
 export function registerDemo(program: Command): void {
   const command = program
@@ -11,7 +11,7 @@ export function registerDemo(program: Command): void {
     .description("reclassify one synthetic act, sync, and show its row in the lake before and after");
   action(command, async ({ runtime, show }) => {
     const { demonstrate } = await import("../../demo/reclassify.js");
-    const { loadPipeline } = await import("../../lake.js");
+    const { loadPipeline } = await import("../../report/lake.js");
     const demonstration = await withCouncilDatabase(runtime, async (connection, url) =>
       demonstrate(connection, await loadPipeline(process.cwd(), url), runtime),
     );

@@ -5,7 +5,7 @@ import { formatCount, plural } from "../../../units.js";
 import type { ImportReport } from "../../sheet/import.js";
 import type { Remark } from "../../sheet/records.js";
 import { append } from "../../text.js";
-import { withRealActs } from "../session.js";
+import { withRealActs } from "../common/session.js";
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
@@ -49,7 +49,7 @@ function render({ file, rows: { total, ...rows }, classified, councils }: Import
   return [
     `${printable(file)}: ${plural(total, "row")}: ${counts.join(", ")}; ${plural(classified, "classification")} recorded.`,
     ...councils.map(({ sheet, council, rows }) => printable(`  ${sheet}: ${plural(rows, "row")} of ${council}`)),
-    ...(rows.rejected > 0 ? ["Mend the rejected rows and import the file again; what is in stays as it is."] : []),
+    ...(rows.rejected > 0 ? ["Correct the rejected rows and import the file again; what is in stays as it is."] : []),
     ...(rows.new + rows.updated > 0 ? ["`make cdc` carries it to the lake."] : []),
   ].join("\n");
 }

@@ -3,8 +3,8 @@ import { type Command, InvalidArgumentError } from "commander";
 import { action, examples } from "../../../cli/kit/program.js";
 import { DAY, parseDuration } from "../../../units.js";
 import type { IngestReport } from "../../dou/ingest.js";
-import { renderPersisted, reportProblems } from "../persisted.js";
-import { withRealActs } from "../session.js";
+import { renderPersisted, reportProblems } from "../common/persisted.js";
+import { withRealActs } from "../common/session.js";
 
 const STATUSES: Record<IngestReport["months"][number]["status"], string> = {
   downloaded: "downloaded",
@@ -25,14 +25,13 @@ export function registerIngest(program: Command): void {
   action<{ url?: string; timeout?: number }>(command, async (invocation) => {
     const { args, options, runtime, show } = invocation;
     const { Bronze } = await import("../../dou/bronze.js");
-    const { DEFAULT_PATIENCE } = await import("../../dou/http.js");
     const { ingest } = await import("../../dou/ingest.js");
     const { OPEN_DATA_PAGE, parseMonths } = await import("../../dou/listing.js");
     const months = parseMonths(args[0]);
     const page = options.url ?? (await setting("CONSELHOS_DOU_URL")) ?? OPEN_DATA_PAGE;
-    const patience = { ...DEFAULT_PATIENCE, timeout: options.timeout ?? DEFAULT_PATIENCE.timeout };
+    const { timeout } = options;
     return withRealActs(runtime, async (connection) => {
-      const report = await ingest(connection, new Bronze(process.cwd()), months, { ...runtime, page, patience });
+      const report = await ingest(connection, new Bronze(process.cwd()), months, { ...runtime, page, timeout });
       const lines = report.months.map(({ month, status }) => `${month}: ${STATUSES[status]}`);
       show(report, () => [...lines, ...renderPersisted(report)].join("\n"));
       return reportProblems(report, invocation);

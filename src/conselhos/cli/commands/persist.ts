@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { action, examples } from "../../../cli/kit/program.js";
-import { renderPersisted, reportProblems } from "../persisted.js";
-import { day, withRealActs } from "../session.js";
+import { renderPersisted, reportProblems } from "../common/persisted.js";
+import { day, withRealActs } from "../common/session.js";
 
 export function registerPersist(program: Command): void {
   const command = program

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { isatty } from "node:tty";
 import type { Command } from "commander";
 import { action, examples } from "../../../cli/kit/program.js";
-import { inProject } from "../project.js";
+import { inProject } from "../common/project.js";
 
 export function registerPsql(program: Command): void {
   const command = program

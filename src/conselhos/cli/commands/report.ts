@@ -3,16 +3,16 @@ import { action } from "../../../cli/kit/program.js";
 import { formatTable } from "../../../cli/kit/terminal.js";
 import { formatCount, MINUTE, plural } from "../../../units.js";
 import { TYPOLOGIES } from "../../model.js";
-import type { CouncilReport, Report } from "../../report.js";
-import { clip, demoWarning } from "../session.js";
+import type { CouncilReport, Report } from "../../report/report.js";
+import { clip, demoWarning } from "../common/session.js";
 
 export function registerReport(program: Command): void {
   const command = program
     .command("report")
     .description("count the lake's acts by council, year and typology, and show each council's last act");
   action(command, async ({ runtime, show }) => {
-    const { loadPipeline, openActs } = await import("../../lake.js");
-    const { buildReport } = await import("../../report.js");
+    const { loadPipeline, openActs } = await import("../../report/lake.js");
+    const { buildReport } = await import("../../report/report.js");
     const localToday = new Date(Date.now() - new Date().getTimezoneOffset() * MINUTE).toISOString().slice(0, 10);
     const report = await buildReport(await openActs(await loadPipeline(process.cwd())), localToday);
     show(report, render);

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
-import { inProject, lines } from "../project.js";
+import { inProject, lines } from "../common/project.js";
 
 export function registerReset(program: Command): void {
   const command = program

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
-import { inProject, lines } from "../project.js";
+import { inProject, lines } from "../common/project.js";
 
 export function registerRestore(program: Command): void {
   const command = program

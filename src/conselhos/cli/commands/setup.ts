@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { action, examples } from "../../../cli/kit/program.js";
-import { describeDatabase, identityOf, inProject } from "../project.js";
+import { describeDatabase, identityOf, inProject } from "../common/project.js";
 
 export function registerSetup(program: Command): void {
   const command = program

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
-import { describeDatabase, identityOf, inProject } from "../project.js";
+import { describeDatabase, identityOf, inProject } from "../common/project.js";
 
 export function registerStart(program: Command): void {
   const command = program.command("start").description("start the database, if it is stopped");

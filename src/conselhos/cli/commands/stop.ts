@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { action } from "../../../cli/kit/program.js";
-import { inProject } from "../project.js";
+import { inProject } from "../common/project.js";
 
 export function registerStop(program: Command): void {
   const command = program.command("stop").description("stop the private database");

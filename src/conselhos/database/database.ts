@@ -1,3 +1,4 @@
+// The project's Postgres: choosing, creating, starting, migrating, backing up and resetting it (docs/database.md).
 import type { Runtime } from "../../runtime.js";
 import { withFileErrors } from "./files.js";
 import { openDatabase } from "./open.js";

@@ -1,8 +1,8 @@
-import type { Invocation } from "../../cli/kit/program.js";
-import { reportError } from "../../cli/kit/reporting.js";
-import { printable } from "../../cli/kit/terminal.js";
-import { formatCount, plural } from "../../units.js";
-import type { Persisted, PersistReport } from "../dou/persist.js";
+import type { Invocation } from "../../../cli/kit/program.js";
+import { reportError } from "../../../cli/kit/reporting.js";
+import { printable } from "../../../cli/kit/terminal.js";
+import { formatCount, plural } from "../../../units.js";
+import type { Persisted, PersistReport } from "../../dou/persist.js";
 
 const HEADINGS: [keyof Persisted["entries"], string][] = [
   ["new", "new"],

@@ -1,12 +1,12 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
-import type { Connection } from "../postgres/connection.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
+import type { Connection } from "../../postgres/connection.js";
 
-/** The folder that holds sql/ and pg2delta.yaml: one level above the bundle, two above this source file. */
+/** The folder that holds sql/ and pg2delta.yaml: one level above the bundle, three above this source file. */
 export function packageFolder(): string {
-  const folder = ["..", "../.."]
+  const folder = ["..", "../../.."]
     .map((up) => fileURLToPath(new URL(up, import.meta.url)))
     .find((candidate) => existsSync(join(candidate, "sql", "lake")));
   if (folder) return folder;

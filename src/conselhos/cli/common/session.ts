@@ -1,16 +1,16 @@
 import { InvalidArgumentError } from "commander";
-import type { Connection } from "../../postgres/connection.js";
-import type { Runtime } from "../../runtime.js";
-import { plural } from "../../units.js";
-import { parseDay } from "../text.js";
+import type { Connection } from "../../../postgres/connection.js";
+import type { Runtime } from "../../../runtime.js";
+import { plural } from "../../../units.js";
+import { parseDay } from "../../text.js";
 
 /** Runs `work` on the current folder's council database. */
 export async function withCouncilDatabase<T>(
   runtime: Runtime,
   work: (connection: Connection, url: string) => Promise<T>,
 ): Promise<T> {
-  const { councilDatabaseUrl } = await import("../database/index.js");
-  const { withConnection } = await import("../../postgres/connection.js");
+  const { councilDatabaseUrl } = await import("../../database/database.js");
+  const { withConnection } = await import("../../../postgres/connection.js");
   const url = await councilDatabaseUrl(runtime);
   return withConnection(url, runtime, (connection) => work(connection, url));
 }
@@ -19,7 +19,7 @@ export async function withCouncilDatabase<T>(
 export function withRealActs<T>(runtime: Runtime, work: (connection: Connection) => Promise<T>): Promise<T> {
   return withCouncilDatabase(runtime, async (connection) => {
     const result = await work(connection);
-    const { countDemoActs } = await import("../demo/index.js");
+    const { countDemoActs } = await import("../../demo/demo.js");
     const acts = await countDemoActs(connection);
     if (acts > 0) runtime.logger?.warn(demoWarning("database", acts));
     return result;

@@ -1,8 +1,9 @@
-import { Pg2DeltaError } from "../errors.js";
-import type { Connection } from "../postgres/connection.js";
-import { Directory } from "./councils/directory.js";
-import { curate, TYPOLOGIES, type Typology } from "./model.js";
-import { fold, oneLine } from "./text.js";
+// Acts that are in the database: listing them, and recording their classifications.
+import { Pg2DeltaError } from "../../errors.js";
+import type { Connection } from "../../postgres/connection.js";
+import { Directory } from "../councils/directory.js";
+import { curate, TYPOLOGIES, type Typology } from "../model.js";
+import { fold, oneLine } from "../text.js";
 
 export interface ActFilter {
   ids?: number[];

@@ -1,5 +1,6 @@
-import type { DeltaTable } from "../delta/table.js";
-import { DAY } from "../units.js";
+// The report: counts of the lake's acts. It reads only the lake, so it needs no database.
+import type { DeltaTable } from "../../delta/table.js";
+import { DAY } from "../../units.js";
 
 interface YearCounts {
   year: number;

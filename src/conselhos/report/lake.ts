@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { loadConfig } from "../config/load.js";
-import type { Config } from "../config/schema.js";
-import { DeltaTable } from "../delta/table.js";
-import { hasCode, Pg2DeltaError } from "../errors.js";
+import { loadConfig } from "../../config/load.js";
+import { DeltaTable } from "../../delta/table.js";
+import { hasCode, Pg2DeltaError } from "../../errors.js";
+import type { Config } from "../../index.js";
 
 export const ACTS_TABLE = "atos";
 

@@ -1,8 +1,8 @@
-import { confirm, printable } from "../../cli/kit/terminal.js";
-import type { Runtime } from "../../runtime.js";
-import { withFileErrors } from "../database/files.js";
-import type { Database } from "../database/open.js";
-import type { Project } from "../database/project.js";
+import { confirm, printable } from "../../../cli/kit/terminal.js";
+import type { Runtime } from "../../../runtime.js";
+import { withFileErrors } from "../../database/files.js";
+import type { Database } from "../../database/open.js";
+import type { Project } from "../../database/project.js";
 
 /** What may be printed of a database: its URL holds the password. */
 type Identity = Pick<Database, "kind" | "address" | "major">;

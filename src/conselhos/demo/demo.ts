@@ -1,3 +1,5 @@
+// The demo: synthetic acts of invented councils, and one reclassification followed into the lake.
+import { addMonths, monthOf } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { curate, insertActs } from "../model.js";
 import { DEMO_COUNCILS, type DemoAct, generateActs } from "./generate.js";
@@ -20,7 +22,7 @@ export async function countDemoActs(connection: Connection): Promise<number> {
 /** Loads the synthetic acts, unless some are there already, and returns how many it added. */
 export function loadDemo(
   connection: Connection,
-  { scale = 1, month = lastMonth() }: DemoOptions = {},
+  { scale = 1, month = addMonths(monthOf(new Date()), -1) }: DemoOptions = {},
 ): Promise<number> {
   return curate(connection, async () => {
     if ((await countDemoActs(connection)) > 0) return 0;
@@ -81,10 +83,4 @@ async function insertBatch(connection: Connection, batch: DemoAct[]): Promise<vo
      order by given.act, revisor.id`,
     [JSON.stringify(classifications)],
   );
-}
-
-function lastMonth(): string {
-  const date = new Date();
-  date.setUTCDate(0);
-  return date.toISOString().slice(0, 7);
 }

@@ -1,0 +1,119 @@
+// ZIP archives (https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT), read by yauzl. It leaves the CRC to us.
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { crc32 } from "node:zlib";
+import yauzl from "yauzl";
+import { messageOf, Pg2DeltaError } from "../errors.js";
+import { formatBytes } from "../units.js";
+
+export interface ZipEntry {
+  /** For messages and matching only; never a path to write to. A folder's ends in a slash. */
+  name: string;
+  /** Unpacked. Reading fails if the data says otherwise. */
+  size: number;
+  crc: number;
+  source: yauzl.Entry;
+}
+
+/** A ZIP on disk, read entry by entry. An entry that nobody asks for is never read. */
+export class Zip {
+  readonly #file: yauzl.ZipFile;
+
+  private constructor(file: yauzl.ZipFile) {
+    this.#file = file;
+  }
+
+  /** Fails with BAD_INPUT, saying what the file is instead, if it is not a complete ZIP. */
+  static async open(path: string): Promise<Zip> {
+    const fd = openInput(path);
+    // Left to yauzl, one entry with an odd name or a wrong size would fail the whole archive.
+    const options = { lazyEntries: true, autoClose: false, decodeStrings: false, validateEntrySizes: false };
+    try {
+      return new Zip(await yauzl.fromFdPromise(fd, options));
+    } catch (cause) {
+      const start = Buffer.alloc(512);
+      const length = readSync(fd, start, 0, start.length, 0);
+      closeSync(fd);
+      throw notAZip(start.toString("utf8", 0, length), cause);
+    }
+  }
+
+  get entryCount(): number {
+    return this.#file.entryCount;
+  }
+
+  /** Call it once. */
+  async entries(): Promise<ZipEntry[]> {
+    const entries: ZipEntry[] = [];
+    try {
+      for await (const source of this.#file.eachEntry()) {
+        const name = source.fileNameRaw.toString().replaceAll("\\", "/");
+        entries.push({ name, size: source.uncompressedSize, crc: source.crc32, source });
+      }
+    } catch (cause) {
+      throw damaged(`the ZIP's index is damaged (${messageOf(cause)})`, cause);
+    }
+    return entries;
+  }
+
+  /** The entry's bytes, unless there are more than `limit`. */
+  async read(entry: ZipEntry, limit: number): Promise<Buffer> {
+    if (entry.size > limit) {
+      throw damaged(`unpacks to ${formatBytes(entry.size)}, above the limit of ${formatBytes(limit)}`);
+    }
+    const chunks: Buffer[] = [];
+    for await (const chunk of this.stream(entry)) chunks.push(chunk);
+    return Buffer.concat(chunks);
+  }
+
+  /** Never yields more than the entry's stated size, and ends with an error if that or the CRC is wrong. */
+  async *stream({ size, crc, source }: ZipEntry): AsyncGenerator<Buffer> {
+    if (source.isEncrypted()) throw damaged("is protected by a password");
+    if (![0, 8].includes(source.compressionMethod)) {
+      throw damaged(`uses compression method ${source.compressionMethod}, not deflate`);
+    }
+    let bytes = 0;
+    let sum = 0;
+    try {
+      for await (const chunk of await this.#file.openReadStreamPromise(source)) {
+        bytes += chunk.length;
+        if (bytes > size) break;
+        sum = crc32(chunk, sum);
+        yield chunk;
+      }
+    } catch (cause) {
+      throw damaged(`is damaged (${messageOf(cause)})`, cause);
+    }
+    if (bytes !== size || sum !== crc) throw damaged("is damaged (wrong size or checksum)");
+  }
+
+  close(): void {
+    this.#file.close();
+  }
+}
+
+/** Opens a file that the user named. */
+export function openInput(path: string): number {
+  try {
+    const fd = openSync(path, "r");
+    if (fstatSync(fd).isFile()) return fd;
+    closeSync(fd);
+    throw new Error("not a file");
+  } catch (cause) {
+    const why = (cause as NodeJS.ErrnoException).code === "ENOENT" ? "no such file" : messageOf(cause);
+    throw new Pg2DeltaError("NOT_FOUND", why, { remedy: "Check the path and its permissions.", cause });
+  }
+}
+
+function notAZip(start: string, cause: unknown): Pg2DeltaError {
+  if (start === "") return damaged("the file is empty", cause);
+  if (start.startsWith("PK")) return damaged("the ZIP is cut short: its end is missing", cause);
+  if (!/^\s*<.*(html|head|body|script)/is.test(start)) return damaged("the file is not a ZIP", cause);
+  return new Pg2DeltaError("BAD_INPUT", "the file is an HTML page, not a ZIP", {
+    remedy: "The site sends a page when the login has expired or the edition does not exist. Download it again.",
+    cause,
+  });
+}
+
+function damaged(message: string, cause?: unknown): Pg2DeltaError {
+  return new Pg2DeltaError("BAD_INPUT", message, { remedy: "Download or save it again.", cause });
+}
