@@ -76,3 +76,9 @@ export function formatCount(count: number): string {
 export function plural(count: number, noun: string): string {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/** `a, b, c`, or `a, b and 1,200 more`. */
+export function listSome(names: string[], most = 10): string {
+  const more = names.length - most;
+  return names.slice(0, most).join(", ") + (more > 0 ? ` and ${formatCount(more)} more` : "");
+}

@@ -24,12 +24,12 @@ export async function status(config: Config, options: PipelineOptions = {}): Pro
   );
 }
 
-/** `passing` are alerts about a slot that has since been replaced. */
+/** `transient` are alerts about a slot that a run has since replaced. */
 export async function checkHealth(
   config: Config,
   journal: Journal,
   runtime: Runtime,
-  { sizes, passing = [] }: { sizes?: Sizes; passing?: Alert[] },
+  { sizes, transient = [] }: { sizes?: Sizes; transient?: Alert[] },
 ): Promise<StatusReport> {
   const checked_at = new Date().toISOString();
   const { state, tables } = await inspectTables(config, journal, sizes);
@@ -41,7 +41,7 @@ export async function checkHealth(
     : [];
   const found = [
     ...unavailable,
-    ...(slot.state === "ok" ? passing : slotAlerts(slot)),
+    ...(slot.state === "ok" ? transient : slotAlerts(slot)),
     ...retentionAlerts(config, slot.retained_bytes, 2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0)),
     ...runAlerts(config, runs.at(-1)),
     ...activityAlerts("table", tables, config.tables),

@@ -9,12 +9,12 @@ import { inspectTables } from "../health/tables.js";
 import { runOnce, type SyncOptions } from "../sync/coordinator.js";
 import { outcomeOf, type RunOutcome, type SyncReport } from "../sync/report.js";
 
-/** `sync`, after which the run is recorded and alerts are raised. Neither can change how the run ends. */
+/** One run. Afterwards it is recorded and alerts are raised; neither can change how it ends. */
 export async function sync(config: Config, options: SyncOptions = {}): Promise<SyncReport> {
   const outcome = await outcomeOf(() => interruptible(options.signal, () => runOnce(config, options)));
-  // Someone is at the keyboard for these, and the pipeline is no worse for them.
+  // A wrong flag or a Ctrl-C says nothing about the health of the pipeline.
   if (!hasCode(outcome.error, "USAGE", "ABORTED")) {
-    await review(config, outcome, options).catch((error) => {
+    await recordAndAlert(config, outcome, options).catch((error) => {
       if (outcome.report) options.logger?.warn(`alerts were not checked: ${messageOf(error)}`);
     });
   }
@@ -22,8 +22,8 @@ export async function sync(config: Config, options: SyncOptions = {}): Promise<S
   return outcome.report as SyncReport;
 }
 
-/** Goes by the run's report and the state, so that a run with nothing to do stays as quick. */
-async function review(config: Config, outcome: RunOutcome, options: SyncOptions): Promise<void> {
+/** Uses only the run's report and the state file, to keep an idle run fast. */
+async function recordAndAlert(config: Config, outcome: RunOutcome, options: SyncOptions): Promise<void> {
   const { report } = outcome;
   const run = runOf(outcome);
   const journal = await Journal.open(config, options);

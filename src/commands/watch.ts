@@ -21,7 +21,7 @@ export interface WatchOptions extends WatchLoopOptions {
   onListening?: (url: string) => void;
 }
 
-/** `watch`, with its runs recorded and its health checked beside it, so that a slow webhook delays no run. */
+/** Syncs whenever something is committed. Health is checked beside the runs, so that a slow webhook delays none. */
 export async function watch(config: Config, options: WatchOptions = {}): Promise<void> {
   const monitor = new Monitor(config, await Journal.open(config, options), options);
   const server = options.listen && (await serve(options.listen, monitor));
@@ -51,8 +51,8 @@ class Monitor {
   /** Fires when there is news that should not wait for the next check. */
   #news = new AbortController();
   #unsaved: Run[] = [];
-  /** What a run found and mended, which no later check could see. */
-  #passing: Alert[] = [];
+  /** Alerts about a fault that a run repaired, which no later check could see. */
+  #transient: Alert[] = [];
   #last: Run | undefined;
   #report: StatusReport | undefined;
 
@@ -66,7 +66,7 @@ class Monitor {
   record(outcome: RunOutcome): void {
     const run = runOf(outcome);
     const slot = outcome.report?.slot;
-    if (slot?.was_lost) this.#passing = slotAlerts({ name: slot.name, state: "lost" });
+    if (slot?.was_lost) this.#transient = slotAlerts({ name: slot.name, state: "lost" });
     if (!this.#last || slot?.created || this.#last.error?.code !== run.error?.code) this.#news.abort();
     this.#last = run;
     fold(this.#unsaved, run);
@@ -75,11 +75,11 @@ class Monitor {
   }
 
   async keepChecking(): Promise<void> {
-    for (let haste = 0; !this.#stop.signal.aborted; ) {
+    for (let earlyChecks = 0; !this.#stop.signal.aborted; ) {
       await pause(CHECK_EVERY_MS, this.#news.signal);
-      haste = this.#news.signal.aborted ? haste + 1 : 0;
+      earlyChecks = this.#news.signal.aborted ? earlyChecks + 1 : 0;
       // A pipeline that flaps must not flood the webhook.
-      if (haste > 2) await pause(Math.min(CHECK_EVERY_MS, 2 ** haste * 50), this.#stop.signal);
+      if (earlyChecks > 2) await pause(Math.min(CHECK_EVERY_MS, 2 ** earlyChecks * 50), this.#stop.signal);
       if (this.#stop.signal.aborted) break;
       this.#news = new AbortController();
       await this.#check();
@@ -118,11 +118,11 @@ class Monitor {
 
   async #check(): Promise<void> {
     const { logger, signal } = this.#options;
-    const [runs, passing] = [this.#unsaved.splice(0), this.#passing.splice(0)];
+    const [runs, transient] = [this.#unsaved.splice(0), this.#transient.splice(0)];
     try {
       await saveRuns(this.#journal, runs);
       const before = this.#report?.alerts ?? [];
-      this.#report = await checkHealth(this.#config, this.#journal, this.#options, { sizes: this.#sizes, passing });
+      this.#report = await checkHealth(this.#config, this.#journal, this.#options, { sizes: this.#sizes, transient });
       // The caller hears of runs through `onRun`.
       const news = (these: Alert[], those: Alert[]): Alert[] =>
         these.filter((alert) => alert.kind !== "failed_run" && !those.some((other) => sameAlert(alert, other)));

@@ -1,4 +1,4 @@
-import { Pg2DeltaError } from "../errors.js";
+import { unknownName } from "../unknown-name.js";
 import type { Config } from "./schema.js";
 import type { TableConfig } from "./tables.js";
 
@@ -6,7 +6,6 @@ import type { TableConfig } from "./tables.js";
 export function selectTables({ tables }: Config, names?: string[]): TableConfig[] {
   const unknown = names?.find((name) => !tables.some((table) => table.name === name));
   if (unknown === undefined) return tables.filter(({ name }) => names?.includes(name) ?? true);
-  throw new Pg2DeltaError("USAGE", `the configuration has no table ${unknown}`, {
-    remedy: `Its tables are ${tables.map(({ name }) => name).join(", ")}.`,
-  });
+  const known = tables.map(({ name }) => name);
+  throw unknownName("USAGE", "the configuration", "table", unknown, known);
 }

@@ -56,7 +56,7 @@ const entry = z.strictObject({
   depends_on: optional(z.array(text), "Every table that the query's functions read; [] if they read none."),
   mode: withDefault(z.enum(["cdc", "full", "window"]), "cdc", "How changes are found."),
   watermark: optional(text, "With `mode: window`: the date or timestamp column that places a row in the window."),
-  lookback: withDefault(duration, "0s", "With `mode: window`: how far before the stored mark the window starts."),
+  lookback: withDefault(duration, "0s", "With `mode: window`: how far before the stored watermark the window starts."),
   freshness: optional(freshness, "When the table counts as stale."),
   retain: withDefault(retention, "7 days", "How long old versions stay readable."),
   checks: withDefault(z.array(check), [], "Data checks that `verify` runs."),

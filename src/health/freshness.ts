@@ -22,13 +22,13 @@ export function staleAfter({ every, tolerance }: FreshnessRule): number {
   return every.ms + (tolerance?.ms ?? TOLERANCES[every.unit]);
 }
 
-/** What has no age, having never had data, is stale. */
+/** A table that has never had data has no age, and is stale. */
 export function freshnessAt(rule: FreshnessRule, ageMs: number | null): Freshness {
   if (ageMs === null || ageMs > staleAfter(rule)) return "stale";
   return ageMs > rule.every.ms ? "watch" : "fresh";
 }
 
-/** The last instant that a column's value can be believed. Clocks and time zones differ a little; later is a typo. */
+/** The latest value of `freshness.column` that counts. Clocks and time zones differ a little; later is a typo. */
 export function horizonAt(now: number, every: Duration): number {
   return now + Math.min(every.ms, DAY);
 }

@@ -11,7 +11,7 @@ import type { Storage } from "../storage/storage.js";
 
 const FORMAT = 1;
 
-type Page = "alerts" | "runs" | "freshness";
+type List = "alerts" | "runs" | "freshness";
 
 interface Stored {
   format: number;
@@ -21,9 +21,9 @@ interface Stored {
 }
 
 /**
- * What health remembers: lists in small files beside the pipeline's state. When the lake cannot take one, which is
+ * Recent runs, open alerts and freshness results, as lists in small files beside the pipeline's state. When the lake cannot take one, which is
  * when alerts matter most, it goes to this machine's own folder, or at least stays in memory.
- * Nothing here fails or waits for the disk, since a lost page costs only a repeated alert or a gap in a chart.
+ * Nothing here fails or waits for the disk, since a lost list costs only a repeated alert or a gap in a chart.
  */
 export class Journal {
   /** Undefined if the configuration names none. */
@@ -31,9 +31,9 @@ export class Journal {
   readonly #slot: string;
   readonly #machine: Storage;
   readonly #logger: Logger | undefined;
-  readonly #unsaved = new Map<Page, Stored>();
-  /** The lake's pages that a newer pg2delta wrote, which are left alone. */
-  readonly #newer = new Set<Page>();
+  readonly #unsaved = new Map<List, Stored>();
+  /** The lake's lists that a newer pg2delta wrote, which are left alone. */
+  readonly #newer = new Set<List>();
 
   private constructor(config: Config, lake: Storage | undefined, logger: Logger | undefined) {
     this.lake = lake;
@@ -48,40 +48,40 @@ export class Journal {
     return new Journal(config, storage ?? (config.lake ? await openLake(config) : undefined), logger);
   }
 
-  async read<Entry>(page: Page): Promise<Entry[]> {
+  async read<Entry>(list: List): Promise<Entry[]> {
     const [shared, own] = await Promise.all([
-      readPage(this.lake, this.#lakePath(page)),
-      readPage(this.#machine, `${page}.json`),
+      readList(this.lake, this.#lakePath(list)),
+      readList(this.#machine, `${list}.json`),
     ]);
-    if (shared && shared.format > FORMAT) this.#newer.add(page);
-    const copies = [shared, own, this.#unsaved.get(page)].filter(isWhole);
+    if (shared && shared.format > FORMAT) this.#newer.add(list);
+    const copies = [shared, own, this.#unsaved.get(list)].filter(isValid);
     return (copies.sort((a, b) => a.written - b.written).at(-1)?.entries ?? []) as Entry[];
   }
 
-  async write<Entry>(page: Page, entries: Entry[]): Promise<void> {
+  async write<Entry>(list: List, entries: Entry[]): Promise<void> {
     const stored: Stored = { format: FORMAT, written: Date.now(), entries };
     const bytes = Buffer.from(`${JSON.stringify(stored)}\n`);
-    this.#unsaved.delete(page);
-    if (await this.#writeToLake(page, bytes).catch(() => false)) return;
-    await this.#machine.put(`${page}.json`, bytes, { durable: false }).catch((error) => {
-      this.#unsaved.set(page, stored);
-      this.#logger?.debug(`${page}.json was not saved: ${messageOf(error)}`);
+    this.#unsaved.delete(list);
+    if (await this.#writeToLake(list, bytes).catch(() => false)) return;
+    await this.#machine.put(`${list}.json`, bytes, { durable: false }).catch((error) => {
+      this.#unsaved.set(list, stored);
+      this.#logger?.debug(`${list}.json was not saved: ${messageOf(error)}`);
     });
   }
 
   /** A folder without this pipeline's state may be a mistyped path, or someone else's lake. */
-  async #writeToLake(page: Page, bytes: Buffer): Promise<boolean> {
-    if (!this.lake || this.#newer.has(page) || !(await this.lake.stat(statePath(this.#slot)))) return false;
-    await this.lake.put(this.#lakePath(page), bytes, { durable: false });
+  async #writeToLake(list: List, bytes: Buffer): Promise<boolean> {
+    if (!this.lake || this.#newer.has(list) || !(await this.lake.stat(statePath(this.#slot)))) return false;
+    await this.lake.put(this.#lakePath(list), bytes, { durable: false });
     return true;
   }
 
-  #lakePath(page: Page): string {
-    return `${stateFolder(this.#slot)}/${page}.json`;
+  #lakePath(list: List): string {
+    return `${stateFolder(this.#slot)}/${list}.json`;
   }
 }
 
-async function readPage(storage: Storage | undefined, path: string): Promise<Stored | undefined> {
+async function readList(storage: Storage | undefined, path: string): Promise<Stored | undefined> {
   try {
     const bytes = await storage?.read(path);
     return bytes && JSON.parse(bytes.toString());
@@ -90,7 +90,7 @@ async function readPage(storage: Storage | undefined, path: string): Promise<Sto
   }
 }
 
-function isWhole(stored: Stored | undefined): stored is Stored {
+function isValid(stored: Stored | undefined): stored is Stored {
   if (stored?.format !== FORMAT || !Array.isArray(stored.entries)) return false;
   return stored.entries.every((entry) => entry !== null && typeof entry === "object");
 }

@@ -1,3 +1,8 @@
+/**
+ * Health: whether a pipeline is keeping up. database.ts, files.ts and tables.ts gather the report below; freshness.ts
+ * judges ages; journal.ts remembers runs and alerts; alerts/ decides and sends alerts; export/ gives the report to
+ * Prometheus and to a browser. "Source" always means the Postgres database. See docs/operations.md.
+ */
 import type { ErrorCode } from "../errors.js";
 
 export type Freshness = "fresh" | "watch" | "stale";
@@ -18,7 +23,7 @@ export interface StatusReport {
   /** The server's other slots that hold WAL, the largest first. */
   other_slots: OtherSlot[];
   tables: TableStatus[];
-  /** The sources under `files`. */
+  /** The file series under `files`. */
   files: Activity[];
   /** Oldest first. */
   runs: Run[];
@@ -92,7 +97,7 @@ export const ALERT_KINDS = [
 
 export type AlertKind = (typeof ALERT_KINDS)[number];
 
-/** What only Postgres can tell. */
+/** The alerts that cannot be judged while the source is unavailable. */
 export const SOURCE_KINDS: AlertKind[] = [
   "retained_wal",
   "lost_slot",
@@ -103,7 +108,7 @@ export const SOURCE_KINDS: AlertKind[] = [
 
 export interface Alert {
   kind: AlertKind;
-  /** The name of the slot, the table or the source. With `kind`, it tells one alert from another. */
+  /** The name of the slot, the table or the file series. With `kind`, it tells one alert from another. */
   subject: string;
   message: string;
   remedy?: string;
@@ -111,4 +116,9 @@ export interface Alert {
 
 export interface HeldAlert extends Alert {
   since: string;
+}
+
+/** A change in an alert, as the webhook receives it. */
+export interface Notice extends HeldAlert {
+  state: "firing" | "reminder" | "resolved";
 }

@@ -1,5 +1,4 @@
-/** Postgres's side of health. It takes no lock that a sync holds. */
-import type { FileConfig } from "../config/files.js";
+/** The health of the source database and its slots. It takes no lock that a sync holds. */
 import type { Config } from "../config/schema.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { State } from "../pipeline/state.js";
@@ -7,12 +6,12 @@ import { type Connection, withConnection } from "../postgres/connection.js";
 import { readServer } from "../postgres/server.js";
 import { readSlot, readSlots, type Slot } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
-import { horizonAt, judge } from "./freshness.js";
+import { inspectFiles, unknownActivity } from "./files.js";
 import type { Activity, SlotStatus, StatusReport } from "./report.js";
 
 type SourceHealth = Pick<StatusReport, "source" | "slot" | "other_slots" | "files">;
 
-/** A server that cannot be asked is a finding, not a failure. */
+/** An unavailable server is reported in the result, and not thrown. */
 export async function inspectSource(config: Config, state: State | undefined, runtime: Runtime): Promise<SourceHealth> {
   const options = { signal: runtime.signal, settings: "set lock_timeout = '2s'" };
   try {
@@ -61,26 +60,4 @@ function slotStatus({ source, alerts }: Config, state: SlotStatus["state"], slot
     safe_bytes: slot?.safeBytes ?? null,
     wal_status: slot?.walStatus ?? null,
   };
-}
-
-async function inspectFiles(connection: Connection, config: Config, file: FileConfig): Promise<Activity> {
-  const { fileActivity } = await import("../load/activity.js");
-  const now = Date.now();
-  try {
-    const horizon = file.freshness && new Date(horizonAt(now, file.freshness.every));
-    const [found] = await fileActivity(connection, { ...config, files: [file] }, horizon);
-    const times = {
-      newest: found.newest?.toISOString() ?? null,
-      last_success: found.lastSuccess?.toISOString() ?? null,
-      last_change: found.lastChanged?.toISOString() ?? null,
-    };
-    return { name: file.name, ...judge(file.freshness, times, now), ...times };
-  } catch (error) {
-    if (connection.failure) throw connection.failure;
-    return { ...unknownActivity(file), error: asPg2DeltaError(error).toJSON() };
-  }
-}
-
-function unknownActivity({ name }: FileConfig): Activity {
-  return { name, freshness: null, age_seconds: null, newest: null, last_success: null, last_change: null };
 }

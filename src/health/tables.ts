@@ -1,4 +1,4 @@
-/** The lake's side of health. It needs no Postgres, and takes no lock. */
+/** The health of the lake's tables. It needs no Postgres, and takes no lock. */
 import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
 import type { Snapshot } from "../delta/log/snapshot.js";

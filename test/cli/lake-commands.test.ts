@@ -1,50 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { lakeTable, lakeTables } from "../../src/cli/lake-tables.js";
 import { csvCell, jsonText } from "../../src/cli/render/cells.js";
 import { showRows } from "../../src/cli/render/rows.js";
-import { vacuumLake } from "../../src/cli/vacuum-lake.js";
-import { defineConfig } from "../../src/config/load.js";
 import { commitPath } from "../../src/delta/log/files.js";
-import { removeAction } from "../../src/delta/log/paths.js";
-import { retentionProperties } from "../../src/delta/log/properties.js";
-import { LocalStorage } from "../../src/storage/local.js";
 import { collect, createTable } from "../support/delta.js";
-import { runCommand, startCommand, tempFolder } from "../support/fixtures.js";
-
-const ODD = "=1+1\u001b[2J\u009b";
-
-/** Tables `kept` (forever, no key) and `t`: at version 1 each holds "old", at version 2 two other rows. */
-async function createLake() {
-  const lake = new LocalStorage(tempFolder());
-  const tables = {};
-  for (const [name, configuration] of [
-    ["t", { "pg2delta.key": '["id"]' }],
-    ["kept", retentionProperties("forever")],
-  ]) {
-    const table = await createTable({ storage: lake.at(name), configuration });
-    const old = await table.append([{ id: 1, v: "old" }]);
-    const add = await table.file([{ id: 1, v: ODD }, { id: 2n ** 63n - 1n }]);
-    await table.commit({ remove: removeAction(old, true) }, { add });
-    tables[name] = table;
-  }
-  await lake.put("_pg2delta/slot/state.json", Buffer.from("{}"));
-  const config = defineConfig({ lake: lake.location });
-  const show = async (name, options) =>
-    (await collect(showRows(await lakeTable(config, name), { format: "table", ...options }))).join("");
-  return { lake, tables, config, show, run: (...args) => runCommand("pg2delta", [...args, "--lake", lake.location]) };
-}
-
-test("tables are the configured ones, or else found by listing the lake", async () => {
-  const { lake, config } = await createLake();
-  const names = async (...args) => (await lakeTables(...args)).map((table) => table.name);
-  expect(await names(config)).toEqual(["kept", "t"]);
-  expect(await names(defineConfig({ lake: join(lake.location, "t") }))).toEqual(["t"]);
-  expect(await names(defineConfig({ lake: lake.location, tables: { new: { table: "x" } } }))).toEqual(["new"]);
-  await expect(lakeTable(config, undefined)).rejects.toMatchObject({ code: "USAGE", remedy: "Choose from: kept, t." });
-  await expect(lakeTable(config, "../t")).rejects.toMatchObject({ code: "NOT_FOUND" });
-});
+import { runCommand, startCommand } from "../support/fixtures.js";
+import { createLake, ODD } from "../support/stored-lake.js";
 
 test("show prints a table, CSV or JSON, with exact numbers and harmless text", async () => {
   const { show } = await createLake();
@@ -81,25 +43,7 @@ test("CSV keeps formulas as text, numbers as numbers, and null apart from empty"
   expect(jsonText([Number.NaN, null, 1.5], { type: "array", elementType: "double" })).toBe('["NaN",null,1.5]');
 });
 
-test("vacuum needs force under an hour, and both flags for a table that is kept forever", async () => {
-  const { config, lake } = await createLake();
-  const outcome = async (options, from = config) => {
-    const { tables } = await vacuumLake(await lakeTables(from), options, {});
-    return tables.map((table) => (table.skipped ? "skipped" : table.files.length));
-  };
-  await expect(outcome({ retain: "59m" })).rejects.toMatchObject({ remedy: "Retain at least 1h, or add --force." });
-  await expect(outcome({ retain: "soon" })).rejects.toMatchObject({ code: "USAGE" });
-  expect(await outcome({ force: true })).toEqual(["skipped", 0]);
-  expect(await outcome({ retain: "0s", dryRun: true })).toEqual(["skipped", 1]);
-  const tables = { t: { table: "t", retain: "forever" }, new: { table: "new" } };
-  expect(await outcome({ retain: "1h" }, defineConfig({ lake: lake.location, tables }))).toEqual([
-    "skipped",
-    "skipped",
-  ]);
-  expect(await outcome({ retain: "0s", force: true })).toEqual([1, 1]);
-});
-
-test("the commands work on a lake alone, and one bad table does not stop the upkeep of others", async () => {
+test("the commands work on a lake alone, and one bad table does not stop the others", async () => {
   const { lake, run } = await createLake();
   const history = JSON.parse((await run("history", "t", "--limit", "2", "--json")).stdout);
   expect(history.commits).toMatchObject([

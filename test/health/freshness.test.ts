@@ -113,10 +113,10 @@ test("a column that is empty, absent or no date is named", async () => {
   expect(await alertFor("gone")).toMatch(/^unreadable_table: .*has no column gone/);
 });
 
-test("sources under files are judged too, with no lake", async () => {
+test("file series are judged too, with no lake", async () => {
   const { config, put, source } = await setUp({ freshness: { every: "1 month", column: "at" } });
   expect((await status(config())).alerts).toMatchObject([
-    { kind: "stale_files", message: "the source data is stale: no load has succeeded yet" },
+    { kind: "stale_files", message: "the file series data is stale: no load has succeeded yet" },
   ]);
   await put("at,n\n2024-01-02,1\n2999-01-01,2\n");
   expect(await status(config())).toMatchObject({

@@ -4,14 +4,14 @@ import { Pg2DeltaError } from "../../errors.js";
 import { formatBytes } from "../../units.js";
 import { action, examples } from "../kit/program.js";
 import { confirm } from "../kit/terminal.js";
-import { configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
+import { configFrom, type PipelineFlags, pipelineCommand } from "./pipeline-flags.js";
 
 export function registerDrop(program: Command): void {
   const command = pipelineCommand(program, "drop")
     .description("drop the replication slot, and keep the lake")
     .option("-y, --yes", "do not ask")
     .addHelpText("after", examples("pg2delta drop", "pg2delta drop --yes --source $DATABASE_URL --lake lake"));
-  action<PipelineOptions & { yes?: boolean }>(command, async ({ options, runtime, show }) => {
+  action<PipelineFlags & { yes?: boolean }>(command, async ({ options, runtime, show }) => {
     const config = await configFrom(options);
     const { slot } = config.source;
     const beforeDrop = async (): Promise<void> => {

@@ -1,11 +1,12 @@
 import type { Command } from "commander";
 import type { InitReport } from "../../commands/init/init.js";
 import { plural } from "../../units.js";
+import { collect } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
 import { printable } from "../kit/terminal.js";
-import { collect, type PipelineOptions } from "../pipeline-options.js";
+import type { PipelineFlags } from "./pipeline-flags.js";
 
-interface Options extends PipelineOptions {
+interface Flags extends PipelineFlags {
   table?: string[];
   schema?: string[];
   force?: boolean;
@@ -28,7 +29,7 @@ export function registerInit(program: Command): void {
         "pg2delta init --source $DATABASE_URL --lake s3://data/lake --schema sales",
       ),
     );
-  action<Options>(command, async ({ options, runtime, show }) => {
+  action<Flags>(command, async ({ options, runtime, show }) => {
     const { config = "pg2delta.yaml", source, lake, schema: schemas, table: tables, force } = options;
     const { init } = await import("../../commands/init/init.js");
     show(await init(config, { ...runtime, source, lake, schemas, tables, force }), render);

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
+import { collect } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
-import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
+import { type PipelineFlags, pipelineCommand, pipelineFrom } from "./pipeline-flags.js";
 
-interface Options extends PipelineOptions {
+interface Flags extends PipelineFlags {
   table?: string[];
   schema?: string[];
   adopt?: boolean;
@@ -19,7 +20,7 @@ export function registerPlan(program: Command): void {
       "after",
       examples("pg2delta plan", "pg2delta plan --source $DATABASE_URL --lake lake --schema public"),
     );
-  action<Options>(command, async ({ options, runtime, show }) => {
+  action<Flags>(command, async ({ options, runtime, show }) => {
     const { adopt, schema: schemas, table: tables } = options;
     if ((schemas || tables) && options.lake === undefined) {
       throw new Pg2DeltaError("USAGE", "--schema and --table go with --source and --lake", {

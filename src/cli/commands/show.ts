@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
+import { collect, countOrAll, wholeNumber } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
-import { countOrAll, wholeNumber } from "../number-options.js";
-import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
 import type { ShowOptions } from "../render/rows.js";
+import { configFrom, type PipelineFlags, pipelineCommand } from "./pipeline-flags.js";
 
 export function registerShow(program: Command): void {
   const format = new Option("--format <format>", "how to print them").choices(["table", "csv", "json"]);
@@ -22,10 +22,10 @@ export function registerShow(program: Command): void {
         "pg2delta show orders --lake data/lake --format csv > orders.csv",
       ),
     );
-  action<PipelineOptions & ShowOptions>(command, async ({ args, options, runtime }) => {
-    const { lakeTable } = await import("../lake-tables.js");
+  action<PipelineFlags & ShowOptions>(command, async ({ args, options, runtime }) => {
+    const { storedTable } = await import("../../commands/stored-tables.js");
     const { printPieces, showRows } = await import("../render/rows.js");
-    const table = await lakeTable(await configFrom(options), args[0]);
+    const table = await storedTable(await configFrom(options), args[0]);
     await printPieces(showRows(table, { ...options, format: options.json ? "json" : options.format }), runtime.signal);
     return 0;
   });

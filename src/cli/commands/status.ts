@@ -2,23 +2,23 @@ import { basename, dirname } from "node:path";
 import { type Command, Option } from "commander";
 import { action, examples } from "../kit/program.js";
 import { STDOUT, write } from "../kit/terminal.js";
-import { type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
+import { type PipelineFlags, pipelineCommand, pipelineFrom } from "./pipeline-flags.js";
 
-interface Options extends PipelineOptions {
+interface Flags extends PipelineFlags {
   prometheus?: boolean;
   html?: string;
 }
 
 export function registerStatus(program: Command): void {
   const command = pipelineCommand(program, "status")
-    .description("show retained WAL, freshness and alerts; exits 3 while an alert holds")
+    .description("show retained WAL, freshness and alerts; exits 3 while an alert is active")
     .addOption(new Option("--prometheus", "print metrics in Prometheus's text format").conflicts("json"))
     .option("--html <file>", "also write the status as one self-contained page")
     .addHelpText(
       "after",
       examples("pg2delta status", "pg2delta status --html status.html", "pg2delta status --prometheus"),
     );
-  action<Options>(command, async ({ options, runtime, show }) => {
+  action<Flags>(command, async ({ options, runtime, show }) => {
     const config = await pipelineFrom(options, runtime);
     const [{ status }, { describeAlert }, { renderStatus }] = await Promise.all([
       import("../../commands/status.js"),

@@ -2,12 +2,12 @@ import { type Command, Option } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Address } from "../../health/export/server.js";
 import { SyncError } from "../../sync/report.js";
+import { address, collect, period } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
-import { collect, type PipelineOptions, pipelineCommand, pipelineFrom } from "../pipeline-options.js";
 import { renderSync } from "../render/sync.js";
-import { address, period } from "../watch-options.js";
+import { type PipelineFlags, pipelineCommand, pipelineFrom } from "./pipeline-flags.js";
 
-interface Options extends PipelineOptions {
+interface Flags extends PipelineFlags {
   full?: boolean;
   table?: string[];
   schema?: string[];
@@ -21,7 +21,7 @@ interface Options extends PipelineOptions {
 
 export function registerSync(program: Command): void {
   const command = pipelineCommand(program, "sync")
-    .description("bring the lake's tables in step with Postgres")
+    .description("bring the lake's tables up to date with Postgres")
     .option("--full", "compare every row with the lake's real values")
     .option("--table <name>", "with --full: only this table; with no file: mirror this table (repeatable)", collect)
     .option("--where <condition>", "with --full: only the rows that meet this SQL condition")
@@ -39,10 +39,10 @@ export function registerSync(program: Command): void {
         "pg2delta sync",
         "pg2delta sync --source $DATABASE_URL --lake lake --schema public",
         "pg2delta sync --watch --listen 9187",
-        'pg2delta sync --full --table atos --where "ano between 2003 and 2005"',
+        'pg2delta sync --full --table orders --where "year between 2023 and 2024"',
       ),
     );
-  action<Options>(command, async ({ options, runtime, show }) => {
+  action<Flags>(command, async ({ options, runtime, show }) => {
     const { full, where, adopt, schema: schemas, table: tables } = options;
     const noFile = options.lake !== undefined;
     checkFlags(options);
@@ -74,7 +74,7 @@ export function registerSync(program: Command): void {
   });
 }
 
-function checkFlags(options: Options): void {
+function checkFlags(options: Flags): void {
   const refuse = (message: string, remedy: string): never => {
     throw new Pg2DeltaError("USAGE", message, { remedy });
   };

@@ -1,8 +1,16 @@
 import type { Command } from "commander";
+import { collect } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
 import { reportFailures } from "../kit/reporting.js";
-import { collect, configFrom, type PipelineOptions, pipelineCommand } from "../pipeline-options.js";
-import type { VacuumOptions } from "../vacuum-lake.js";
+import { renderVacuum } from "../render/vacuum.js";
+import { configFrom, type PipelineFlags, pipelineCommand } from "./pipeline-flags.js";
+
+interface Flags extends PipelineFlags {
+  table?: string[];
+  retain?: string;
+  dryRun?: boolean;
+  force?: boolean;
+}
 
 export function registerVacuum(program: Command): void {
   const command = pipelineCommand(program, "vacuum")
@@ -12,10 +20,10 @@ export function registerVacuum(program: Command): void {
     .option("--dry-run", "list the files and delete nothing")
     .option("--force", "allow a --retain under an hour, or on a table that retains forever")
     .addHelpText("after", examples("pg2delta vacuum --dry-run", "pg2delta vacuum --table orders --retain 2d"));
-  action<PipelineOptions & VacuumOptions & { table?: string[] }>(command, async ({ options, runtime, show }) => {
-    const { lakeTables } = await import("../lake-tables.js");
-    const { renderVacuum, vacuumLake } = await import("../vacuum-lake.js");
-    const report = await vacuumLake(await lakeTables(await configFrom(options), options.table), options, runtime);
+  action<Flags>(command, async ({ options, runtime, show }) => {
+    const { vacuumLake } = await import("../../commands/vacuum.js");
+    const { table: tables, retain, dryRun, force } = options;
+    const report = await vacuumLake(await configFrom(options), { ...runtime, tables, retain, dryRun, force });
     show(report, renderVacuum);
     return reportFailures(report.tables, options);
   });

@@ -1,8 +1,10 @@
+/** What every command-line program here shares: common flags, signals, error output and exit codes. */
 import { readFileSync } from "node:fs";
 import { type Command, CommanderError } from "commander";
 import { asPg2DeltaError, Pg2DeltaError, redact } from "../../errors.js";
 import type { Logger, Runtime } from "../../runtime.js";
-import { createLogger, createProgressLine, type ReportingOptions, reportError } from "./reporting.js";
+import { createProgressLine } from "./progress.js";
+import { createLogger, type ReportingOptions, reportError } from "./reporting.js";
 import { print, printable, printJson } from "./terminal.js";
 
 const USAGE_REMEDY = "Add --help for usage.";
@@ -16,7 +18,7 @@ export interface Invocation<Options> {
   options: Options & CommonOptions;
   /** Its signal fires on Ctrl-C and SIGTERM. */
   runtime: Runtime & { logger: Logger; signal: AbortSignal };
-  /** Prints the result: as JSON under --json, else as `render` words it, unless --quiet. */
+  /** Prints the result: as JSON under --json, else as `render` formats it, unless --quiet. */
   show<Result>(result: Result, render: (result: Result) => string): void;
 }
 

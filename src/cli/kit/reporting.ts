@@ -1,20 +1,11 @@
-import { isatty } from "node:tty";
 import { type Pg2DeltaError, redact } from "../../errors.js";
-import type { Logger, Progress } from "../../runtime.js";
-import { formatBytes, formatCount, formatDuration, SECOND } from "../../units.js";
-import { paint, printable, STDERR, write } from "./terminal.js";
+import type { Logger } from "../../runtime.js";
+import { note, paint, printable, STDERR } from "./terminal.js";
 
 export interface ReportingOptions {
   verbose?: boolean;
   quiet?: boolean;
   logJson?: boolean;
-}
-
-let progressShown = false;
-
-function note(text: string): void {
-  write(STDERR, `${progressShown ? "\r\x1b[K" : ""}${text}`);
-  progressShown = false;
 }
 
 export async function createLogger({ verbose, quiet, logJson }: ReportingOptions): Promise<Logger> {
@@ -50,28 +41,4 @@ export function reportFailures(tables: { error?: Pg2DeltaError }[], options: Rep
   const errors = tables.flatMap(({ error }) => error ?? []);
   for (const error of errors) reportError(error, options);
   return Math.max(0, ...errors.map((error) => error.exitCode));
-}
-
-/** One line that is redrawn, with rate and time left. Nothing unless a person is watching, and the work is slow. */
-export function createProgressLine({ quiet, logJson }: ReportingOptions): ((progress: Progress) => void) | undefined {
-  if (quiet || logJson || !isatty(STDERR)) return undefined;
-  let current = { task: "", began: 0, drawn: 0 };
-  return ({ task, unit, done, total, finished }) => {
-    const now = Date.now();
-    if (task !== current.task) current = { task, began: now, drawn: now + 300 };
-    if (finished) {
-      current.task = "";
-      note("");
-    }
-    if (finished || now - current.drawn < 200) return;
-    current.drawn = now;
-    const amount = (count: number): string => (unit === "bytes" ? formatBytes(count) : `${formatCount(count)} rows`);
-    const rate = done / (now - current.began);
-    const left =
-      total && total > done && rate > 0
-        ? `, ${Math.floor((100 * done) / total)}%, about ${formatDuration(Math.max(SECOND, (total - done) / rate))} left`
-        : "";
-    note(`${printable(task)}: ${amount(done)}, ${amount(rate * SECOND)}/s${left}`.slice(0, process.stderr.columns - 1));
-    progressShown = true;
-  };
 }

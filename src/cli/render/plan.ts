@@ -1,7 +1,7 @@
 import type { PlanCheck, PlanReport, TableEffect, TablePlan } from "../../commands/plan/plan.js";
 import type { Reason } from "../../query/reason.js";
 import { plural } from "../../units.js";
-import { paint, printable } from "../kit/terminal.js";
+import { displayWidth, pad, paint, printable } from "../kit/terminal.js";
 
 const COLOURS = { ok: "green", warning: "yellow", failed: "red" } as const;
 const LABEL_WIDTH = 15;
@@ -69,10 +69,10 @@ function renderEffect(effect: TableEffect): string[] {
 }
 
 function renderColumns({ columns }: TableEffect): string[] {
-  const width = Math.max(...columns.map(({ lake_name }) => lake_name.length));
+  const width = Math.max(...columns.map(({ lake_name }) => displayWidth(lake_name)));
   return columns.map(({ name, lake_name, postgres_type, delta_type }) => {
     const renamed = name === lake_name ? "" : `, renamed from "${name}"`;
-    return `${lake_name.padEnd(width)}  ${postgres_type} -> ${delta_type}${renamed}`;
+    return `${pad(lake_name, width)}  ${postgres_type} -> ${delta_type}${renamed}`;
   });
 }
 

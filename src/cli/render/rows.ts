@@ -1,6 +1,7 @@
 import { pipeline } from "node:stream/promises";
 import { isatty } from "node:tty";
 import type { StructField } from "../../delta/log/schema.js";
+import type { StoredTable } from "../../commands/stored-tables.js";
 import type { Row } from "../../delta/read/rows.js";
 import { fieldNamed } from "../../delta/read/scan.js";
 import { KEY_PROPERTY } from "../../delta/schema/layout.js";
@@ -9,7 +10,6 @@ import { DeltaTable } from "../../delta/table.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { plural } from "../../units.js";
 import { formatTable, printable, STDOUT } from "../kit/terminal.js";
-import type { LakeTable } from "../lake-tables.js";
 import { cellText, csvCell, jsonText } from "./cells.js";
 
 export interface ShowOptions {
@@ -25,7 +25,7 @@ const CELL_WIDTH = 40;
 const BUFFER_CHARACTERS = 64 * 1024;
 
 /** What `show` prints, piece by piece, so that a table of any size can be exported. */
-export async function* showRows(source: LakeTable, options: ShowOptions): AsyncIterable<string> {
+export async function* showRows(source: StoredTable, options: ShowOptions): AsyncIterable<string> {
   const table = await DeltaTable.open(source.storage, { version: options.version });
   const named = options.columns?.flatMap((list) => (hasColumn(table, list) ? [list] : list.split(",")));
   const fields = named
@@ -72,7 +72,7 @@ function hasColumn(table: DeltaTable, name: string): boolean {
 }
 
 /** Reads --key: `column=value` for any columns, or the key's values in order, repeated or with commas between. */
-function keyValues(source: LakeTable, table: DeltaTable, given: string[]): Record<string, string> {
+function keyValues(source: StoredTable, table: DeltaTable, given: string[]): Record<string, string> {
   const pairs = given.map((text) => /^([^=]+)=(.*)$/s.exec(text)?.slice(1) ?? []);
   if (pairs.every(([column]) => hasColumn(table, column))) return Object.fromEntries(pairs);
   const key = keyColumns(source, table);
@@ -89,7 +89,7 @@ function keyValues(source: LakeTable, table: DeltaTable, given: string[]): Recor
 }
 
 /** The table's own word comes first: it has the lake's spelling of the names, at the version shown. */
-function keyColumns(source: LakeTable, table: DeltaTable): string[] | undefined {
+function keyColumns(source: StoredTable, table: DeltaTable): string[] | undefined {
   try {
     return JSON.parse(table.properties[KEY_PROPERTY]).map(String);
   } catch {

@@ -23,7 +23,7 @@ export function verdicts({ tables }: VerifyReport): string[] {
   return tables.flatMap(({ name, status, checks, error }) => [
     ...(error ? [describeAlert(error)] : []),
     ...(status === "different" && !error
-      ? [`${name} differs from its source; \`pg2delta sync --full --table ${name}\` mends it`]
+      ? [`${name} differs from its source; \`pg2delta sync --full --table ${name}\` repairs it`]
       : []),
     ...checks.filter((check) => check.status === "failed").map(({ check }) => `${name} fails the check ${check}`),
   ]);

@@ -1,11 +1,23 @@
 /** Any name as YAML that stays on one line, so that it can be commented out and back in. */
+import { stringify } from "yaml";
+
+const ONE_LINE = {
+  collectionStyle: "flow",
+  flowCollectionPadding: false,
+  lineWidth: 0,
+  doubleQuotedAsJSON: true,
+  singleQuote: true,
+  // Also quotes `<<`, which as a key would be a merge.
+  compat: "yaml-1.1",
+} as const;
 
 const UNPRINTABLE = /[\p{Cc}\u2028\u2029\ufeff\ufffe\uffff]/gu;
 
 /** A mapping's key, in which `${…}` is not expanded. */
 export function key(text: string): string {
-  if (/^[a-z_/][\w./-]*$/i.test(text) && !/^(true|false|null)$/i.test(text)) return text;
-  return comment(text) === text ? `'${text.replaceAll("'", "''")}'` : comment(JSON.stringify(text));
+  // Quoted as an item of a [list], where the rules are strictest, so that the result fits anywhere.
+  const defaultStringType = comment(text) === text ? "PLAIN" : "QUOTE_DOUBLE";
+  return comment(stringify([text], { ...ONE_LINE, defaultStringType }).slice(1, -2));
 }
 
 export function value(text: string): string {

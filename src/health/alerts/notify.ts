@@ -1,9 +1,9 @@
-/** Remembers which alerts hold, and tells the webhook when that changes. */
+/** Remembers which alerts hold, and notifies the webhook when that changes. */
 import type { Config } from "../../config/schema.js";
 import { messageOf } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Journal } from "../journal.js";
-import type { Alert, HeldAlert } from "../report.js";
+import type { Alert, HeldAlert, Notice } from "../report.js";
 
 interface Entry extends HeldAlert {
   /** When the webhook last accepted it. */
@@ -12,18 +12,14 @@ interface Entry extends HeldAlert {
   ended?: boolean;
 }
 
-export interface Notice extends HeldAlert {
-  state: "firing" | "reminder" | "resolved";
-}
-
-/** What one look found. */
+/** What one health check found. */
 export interface Findings {
   alerts: Alert[];
-  /** Whether it could not judge an earlier alert, which then stays as it was. */
+  /** Whether this check could not judge an earlier alert, which then stays as it was. */
   unjudged(alert: Alert): boolean;
 }
 
-/** Returns the alerts found, each with its beginning. A notice that is not accepted is sent again the next time. */
+/** Returns the alerts found, each with the time it began. A notice that is not accepted is sent again the next time. */
 export async function notify(
   config: Config,
   journal: Journal,
@@ -37,12 +33,12 @@ export async function notify(
     return { ...alert, since: known?.since ?? now.toISOString(), sent: known?.sent };
   });
   const absent = before.filter((entry) => !holding.some((alert) => sameAlert(entry, alert)));
-  // What cannot be read is not thereby fresh.
+  // A stale table that has become unreadable has not recovered.
   const isHidden = ({ kind, subject }: Entry): boolean =>
     holding.some((alert) => alert.subject === subject && alert.kind.replace("unreadable", "stale") === kind);
   const isOpen = (entry: Entry): boolean => !entry.ended && (found.unjudged(entry) || isHidden(entry));
   const { webhook, remind_every } = config.alerts;
-  // An alert that ended before it could be sent is told all the same: it may be the only sign of a failed run.
+  // An alert that ended before it could be sent is still reported: it may be the only sign of a failed run.
   let ended = webhook ? absent.filter((entry) => !isOpen(entry)).map((entry) => ({ ...entry, ended: true })) : [];
   const due = holding.filter(({ sent }) => !sent || now.getTime() - Date.parse(sent) >= remind_every.ms);
 
@@ -72,7 +68,7 @@ function held({ kind, subject, message, remedy, since }: Entry): HeldAlert {
   return { kind, subject, message, remedy, since };
 }
 
-/** Leaves out the messages, whose figures change at every look. */
+/** Leaves out the messages, whose figures change at every check. */
 function outline(entries: Entry[]): string {
   return String(entries.map(({ kind, subject, sent, ended }) => JSON.stringify([kind, subject, sent, ended])).sort());
 }

@@ -1,10 +1,10 @@
-/** What calls for an alert, and the words for it. docs/operations.md has a section for each kind. */
+/** The conditions that raise an alert, and their messages. docs/operations.md has a section for each kind. */
 import type { Config } from "../../config/schema.js";
 import { formatBytes, formatDuration, SECOND } from "../../units.js";
 import { type FreshnessRule, staleAfter } from "../freshness.js";
 import type { Activity, Alert, Run, SlotStatus } from "../report.js";
 
-/** `caughtUp`: syncs have confirmed most of that WAL, so asking for another would only puzzle. */
+/** `caughtUp`: syncs have confirmed most of that WAL, so "run a sync" would be the wrong advice. */
 export function retentionAlerts({ source, alerts }: Config, retained: number | null, caughtUp: boolean): Alert[] {
   if (retained === null || retained <= alerts.retained_wal) return [];
   return [
@@ -15,7 +15,7 @@ export function retentionAlerts({ source, alerts }: Config, retained: number | n
       remedy: caughtUp
         ? "The lake has caught up, and Postgres releases WAL a step behind: sync again in a minute, or now after a " +
           "`checkpoint`. If it stays, end the server's oldest open transaction."
-        : "Run `pg2delta sync`, and mend any table that fails. If the lake is no longer wanted, run `pg2delta drop`.",
+        : "Run `pg2delta sync`, and fix any table that fails. If the lake is no longer wanted, run `pg2delta drop`.",
     },
   ];
 }
@@ -37,7 +37,7 @@ export function runAlerts({ source }: Config, last: Run | undefined): Alert[] {
   return [{ kind: "failed_run", subject: source.slot, message: `the last sync failed: ${message}`, remedy }];
 }
 
-/** For the lake's tables, or for the sources under `files`. */
+/** For the lake's tables, or for the file series under `files`. */
 export function activityAlerts(
   of: "table" | "files",
   activities: Activity[],
@@ -45,7 +45,7 @@ export function activityAlerts(
 ): Alert[] {
   return activities.flatMap((activity): Alert[] => {
     const { name: subject, error, freshness } = activity;
-    const label = `${of === "table" ? "table" : "the source"} ${subject}`;
+    const label = `${of === "table" ? "table" : "the file series"} ${subject}`;
     if (error) {
       const message = `${label} cannot be checked: ${error.message}`;
       return [{ kind: `unreadable_${of}`, subject, message, remedy: error.remedy }];
@@ -55,7 +55,7 @@ export function activityAlerts(
     const verb = of === "table" ? "sync" : "load";
     const remedy =
       rule.column && activity.last_success
-        ? `If \`pg2delta ${verb}\` brings nothing newer, whatever feeds the source has stopped.`
+        ? `If \`pg2delta ${verb}\` brings nothing newer, ${of === "table" ? "whatever writes to the source" : "the publisher"} has stopped.`
         : `Run \`pg2delta ${verb}\`, and check whatever should be running it.`;
     return [{ kind: `stale_${of}`, subject, message: `${label} is stale: ${staleness(activity, rule, verb)}`, remedy }];
   });

@@ -1,7 +1,7 @@
 import { httpUrl } from "../../config/values.js";
 import { messageOf } from "../../errors.js";
 import { formatDuration, SECOND } from "../../units.js";
-import type { Notice } from "./notify.js";
+import type { Notice } from "../report.js";
 import { describeAlert } from "./rules.js";
 
 const TIMEOUT_MS = 5 * SECOND;
@@ -18,21 +18,17 @@ export async function post(address: string, slot: string, notices: Notice[], sig
   const text = asSlackText([`pg2delta, pipeline ${slot}`, ...notices.map(line)].join("\n"));
   const body = JSON.stringify({ text, pipeline: slot, alerts: notices });
 
-  const limit = new AbortController();
-  const giveUp = (): void => limit.abort(new Error(`no answer in ${formatDuration(TIMEOUT_MS)}`));
-  const interrupt = (): void => limit.abort(new Error("interrupted"));
-  const timer = setTimeout(giveUp, TIMEOUT_MS);
-  signal?.addEventListener("abort", interrupt);
+  const timeout = AbortSignal.timeout(TIMEOUT_MS);
+  const limit = AbortSignal.any(signal ? [signal, timeout] : [timeout]);
   try {
     // A redirect would turn the POST into a GET, and its success would mean nothing.
-    const response = await fetch(url, { method: "POST", headers, body, redirect: "manual", signal: limit.signal });
+    const response = await fetch(url, { method: "POST", headers, body, redirect: "manual", signal: limit });
     await response.body?.cancel();
     if (!response.ok) throw new Error(`it answered ${response.status}`);
   } catch (error) {
-    throw new Error(`the webhook at ${url.host} failed: ${messageOf((error as Error).cause ?? error)}`);
-  } finally {
-    clearTimeout(timer);
-    signal?.removeEventListener("abort", interrupt);
+    const cause = signal?.aborted ? "interrupted" : messageOf((error as Error).cause ?? error);
+    const why = timeout.aborted ? `no answer in ${formatDuration(TIMEOUT_MS)}` : cause;
+    throw new Error(`the webhook at ${url.host} failed: ${why}`);
   }
 }
 

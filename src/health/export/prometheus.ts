@@ -1,4 +1,7 @@
-/** Prometheus's text format. A figure that is not known has no sample. */
+/**
+ * The status as Prometheus metrics: https://prometheus.io/docs/instrumenting/exposition_formats/
+ * A figure that is not known has no sample.
+ */
 import { SECOND } from "../../units.js";
 import { type Activity, ALERT_KINDS, type StatusReport } from "../report.js";
 

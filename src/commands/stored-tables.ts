@@ -1,12 +1,16 @@
+/** Finds the Delta tables of a lake, for the commands that need no database. */
 import { basename } from "node:path";
 import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
 import { LAST_CHECKPOINT, listLog } from "../delta/log/files.js";
-import { Pg2DeltaError } from "../errors.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
+import { listSome } from "../units.js";
+import { unknownName } from "../unknown-name.js";
 
-export interface LakeTable {
+export interface StoredTable {
   name: string;
   /** Holds no table yet if it is configured but was never synced. */
   storage: Storage;
@@ -15,7 +19,7 @@ export interface LakeTable {
 }
 
 /** The configured tables or, with none, those that the lake holds; only those in `names`, if any are given. */
-export async function lakeTables(config: Config, names: string[] = []): Promise<LakeTable[]> {
+export async function storedTables(config: Config, names: string[] = []): Promise<StoredTable[]> {
   if (!config.lake) {
     throw new Pg2DeltaError("CONFIG_INVALID", "the configuration names no lake", {
       remedy: "Add `lake:` to it, or pass --lake DIR.",
@@ -23,27 +27,49 @@ export async function lakeTables(config: Config, names: string[] = []): Promise<
   }
   const lake = await openStorage(config.lake, config.s3);
   const configured = config.tables.map((table) => ({ name: table.name, storage: lake.at(table.name), config: table }));
-  const tables = configured.length > 0 ? configured : await discover(lake);
+  const tables = configured.length > 0 ? configured : await listLake(lake);
   if (names.length === 0) return tables;
   return [...new Set(names)].map((name) => {
     const table = tables.find((each) => each.name === name);
     if (table) return table;
-    throw new Pg2DeltaError("NOT_FOUND", `there is no table named ${name}`, { remedy: choices(tables) });
+    throw unknownName("NOT_FOUND", "the lake", "table", name, namesOf(tables));
   });
 }
 
 /** The table that a command is about; it need not be named when there is only one. */
-export async function lakeTable(config: Config, name: string | undefined): Promise<LakeTable> {
-  const tables = await lakeTables(config, name === undefined ? [] : [name]);
+export async function storedTable(config: Config, name: string | undefined): Promise<StoredTable> {
+  const tables = await storedTables(config, name === undefined ? [] : [name]);
   if (tables.length === 1) return tables[0];
-  throw new Pg2DeltaError("USAGE", `the lake has ${tables.length} tables; name one`, { remedy: choices(tables) });
+  throw new Pg2DeltaError("USAGE", `the lake has ${tables.length} tables; name one`, {
+    remedy: `Choose from: ${listSome(namesOf(tables), 50)}.`,
+  });
 }
 
-function choices(tables: LakeTable[]): string {
-  return `Choose from: ${tables.map((table) => table.name).join(", ")}.`;
+/** Runs `work` on each table. One that fails gets `blank` with the error, and does not stop the others. */
+export async function reportOnEach<Report>(
+  tables: StoredTable[],
+  blank: Report,
+  { signal }: Runtime,
+  work: (table: StoredTable) => Promise<Partial<Report>>,
+): Promise<({ name: string; error?: Pg2DeltaError } & Report)[]> {
+  const reports = [];
+  for (const table of tables) {
+    const { name } = table;
+    try {
+      reports.push({ name, ...blank, ...(await work(table)) });
+    } catch (error) {
+      signal?.throwIfAborted();
+      reports.push({ name, ...blank, error: asPg2DeltaError(error).within(name) });
+    }
+  }
+  return reports;
 }
 
-async function discover(lake: Storage): Promise<LakeTable[]> {
+function namesOf(tables: StoredTable[]): string[] {
+  return tables.map((table) => table.name);
+}
+
+async function listLake(lake: Storage): Promise<StoredTable[]> {
   if (await isTable(lake)) return [{ name: basename(lake.location), storage: lake }];
   const folders = (await lake.folders()).map((name) => ({ name, storage: lake.at(name) }));
   const found = await Promise.all(folders.map(({ storage }) => isTable(storage)));

@@ -1,13 +1,13 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { status } from "../../src/commands/status.js";
-import { sync } from "../../src/commands/sync.js";
-import { post } from "../../src/health/alerts/webhook.js";
-import { diskFailure, LocalStorage } from "../../src/storage/local.js";
-import { HOUR } from "../../src/units.js";
-import { loadedTable } from "../support/pipeline.js";
-import { holdWal, kinds, NOISE, recordingLogger, startWebhook, travelTo } from "./support.js";
+import { status } from "../../../src/commands/status.js";
+import { sync } from "../../../src/commands/sync.js";
+import { post } from "../../../src/health/alerts/webhook.js";
+import { diskFailure, LocalStorage } from "../../../src/storage/local.js";
+import { HOUR } from "../../../src/units.js";
+import { loadedTable } from "../../support/pipeline.js";
+import { holdWal, kinds, NOISE, recordingLogger, startWebhook, travelTo } from "../support.js";
 
 async function alerting(alerts = {}) {
   const [p, hook] = [await loadedTable(), await startWebhook()];

@@ -1,11 +1,12 @@
+/** The flags by which a command finds its pipeline. */
 import type { Command } from "commander";
-import { defineConfig, loadConfig } from "../config/load.js";
-import type { Config } from "../config/schema.js";
-import { Pg2DeltaError } from "../errors.js";
-import type { Selection } from "../pipeline/discovery.js";
-import type { Runtime } from "../runtime.js";
+import { defineConfig, loadConfig } from "../../config/load.js";
+import type { Config } from "../../config/schema.js";
+import { Pg2DeltaError } from "../../errors.js";
+import type { Selection } from "../../pipeline/discovery.js";
+import type { Runtime } from "../../runtime.js";
 
-export interface PipelineOptions {
+export interface PipelineFlags {
   config?: string;
   source?: string;
   lake?: string;
@@ -20,7 +21,7 @@ export function pipelineCommand(program: Command, name: string): Command {
     .option("--lake <location>", "with no file: the lake's folder, or s3://bucket/prefix");
 }
 
-export async function configFrom({ config, source, lake }: PipelineOptions): Promise<Config> {
+export async function configFrom({ config, source, lake }: PipelineFlags): Promise<Config> {
   if (source === undefined && lake === undefined) return loadConfig(config ?? "pg2delta.yaml");
   if (config !== undefined || lake === undefined) {
     throw new Pg2DeltaError("USAGE", config ? "--config excludes --source and --lake" : "--source needs --lake", {
@@ -31,13 +32,8 @@ export async function configFrom({ config, source, lake }: PipelineOptions): Pro
 }
 
 /** As `configFrom`. With no file, the tables are those selected, or else those that the lake already mirrors. */
-export async function pipelineFrom(options: PipelineOptions, runtime: Runtime, selection?: Selection): Promise<Config> {
+export async function pipelineFrom(options: PipelineFlags, runtime: Runtime, selection?: Selection): Promise<Config> {
   const config = await configFrom(options);
   if (options.lake === undefined) return config;
-  return (await import("../pipeline/discovery.js")).withMirrors(config, selection, runtime);
-}
-
-/** For a flag that may be given several times. */
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
+  return (await import("../../pipeline/discovery.js")).withMirrors(config, selection, runtime);
 }

@@ -1,0 +1,39 @@
+import type { HistoryEntry } from "../../delta/log/history.js";
+import { formatCount } from "../../units.js";
+import { formatTable } from "../kit/terminal.js";
+
+/** The metrics that count inserted, updated and deleted rows, as Spark and delta-rs name them. */
+const ROW_METRICS = [
+  ["numTargetRowsInserted", "numOutputRows", "num_target_rows_inserted", "num_added_rows"],
+  ["numTargetRowsUpdated", "numUpdatedRows", "num_target_rows_updated", "num_updated_rows"],
+  ["numTargetRowsDeleted", "numDeletedRows", "num_target_rows_deleted", "num_deleted_rows"],
+];
+
+export function renderHistory(entries: HistoryEntry[], limit: number): string {
+  const rows = entries.map((entry) => [
+    String(entry.version),
+    entry.timestamp.slice(0, 19).replace("T", " "),
+    entry.operation ?? "-",
+    ...ROW_METRICS.map((names) => {
+      const count = Number(names.map((name) => entry.metrics[name]).find((value) => value !== undefined));
+      return Number.isNaN(count) ? "-" : formatCount(count);
+    }),
+    `+${entry.filesAdded} -${entry.filesRemoved}`,
+    entry.engine ?? "-",
+    [entry.parameters.strategy, entry.parameters.reason].filter((words) => typeof words === "string").join(": "),
+  ]);
+  const headings = [
+    "version",
+    "time (UTC)",
+    "operation",
+    "inserted",
+    "updated",
+    "deleted",
+    "files",
+    "writer",
+    "strategy",
+  ];
+  const table = formatTable(headings, rows);
+  if (!entries.at(-1)?.version) return table;
+  return `${table}\n\n${entries.length < limit ? "Older versions have expired." : "--limit shows older versions."}`;
+}

@@ -1,0 +1,66 @@
+import { addMonths } from "../../load/fetch/months.js";
+import type { LoadReport } from "../../load/run.js";
+import type { FileReport } from "../../load/source.js";
+import type { LoadStatus, SourceStatus } from "../../load/status.js";
+import { formatBytes, formatCount, plural } from "../../units.js";
+import { formatTable, printable } from "../kit/terminal.js";
+
+export function renderLoad({ sources }: LoadReport): string {
+  const rows = sources.flatMap(({ name, files }) => runsOf(files).map((run) => [name, ...describeRun(run)]));
+  const alterations = sources.flatMap(({ name, files }) =>
+    files.flatMap(({ month, alterations }) => alterations.map((text) => printable(`${name} ${month}: ${text}`))),
+  );
+  if (rows.length === 0)
+    return sources.some(({ error }) => error) ? "Nothing was loaded." : "No month is due; --all checks every one.";
+  const headings = ["source", "month", "outcome", "rows", "inserted", "updated", "deleted", "downloaded"];
+  return [formatTable(headings, rows), ...alterations].join("\n");
+}
+
+/** Months in a row that have no file share a line. */
+function runsOf(files: FileReport[]): FileReport[][] {
+  const absent = (file?: FileReport): boolean => file?.outcome === "unpublished" && file.rows === 0;
+  const runs: FileReport[][] = [];
+  files.forEach((file, index) => {
+    const previous = files[index - 1];
+    if (absent(file) && absent(previous) && addMonths(previous.month, 1) === file.month) runs.at(-1)?.push(file);
+    else runs.push([file]);
+  });
+  return runs;
+}
+
+function describeRun([file, ...more]: FileReport[]): string[] {
+  const counts = [file.rows, file.inserted, file.updated, file.deleted].map((count) =>
+    count ? formatCount(count) : "-",
+  );
+  const months = more.length > 0 ? `${file.month} to ${more.at(-1)?.month}` : file.month;
+  return [months, file.outcome, ...counts, file.downloaded_bytes ? formatBytes(file.downloaded_bytes) : "-"];
+}
+
+export function renderLoadStatus({ sources }: LoadStatus): string {
+  return sources.map(renderSourceStatus).join("\n\n");
+}
+
+function renderSourceStatus(source: SourceStatus): string {
+  const title = printable(`${source.name} (${source.table})`);
+  if (source.months.length === 0) return `${title}: nothing loaded yet.`;
+  const time = (instant: Date): string => instant.toISOString().slice(0, 16).replace("T", " ");
+  const rows = source.months.map(({ month, revised_after_months: delay, ...file }) => [
+    month,
+    formatCount(file.rows),
+    formatBytes(file.bytes),
+    time(file.changed_at),
+    time(file.checked_at),
+    formatCount(file.revisions),
+    delay === null ? "" : delay === 0 ? "within the month" : `${plural(delay, "month")} later`,
+  ]);
+  const headings = ["month", "rows", "size", "changed (UTC)", "checked (UTC)", "revisions", "last revised"];
+  return [title, formatTable(headings, rows), windowAdvice(source)].join("\n");
+}
+
+function windowAdvice({ window_months: window, needed_window_months: needed }: SourceStatus): string {
+  const blindSpot = "Only `load --all` sees revisions beyond it.";
+  if (needed === null) return `No revision seen yet. The window is ${plural(window, "month")}. ${blindSpot}`;
+  const reach = `Revisions have reached ${plural(needed - 1, "month")} back`;
+  if (needed > window) return `${reach}, beyond the window. Set window: ${needed} months.`;
+  return `${reach}, within the window of ${plural(window, "month")}. ${blindSpot}`;
+}
