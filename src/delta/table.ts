@@ -10,10 +10,10 @@ import { openStorage } from "../storage/open.js";
 import type { S3Options, Storage } from "../storage/storage.js";
 import type { Add } from "./log/actions.js";
 import { type HistoryEntry, readHistory } from "./log/history.js";
-import { fileRetention } from "./log/properties.js";
 import type { StructType } from "./log/schema.js";
 import { loadSnapshot, type Snapshot } from "./log/snapshot.js";
 import type { OptimizeOptions } from "./maintenance/optimize.js";
+import { vacuumRetention } from "./maintenance/retention.js";
 import { type VacuumResult, vacuum } from "./maintenance/vacuum.js";
 import type { MergeCounts } from "./merge/merge.js";
 import type { Changes, InputRow, NewTable } from "./merge/object-rows.js";
@@ -110,7 +110,7 @@ export class DeltaTable {
     return interruptible(options.signal, async () => {
       // The retention is the table's as it is now, whichever version this object shows.
       const latest = (await loadSnapshot(this.storage)) ?? this.snapshot;
-      const retainMs = options.retainMs ?? fileRetention(latest.metadata);
+      const retainMs = vacuumRetention(latest.metadata, { asked: options.retainMs, force: true });
       if (retainMs === "forever") return { files: [], bytes: 0 };
       return vacuum(this.storage, latest, { retainMs, dryRun: options.dryRun }, options);
     });

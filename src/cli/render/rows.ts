@@ -1,22 +1,16 @@
 import { pipeline } from "node:stream/promises";
 import { isatty } from "node:tty";
-import type { StructField } from "../../delta/log/schema.js";
+import { type RowSelection, selectRows } from "../../commands/show.js";
 import type { StoredTable } from "../../commands/stored-tables.js";
+import type { StructField } from "../../delta/log/schema.js";
 import type { Row } from "../../delta/read/rows.js";
-import { fieldNamed } from "../../delta/read/scan.js";
-import { KEY_PROPERTY } from "../../delta/schema/layout.js";
 import { typeName } from "../../delta/schema/types.js";
-import { DeltaTable } from "../../delta/table.js";
-import { Pg2DeltaError } from "../../errors.js";
 import { plural } from "../../units.js";
-import { formatTable, printable, STDOUT } from "../kit/terminal.js";
+import { displayWidth, formatTable, pad, printable, STDOUT } from "../kit/terminal.js";
 import { cellText, csvCell, jsonText } from "./cells.js";
 
-export interface ShowOptions {
-  columns?: string[];
+export interface ShowOptions extends RowSelection {
   limit?: number;
-  key?: string[];
-  version?: number;
   format: "table" | "csv" | "json";
 }
 
@@ -25,29 +19,20 @@ const CELL_WIDTH = 40;
 const BUFFER_CHARACTERS = 64 * 1024;
 
 /** What `show` prints, piece by piece, so that a table of any size can be exported. */
-export async function* showRows(source: StoredTable, options: ShowOptions): AsyncIterable<string> {
-  const table = await DeltaTable.open(source.storage, { version: options.version });
-  const named = options.columns?.flatMap((list) => (hasColumn(table, list) ? [list] : list.split(",")));
-  const fields = named
-    ? [...new Set(named.map((name) => fieldNamed(table.snapshot, name.trim())))]
-    : table.schema.fields;
-  const query = {
-    columns: fields.map((field) => field.name),
-    where: options.key && keyValues(source, table, options.key),
-  };
-
+export async function* showRows(stored: StoredTable, options: ShowOptions): AsyncIterable<string> {
+  const { table, fields, query } = await selectRows(stored, options);
   if (options.format === "table") {
     const limit = options.limit ?? TABLE_ROWS;
     const rows: Row[] = [];
     for await (const row of table.rows({ ...query, limit: limit + 1 })) rows.push(row);
     const more = rows.splice(limit).length > 0;
-    const summary = `${more ? "first " : ""}${plural(rows.length, "row")} of ${source.name}, version ${table.version}`;
+    const summary = `${more ? "first " : ""}${plural(rows.length, "row")} of ${stored.name}, version ${table.version}`;
     const body = options.key && rows.length === 1 ? record(fields, rows[0]) : grid(fields, rows);
     yield `${body}\n\n${printable(summary)}${more ? "; --limit shows more" : ""}\n`;
     return;
   }
   const rows = table.rows({ ...query, limit: options.limit });
-  yield* options.format === "csv" ? csv(fields, rows) : json(source.name, table.version, fields, rows);
+  yield* options.format === "csv" ? csv(fields, rows) : json(stored.name, table.version, fields, rows);
 }
 
 /** Writes to stdout as fast as it is read, and stops quietly when the reader leaves, as `head` does. */
@@ -65,36 +50,6 @@ export async function printPieces(pieces: AsyncIterable<string>, signal: AbortSi
   await pipeline(buffered, process.stdout, { signal }).catch((error) => {
     if (error.code !== "EPIPE") throw error;
   });
-}
-
-function hasColumn(table: DeltaTable, name: string): boolean {
-  return table.schema.fields.some((field) => field.name === name);
-}
-
-/** Reads --key: `column=value` for any columns, or the key's values in order, repeated or with commas between. */
-function keyValues(source: StoredTable, table: DeltaTable, given: string[]): Record<string, string> {
-  const pairs = given.map((text) => /^([^=]+)=(.*)$/s.exec(text)?.slice(1) ?? []);
-  if (pairs.every(([column]) => hasColumn(table, column))) return Object.fromEntries(pairs);
-  const key = keyColumns(source, table);
-  if (!key?.length) {
-    throw new Pg2DeltaError("USAGE", `the key of ${source.name} is not known`, {
-      remedy: "Name the column: --key COLUMN=VALUE.",
-    });
-  }
-  const values = given.length === 1 && key.length > 1 ? given[0].split(",") : given;
-  if (values.length === key.length) return Object.fromEntries(key.map((column, index) => [column, values[index]]));
-  throw new Pg2DeltaError("USAGE", `the key of ${source.name} is (${key.join(", ")}): ${plural(key.length, "value")}`, {
-    remedy: `Pass ${key.map((column) => `--key ${column}=VALUE`).join(" ")}.`,
-  });
-}
-
-/** The table's own word comes first: it has the lake's spelling of the names, at the version shown. */
-function keyColumns(source: StoredTable, table: DeltaTable): string[] | undefined {
-  try {
-    return JSON.parse(table.properties[KEY_PROPERTY]).map(String);
-  } catch {
-    return source.config?.key;
-  }
 }
 
 function cell(row: Row, { name, type }: StructField): string {
@@ -119,8 +74,8 @@ function grid(fields: StructField[], rows: Row[]): string {
 
 /** One row, a column a line, whole. */
 function record(fields: StructField[], row: Row): string {
-  const width = Math.max(...fields.map((field) => field.name.length));
-  return fields.map((field) => printable(`${field.name.padEnd(width)}  ${cell(row, field)}`)).join("\n");
+  const width = Math.max(...fields.map((field) => displayWidth(field.name)));
+  return fields.map((field) => printable(`${pad(field.name, width)}  ${cell(row, field)}`)).join("\n");
 }
 
 async function* csv(fields: StructField[], rows: AsyncIterable<Row>): AsyncIterable<string> {

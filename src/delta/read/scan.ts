@@ -1,5 +1,5 @@
-import { Pg2DeltaError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
+import { unknownName } from "../../unknown-name.js";
 import { readDeletionVector } from "../deletion-vectors/deletion-vector.js";
 import type { Add } from "../log/actions.js";
 import { damaged } from "../log/damage.js";
@@ -71,7 +71,6 @@ export function fieldNamed({ schema, version }: Snapshot, name: string): StructF
     schema.fields.find((each) => each.name === name) ??
     schema.fields.find((each) => each.name.toLowerCase() === name.toLowerCase());
   if (field) return field;
-  throw new Pg2DeltaError("NOT_FOUND", `version ${version} of the table has no column ${name}`, {
-    remedy: `Its columns are ${schema.fields.map((each) => each.name).join(", ")}.`,
-  });
+  const known = schema.fields.map((each) => each.name);
+  throw unknownName("NOT_FOUND", `version ${version} of the table`, "column", name, known);
 }
