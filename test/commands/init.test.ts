@@ -108,7 +108,7 @@ describe("init", () => {
     const text = () => readFileSync(join(p.folder, "etc/p.yaml"), "utf8");
     expect(first).toMatchObject({ code: 0, stderr: expect.stringMatching("PGPASSWORD") });
     expect(text() + first.stdout + first.stderr).not.toMatch("hush");
-    expect(text()).toMatch("lake: '../data'");
+    expect(text()).toMatch("lake: ../data");
     expect(await p.cli(...args)).toMatchObject({ code: 2, stderr: expect.stringMatching("--force") });
     expect(text()).not.toMatch("public.t ");
     expect((await p.cli(...args, "--force")).code).toBe(0);

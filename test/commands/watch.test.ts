@@ -36,7 +36,7 @@ test("a watch serves its health, alerts on a failure and its end, and stops on S
   const lines = stdout.trimEnd().split("\n");
   expect(lines.map((line) => JSON.parse(line).tables[0].inserted)).toEqual([0, 1]);
   const { runs } = await status(p.config);
-  expect(runs.reduce((sum, { inserted }) => sum + inserted, 0)).toBe(1);
+  expect(runs.reduce((sum, { inserted }) => sum + inserted, 0)).toBe(4);
 });
 
 test("a fault in the set-up exits 2, and is sent first", async () => {

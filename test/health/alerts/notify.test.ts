@@ -59,6 +59,7 @@ test("a failed run holds until one succeeds, and both are in the history", async
   const { runs, alerts } = await status(p.config);
   expect(alerts).toEqual([]);
   expect(runs.map(({ error, inserted }) => [!!error, inserted])).toEqual([
+    [false, 3],
     [true, 0],
     [false, 1],
   ]);
