@@ -3,7 +3,7 @@ import type * as z from "zod/mini";
 
 type Issue = z.core.$ZodIssue;
 
-/** Words one validation issue for the user, each line starting with the key's path. */
+/** Describes one validation issue for the user, each line starting with the key's path. */
 export function describeIssue(schema: z.core.$ZodType, issue: Issue, prefix: PropertyKey[] = []): string[] {
   const path = [...prefix, ...issue.path];
   const at = (text: string): string => (path.length > 0 ? `${path.map(String).join(".")}: ${text}` : text);

@@ -1,3 +1,7 @@
+/**
+ * The configuration. This file reads and resolves it; schema.ts, tables.ts and files.ts declare its keys, and
+ * pg2delta.schema.json is generated from them. See docs/configuration.md.
+ */
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -69,8 +73,8 @@ function* nameProblems(names: string[]): Generator<string> {
     if (/^\.|^_(pg2delta|delta_log)$|[/\\\p{Cc}]/u.test(name)) {
       yield `tables: "${name}" cannot name a folder of the lake; avoid slashes, a leading dot, _pg2delta and _delta_log`;
     }
-    const twin = folded.get(name.toLowerCase());
-    if (twin) yield `tables: "${twin}" and "${name}" would share a folder on a disk that ignores case`;
+    const clash = folded.get(name.toLowerCase());
+    if (clash) yield `tables: "${clash}" and "${name}" would share a folder on a disk that ignores case`;
     folded.set(name.toLowerCase(), name);
   }
 }
