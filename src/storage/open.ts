@@ -4,8 +4,6 @@ import { LocalStorage } from "./local.js";
 import { LOCATION_FORMS, schemeOf } from "./schemes.js";
 import type { S3Options, Storage } from "./storage.js";
 
-export type { S3Options };
-
 /** The storage at a folder's path or at an object store's URL. Creates nothing. */
 export async function openStorage(location: string, s3: S3Options = {}): Promise<Storage> {
   const [, name, authority, path] = /^([a-z][a-z0-9+.-]+):\/\/([^/]*)\/*(.*)/is.exec(location) ?? [];

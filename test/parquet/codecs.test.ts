@@ -9,5 +9,6 @@ test("LZ4 pages are read bare or in Hadoop's frames, and refused when cut", asyn
   const decoded = (hex, size) => Buffer.from(LZ4(Buffer.from(hex, "hex"), size)).toString();
   expect(decoded(block, 23)).toBe(text);
   expect(decoded(`0000001700000008${block}`.repeat(2), 46)).toBe(text + text);
+  expect(decoded("00", 0)).toBe("");
   expect(() => decoded(block.slice(0, -2), 23)).toThrow("cut short");
 });

@@ -4,22 +4,40 @@
  */
 import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import type { CompressionCodec, Compressors } from "hyparquet";
+import { decompressBlock } from "lz4js";
+import { viewOf } from "../../columnar/column.js";
 import { loadZstd } from "./zstd.js";
 
 /** What hyparquet needs, beyond its own snappy, to read pages of this codec. */
 export async function decompressorsFor(codec: CompressionCodec): Promise<Compressors> {
   if (codec === "ZSTD") return { ZSTD: (await loadZstd()).decompress };
-  if (codec === "LZ4" || codec === "LZ4_RAW") {
-    const { decompressLz4, decompressLz4Raw } = await import("hyparquet-compressors");
-    const decompress = codec === "LZ4" ? decompressLz4 : decompressLz4Raw;
-    return {
-      [codec]: (bytes: Uint8Array, size: number) => {
-        const page = decompress(bytes, size);
-        // The library pads a short block with zeros. A whole block ends in a literal, which is the page's last byte.
-        if (size > 0 && page.at(-1) !== bytes.at(-1)) throw new Error("an LZ4 block is cut short");
-        return page;
-      },
-    };
+  return {
+    GZIP: (bytes) => gunzipSync(bytes),
+    BROTLI: (bytes) => brotliDecompressSync(bytes),
+    LZ4: (bytes, size) => lz4(hadoopBlocks(bytes, size) ?? [bytes], size),
+    LZ4_RAW: (bytes, size) => lz4([bytes], size),
+  };
+}
+
+/** Hadoop puts two lengths before each block; other writers have used the same codec name for one bare block. */
+function hadoopBlocks(bytes: Uint8Array, size: number): Uint8Array[] | undefined {
+  const view = viewOf(bytes);
+  const blocks: Uint8Array[] = [];
+  let [at, total] = [0, 0];
+  while (at + 8 <= bytes.length) {
+    const end = at + 8 + view.getUint32(at + 4);
+    blocks.push(bytes.subarray(at + 8, end));
+    total += view.getUint32(at);
+    at = end;
   }
-  return { GZIP: (bytes) => gunzipSync(bytes), BROTLI: (bytes) => brotliDecompressSync(bytes) };
+  return at === bytes.length && total === size ? blocks : undefined;
+}
+
+function lz4(blocks: Uint8Array[], size: number): Uint8Array {
+  const page = new Uint8Array(size);
+  const written = blocks.reduce((at, block) => decompressBlock(block, page, 0, block.length, at), 0);
+  // The library reads zeros past the end of a block. A whole one ends in a literal, the page's last byte.
+  if (written !== size || (size > 0 && page.at(-1) !== blocks.at(-1)?.at(-1)))
+    throw new Error("an LZ4 block is cut short");
+  return page;
 }
