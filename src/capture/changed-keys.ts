@@ -1,22 +1,23 @@
 /** From the values that the slot gave to the keys of the lake's rows. */
 import type { Batch } from "../columnar/batch.js";
+import type { TableState } from "../pipeline/state.js";
 import { qualified, subquery } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
 import type { Rule } from "../query/follow.js";
-import type { Source } from "../query/reader.js";
+import { hasKeyIn, type TextRow } from "../query/key-sql.js";
+import type { QueryReader } from "../query/reader.js";
 import type { Reason } from "../query/reason.js";
-import type { Job } from "../sync/job.js";
-import { keyLimit, tooManyKeys, type Values } from "./changes.js";
+import { keyLimit, type PendingChanges, tooManyKeys } from "./pending.js";
 
 export interface ChangedKeys {
-  /** As the lake spells them; one may come twice. */
+  /** In the form that the lake stores; one may come twice. */
   keys: Batch;
   /** The SQL condition for their rows. */
   condition: string;
   /** Whether a rule gave a null, so that the query may now return a row with no key. */
   sawNull: boolean;
-  /** Whether Postgres may call a key equal to a row's that the lake spells otherwise. */
-  loose: boolean;
+  /** Whether a key may equal a row's in Postgres and differ from it in the lake, as 1.0 and 1.00 do. */
+  inexact: boolean;
 }
 
 /** Thrown when the keys turn out not to be known after all. */
@@ -29,29 +30,31 @@ export class KeysUnknown extends Error {
   }
 }
 
-export async function changedKeys(job: Job, source: Source): Promise<ChangedKeys> {
-  const limit = keyLimit(job);
-  let all: Values[] = [];
-  let loose = false;
-  for (const [rule, values] of job.changes.byRule()) {
-    const keys = rule.lookup || rule.castFrom ? await lookUp(job, source, rule, values, limit) : values;
+export async function changedKeys(
+  { changes, saved }: { changes: PendingChanges; saved: TableState | undefined },
+  reader: QueryReader,
+): Promise<ChangedKeys> {
+  const limit = keyLimit(saved);
+  let all: TextRow[] = [];
+  let inexact = false;
+  for (const [rule, values] of changes.byRule()) {
+    const keys = rule.lookup || rule.castFrom ? await lookUp(reader, rule, values, limit) : values;
     if (keys.length > limit) throw new KeysUnknown(tooManyKeys(limit));
     all = all.concat(keys);
-    loose ||= !rule.own && source.key.some((column) => !column.exact);
+    inexact ||= !rule.own && reader.key.some((column) => !column.exact);
   }
   const whole = all.filter((key) => !key.includes(null));
-  const keys = await source.lakeKeys(whole);
+  const keys = await reader.lakeKeys(whole);
   if (!keys) throw new KeysUnknown({ reason: "a changed key holds a value that the lake has to replace" });
-  return { keys, condition: source.hasKeyIn(whole), sawNull: whole.length < all.length, loose };
+  return { keys, condition: hasKeyIn(reader.key, whole), sawNull: whole.length < all.length, inexact };
 }
 
 async function lookUp(
-  { config, pipeline }: Job,
-  { key }: Source,
+  { connection, config, key }: QueryReader,
   rule: Rule,
-  values: Values[],
+  values: TextRow[],
   limit: number,
-): Promise<Values[]> {
+): Promise<TextRow[]> {
   const names = (count: number): string[] => Array.from({ length: count }, (_, place) => `c${place}`);
   let sql = rule.lookup && config.follow[rule.lookup.entry][rule.lookup.index].lookup;
   if (!sql) {
@@ -61,7 +64,7 @@ async function lookUp(
   }
   const texts = key.map((column, place) => `${fromText(column, `c${place}`)}::text collate "C" as c${place}`);
   const given = rule.lookup ? values.concat(unpadded(values)) : values;
-  const rows = await pipeline.session.main.query<Record<string, string | null>>(
+  const rows = await connection.query<Record<string, string | null>>(
     `select distinct ${texts.join(", ")} from ${subquery(sql)} as lookup (${names(key.length).join(", ")}) limit ${limit + 1}`,
     rule.columns.map((_, place) => given.map((row) => row[place])),
   );
@@ -69,7 +72,7 @@ async function lookUp(
 }
 
 /** A `char(n)` comes with its padding, which the text or varchar that it is joined to lacks. */
-function unpadded(values: Values[]): Values[] {
+function unpadded(values: TextRow[]): TextRow[] {
   return values
     .filter((row) => row.some((value) => value?.endsWith(" ")))
     .map((row) => row.map((value) => value?.replace(/ +$/, "") ?? null));

@@ -11,6 +11,11 @@ const source = z.strictObject({
   ),
   plugin: withDefault(z.enum(["test_decoding", "pgoutput"]), "test_decoding", "The logical decoding plugin."),
   key_columns_only: withDefault(z.boolean(), false, "With pgoutput: publish only the columns that hold keys."),
+  connections: withDefault(
+    z.int().check(z.gte(2, "must be at least 2: one holds the snapshot, and the others read tables")),
+    4,
+    "The most connections that a run opens. All but one read tables, side by side.",
+  ),
   lock_timeout: withDefault(duration, "10s", "How long to wait for a locked table, or for another run to end."),
   give_way_after: withDefault(duration, "30s", "How long a run may keep someone's DDL waiting."),
 });

@@ -8,33 +8,6 @@ import type { Analysis } from "../query/analysis.js";
 export const SOURCE_PROPERTY = "pg2delta.source";
 export const PIPELINE_PROPERTY = "pg2delta.pipeline";
 
-/** Raise it when `Analysis` changes shape or meaning; each table is then analysed and reconciled once. */
-const ANALYSIS_VERSION = 1;
-
-/** The settings that can change which rows a table holds, or how they are found. */
-const DEFINING = [
-  "table",
-  "query",
-  "columns",
-  "exclude",
-  "where",
-  "computed",
-  "key",
-  "partition_by",
-  "follow",
-  "depends_on",
-  "mode",
-  "watermark",
-  "invalid_values",
-  "timestamp_ntz",
-  "checksum_column",
-  "ingested_at_column",
-] as const;
-
-export function definitionDigest(config: TableConfig): string {
-  return digest([ANALYSIS_VERSION, ...DEFINING.map((key) => config[key])]);
-}
-
 /** The settings that change only the table's properties. */
 export function propertiesDigest({ retain, deletion_vectors, change_feed }: TableConfig): string {
   return digest([retain === "forever" ? retain : retain.ms, deletion_vectors, change_feed]);

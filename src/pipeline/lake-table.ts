@@ -15,16 +15,23 @@ export interface Owner {
   adopt: boolean;
 }
 
-/** A Delta table beside what the state says of it. */
+export interface LakeTableStatus {
+  exists: boolean;
+  /** How the table differs from what the state says, if it does. Then its stored checksums are not trusted. */
+  drift?: string;
+}
+
+export interface LoadedLakeTable extends LakeTableStatus {
+  /** Undefined if there is no table. */
+  snapshot: Snapshot | undefined;
+}
+
+/** A Delta table as a run found it, checked against the state and against its owner. */
 export class LakeTable {
   readonly storage: Storage;
-  /** Once loaded; undefined if there is no table. */
-  snapshot: Snapshot | undefined;
-  /** How it is not what the state says, if it is not. Then its checksums cannot be believed. */
-  drift: string | undefined;
-  #loaded = false;
   readonly #owner: Owner;
   readonly #saved: RecordedVersion | undefined;
+  #loaded: Promise<LoadedLakeTable> | undefined;
 
   constructor(storage: Storage, owner: Owner, saved: RecordedVersion | undefined) {
     this.storage = storage;
@@ -32,37 +39,39 @@ export class LakeTable {
     this.#saved = saved;
   }
 
-  get exists(): boolean {
-    return !this.#loaded || this.snapshot !== undefined;
-  }
-
   /** Replays the log only if its last commit is not the one that the state knows. */
-  async inspect(): Promise<void> {
+  async inspect(): Promise<LakeTableStatus> {
     const saved = this.#saved;
     if (!saved?.commit) return this.load();
     const [commit, next] = await Promise.all([
       this.#digestAt(saved.version),
       this.storage.stat(commitPath(saved.version + 1)),
     ]);
-    if (commit !== saved.commit || next) await this.load();
+    return commit === saved.commit && !next ? { exists: true } : this.load();
   }
 
-  async load(): Promise<void> {
-    if (this.#loaded) return;
-    const snapshot = await loadSnapshot(this.storage);
-    if (snapshot) {
-      this.drift = this.#adoption(snapshot) ?? (await this.#driftOf(snapshot));
-      assertWritable(snapshot);
-    }
-    this.snapshot = snapshot;
-    this.#loaded = true;
+  /** Replays the log, once. */
+  load(): Promise<LoadedLakeTable> {
+    this.#loaded ??= this.#replay();
+    return this.#loaded;
   }
 
-  /** For the state, once the table is in step with the source. */
-  async mark(): Promise<RecordedVersion> {
-    if (!this.snapshot) return this.#saved as RecordedVersion;
-    const { metadata, version } = this.snapshot;
+  /** Whether `inspect` had to replay the log. */
+  get isLoaded(): boolean {
+    return this.#loaded !== undefined;
+  }
+
+  /** What the state keeps, to know this version again. */
+  async versionOf({ metadata, version }: Snapshot): Promise<RecordedVersion> {
     return { id: metadata.id, version, commit: await this.#digestAt(version) };
+  }
+
+  async #replay(): Promise<LoadedLakeTable> {
+    const snapshot = await loadSnapshot(this.storage);
+    if (!snapshot) return { exists: false, snapshot };
+    const drift = this.#adoption(snapshot) ?? (await this.#driftOf(snapshot));
+    assertWritable(snapshot);
+    return { exists: true, snapshot, drift };
   }
 
   #adoption({ metadata: { configuration } }: Snapshot): string | undefined {

@@ -1,3 +1,7 @@
+/**
+ * pipeline/ joins one database to one lake: opening both, the state kept between runs, whom a table or slot belongs
+ * to, and which tables there are.
+ */
 import type { Config } from "../config/schema.js";
 import { Pg2DeltaError } from "../errors.js";
 import { withSlotLock } from "../postgres/locks.js";
@@ -6,8 +10,9 @@ import { Session } from "../postgres/session.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
-import { Stopwatch } from "../sync/report.js";
-import { emptyState, readState, type State } from "./state.js";
+import { readState } from "./state.js";
+import { StateStore } from "./state-store.js";
+import { Stopwatch } from "./stopwatch.js";
 
 /** One database and one lake, for the length of a run. */
 export interface Pipeline {
@@ -16,21 +21,8 @@ export interface Pipeline {
   session: Session;
   server: Server;
   lake: Storage;
-  /** Empty if the lake has none, or has that of another database. */
-  state: State;
-  /** Whether `state` was read from the lake. */
-  known: boolean;
+  state: StateStore;
   clock: Stopwatch;
-}
-
-/** What a watch leaves out of one run. */
-export interface Omissions {
-  /** Tables that take no part. The slot moves on without them, so only for those that do not rely on it. */
-  deferred?: Set<string>;
-  /** Tables that are not tried, and count as having failed in this way again. */
-  failing?: Map<string, Pg2DeltaError>;
-  /** Likewise for `on_change`. */
-  failingHook?: Pg2DeltaError;
 }
 
 export interface PipelineOptions extends Runtime {
@@ -39,7 +31,7 @@ export interface PipelineOptions extends Runtime {
 }
 
 export function openSession({ source }: Config, { signal }: Runtime): Promise<Session> {
-  return Session.open(source.url, { signal, lockTimeoutMs: source.lock_timeout.ms });
+  return Session.open(source.url, { signal, lockTimeoutMs: source.lock_timeout.ms, connections: source.connections });
 }
 
 export async function withSession<T>(
@@ -78,6 +70,6 @@ export async function openPipeline(session: Session, config: Config, options: Pi
     readState(lake, config.source.slot, options.logger),
   ]);
   const source = `${server.systemId}/${server.database}`;
-  const known = saved?.source === source;
-  return { config, runtime: options, session, server, lake, state: known ? saved : emptyState(source), known, clock };
+  const state = new StateStore(lake, config.source.slot, source, saved, session.main);
+  return { config, runtime: options, session, server, lake, state, clock };
 }

@@ -3,9 +3,11 @@ import { Pg2DeltaError } from "../errors.js";
 import type { Analysis } from "../query/analysis.js";
 import type { Logger } from "../runtime.js";
 import type { Storage } from "../storage/storage.js";
-import type { Strategy } from "../sync/report.js";
 
 const STATE_FORMAT = 1;
+
+/** How a run brings a table in step. */
+export type Strategy = "initial" | "incremental" | "reconcile" | "window";
 
 /** What a pipeline remembers between runs. Losing it costs one reconcile. */
 export interface State {
@@ -15,7 +17,7 @@ export interface State {
   tables: Record<string, TableState>;
   /** The tables with changes that `on_change` has yet to succeed for. */
   undelivered: string[];
-  /** Set on writing. Damage that leaves valid JSON must not be believed either. */
+  /** A checksum, set on writing, which shows damage that leaves valid JSON. */
   seal?: string;
 }
 

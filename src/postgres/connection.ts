@@ -1,10 +1,17 @@
+/**
+ * postgres/ speaks to the server: connections, the catalog, snapshots, slots, both decoders and binary COPY. It knows
+ * nothing of tables' configuration or of the lake. https://www.postgresql.org/docs/current/protocol.html
+ */
 import { PassThrough, type Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
-import { aborted, messageOf, type Pg2DeltaError } from "../errors.js";
+import { aborted, messageOf, Pg2DeltaError } from "../errors.js";
 import { resolveAddress } from "./address.js";
 import { copyTo } from "./copy/stream.js";
 import { connectionFailure, sqlState, statementFailure } from "./failures.js";
+import { refuseTransactionPooler } from "./pooler.js";
+
+const OLDEST_VERSION = 14;
 
 /** How values print must not depend on the role's or the database's settings, and our time-outs are our own. */
 const SESSION_SETTINGS = `
@@ -23,8 +30,6 @@ const SESSION_SETTINGS = `
 export interface ConnectOptions {
   /** Aborting cuts the connection, which rolls back whatever is open. */
   signal?: AbortSignal;
-  /** Leave the session as the server made it. */
-  bare?: boolean;
   /** More statements to set the session up with. */
   settings?: string;
 }
@@ -33,33 +38,52 @@ export interface ConnectOptions {
 export class Connection {
   /** Who and where, without the password. */
   readonly label: string;
+  /** The server process behind this connection. */
+  pid = 0;
   readonly #client: pg.Client;
+  readonly #target: pg.ClientConfig;
+  readonly #options: ConnectOptions;
   #failure: Pg2DeltaError | undefined;
   #running = 0;
   /** The statement last sent; the next waits for it, since the driver takes one at a time. */
   #last: Promise<unknown> = Promise.resolve();
   #detach: () => void = () => {};
 
-  private constructor(client: pg.Client, label: string) {
-    this.#client = client;
+  private constructor(target: pg.ClientConfig, label: string, options: ConnectOptions) {
+    this.#client = new pg.Client(target);
+    this.#target = target;
+    this.#options = options;
     this.label = label;
-    client.on("error", (error) => {
+    this.#client.on("error", (error) => {
       this.#failure ??= statementFailure(error, label);
     });
   }
 
   /** Connects as libpq would; without a URL, by the PG* variables. */
-  static async open(url: string | undefined, { signal, bare, settings }: ConnectOptions = {}): Promise<Connection> {
+  static async open(url: string | undefined, options: ConnectOptions = {}): Promise<Connection> {
     const { label, attempts } = resolveAddress(url);
+    const connection = await Connection.#connect(attempts, label, options);
+    return connection.#setUp(async () => {
+      // A pooler announces a process id of its own making.
+      if (connection.pid === (connection.#client as unknown as { processID: number }).processID) return;
+      await refuseTransactionPooler(connection, () => Connection.#connect([connection.#target], label, options));
+    });
+  }
+
+  /** Another connection like this one. The way in is known, and was checked for a pooler. */
+  async openAnother(): Promise<Connection> {
+    return (await Connection.#connect([this.#target], this.label, this.#options)).#setUp();
+  }
+
+  static async #connect(targets: pg.ClientConfig[], label: string, options: ConnectOptions): Promise<Connection> {
+    const { signal } = options;
     let failure: unknown;
-    for (const attempt of attempts) {
+    for (const target of targets) {
       if (signal?.aborted) throw aborted();
-      const connection = new Connection(new pg.Client(attempt), label);
+      const connection = new Connection(target, label, options);
       connection.#abortOn(signal);
-      if (attempt.ssl && attempts.at(-1)?.ssl === false) allowPlainText(connection.#client);
       try {
         await connection.#client.connect();
-        if (!bare) await connection.applySettings(settings);
         return connection;
       } catch (error) {
         connection.destroy(connectionFailure(error, label));
@@ -71,9 +95,25 @@ export class Connection {
     throw signal?.aborted ? aborted() : connectionFailure(failure, label);
   }
 
-  /** The process id that the server announced. A pooler announces one of its own making. */
-  get announcedPid(): number {
-    return (this.#client as unknown as { processID: number }).processID;
+  /** `check` comes before any SET, which a transaction pooler would pass on to its other clients. */
+  async #setUp(check?: () => Promise<void>): Promise<Connection> {
+    try {
+      const { pid, version } = await this.one<{ pid: number; version: number }>(
+        "select pg_backend_pid() as pid, current_setting('server_version_num')::int / 10000 as version",
+      );
+      if (version < OLDEST_VERSION) {
+        throw new Pg2DeltaError("SERVER_UNSUITABLE", `Postgres ${version} is too old`, {
+          remedy: `Upgrade the server to ${OLDEST_VERSION} or later.`,
+        });
+      }
+      this.pid = pid;
+      await check?.();
+      await this.query(`${SESSION_SETTINGS}; ${this.#options.settings ?? ""}`);
+      return this;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
   }
 
   /** Why the connection can no longer be used, if so. */
@@ -83,10 +123,6 @@ export class Connection {
 
   get idle(): boolean {
     return this.#running === 0;
-  }
-
-  async applySettings(more = ""): Promise<void> {
-    await this.query(`${SESSION_SETTINGS}; ${more}`);
   }
 
   /** Without parameters `sql` may hold several statements, and the rows are the last one's. */
@@ -189,22 +225,6 @@ export class Connection {
     signal?.addEventListener("abort", cut);
     this.#detach = () => signal?.removeEventListener("abort", cut);
   }
-}
-
-/**
- * When a server answers that it has no TLS, goes on over the same socket, as libpq does under `sslmode=prefer`.
- * The driver would hang up, and connecting again costs the server a second process.
- */
-function allowPlainText({ connection }: pg.Client): void {
-  const { stream } = connection;
-  connection.once("connect", () => {
-    const [driver] = stream.listeners("data") as ((answer: Buffer) => void)[];
-    stream.removeAllListeners("data").once("data", (answer: Buffer) => {
-      if (answer.toString() !== "N") return driver(answer);
-      (connection as unknown as { attachListeners(socket: unknown): void }).attachListeners(stream);
-      connection.emit("sslconnect");
-    });
-  });
 }
 
 async function drain(chunks: AsyncIterator<Buffer>, cancel?: () => Promise<void>): Promise<void> {

@@ -18,8 +18,8 @@ const STATEMENT_FAILURES: [RegExp, ErrorCode, string][] = [
   [/^42501/, "PERMISSION_DENIED", "Grant that right to the role; docs/postgres.md lists the grants."],
   [/^55P03/, "BUSY", "Another session holds a lock. Run again when it ends, or raise source.lock_timeout."],
   [/^(42|3F|0A|25006)/, "QUERY_INVALID", "Correct the SQL or the name in the configuration."],
-  [/^22(021|P05)/, "INVALID_VALUE", "Mend the text that is not valid in its encoding, or select it as bytea."],
-  [/^2[12]/, "INVALID_VALUE", "Mend that value in the source, or make the SQL accept it."],
+  [/^22(021|P05)/, "INVALID_VALUE", "Correct the text that is not valid in its encoding, or select it as bytea."],
+  [/^2[12]/, "INVALID_VALUE", "Correct that value in the source, or make the SQL accept it."],
 ];
 
 export function statementFailure(cause: unknown, label: string): Pg2DeltaError {

@@ -2,18 +2,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
-import type { Session } from "./session.js";
 import { literal, type QualifiedName, qualified } from "./sql.js";
 
 /** Well under `deadlock_timeout`, which is a second by default. */
 const TURN_MS = 400;
 
 /**
- * Tries `work` until its locks are free or the session's patience ends. To wait long for one table while holding
+ * Tries `work` until its locks are free or `lockTimeoutMs` has passed. To wait long for one table while holding
  * another would deadlock with a migration that alters both, and Postgres would abort the migration. So `work` runs
  * `limit`, which keeps its waits short, and lets go of everything when it fails.
  */
-export async function inTurns<T>({ lockTimeoutMs }: Session, work: (limit: string) => Promise<T>): Promise<T> {
+export async function inTurns<T>(lockTimeoutMs: number, work: (limit: string) => Promise<T>): Promise<T> {
   for (const deadline = Date.now() + lockTimeoutMs; ; ) {
     try {
       return await work(`set local lock_timeout = ${Math.min(TURN_MS, lockTimeoutMs)}`);
@@ -24,21 +23,9 @@ export async function inTurns<T>({ lockTimeoutMs }: Session, work: (limit: strin
   }
 }
 
-/** Must come before the transaction's first query: TRUNCATE and rewrites show an older snapshot an empty table. */
-export async function lockRelations(connection: Connection, names: QualifiedName[], nowait = false): Promise<void> {
-  if (names.length > 0) await connection.savepoint(() => connection.query(lockStatement(names, nowait)));
-}
-
-/** As `lockRelations`, for all of them or none, waiting in turns. */
-export async function awaitRelations(session: Session, names: QualifiedName[]): Promise<void> {
-  if (names.length === 0) return;
-  const { main, lockTimeoutMs } = session;
-  const statements = `${lockStatement(names, false)}; set local lock_timeout = ${lockTimeoutMs}`;
-  await inTurns(session, (limit) => main.savepoint(() => main.query(`${limit}; ${statements}`)));
-}
-
-function lockStatement(names: QualifiedName[], nowait: boolean): string {
-  return `lock table ${[...new Set(names.map(qualified))].join(", ")} in access share mode ${nowait ? "nowait" : ""}`;
+/** Takes the weakest lock, which only keeps out TRUNCATE and most forms of ALTER TABLE. */
+export function lockStatement(names: QualifiedName[]): string {
+  return names.length > 0 ? `lock table ${[...new Set(names.map(qualified))].join(", ")} in access share mode` : "";
 }
 
 /** Whatever reads the slot takes `slot`. A sync takes `sync` first, and keeps it through its `on_change`. */
@@ -46,7 +33,7 @@ type LockScope = "slot" | "sync";
 
 /** Runs `work` under a session advisory lock on the slot's name. */
 export async function withSlotLock<T>(
-  { main, lockTimeoutMs }: Session,
+  { main, lockTimeoutMs }: { main: Connection; lockTimeoutMs: number },
   name: string,
   scope: LockScope,
   work: () => Promise<T>,

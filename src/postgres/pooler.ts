@@ -1,21 +1,25 @@
-import { Pg2DeltaError } from "../errors.js";
-import { Connection } from "./connection.js";
+import { hasCode, Pg2DeltaError } from "../errors.js";
 
 const PROBE_MS = 3000;
+
+/** The part of a connection that the probe uses. */
+interface Client {
+  label: string;
+  pid: number;
+  one<Row>(sql: string): Promise<Row>;
+  destroy(reason: Pg2DeltaError): void;
+  close(): Promise<void>;
+}
 
 /**
  * Something stands between us and the server. That does no harm if it keeps one server session for each client,
  * so open a second client and see whether the sessions get swapped.
  */
-export async function refuseTransactionPooler(
-  first: Connection,
-  pid: number,
-  url: string | undefined,
-  signal?: AbortSignal,
-): Promise<void> {
-  const pidOf = async (connection: Connection, prefix = ""): Promise<number> =>
+export async function refuseTransactionPooler(first: Client, connect: () => Promise<Client>): Promise<void> {
+  const { pid } = first;
+  const pidOf = async (connection: Client, prefix = ""): Promise<number> =>
     (await connection.one<{ pid: number }>(`${prefix} select pg_backend_pid() as pid`)).pid;
-  const second = await Connection.open(url, { signal, bare: true });
+  const second = await connect();
   const starved = new Pg2DeltaError("SERVER_UNSUITABLE", `the pooler at ${first.label} has no second session free`, {
     remedy: "Use the server's direct connection.",
   });
@@ -25,10 +29,10 @@ export async function refuseTransactionPooler(
     // A pooler may hand out the session that was freed last, or each of its sessions in turn.
     const other = await pidOf(second);
     swapped = other === pid || (await pidOf(second, "begin;")) !== other || (await pidOf(first)) !== pid;
-    await second.query("rollback");
+    await second.one("rollback");
   } catch (error) {
     // A pooler in statement mode refuses BEGIN.
-    if (error === starved || signal?.aborted) throw error;
+    if (error === starved || hasCode(error, "ABORTED")) throw error;
   } finally {
     clearTimeout(timer);
     await second.close();

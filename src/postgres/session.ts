@@ -1,6 +1,5 @@
-import { Pg2DeltaError } from "../errors.js";
 import { Connection } from "./connection.js";
-import { refuseTransactionPooler } from "./pooler.js";
+import { ConnectionPool } from "./pool.js";
 import { timeoutValue } from "./sql.js";
 
 /**
@@ -15,62 +14,34 @@ const SETTINGS = `
 export interface SessionOptions {
   signal?: AbortSignal;
   lockTimeoutMs: number;
+  /** The most to open, the main one included. */
+  connections: number;
 }
 
-/** The connection that holds the locks and the snapshot, and a second one for what that snapshot must not see. */
+/** A run's connections: the main one holds the advisory locks and the snapshot, and the pool's read the tables. */
 export class Session {
   readonly main: Connection;
-  readonly pid: number;
+  readonly pool: ConnectionPool;
   readonly lockTimeoutMs: number;
-  readonly #connect: () => Promise<Connection>;
-  #side: Promise<Connection> | undefined;
 
-  private constructor(main: Connection, pid: number, lockTimeoutMs: number, connect: () => Promise<Connection>) {
+  private constructor(main: Connection, connections: number, lockTimeoutMs: number) {
     this.main = main;
-    this.pid = pid;
+    this.pool = new ConnectionPool(connections - 1, () => main.openAnother());
     this.lockTimeoutMs = lockTimeoutMs;
-    this.#connect = connect;
   }
 
-  static async open(url: string | undefined, { signal, lockTimeoutMs }: SessionOptions): Promise<Session> {
+  static async open(url: string | undefined, { signal, lockTimeoutMs, connections }: SessionOptions): Promise<Session> {
     const timeout = timeoutValue(lockTimeoutMs);
-    const settings = `${SETTINGS}; set lock_timeout = ${timeout}`;
-    const main = await Connection.open(url, { signal, bare: true });
-    try {
-      const { pid, version } = await main.one<{ pid: number; version: number }>(
-        "select pg_backend_pid() as pid, current_setting('server_version_num')::int as version",
-      );
-      if (version < 140000) {
-        throw new Pg2DeltaError("SERVER_UNSUITABLE", `Postgres ${Math.floor(version / 10000)} is too old`, {
-          remedy: "Upgrade the server to 14 or later.",
-        });
-      }
-      // Before any SET, which a pooler would pass on to its other clients.
-      if (pid !== main.announcedPid) await refuseTransactionPooler(main, pid, url, signal);
-      await main.applySettings(settings);
-      return new Session(main, pid, timeout, () => Connection.open(url, { signal, settings }));
-    } catch (error) {
-      await main.close();
-      throw error;
-    }
+    const main = await Connection.open(url, { signal, settings: `${SETTINGS}; set lock_timeout = ${timeout}` });
+    return new Session(main, connections, timeout);
   }
 
-  /** Opened on first use, since a run with nothing to do needs none; opened again if it was cut. */
-  async side(): Promise<Connection> {
-    const known = this.#side;
-    const open = await known?.catch(() => undefined);
-    if (open && !open.failure) return open;
-    if (this.#side === known) this.#side = this.#connect();
-    return this.#side as Promise<Connection>;
-  }
-
-  /** Stops the statement that the main connection is running, if any. */
-  async cancel(): Promise<void> {
-    await (await this.side()).query("select pg_cancel_backend($1)", [this.pid]);
+  /** Stops the statement that one of the pool's connections is running, if any. */
+  async cancel(connection: Connection): Promise<void> {
+    await this.main.query("select pg_cancel_backend($1)", [connection.pid]);
   }
 
   async close(): Promise<void> {
-    const side = await this.#side?.catch(() => undefined);
-    await Promise.all([this.main.close(), side?.close()]);
+    await Promise.all([this.main.close(), this.pool.trim(0)]);
   }
 }

@@ -32,9 +32,12 @@ export class MvccSnapshot {
 export const BEGIN_READING = "begin isolation level repeatable read read only";
 
 /** Takes the snapshot, and then the WAL position: every commit that the snapshot sees lies before it. */
-export async function takeSnapshot(connection: Connection): Promise<{ snapshot: MvccSnapshot; position: Lsn }> {
+export async function takeSnapshot(
+  connection: Connection,
+  begin = "",
+): Promise<{ snapshot: MvccSnapshot; position: Lsn }> {
   const { snapshot, position } = await connection.one<Record<string, string>>(
-    "select pg_current_snapshot()::text as snapshot, pg_current_wal_insert_lsn()::text as position",
+    `${begin} select pg_current_snapshot()::text as snapshot, pg_current_wal_insert_lsn()::text as position`,
   );
   return { snapshot: new MvccSnapshot(snapshot), position: parseLsn(position) };
 }
@@ -44,12 +47,13 @@ export async function flushWal(session: Session, position: Lsn): Promise<void> {
   const flushed = async (): Promise<boolean> =>
     (await session.main.one<{ ok: boolean }>(`select pg_current_wal_flush_lsn() >= '${formatLsn(position)}' as ok`)).ok;
   if (await flushed()) return;
-  const side = await session.side();
-  await side.query("select pg_logical_emit_message(true, 'pg2delta', '')").catch(async (error) => {
-    // Without that right, an empty commit makes the WAL writer flush, within its delay.
-    if (sqlState(error) !== "42501") throw error;
-    await side.query("select pg_current_xact_id()");
-  });
+  await session.pool.use((writer) =>
+    writer.query("select pg_logical_emit_message(true, 'pg2delta', '')").catch((error) => {
+      // Without that right, an empty commit makes the WAL writer flush, within its delay.
+      if (sqlState(error) !== "42501") throw error;
+      return writer.query("select pg_current_xact_id()");
+    }),
+  );
   for (const deadline = Date.now() + 30_000; !(await flushed()); await sleep(10)) {
     if (Date.now() < deadline) continue;
     throw new Pg2DeltaError("DATABASE_ERROR", `the server did not flush its WAL up to ${formatLsn(position)}`, {

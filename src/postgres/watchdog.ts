@@ -1,43 +1,66 @@
 import { Pg2DeltaError } from "../errors.js";
 import { formatDuration } from "../units.js";
-import type { Session } from "./session.js";
+import type { Connection } from "./connection.js";
 
 /**
- * Ends the session once it has kept another waiting for `patienceMs`, since every query on that table queues behind
- * the waiting DDL. It also shows the server that a run busy with the lake is alive. Returns how to stop watching.
+ * Ends a reader that has kept another session waiting for its lock, since every query on that table queues behind the
+ * waiting DDL. Its checks also keep the server from timing out connections that are idle while the lake is busy.
  */
-export function giveWayToDdl(session: Session, patienceMs: number): () => void {
-  let looking = false;
-  const look = async (): Promise<void> => {
-    if (session.main.idle) await session.main.query("select").catch(() => {});
-    const side = await session.side();
-    const [waiter] = await side.query<{ pid: number }>(
-      `select pid from pg_locks
-       where case when not granted and waitstart < clock_timestamp() - $2 * interval '1 ms'
-                  then $1 = any(pg_blocking_pids(pid)) end`,
-      [session.pid, patienceMs],
-    );
-    if (!waiter || stopped) return;
-    const message = `gave way to process ${waiter.pid}, which had waited ${formatDuration(patienceMs)} for our lock`;
-    session.main.destroy(new Pg2DeltaError("GAVE_WAY", message, { remedy: "Run again when its DDL has ended." }));
-    await side.query("select pg_terminate_backend($1)", [session.pid]);
-  };
-  let stopped = false;
-  const timer = setInterval(
-    () => {
-      if (looking) return;
-      looking = true;
-      // A look that fails is followed by another; a dead server fails the run by itself.
-      void look()
+export class Watchdog {
+  readonly #main: Connection;
+  readonly #patienceMs: number;
+  readonly #readers = new Set<Connection>();
+  readonly #timer: NodeJS.Timeout;
+  #checking: Promise<void> | undefined;
+
+  /** `main` must not be between BEGIN and its first query, or a check would take its snapshot. */
+  constructor(main: Connection, patienceMs: number) {
+    this.#main = main;
+    this.#patienceMs = patienceMs;
+    const tick = (): void => {
+      // A check that fails is followed by another.
+      this.#checking ??= this.#check()
         .catch(() => {})
         .finally(() => {
-          looking = false;
+          this.#checking = undefined;
         });
-    },
-    Math.max(50, Math.min(1000, patienceMs / 4)),
-  );
-  return () => {
-    stopped = true;
-    clearInterval(timer);
-  };
+    };
+    this.#timer = setInterval(tick, Math.max(50, Math.min(1000, patienceMs / 5)));
+  }
+
+  /** Watches `reader` for the length of `work`. */
+  async watch<T>(reader: Connection, work: () => Promise<T>): Promise<T> {
+    this.#readers.add(reader);
+    try {
+      return await work();
+    } finally {
+      this.#readers.delete(reader);
+    }
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
+  }
+
+  async #check(): Promise<void> {
+    const main = this.#main;
+    for (const reader of this.#readers) {
+      // With the main connection went the advisory lock, so nothing that is read now could be committed.
+      if (main.failure) reader.destroy(main.failure);
+      else if (reader.idle) reader.query("select").catch(() => {});
+    }
+    if (!main.idle) return;
+    const waiters = await main.query<{ pid: number; blockers: number[] }>(
+      `select pid, pg_blocking_pids(pid) as blockers from pg_locks
+       where not granted and waitstart < clock_timestamp() - $1 * interval '1 ms'`,
+      [this.#patienceMs],
+    );
+    for (const reader of this.#readers) {
+      const waiter = waiters.find(({ blockers }) => blockers.includes(reader.pid));
+      if (!waiter) continue;
+      const message = `gave way to process ${waiter.pid}, which had waited ${formatDuration(this.#patienceMs)} for our lock`;
+      reader.destroy(new Pg2DeltaError("GAVE_WAY", message, { remedy: "Run again when its DDL has ended." }));
+      await main.query("select pg_terminate_backend($1)", [reader.pid]);
+    }
+  }
 }

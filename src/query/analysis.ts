@@ -1,28 +1,28 @@
-/** What Postgres says of a table's query: its columns, what it reads, and how changes to that are followed. */
+/**
+ * query/ knows what a table's SQL means: its columns, what it reads, how changes to that lead to its keys, and how to
+ * fetch its rows. It knows no lake. An analysis is what Postgres says of one query; the state stores it as it is.
+ * https://www.postgresql.org/docs/current/querytree.html
+ */
 
 import { safeColumnName } from "../columnar/names.js";
 import type { TableConfig } from "../config/tables.js";
 import { Pg2DeltaError } from "../errors.js";
-import { definitionDigest } from "../pipeline/definition.js";
 import { readDependencies } from "../postgres/catalog/dependencies.js";
 import { type CatalogObjects, type Fingerprint, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import { FIRST_USER_OID, readQueryTree } from "../postgres/catalog/query-tree.js";
 import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
-import { inTurns, lockRelations } from "../postgres/locks.js";
+import { inTurns, lockStatement } from "../postgres/locks.js";
 import type { Session } from "../postgres/session.js";
 import { BEGIN_READING } from "../postgres/snapshot.js";
 import type { QualifiedName } from "../postgres/sql.js";
-import { mapTypes, type TypeMapping } from "../postgres/types.js";
+import { mapTypes } from "../postgres/types.js";
 import { namingValues, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
+import { columnIndex, type QueryColumn } from "./columns.js";
+import { definitionDigest } from "./definition-digest.js";
 import { ownRule, type Rule, resolveRules } from "./follow.js";
 import type { Reason } from "./reason.js";
 import { type Origin, originOf, selectOf } from "./select.js";
-
-export interface SourceColumn extends TypeMapping {
-  name: string;
-  lakeName: string;
-}
 
 export interface Analysis {
   /** The `definitionDigest` that it was made for. */
@@ -32,7 +32,7 @@ export interface Analysis {
   fingerprint: Fingerprint;
 
   origin?: Origin;
-  columns: SourceColumn[];
+  columns: QueryColumn[];
   /** Indexes into `columns`. */
   key: number[];
   partitionBy: number[];
@@ -55,7 +55,7 @@ export async function analyse(session: Session, config: TableConfig, role: strin
   const connection = session.main;
   const { roots, ...analysis } = await reading(session, () => describe(connection, config));
   const { lockable, covered } = await reading(session, () =>
-    tryLocks(connection, roots, (relation) => lockRelations(connection, [relation])),
+    tryLocks(connection, roots, (relation) => connection.savepoint(() => connection.query(lockStatement([relation])))),
   );
   return {
     ...analysis,
@@ -65,7 +65,7 @@ export async function analyse(session: Session, config: TableConfig, role: strin
 }
 
 function reading<T>(session: Session, work: () => Promise<T>): Promise<T> {
-  return inTurns(session, async (limit) => {
+  return inTurns(session.lockTimeoutMs, async (limit) => {
     // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
     await session.main.query(`${BEGIN_READING}; ${limit}`);
     try {
@@ -90,9 +90,9 @@ async function describe(
   const dependencies = await readDependencies(connection, tree, declared);
 
   const mappings = await mapTypes(connection, tree.columns, { timestampNtz: config.timestamp_ntz });
-  const columns = tree.columns.map(({ name }, index): SourceColumn => {
+  const columns = tree.columns.map(({ name }, index): QueryColumn => {
     const mapping = mappings[index];
-    const exact = mapping.exact && !(dependencies.looseCollation && mapping.type.kind === "string");
+    const exact = mapping.exact && !(dependencies.nondeterministicCollation && mapping.type.kind === "string");
     return { ...mapping, exact, name, lakeName: safeColumnName(name) };
   });
   if (columns.length === 0)
@@ -136,17 +136,7 @@ async function describe(
   };
 }
 
-/** By its name in the query, or in the lake. */
-export function columnIndex(columns: SourceColumn[], role: string, name: string): number {
-  const exact = columns.findIndex((column) => column.name === name);
-  const index = exact >= 0 ? exact : columns.findIndex((column) => column.lakeName === name);
-  if (index >= 0) return index;
-  throw new Pg2DeltaError("CONFIG_INVALID", `${role} has the column ${name}, which is not selected`, {
-    remedy: `Select it, or choose among ${columns.map((column) => column.name).join(", ")}.`,
-  });
-}
-
-function watermarkIndex(columns: SourceColumn[], name: string): number {
+function watermarkIndex(columns: QueryColumn[], name: string): number {
   const index = columnIndex(columns, "watermark", name);
   if (/^(date|timestamp)/.test(columns[index].type.kind)) return index;
   throw new Pg2DeltaError(
@@ -154,7 +144,7 @@ function watermarkIndex(columns: SourceColumn[], name: string): number {
     `the watermark ${name} is ${columns[index].label}, not a date or timestamp`,
     {
       remedy:
-        "A window is a span of time, and lookback is taken from the mark. Choose such a column, or use mode: cdc.",
+        "A window is a span of time, and lookback is taken from its newest value. Choose such a column, or use mode: cdc.",
     },
   );
 }

@@ -4,7 +4,7 @@ import type { Dependencies } from "../postgres/catalog/dependencies.js";
 import { FIRST_USER_OID, type QueryTree } from "../postgres/catalog/query-tree.js";
 import type { Relation } from "../postgres/catalog/relations.js";
 import { readable } from "../postgres/sql.js";
-import type { SourceColumn } from "./analysis.js";
+import type { QueryColumn } from "./columns.js";
 import type { Reason } from "./reason.js";
 
 const UNDECODED: Record<string, [string, string?]> = {
@@ -18,12 +18,12 @@ export function* unfollowedInputs(
   tree: QueryTree,
   { functions }: Dependencies,
 ): Generator<Reason> {
-  const restless = functions.restless.map((name) => `${name}()`);
-  if (tree.readsSession || functions.readsSession) restless.push("the clock or the session");
-  if (tree.samples) restless.push("a random sample");
-  if (restless.length > 0) {
+  const unstable = functions.unstable.map((name) => `${name}()`);
+  if (tree.readsSession || functions.readsSession) unstable.push("the clock or the session");
+  if (tree.samples) unstable.push("a random sample");
+  if (unstable.length > 0) {
     yield {
-      reason: `the query depends on ${restless.join(", ")}, which can change with no row event`,
+      reason: `the query depends on ${unstable.join(", ")}, which can change without a change in the slot`,
       remedy: "Compute that when reading the lake instead.",
     };
   }
@@ -36,17 +36,17 @@ export function* unfollowedInputs(
 }
 
 /** A value of such a type prints as the name of some other object, which can be renamed. */
-export function* namingValues(columns: SourceColumn[], tree: QueryTree): Generator<Reason> {
+export function* namingValues(columns: QueryColumn[], tree: QueryTree): Generator<Reason> {
   for (const { name, source, label } of columns) {
     if (source.schema !== "pg_catalog" || !/^_?(reg|aclitem)/.test(source.name)) continue;
     yield {
-      reason: `the column ${name} is ${label}, whose text can change with no row event`,
+      reason: `the column ${name} is ${label}, whose text can change without a change in the slot`,
       remedy: "Select it as oid, or leave it out.",
     };
   }
   if (!tree.readsNames) return;
   yield {
-    reason: "the query uses a regclass or the like, whose text can change with no row event",
+    reason: "the query uses a regclass or the like, whose text can change without a change in the slot",
     remedy: "Store the name as text, or leave it out.",
   };
 }

@@ -6,7 +6,7 @@ import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js
 import { type DescribedRelation, findRelation, readRelations } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
 import { type QualifiedName, qualified, readable } from "../postgres/sql.js";
-import type { SourceColumn } from "./analysis.js";
+import type { QueryColumn } from "./columns.js";
 
 const LOOKUP_EXAMPLE = "A lookup reads like: select id from t where c = any($1)";
 
@@ -20,14 +20,14 @@ export interface Rule {
   lookup?: { entry: string; index: number };
   /** The columns' types, if they hold the key but are not of the key's types. */
   castFrom?: QualifiedName[];
-  /** Whether it comes from the table's own key, and so gives each key exactly as the lake spells it. */
+  /** Whether it comes from the table's own key, and so gives each key exactly as the lake stores it. */
   own?: boolean;
 }
 
 export interface FollowContext {
   connection: Connection;
   config: TableConfig;
-  key: SourceColumn[];
+  key: QueryColumn[];
   tree: QueryTree;
   dependencies: Dependencies;
   warnings: string[];
@@ -81,7 +81,7 @@ function isOwnKey({ key, tree }: FollowContext, table: DescribedRelation, { colu
   return !lookup && fromTable && table.key.length > 0 && table.key.every((name) => columns.includes(name));
 }
 
-function ruleFor(family: DescribedRelation[], columns: string[], key: SourceColumn[], lookup?: Rule["lookup"]): Rule {
+function ruleFor(family: DescribedRelation[], columns: string[], key: QueryColumn[], lookup?: Rule["lookup"]): Rule {
   const [table] = family;
   const types = columns.map((column) => table.types[table.columns.indexOf(column)]);
   const differs = !lookup && types.some((type, place) => qualified(type) !== qualified(key[place].source));

@@ -1,30 +1,26 @@
-import { type Capture, findSlot } from "../capture/slot.js";
+/**
+ * sync/ runs the pipeline. The coordinator holds the advisory lock, and in each pass takes one snapshot and peeks the
+ * slot once; a task for each table then brings it to that snapshot. docs/architecture.md has the diagram.
+ */
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Capture, findSlot } from "../capture/capture.js";
 import type { Config } from "../config/schema.js";
 import { selectTables } from "../config/select.js";
-import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
-import { propertiesDigest } from "../pipeline/definition.js";
-import {
-  exclusively,
-  type Omissions,
-  openPipeline,
-  type Pipeline,
-  type PipelineOptions,
-  withSession,
-} from "../pipeline/pipeline.js";
-import { writeState } from "../pipeline/state.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { exclusively, openPipeline, type Pipeline, type PipelineOptions, withSession } from "../pipeline/pipeline.js";
+import { recoveryOf } from "../pipeline/recovery.js";
 import { withSlotLock } from "../postgres/locks.js";
 import { formatLsn } from "../postgres/lsn.js";
 import type { Session } from "../postgres/session.js";
-import { confirm } from "../postgres/slot.js";
-import { healthy, type Job } from "./job.js";
-import { keepUp } from "./maintenance.js";
-import { type Observation, observe } from "./observe.js";
-import { positionToConfirm, recordSuccess } from "./record.js";
+import type { Omissions } from "./observe.js";
+import { runPass } from "./pass.js";
 import { combineReports, SyncError, type SyncReport, type TableReport } from "./report.js";
-import { chooseStrategy, everyRunReason, type Request } from "./strategy.js";
+import type { FullRequest } from "./strategy.js";
 
-/** How often a run starts over after another writer, or DDL, got in its way. */
-const MOST_ATTEMPTS = 4;
+/** How many passes a run makes while DDL or another writer keeps getting in a table's way. */
+const MOST_PASSES = 5;
+/** Before the second pass; it doubles for each later one, to outlast a migration of several steps. */
+const FIRST_PAUSE_MS = 100;
 
 export interface SyncOptions extends PipelineOptions {
   /** Compare every row with the lake's real values. */
@@ -35,28 +31,31 @@ export interface SyncOptions extends PipelineOptions {
   where?: string;
   /** Take over tables, or a slot, that this pipeline did not create. */
   adopt?: boolean;
-  /** For `watch`. */
-  omit?: Omissions;
+  /** For `watch`. `failingHook` is to `on_change` what `failing` is to a table. */
+  omit?: Omissions & { failingHook?: Pg2DeltaError };
 }
 
 /** One run. If a table fails the others are still written, and a `SyncError` carries the report. */
 export async function runOnce(config: Config, options: SyncOptions = {}): Promise<SyncReport> {
   checkOptions(config, options);
-  return withSession(config, options, (session) => syncOn(session, config, options));
+  return withSession(config, options, (session) => runOn(session, config, options));
 }
 
 /** One run on a session that the caller keeps open. */
-export async function syncOn(session: Session, config: Config, options: SyncOptions): Promise<SyncReport> {
+export async function runOn(session: Session, config: Config, options: SyncOptions): Promise<SyncReport> {
   try {
     return await withSlotLock(session, config.source.slot, "sync", async () => {
-      const { pipeline, report, failures } = await exclusively(session, config, () =>
-        runToEnd(session, config, options),
-      );
+      const { pipeline, report, failures } = await exclusively(session, config, async () => {
+        const pipeline = await openPipeline(session, config, options);
+        return { pipeline, ...(await runPasses(pipeline, options)) };
+      });
+      // One connection is kept for the next run of a watch.
+      await session.pool.trim(1);
       // The slot is free by now, so that the command can be `pg2delta verify`.
       if (options.omit?.failingHook) failures.push(options.omit.failingHook);
       else if (config.on_change && pipeline.state.undelivered.length > 0) {
-        const { runHook } = await import("./on-change.js");
-        await runHook(pipeline, config.on_change, report).catch((error) => failures.push(asPg2DeltaError(error)));
+        const { runOnChange } = await import("./on-change.js");
+        await runOnChange(pipeline, config.on_change, report).catch((error) => failures.push(asPg2DeltaError(error)));
       }
       if (failures.length > 0) throw new SyncError(failures, report);
       return report;
@@ -66,87 +65,57 @@ export async function syncOn(session: Session, config: Config, options: SyncOpti
   }
 }
 
-/** Runs, and again for as long as another writer or DDL gets in the way. */
-async function runToEnd(
-  session: Session,
-  config: Config,
+/**
+ * In a later pass the finished tables take only what has changed since, so that all end at one snapshot. Those that
+ * would be read whole again stay as they are.
+ */
+async function runPasses(
+  pipeline: Pipeline,
   options: SyncOptions,
-): Promise<{ pipeline: Pipeline; report: SyncReport; failures: Pg2DeltaError[] }> {
-  const pipeline = await openPipeline(session, config, options);
-  const tables = new Map<string, TableReport>();
+): Promise<{ report: SyncReport; failures: Pg2DeltaError[] }> {
+  const { full, where, adopt, omit, logger, signal } = options;
+  const reports = new Map<string, TableReport>();
+  const finished = new Set<string>();
+  const deferred = new Set(omit?.deferred);
+  const failing = new Map(omit?.failing);
+  const requestFor = (name: string): FullRequest =>
+    full && !finished.has(name) && (options.tables?.includes(name) ?? true) ? { full, where } : {};
   let renewal: Capture["renewal"];
-  for (let attempt = 1; ; attempt++) {
-    const isDone = (name: string): boolean => tables.has(name) && !tables.get(name)?.error;
-    const seen = await run(pipeline, options, isDone);
-    for (const { report } of seen.jobs) tables.set(report.name, combineReports(tables.get(report.name), report));
-    renewal ??= seen.capture?.renewal;
-    const failures = seen.jobs.flatMap((job) => job.failure ?? []);
-    const tried = seen.jobs.filter((job) => !options.omit?.failing?.has(job.config.name));
-    if (attempt < MOST_ATTEMPTS && tried.some((job) => hasCode(job.failure, "COMMIT_CONFLICT"))) continue;
-
+  let usesSlot = omit?.deferred !== undefined;
+  for (let pass = 1; ; pass++) {
+    const { tables, capture, position } = await runPass(pipeline, { adopt, deferred, failing, requestFor });
+    renewal ??= capture?.renewal;
+    usesSlot ||= capture !== undefined;
+    let again = false;
+    for (const { report, error } of tables) {
+      const { name } = report;
+      if (!failing.has(name) || pass === 1) reports.set(name, combineReports(reports.get(name), report));
+      if (!error) {
+        finished.add(name);
+        if (report.unfollowed) deferred.add(name);
+      } else if (failing.has(name) || pass === MOST_PASSES || recoveryOf(error) !== "new snapshot") {
+        failing.set(name, error);
+      } else {
+        logger?.info(`Starting again from a new snapshot: ${error.message}`);
+        again = true;
+      }
+    }
+    if (again) {
+      await sleep(FIRST_PAUSE_MS * 2 ** (pass - 1), undefined, { signal });
+      continue;
+    }
     const slot = await findSlot(pipeline);
-    if (slot && !seen.capture && !options.omit?.deferred)
-      options.logger?.warn(`no table uses the slot ${slot.name}; free its WAL with \`pg2delta drop\``);
+    if (slot && !usesSlot) logger?.warn(`no table uses the slot ${slot.name}; free its WAL with \`pg2delta drop\``);
     const report: SyncReport = {
-      lsn: formatLsn(seen.confirmable),
-      tables: [...tables.values()],
+      lsn: formatLsn(position),
+      tables: [...reports.values()],
       slot: slot
         ? { name: slot.name, created: !!renewal, was_lost: renewal?.lost, retained_bytes: slot.retainedBytes }
         : null,
       timings: pipeline.clock.read(),
     };
-    return { pipeline, report, failures };
+    return { report, failures: tables.flatMap(({ error }) => error ?? []) };
   }
-}
-
-/** The order is the guarantee: data files, then commits, then the state, and only then the slot. */
-async function run(pipeline: Pipeline, options: SyncOptions, isDone: (table: string) => boolean): Promise<Observation> {
-  const { session, server, config, lake, state, clock } = pipeline;
-
-  // 1 to 4. Validate, make the slot, lock the sources, take the snapshot, and peek up to it.
-  const seen = await observe(pipeline, { create: true, adopt: options.adopt, omit: options.omit }, async (seen) => {
-    // 5. Merge each table's rows, as the snapshot sees them, and commit.
-    for (const job of seen.jobs) {
-      const { name } = job.config;
-      const asked = options.full && !isDone(name) && (options.tables?.includes(name) ?? true);
-      await job.attempt(() => syncTable(job, seen, asked ? { full: true, where: options.where } : {}));
-    }
-    return seen;
-  });
-
-  // 6. With the sources unlocked, tidy the tables and make the state durable.
-  clock.enter("commit");
-  for (const job of seen.jobs) await job.attempt(async () => recordSuccess(job, seen, await keepUp(job)));
-  const slot = seen.capture?.slot;
-  const position = slot && positionToConfirm(pipeline, seen, slot);
-  if (session.main.failure) throw session.main.failure;
-  if (position !== undefined || healthy(seen.jobs).length > 0) {
-    await writeState(lake, config.source.slot, state);
-    pipeline.known = true;
-  }
-
-  // 7. Confirm, also when nothing changed, so that the WAL of other tables and databases is released.
-  clock.enter("confirm");
-  if (slot && position !== undefined) await confirm(session.main, slot.name, position, server);
-  return seen;
-}
-
-async function syncTable(job: Job, { snapshot, confirmable }: Observation, request: Request): Promise<void> {
-  const { config, saved, changes, table, pipeline } = job;
-  pipeline.clock.enter("merge");
-  if (!job.recalled)
-    for (const warning of job.analysis.warnings) pipeline.runtime.logger?.warn(`table ${config.name}: ${warning}`);
-  if (!job.followsSlot || everyRunReason(job)) job.report.unfollowed = true;
-  const settled = changes.keys === 0 && !request.full && saved?.properties === propertiesDigest(config);
-  if (settled && chooseStrategy(job, snapshot).strategy === "incremental") {
-    job.report.strategy = "incremental";
-    return;
-  }
-  // Only now is the log replayed, and the code that reads and writes Parquet loaded.
-  const [{ apply }] = await Promise.all([import("./apply.js"), table.load()]);
-  const decision = chooseStrategy(job, snapshot, request);
-  pipeline.runtime.logger?.debug(`table ${config.name}: ${decision.strategy}, ${changes.events} row events`);
-  await apply(job, decision, request, confirmable);
 }
 
 function checkOptions(config: Config, { full, tables, where }: SyncOptions): void {

@@ -1,54 +1,64 @@
+/** Compaction and vacuum. They come after the slot is confirmed, with no source locked, and their failure is a warning. */
 import { lastCheckpointVersion } from "../delta/log/files.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { messageOf } from "../errors.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Storage } from "../storage/storage.js";
 import { DAY } from "../units.js";
-import type { Job } from "./job.js";
+import type { SyncedTable } from "./task.js";
 
+/** A partition is compacted once it has this many small files, and a file once this share of its rows is deleted. */
 const SMALL_FILES = 8;
 const DEAD_SHARE = 0.5;
 /** A sync is not held up by more compaction than this; the next one goes on. */
 const BUDGET_BYTES = 128 * 2 ** 20;
 
-/** Compacts what the run changed and vacuums when that is due. Returns when the table was last vacuumed. */
-export async function keepUp(job: Job): Promise<string> {
-  const { config, table, saved, touched, pipeline } = job;
-  const now = new Date();
-  let lastVacuum = saved?.lastVacuum ?? now.toISOString();
+/** Compacts what the run changed, and vacuums when that is due. The report then has the table's newest version. */
+export async function maintainTable(pipeline: Pipeline, table: SyncedTable): Promise<SyncedTable> {
+  const { state, runtime } = pipeline;
+  const { config, lake, report } = table;
+  let { snapshot } = table;
   try {
-    if (job.report.strategy === "reconcile") await mendCheckpoint(job);
-    if (touched.size > 0) {
-      const [{ compact }, { layoutFor }] = await Promise.all([
-        import("../delta/maintenance/compact.js"),
-        import("../delta/schema/definition.js"),
-      ]);
-      const options = { minFiles: SMALL_FILES, deadShare: DEAD_SHARE, partitions: touched, budgetBytes: BUDGET_BYTES };
-      const layout = layoutFor(job.definition);
-      const { snapshot } = await compact(table.storage, table.snapshot as Snapshot, layout, {
-        ...pipeline.runtime,
-        ...options,
-      });
-      table.snapshot = snapshot;
-    }
-    if (config.retain !== "forever" && now.getTime() - Date.parse(lastVacuum) >= Math.min(DAY, config.retain.ms)) {
-      const [{ vacuum }, { loadSnapshot }] = await Promise.all([
-        import("../delta/maintenance/vacuum.js"),
-        import("../delta/log/snapshot.js"),
-      ]);
-      const latest = await loadSnapshot(table.storage);
-      if (latest) await vacuum(table.storage, latest, { retainMs: config.retain.ms }, pipeline.runtime);
-      lastVacuum = now.toISOString();
-    }
+    if (snapshot && report.strategy === "reconcile") await replaceDamagedCheckpoint(lake.storage, snapshot);
+    snapshot &&= await compactChanged(pipeline, table, snapshot);
+    if (snapshot && snapshot !== table.snapshot) state.amend(config.name, { delta: await lake.versionOf(snapshot) });
+    await vacuumIfDue(pipeline, table);
   } catch (error) {
-    pipeline.runtime.signal?.throwIfAborted();
-    pipeline.runtime.logger?.warn(`table ${config.name} is in step, but its upkeep failed: ${messageOf(error)}`);
+    runtime.signal?.throwIfAborted();
+    runtime.logger?.warn(`table ${config.name} is in step, but its maintenance failed: ${messageOf(error)}`);
   }
-  return lastVacuum;
+  return { ...table, snapshot, report: { ...report, version: snapshot?.version ?? report.version } };
 }
 
-/** We pass over a checkpoint that is damaged or gone, but other engines refuse the table until there is a new one. */
-async function mendCheckpoint({ table: { storage, snapshot } }: Job): Promise<void> {
+async function compactChanged({ runtime }: Pipeline, table: SyncedTable, snapshot: Snapshot): Promise<Snapshot> {
+  const added = table.actions.flatMap(({ add }) => add ?? []);
+  if (added.length === 0) return snapshot;
+  const [{ compact, partitionId }, { layoutFor }] = await Promise.all([
+    import("../delta/maintenance/compact.js"),
+    import("../delta/schema/definition.js"),
+  ]);
+  const partitions = new Set(added.map(({ partitionValues }) => partitionId(partitionValues)));
+  const options = { ...runtime, minFiles: SMALL_FILES, deadShare: DEAD_SHARE, partitions, budgetBytes: BUDGET_BYTES };
+  return (await compact(table.lake.storage, snapshot, layoutFor(table.definition), options)).snapshot;
+}
+
+async function vacuumIfDue({ state, runtime }: Pipeline, { config, lake, saved }: SyncedTable): Promise<void> {
+  const now = new Date();
+  if (config.retain === "forever" || !saved) return;
+  if (now.getTime() - Date.parse(saved.lastVacuum) < Math.min(DAY, config.retain.ms)) return;
+  const [{ vacuum }, { loadSnapshot }] = await Promise.all([
+    import("../delta/maintenance/vacuum.js"),
+    import("../delta/log/snapshot.js"),
+  ]);
+  const latest = await loadSnapshot(lake.storage);
+  if (latest) await vacuum(lake.storage, latest, { retainMs: config.retain.ms }, runtime);
+  state.amend(config.name, { lastVacuum: now.toISOString() });
+}
+
+/** We read past a checkpoint that is damaged or gone, but other engines refuse the table until there is a new one. */
+async function replaceDamagedCheckpoint(storage: Storage, snapshot: Snapshot): Promise<void> {
   const hinted = await lastCheckpointVersion(storage);
-  if (!snapshot || hinted === undefined || hinted <= (snapshot.checkpoint?.version ?? -1)) return;
+  if (hinted === undefined || hinted <= (snapshot.checkpoint?.version ?? -1)) return;
   const { writeCheckpoint } = await import("../delta/log/checkpoint-writer.js");
   await writeCheckpoint(storage, snapshot);
 }

@@ -2,15 +2,14 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Pg2DeltaError } from "../errors.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import { writeState } from "../pipeline/state.js";
 import type { SyncReport } from "./report.js";
 
 /**
  * Runs `on_change` with the report on its standard input. `changed` there names every table that changed since the
  * command last succeeded; the state keeps that list until it has.
  */
-export async function runHook(
-  { config, state, lake, runtime }: Pipeline,
+export async function runOnChange(
+  { config, state, runtime }: Pipeline,
   command: string,
   report: SyncReport,
 ): Promise<void> {
@@ -24,10 +23,10 @@ export async function runHook(
       "HOOK_FAILED",
       `on_change ${signal ? `was ended by ${signal}` : `exited with code ${code}`}`,
       {
-        remedy: "The lake is up to date. Mend the command; it runs again after the next sync.",
+        remedy: "The lake is up to date. Fix the command; it runs again after the next sync.",
       },
     );
   }
-  state.undelivered = [];
-  await writeState(lake, config.source.slot, state);
+  state.clearUndelivered();
+  await state.save();
 }

@@ -1,6 +1,8 @@
 import { asPg2DeltaError, type ErrorCode, Pg2DeltaError } from "../errors.js";
+import type { Strategy } from "../pipeline/state.js";
+import type { Phase } from "../pipeline/stopwatch.js";
 
-export type Strategy = "initial" | "incremental" | "reconcile" | "window";
+export type { Strategy };
 
 export interface TableReport {
   name: string;
@@ -23,15 +25,13 @@ export interface TableReport {
   error?: { code: ErrorCode; message: string; remedy?: string };
 }
 
-export type Phase = "prepare" | "peek" | "fetch" | "merge" | "commit" | "confirm";
-
 export interface SyncReport {
   /** The position that the tables now reflect. */
   lsn: string;
   tables: TableReport[];
   /** Null if no table uses one. `retained_bytes` is as the run left it; `was_lost`, if it replaced an invalid one. */
   slot: { name: string; created: boolean; was_lost?: true; retained_bytes: number } | null;
-  /** Milliseconds. `fetch` is the time spent waiting for rows and decoding them. */
+  /** Milliseconds, summed over tables that ran side by side. `fetch` is the time spent waiting for rows and decoding them. */
   timings: Record<Phase, number>;
 }
 
@@ -76,11 +76,11 @@ export function changedRows({ inserted, updated, deleted }: TableReport): number
   return inserted + updated + deleted;
 }
 
-/** One table's report over two attempts of a run. The first strategy that did work is the one to tell. */
+/** One table's report over two passes of a run. The first strategy that did work is the one to tell. */
 export function combineReports(earlier: TableReport | undefined, later: TableReport): TableReport {
-  if (!earlier || earlier.error) return later;
+  if (!earlier) return later;
   const combined = {
-    ...(earlier.strategy === "incremental" ? later : earlier),
+    ...(earlier.error || earlier.strategy === "incremental" ? later : earlier),
     version: later.version,
     error: later.error,
   };
@@ -88,24 +88,4 @@ export function combineReports(earlier: TableReport | undefined, later: TableRep
     combined[count] = earlier[count] + later[count];
   }
   return combined;
-}
-
-/** Charges time to whichever phase is current. */
-export class Stopwatch {
-  readonly #spent: Record<Phase, number> = { prepare: 0, peek: 0, fetch: 0, merge: 0, commit: 0, confirm: 0 };
-  #phase: Phase = "prepare";
-  #since = process.hrtime.bigint();
-
-  enter(phase: Phase): void {
-    const now = process.hrtime.bigint();
-    this.#spent[this.#phase] += Number(now - this.#since) / 1e6;
-    this.#phase = phase;
-    this.#since = now;
-  }
-
-  read(): Record<Phase, number> {
-    this.enter(this.#phase);
-    const rounded = Object.entries(this.#spent).map(([phase, ms]) => [phase, Math.round(10 * ms) / 10]);
-    return Object.fromEntries(rounded);
-  }
 }

@@ -1,6 +1,5 @@
 /** A part of a table to compare as a whole: a window, or a backfill's `--where`. */
 
-import type { Values } from "../capture/changes.js";
 import { type Batch, BatchBuilder, combine, pick, rowsOf, take } from "../columnar/batch.js";
 import { CellIndex } from "../columnar/cell-index.js";
 import { textAt } from "../columnar/values.js";
@@ -8,9 +7,9 @@ import type { Merge } from "../delta/merge/merge.js";
 import type { Target, Unmatched } from "../delta/merge/target.js";
 import type { DataFile, RowGroup } from "../delta/read/data-file.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
-import type { SourceColumn } from "../query/analysis.js";
-import { type Source, valuesTable } from "../query/reader.js";
-import type { Job } from "./job.js";
+import type { QueryColumn } from "../query/columns.js";
+import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
+import type { QueryReader } from "../query/reader.js";
 
 /** Keys are sent back to Postgres this many bytes at a time. */
 const KEY_BYTES = 2 ** 20;
@@ -37,12 +36,12 @@ export async function* leftovers(target: Target, scope: Scope, key: number[]): A
  * After the rows that meet `fetched` were upserted, deals with the scope's other rows in the lake. One whose key is
  * still in the source has only moved out, and is updated; the rest are deleted.
  */
-export async function clearScope(merge: Merge, job: Job, source: Source, scope: Scope, fetched: string): Promise<void> {
-  const { key } = job.analysis;
+export async function clearScope(merge: Merge, reader: QueryReader, scope: Scope, fetched: string): Promise<void> {
+  const { key } = reader.analysis;
   const pending = new BatchBuilder(Math.max(1, key.length));
   const refetch = async (): Promise<void> => {
-    const condition = `${source.hasKeyIn(asText(source.key, pending.batch()))} and (${fetched}) is not true`;
-    await merge.replaceKeys(pending.batch(), source.rows(condition));
+    const condition = `${hasKeyIn(reader.key, asText(reader.key, pending.batch()))} and (${fetched}) is not true`;
+    await merge.replaceKeys(pending.batch(), reader.rows(condition));
     pending.clear();
   };
   for await (const found of leftovers(merge.target, scope, key)) {
@@ -58,24 +57,28 @@ export async function clearScope(merge: Merge, job: Job, source: Source, scope: 
  * A replaced value, or a column's collation, can put a row inside a condition in the lake and outside it in the source.
  * With no key to ask for it by, the source's other rows are matched with the lake's, so that it is not deleted.
  */
-export async function spareLookalikes(target: Target, source: Source, scope: Scope, fetched: string): Promise<void> {
+export async function keepRowsOutsideScope(
+  target: Target,
+  reader: QueryReader,
+  scope: Scope,
+  fetched: string,
+): Promise<void> {
   for await (const _ of leftovers(target, scope, [])) {
-    for await (const round of target.rounds(source.rows(`(${fetched}) is not true`))) await target.match(round);
+    for await (const round of target.rounds(reader.rows(`(${fetched}) is not true`))) await target.match(round);
     return;
   }
 }
 
 /** Postgres judges the lake's rows too, so the condition means the same on both sides. */
-export async function whereScope({ analysis, pipeline }: Job, source: Source, where: string): Promise<Scope> {
-  const { main } = pipeline.session;
+export async function whereScope({ analysis, connection, from }: QueryReader, where: string): Promise<Scope> {
   const condition = `(${where}\n)`;
-  await main.describe(`select from ${source.from} where ${condition} limit 0`).catch((error) => {
+  await connection.describe(`select from ${from} where ${condition} limit 0`).catch((error) => {
     const { code, message } = asPg2DeltaError(error);
     if (code !== "QUERY_INVALID" && code !== "INVALID_VALUE") throw error;
     const remedy = `Write a SQL condition on ${analysis.columns.map(({ name }) => name).join(", ")}.`;
     throw new Pg2DeltaError("USAGE", `--where is not valid: ${message}`, { remedy, cause: error });
   });
-  const mentions = ({ name }: SourceColumn): boolean =>
+  const mentions = ({ name }: QueryColumn): boolean =>
     where.toLowerCase().includes(name.toLowerCase().replaceAll('"', '""'));
   const named = [...analysis.columns.keys()].filter((index) => mentions(analysis.columns[index]));
   const columns = named.length > 0 ? named : [0];
@@ -84,7 +87,7 @@ export async function whereScope({ analysis, pipeline }: Job, source: Source, wh
     const { firsts } = new CellIndex(combine(batch));
     const distinct = Uint32Array.from(new Set(rows.map((row) => firsts[row])));
     const table = valuesTable(types, asText(types, take(batch, distinct)), ', place as "pg2delta place"');
-    const passed = await main.query<{ at: number }>(
+    const passed = await connection.query<{ at: number }>(
       `select "pg2delta place"::int - 1 as at from ${table} where ${condition}`,
     );
     const inside = new Set(passed.map(({ at }) => distinct[at]));
@@ -93,7 +96,7 @@ export async function whereScope({ analysis, pipeline }: Job, source: Source, wh
   return { condition, columns, filter };
 }
 
-function asText(columns: SourceColumn[], batch: Batch): Values[] {
+function asText(columns: QueryColumn[], batch: Batch): TextRow[] {
   return Array.from({ length: rowsOf(batch) }, (_, row) =>
     columns.map(({ type }, place) => textAt(type, batch[place], row)),
   );

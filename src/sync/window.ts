@@ -1,6 +1,6 @@
 /**
- * `mode: window`. The window runs from the mark, less the lookback, onward. A row with a null watermark is always in
- * it, and a watermark in the future never moves the mark, so that one wrong date cannot close the window on real rows.
+ * `mode: window`. The window runs from the table's watermark, less the lookback, onward. A row whose watermark column is
+ * null is always in it. A value in the future never moves the watermark, so one wrong date cannot close the window.
  */
 import type { Batch } from "../columnar/batch.js";
 import { ranker } from "../columnar/order.js";
@@ -9,16 +9,17 @@ import type { Action } from "../delta/log/actions.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { layoutFor, schemaChange } from "../delta/schema/definition.js";
 import { Pg2DeltaError } from "../errors.js";
+import type { PreparedTable } from "../pipeline/prepare.js";
 import type { Analysis } from "../query/analysis.js";
-import { reference } from "../query/reader.js";
+import { reference } from "../query/columns.js";
+import type { QueryReader } from "../query/reader.js";
 import { DAY } from "../units.js";
-import type { Job } from "./job.js";
 import type { Scope } from "./scope.js";
 
 const DAY_MICROS = 1000 * DAY;
 const FIRST_DAY = Date.parse("0001-01-01");
 
-/** The newest watermark seen, in microseconds. It is a `txn` of the table itself, so the two cannot part. */
+/** The newest value seen in the watermark column, in microseconds. It is a `txn` of the table itself, so it is committed with the rows. */
 export class Watermark {
   readonly stored: number | undefined;
   readonly #appId: string;
@@ -27,13 +28,13 @@ export class Watermark {
   readonly #now = 1000 * Date.now();
   #newest: number;
 
-  /** With `afresh` the whole source will be seen, and decides alone: a wrong date that was mended stops counting. */
-  constructor({ analysis, table }: Job, afresh = false) {
+  /** With `afresh` the whole source will be seen, and decides alone: a wrong date that was corrected stops counting. */
+  constructor(analysis: Analysis, snapshot: Snapshot | undefined, afresh = false) {
     this.#index = analysis.watermark as number;
     const { type, lakeName } = analysis.columns[this.#index];
     this.#type = type as ScalarType;
     this.#appId = `pg2delta-window:${lakeName}`;
-    const version = table.snapshot?.transactions.get(this.#appId)?.version;
+    const version = snapshot?.transactions.get(this.#appId)?.version;
     this.stored = version === undefined ? undefined : Number(version);
     this.#newest = (afresh ? undefined : this.stored) ?? Number.NEGATIVE_INFINITY;
   }
@@ -54,15 +55,14 @@ export class Watermark {
     return [{ txn: { appId: this.#appId, version: BigInt(this.#newest), lastUpdated: Date.now() } }];
   }
 
-  /** Whether the table lacks a mark that it could have, or has one too late. Either is worth a commit of its own. */
+  /** Whether the table lacks a watermark that it could have, or has one too late. Either is worth a commit of its own. */
   get needsCommit(): boolean {
     return Number.isFinite(this.#newest) && (this.stored === undefined || this.#newest < this.stored);
   }
 }
 
 /** The history may exist nowhere else, so a change that would drop it, or double it, is left to the user. */
-export function assertHistoryFits({ config, table, definition, analysis, saved }: Job): void {
-  const snapshot = table.snapshot as Snapshot;
+export function assertHistoryFits({ config, definition, analysis, saved }: PreparedTable, snapshot: Snapshot): void {
   const watermarkOf = ({ columns, watermark }: Analysis): string | undefined =>
     watermark === undefined ? undefined : columns[watermark].lakeName;
   const watermark = watermarkOf(analysis);
@@ -80,19 +80,26 @@ export function assertHistoryFits({ config, table, definition, analysis, saved }
   );
 }
 
-/** With no mark yet, or a lookback past year 1, the window is the whole table. */
-export async function windowScope({ analysis, config, pipeline }: Job, mark: number | undefined): Promise<Scope> {
+/** With no watermark yet, or a lookback past year 1, the window is the whole table. */
+export async function windowScope(
+  { analysis, config, connection }: QueryReader,
+  watermark: number | undefined,
+): Promise<Scope> {
   const index = analysis.watermark as number;
-  if (mark === undefined || mark / 1000 - config.lookback.ms < FIRST_DAY)
+  if (watermark === undefined || watermark / 1000 - config.lookback.ms < FIRST_DAY)
     return { condition: "true", columns: [index], filter: async (_, rows) => rows };
   const column = analysis.columns[index];
   const { count, unit } = config.lookback;
   const isDate = column.type.kind === "date";
   // Postgres does the calendar's arithmetic: two months before 1 May is 1 March.
-  const { start, micros } = await pipeline.session.main.one<Record<string, string>>(
+  const { start, micros } = await connection.one<Record<string, string>>(
     `select start::text, (extract(epoch from start) * 1000000)::int8 as micros
      from date_trunc($3, timestamp 'epoch' + $1::float8 * interval '1 microsecond' - $2::interval) as start`,
-    [String(mark), unit === "quarter" ? `${3 * count} month` : `${count} ${unit}`, isDate ? "day" : "microseconds"],
+    [
+      String(watermark),
+      unit === "quarter" ? `${3 * count} month` : `${count} ${unit}`,
+      isDate ? "day" : "microseconds",
+    ],
   );
   const least = Number(micros) / (isDate ? DAY_MICROS : 1);
   const value = reference(column);

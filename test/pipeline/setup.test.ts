@@ -153,7 +153,7 @@ describe("locks", () => {
     await p.sql("create table u (id int primary key)");
     const query = "select t.id, v from t left join u using (id)";
     p.configure({ t: { query, key: "id" } });
-    if (loaded) await p.sync();
+    if (loaded) await p.sync().then(() => p.sql("update t set v = 'pending'"));
     const migration = await p.session();
     await migration.sql("begin; alter table u add w int");
     // The run's one look for a deadlock is then over, as it is after a second by default.
@@ -175,17 +175,36 @@ describe("locks", () => {
     expect((await p.sync()).t.strategy).toBe("initial");
   });
 
-  it("a run gives way to DDL that it keeps waiting", async () => {
+  it("a run gives way to DDL that it keeps waiting, and starts the table again", async () => {
+    const p = await unloadedTable();
+    await p.sql("create table pace as select 100 as seconds");
+    const query = "select t.* from t, pace, pg_sleep(seconds)";
+    p.configure({ t: { query, key: "id" } }, { source: { give_way_after: "0.2s" } });
+    const running = p.sync();
+    const sleeping = "select from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    await until(async () => (await p.sql(sleeping)).length > 0);
+    await p.sql("alter table t add w int; update pace set seconds = 0");
+    expect((await running).t).toMatchObject({ strategy: "initial", version: 0 });
+    expect(p.notes.join()).toContain("gave way to process");
+    await p.expectEqual("t");
+  });
+
+  it("a run that keeps losing to DDL fails, and commits nothing", async () => {
     const p = await unloadedTable();
     p.configure(
       { t: { query: "select t.* from t, pg_sleep(100)", key: "id" } },
-      { source: { give_way_after: "0.2s" } },
+      { source: { give_way_after: "0.1s" } },
     );
-    const failure = p.failure();
+    let failure: unknown;
+    void p.failure().then((error) => {
+      failure = error;
+    });
     const sleeping = "select from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
-    await until(async () => (await p.sql(sleeping)).length > 0);
-    await p.sql("alter table t add w int");
-    expect(await failure).toMatchObject({ code: "GAVE_WAY", exitCode: 1 });
+    await until(async () => {
+      if ((await p.sql(sleeping)).length > 0) await p.sql("begin; lock table t; commit");
+      return failure;
+    });
+    expect(failure).toMatchObject({ code: "GAVE_WAY", exitCode: 1 });
     expect(existsSync(join(p.lake, "t/_delta_log"))).toBe(false);
   });
 });

@@ -72,7 +72,7 @@ test.each([
     ["e::text"],
     "create function say(mood) returns text immutable language sql as $$select 'hm'$$; create cast (mood as text) with function say",
   ],
-])("%j changes with no row event after: %s", async (expressions, statement) => {
+])("%j changes without a change in the slot after: %s", async (expressions, statement) => {
   const p = await withExpressions(expressions, { depends_on: [] });
   await p.sql(statement);
   for (const [at, report] of (await p.reports()).entries()) {
@@ -112,7 +112,7 @@ test("VACUUM, ANALYZE, indexes, comments and others' DDL cause no reconcile", as
 });
 
 test("what depends on the clock, chance or the catalog is compared on every run, and says why", async () => {
-  const restless = [
+  const unstable = [
     "now() > '2000-01-01'",
     "current_date",
     "'ação' || (date '2000-01-01' < 'today')",
@@ -135,10 +135,10 @@ test("what depends on the clock, chance or the catalog is compared on every run,
     "to_tsvector('english', 'a')",
     "tableoid::regclass::text",
   ];
-  const p = await withExpressions([...restless, ...steady], { depends_on: [] });
+  const p = await withExpressions([...unstable, ...steady], { depends_on: [] });
   const reports = await p.reports();
-  for (const [at, expression] of [...restless, ...steady].entries()) {
-    const reason = at < restless.length ? expect.stringMatching(/no row event|cannot see/) : null;
+  for (const [at, expression] of [...unstable, ...steady].entries()) {
+    const reason = at < unstable.length ? expect.stringMatching(/without a change in the slot|cannot see/) : null;
     expect(reports[at].reason, expression).toEqual(reason);
   }
 });
@@ -226,6 +226,7 @@ test("a partition that is attached under the snapshot arrives whole", async () =
 
 test("a TRUNCATE that the run had to wait for is seen whole", async () => {
   const p = await loadedTable();
+  await p.sql("update t set v = 'new' where id = 1");
   const other = await p.session();
   await other.sql("begin; truncate t; insert into t values (9, 'z')");
   const running = p.sync();

@@ -43,6 +43,13 @@ function expectRetryable(error) {
   expect(error, error.stack).toMatchObject({ exitCode: 1, code: expect.not.stringMatching("INTERNAL") });
 }
 
+function errorOf(run) {
+  return run.then(
+    () => undefined,
+    (error) => error,
+  );
+}
+
 const WRITES = ["put", "putIfAbsent", "write", "close"];
 
 test.each(["before", "after"])("the disk may fill %s any write", async (when) => {
@@ -56,10 +63,12 @@ test.each(["before", "after"])("the disk may fill %s any write", async (when) =>
       throw new Pg2DeltaError("STORAGE_ERROR", `cannot write ${path}: no space left on device`);
     });
     const confirmed = await p.confirmed();
-    await p.sync({ storage }).catch(async (error) => {
+    const error = await errorOf(p.sync({ storage }));
+    if (error) {
       expectRetryable(error);
+      expect(error.message).toContain("no space left");
       expect(await p.confirmed()).toBe(confirmed);
-    });
+    } else if (writes >= step) expect(p.warnings.join("\n")).toContain("no space left");
     return writes >= step;
   });
   expect(steps).toBeGreaterThan(4);
@@ -68,32 +77,55 @@ test.each(["before", "after"])("the disk may fill %s any write", async (when) =>
 test("storage may vanish, or Ctrl-C come, at any of its calls", async () => {
   const p = await bank();
   await p.sync();
+  const reported = new Set();
   const steps = await atEveryStep(p, async (step) => {
     const interrupt = new AbortController();
     let calls = 0;
+    let firstFailed: string | undefined;
     const storage = await onStorage(p, async (_method, path, proceed) => {
       if (++calls < step) return proceed();
-      if (step % 2 === 1) throw new Pg2DeltaError("STORAGE_ERROR", `cannot reach ${path}`);
+      if (step % 2 === 1) {
+        firstFailed ??= path;
+        throw new Pg2DeltaError("STORAGE_ERROR", `cannot reach ${path}`);
+      }
       interrupt.abort();
       return proceed();
     });
-    await p.sync({ storage, signal: interrupt.signal }).catch(expectRetryable);
+    const error = await errorOf(p.sync({ storage, signal: interrupt.signal }));
+    if (error) {
+      expectRetryable(error);
+      expect(error.message).toContain(step % 2 === 1 ? "cannot reach" : "interrupted");
+      reported.add(error.code);
+    } else if (firstFailed) {
+      // Only the health files may fail in silence: they are then kept on this machine.
+      expect(`${firstFailed} ${p.warnings}`).toMatch(/^_pg2delta\/|cannot reach/);
+      await p.expectEqual("t");
+    }
     return calls >= step;
   });
+  expect([...reported].sort()).toEqual(["ABORTED", "STORAGE_ERROR"]);
   expect(steps).toBeGreaterThan(10);
 });
 
 test("the connection may be cut before any answer of the server", async () => {
   const p = await bank();
   await p.sync();
+  let reported = 0;
   const steps = await atEveryStep(p, async (step) => {
     let answers = 0;
     p.relay.inspect = (direction) => direction === "response" && ++answers === step;
-    await p.sync().catch(expectRetryable);
+    const error = await errorOf(p.sync());
     p.relay.inspect = () => false;
+    // A connection that was cut before it was needed, or after the work was done, is no failure.
+    if (!error) await p.expectEqual("t");
+    else {
+      expect(error, error.stack).toMatchObject({ code: "CONNECTION_FAILED" });
+      reported++;
+    }
     return answers >= step;
   });
   expect(steps).toBeGreaterThan(15);
+  expect(reported).toBeGreaterThan(steps / 2);
 });
 
 test("a first load that is cut, or interrupted, in the middle of its COPY leaves no table, not a short one", async () => {

@@ -118,7 +118,7 @@ test.skipIf(!hasPostgresPrograms)("it rests on a quiet server, releases WAL, and
   await quiet.sees("t", ({ inserted }) => inserted === 1);
   const polls = new Set();
   await until(async () => {
-    const polling = "select query_start::text from pg_stat_activity where query like '%as mark' and state = 'idle'";
+    const polling = "select query_start::text from pg_stat_activity where query like '%as commits' and state = 'idle'";
     for (const { query_start } of await p.sql(polling)) polls.add(query_start);
     return polls.size > 20;
   });

@@ -2,7 +2,7 @@
 
 import { access, constants } from "node:fs/promises";
 import { dirname } from "node:path";
-import { findSlot } from "../../capture/slot.js";
+import { findSlot } from "../../capture/capture.js";
 import type { Config } from "../../config/schema.js";
 import { httpUrl } from "../../config/values.js";
 import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
@@ -63,7 +63,7 @@ export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: bo
     missing = !slot;
     const { slot: name, plugin } = config.source;
     if (!slot) return `a sync will create the slot ${name}, with ${plugin}`;
-    if (!pipeline.known && !adopt) await assertUnclaimed(pipeline);
+    if (!pipeline.state.exists && !adopt) await assertUnclaimed(pipeline);
     if (slot.lost) {
       const remedy = "A sync will replace it and reconcile. Sync more often, or raise max_slot_wal_keep_size.";
       return { message: `the server has invalidated the slot ${name}`, remedy };

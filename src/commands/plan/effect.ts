@@ -1,32 +1,40 @@
 /** A table's configuration and analysis, in plain words. */
 
-import { decodedRelations, missingValue, rulesFor, unfollowed } from "../../capture/changes.js";
+import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed } from "../../capture/subscriptions.js";
 import { pick } from "../../columnar/batch.js";
 import type { TableConfig } from "../../config/tables.js";
+import type { Snapshot } from "../../delta/log/snapshot.js";
 import { layoutFor } from "../../delta/schema/definition.js";
 import { dataTypeOf } from "../../delta/schema/layout.js";
 import { typeName } from "../../delta/schema/types.js";
+import { followsSlot, type PreparedTable } from "../../pipeline/prepare.js";
 import type { Relation } from "../../postgres/catalog/relations.js";
 import { readable } from "../../postgres/sql.js";
 import type { Analysis } from "../../query/analysis.js";
 import type { Reason } from "../../query/reason.js";
-import type { Job } from "../../sync/job.js";
 import { type Duration, plural } from "../../units.js";
 import { laterFaults } from "./later-settings.js";
 import type { PlannedSource, TableEffect } from "./report.js";
 
-export function effectOf(job: Job): TableEffect {
-  const { config, analysis, followsSlot } = job;
+export interface PlannedTable extends PreparedTable {
+  /** The lake table as it is now, if there is one. */
+  snapshot: Snapshot | undefined;
+  plugin: Plugin;
+  unpublished: Reason[];
+}
+
+export function effectOf(table: PlannedTable): TableEffect {
+  const { config, analysis } = table;
   const names = (indexes: number[]): string[] => pick(analysis.columns, indexes).map(({ lakeName }) => lakeName);
-  const always = followsSlot ? [...analysis.blindSpots, ...job.unpublished] : [];
-  const sometimes = followsSlot && always.length === 0 ? triggers(job) : [];
-  const upkeep = upkeepOf(job, always, sometimes);
+  const always = followsSlot(table) ? [...analysis.blindSpots, ...table.unpublished] : [];
+  const sometimes = followsSlot(table) && always.length === 0 ? triggers(table) : [];
+  const upkeep = methodOf(table, always, sometimes);
   return {
     upkeep,
     key: names(analysis.key),
     partition_by: names(analysis.partitionBy),
-    writes: writes(job, upkeep, always),
-    deletes: deletes(job),
+    writes: writes(table, upkeep, always),
+    deletes: deletes(table),
     history: history(config),
     schema_changes:
       config.mode === "window"
@@ -38,27 +46,29 @@ export function effectOf(job: Job): TableEffect {
       postgres_type: label,
       delta_type: typeName(dataTypeOf(type)),
     })),
-    column_changes: [...columnChanges(job)],
+    column_changes: [...columnChanges(table)],
     sources: analysis.relations.filter(({ kind }) => !"vp".includes(kind)).map((it) => sourceOf(analysis, it)),
     reconciles_always: always,
     reconciles_if: sometimes,
     risks: analysis.risks,
-    warnings: [...analysis.warnings, ...laterFaults(job)],
+    warnings: [...analysis.warnings, ...laterFaults(table)],
   };
 }
 
-function upkeepOf(job: Job, always: Reason[], sometimes: Reason[]): TableEffect["upkeep"] {
-  const { config, analysis } = job;
+function methodOf(table: PlannedTable, always: Reason[], sometimes: Reason[]): TableEffect["upkeep"] {
+  const { config, analysis } = table;
   if (config.mode === "window") return "window";
   if (config.mode === "full" || always.length > 0) return "reconcile";
   if (sometimes.length === 0) return "incremental";
-  return decodedRelations(analysis).every((relation) => unfollowed(job, relation)) ? "reconcile" : "mixed";
+  return decodedRelations(analysis).every((relation) => unfollowed(analysis, relation, table.plugin))
+    ? "reconcile"
+    : "mixed";
 }
 
-function triggers(job: Job): Reason[] {
-  const { analysis } = job;
+function triggers(table: PlannedTable): Reason[] {
+  const { analysis } = table;
   const found = decodedRelations(analysis).flatMap((relation): Reason | Reason[] => {
-    const reason = unfollowed(job, relation);
+    const reason = unfollowed(analysis, relation, table.plugin);
     if (reason) return reason;
     const columns = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
     const missing = columns.find((column) => !relation.identity.includes(column));
@@ -68,10 +78,10 @@ function triggers(job: Job): Reason[] {
       remedy: missingValue(relation, missing, "update").remedy,
     };
   });
-  const loose = pick(analysis.columns, analysis.key).find((column) => !column.exact);
-  if (loose && analysis.rules.some((rule) => !rule.own)) {
+  const inexact = pick(analysis.columns, analysis.key).find((column) => !column.exact);
+  if (inexact && analysis.rules.some((rule) => !rule.own)) {
     found.push({
-      reason: `a changed key matched no row, since equal values of ${loose.name} (${loose.label}) can be spelt differently`,
+      reason: `a changed key matched no row, since equal values of ${inexact.name} (${inexact.label}) can be written differently`,
       remedy: "Cast the key to a type such as bigint, text or numeric with a scale.",
     });
   }
@@ -84,7 +94,7 @@ function sourceOf(analysis: Analysis, relation: Relation): PlannedSource {
   return { table: readable(relation), followed_by: followed };
 }
 
-function writes({ config }: Job, upkeep: TableEffect["upkeep"], always: Reason[]): string {
+function writes({ config }: PlannedTable, upkeep: TableEffect["upkeep"], always: Reason[]): string {
   const compares = "reads and compares the whole query, and writes only the difference";
   switch (upkeep) {
     case "incremental":
@@ -95,25 +105,25 @@ function writes({ config }: Job, upkeep: TableEffect["upkeep"], always: Reason[]
       return `${config.mode === "full" || always.length > 0 ? "every run" : "after any change, a run"} ${compares}`;
     case "window": {
       const start =
-        config.lookback.ms > 0 ? `${spell(config.lookback)} before the newest value seen` : "the newest value seen";
+        config.lookback.ms > 0 ? `${inWords(config.lookback)} before the newest value seen` : "the newest value seen";
       return `every run compares the rows whose ${config.watermark} is null or from ${start} onward; changes to older rows are missed`;
     }
   }
 }
 
-function deletes({ config }: Job): string {
+function deletes({ config }: PlannedTable): string {
   const how = config.deletion_vectors ? "by a deletion vector" : "by rewriting its file";
   if (config.mode !== "window") return `a row that the query no longer returns is deleted, ${how}`;
   return `a row that is gone is deleted only inside the window, ${how}; older rows stay`;
 }
 
 function history({ retain, change_feed }: TableConfig): string {
-  const kept = retain === "forever" ? "forever" : `for ${spell(retain)}`;
+  const kept = retain === "forever" ? "forever" : `for ${inWords(retain)}`;
   const feed = change_feed ? ", with a change data feed" : "";
   return `one version for each run that changes it, readable ${kept}${feed}; states between runs are not kept`;
 }
 
-function* columnChanges({ table: { snapshot }, definition }: Job): Generator<string> {
+function* columnChanges({ snapshot, definition }: PlannedTable): Generator<string> {
   if (!snapshot) return;
   const before = new Map(snapshot.schema.fields.map(({ name, type }) => [name, typeName(type)]));
   for (const { name, type } of layoutFor(definition).fields) {
@@ -124,6 +134,6 @@ function* columnChanges({ table: { snapshot }, definition }: Job): Generator<str
   for (const name of before.keys()) yield `${name} is dropped`;
 }
 
-function spell({ count, unit }: Duration): string {
+function inWords({ count, unit }: Duration): string {
   return plural(count, unit);
 }

@@ -3,9 +3,9 @@
 import { safeColumnName } from "../../columnar/names.js";
 import type { Field } from "../../columnar/types.js";
 import { layoutFor } from "../../delta/schema/definition.js";
-import type { Job } from "../../sync/job.js";
+import type { PreparedTable } from "../../pipeline/prepare.js";
 
-export function* laterFaults({ config, definition }: Job): Generator<string> {
+export function* laterFaults({ config, definition }: PreparedTable): Generator<string> {
   const { fields } = layoutFor(definition);
   const find = (name: string): Field | undefined =>
     fields.find((field) => field.name.toLowerCase() === safeColumnName(name).toLowerCase());

@@ -1,6 +1,9 @@
+/** `plan`: what a sync would do, found by going as far as one does without changing anything. */
+import { type Capture, publicationGoal } from "../../capture/capture.js";
 import { changedKeys } from "../../capture/changed-keys.js";
-import { assessCapture, publicationGoal } from "../../capture/slot.js";
+import { coverageOf } from "../../capture/gaps.js";
 import type { Config } from "../../config/schema.js";
+import type { Snapshot } from "../../delta/log/snapshot.js";
 import { hasCode } from "../../errors.js";
 import {
   exclusively,
@@ -9,14 +12,16 @@ import {
   type PipelineOptions,
   withSession,
 } from "../../pipeline/pipeline.js";
+import { analyseTable, followsSlot, prepareTables } from "../../pipeline/prepare.js";
+import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../../pipeline/table-failure.js";
 import { foreseePublication } from "../../postgres/decoding/publication.js";
-import { Source } from "../../query/reader.js";
-import { comparesWholeTable, fallback } from "../../sync/apply.js";
-import { healthy, Job } from "../../sync/job.js";
-import { type Observation, observe } from "../../sync/observe.js";
-import { chooseStrategy, type Decision } from "../../sync/strategy.js";
+import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
+import { readQuery } from "../../query/reader.js";
+import { type Observation, type ObservedTable, observe } from "../../sync/observe.js";
+import { chooseStrategy, type Decision, fallback } from "../../sync/strategy.js";
+import { comparesWholeTable } from "../../sync/write.js";
 import { Checklist, checkLake, checkServer, checkWebhook } from "./checks.js";
-import { effectOf } from "./effect.js";
+import { effectOf, type PlannedTable } from "./effect.js";
 import type { PlanReport, TablePlan } from "./report.js";
 
 export type * from "./report.js";
@@ -26,88 +31,97 @@ export interface PlanOptions extends PipelineOptions {
   adopt?: boolean;
 }
 
+interface ForeseenTable extends PlannedTable {
+  /** Undefined if the slot is out of reach. */
+  decision?: Decision;
+  pendingChanges: number;
+}
+
 /** What a sync would do now. It changes nothing, and what would fail is in the report rather than thrown. */
 export async function plan(config: Config, options: PlanOptions = {}): Promise<PlanReport> {
   const list = new Checklist();
   const adopt = options.adopt ?? false;
-  let jobs: Job[] = [];
+  let foreseen: OrFailure<ForeseenTable>[] = [];
   await withSession(config, options, (session) =>
     exclusively(session, config, async () => {
       const pipeline = await openPipeline(session, config, options);
       await checkServer(list, pipeline, adopt);
-      jobs = await foresee(list, pipeline, adopt);
+      foreseen = await foresee(list, pipeline, adopt);
     }),
   ).catch((error) => list.fail(hasCode(error, "BUSY") ? "run" : "server", error));
   // In the order in which a sync meets them: it writes to the lake last.
-  const failures = [...list.failures, ...jobs.flatMap((job) => job.failure ?? [])];
+  const failures = [...list.failures, ...failed(foreseen).map(({ error }) => error)];
   await list.run("lake", () => checkLake(config, options));
   const { webhook } = config.alerts;
   if (webhook) await list.run("webhook", () => checkWebhook(webhook));
   failures.push(...list.failures);
 
-  const tables = jobs.map(tablePlan);
+  const tables = foreseen.map(tablePlan);
   // A sync stops at a failed check before it reaches any table.
   if (list.failures.length > 0)
     for (const table of tables) Object.assign(table, { strategy: null, reason: null, remedy: undefined });
   return { exit_code: failures[0]?.exitCode ?? 0, checks: list.checks, tables };
 }
 
-async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Promise<Job[]> {
+async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Promise<OrFailure<ForeseenTable>[]> {
+  const { plugin } = pipeline.config.source;
   try {
     return await observe(pipeline, { create: false, adopt }, async (seen) => {
-      await assumePublication(pipeline, seen);
-      for (const job of seen.jobs) {
-        await job.attempt(async () => {
-          const { strategy, reason = null, remedy } = await decide(job, seen);
-          Object.assign(job.report, { strategy, reason, remedy });
-        });
-      }
-      return seen.jobs;
+      const capture = await foreseeCapture(pipeline, seen);
+      return mapTables(pipeline, seen.tables, async (observed) => {
+        const lakeStatus = await observed.lake.load();
+        const foreseen = capture && followsSlot(observed) && coverageOf(observed, capture, pipeline.server);
+        const coverage = foreseen ? { ...foreseen, gap: foreseen.gap ?? observed.coverage.gap } : observed.coverage;
+        const table = { ...observed, lakeStatus, coverage };
+        const { snapshot } = lakeStatus;
+        const decision = await decide(table, snapshot, seen.snapshot);
+        return {
+          ...table,
+          snapshot,
+          plugin,
+          unpublished: coverage.unpublished,
+          decision,
+          pendingChanges: table.changes.events,
+        };
+      });
     });
   } catch (error) {
     list.fail("run", error);
   }
   // The slot is out of reach, but the tables can still be checked and described.
-  const jobs = pipeline.config.tables.map((table) => new Job(pipeline, table, adopt));
-  for (const job of jobs) {
-    job.forgetAnalysis();
-    await job.attempt(() => job.prepare().then(() => job.table.load()));
-  }
-  return jobs;
+  const tables = pipeline.config.tables.map((config) => ({ config }));
+  return mapTables(pipeline, await prepareTables(pipeline, tables, adopt), async (prepared) => {
+    const table = await analyseTable(pipeline, prepared);
+    return { ...table, snapshot: (await table.lake.load()).snapshot, plugin, unpublished: [], pendingChanges: 0 };
+  });
 }
 
 /** A sync would first bring the publication in step, so the tables are judged by that one. */
-async function assumePublication(pipeline: Pipeline, { jobs, capture }: Observation): Promise<void> {
-  const { config, session, server } = pipeline;
-  if (!capture || config.source.plugin !== "pgoutput") return;
-  const followers = jobs.filter((job) => job.followsSlot);
-  const goal = publicationGoal(pipeline, followers);
-  const publication = await foreseePublication(session.main, capture.publication, goal, server);
-  for (const job of healthy(followers)) {
-    const { gap } = job;
-    assessCapture(job, { ...capture, publication });
-    job.gap ??= gap;
-  }
+async function foreseeCapture(pipeline: Pipeline, { tables, capture }: Observation): Promise<Capture | undefined> {
+  if (capture?.plugin !== "pgoutput") return undefined;
+  const { session, server } = pipeline;
+  const goal = publicationGoal(pipeline, succeeded(tables));
+  return { ...capture, publication: await foreseePublication(session.main, capture.publication, goal, server) };
 }
 
 /** Goes as far as a sync does before it fetches rows, since a lookup may yet find too many keys, or fail. */
-async function decide(job: Job, { snapshot }: Observation): Promise<Decision> {
-  await job.table.load();
-  const decision = chooseStrategy(job, snapshot);
-  const whole = comparesWholeTable(job, decision, {});
-  if (whole || job.changes.keys === 0) return decision;
+async function decide(table: ObservedTable, base: Snapshot | undefined, snapshot: SharedSnapshot): Promise<Decision> {
+  const decision = chooseStrategy(table, snapshot.mvcc);
+  if (comparesWholeTable(table, base, decision, {}) || table.changes.keys === 0) return decision;
   try {
-    await job.pipeline.session.main.savepoint(() => changedKeys(job, new Source(job)));
+    await readQuery(snapshot, table, {}, (reader) => changedKeys(table, reader));
     return decision;
   } catch (error) {
-    const next = fallback(job, decision, error);
+    const next = fallback(table.config, decision, error);
     if (!next) throw error;
     return next;
   }
 }
 
-function tablePlan(job: Job): TablePlan {
-  const { name, strategy, reason, remedy, error } = job.report;
-  const effect = job.failure ? null : effectOf(job);
-  return { name, mode: job.config.mode, strategy, reason, remedy, pending_changes: job.changes.events, effect, error };
+function tablePlan(table: OrFailure<ForeseenTable>): TablePlan {
+  const { name, mode } = table.config;
+  if (table instanceof TableFailure)
+    return { name, mode, strategy: null, reason: null, pending_changes: 0, effect: null, error: table.error.toJSON() };
+  const { strategy = null, reason = null, remedy } = table.decision ?? {};
+  return { name, mode, strategy, reason, remedy, pending_changes: table.pendingChanges, effect: effectOf(table) };
 }

@@ -26,7 +26,7 @@ export function acceptedValues(
     if (type.kind === "decimal" || sourceType === "numeric") return withoutScale(text);
     return sourceType === "bpchar" ? text.replace(/ +$/, "") : text;
   };
-  // As the lake spells it: a float has 32 bits, and a timestamp six digits and no offset.
+  // As the lake stores it: a float has 32 bits, and a timestamp six digits and no offset.
   const allowed = new Set(accepted.map((value) => plain(String(parseValue(typeName(type), String(value)) ?? value))));
   return rowsFailing(
     table,

@@ -5,10 +5,20 @@ import type { Snapshot } from "../../delta/log/snapshot.js";
 import { KeyGuard } from "../../delta/merge/key-guard.js";
 import { ALTERED, MISSING, SAME, Target } from "../../delta/merge/target.js";
 import { layoutFor } from "../../delta/schema/definition.js";
-import type { Source } from "../../query/reader.js";
-import type { Job } from "../../sync/job.js";
+import type { PreparedTable } from "../../pipeline/prepare.js";
+import type { QueryReader } from "../../query/reader.js";
 import { leftovers, type Scope } from "../../sync/scope.js";
 import { type Comparison, emptyComparison, note, type Tally } from "./report.js";
+
+/** One table as it is being verified. */
+export interface Verifying {
+  table: PreparedTable;
+  snapshot: Snapshot;
+  reader: QueryReader;
+  /** The part to compare, if not all of it. */
+  scope: Scope | undefined;
+  signal: AbortSignal | undefined;
+}
 
 /** The keys whose rows the next sync may change; `all` when it is not known which. */
 export type PendingKeys = Batch | "all" | undefined;
@@ -18,17 +28,14 @@ const NAMING_COLUMNS = 4;
 
 /** Compares every value, through checksums made afresh on both sides. It holds one round of rows at a time. */
 export async function compare(
-  job: Job,
-  snapshot: Snapshot,
-  source: Source,
+  { table, snapshot, reader, scope, signal }: Verifying,
   pending: PendingKeys,
-  scope?: Scope,
 ): Promise<Comparison> {
-  const layout = layoutFor(job.definition);
-  const { key, columns } = job.analysis;
+  const layout = layoutFor(table.definition);
+  const { key, columns } = table.analysis;
   const naming = key.length > 0 ? key : [...columns.keys()].slice(0, NAMING_COLUMNS);
   const fields = pick(layout.fields, naming);
-  const target = new Target({ storage: job.table.storage, snapshot, layout, tolerant: true }, snapshot.files, true);
+  const target = new Target({ storage: table.lake.storage, snapshot, layout, tolerant: true }, snapshot.files, true);
   const index = Array.isArray(pending) ? new CellIndex(combine(pending)) : undefined;
   const result = emptyComparison();
 
@@ -42,8 +49,8 @@ export async function compare(
   };
 
   const guard = new KeyGuard(pick(layout.fields, key));
-  for await (const round of target.rounds(source.rows(scope?.condition))) {
-    job.pipeline.runtime.signal?.throwIfAborted();
+  for await (const round of target.rounds(reader.rows(scope?.condition))) {
+    signal?.throwIfAborted();
     guard.check(pick(round, key));
     const { states } = await target.match(round);
     const record = recorder(pick(round, naming));
@@ -56,7 +63,7 @@ export async function compare(
     const record = recorder(names);
     for (const row of rows) record(result.extra, row);
   }
-  result.rows = source.fetched;
+  result.rows = reader.fetched;
   result.damaged = target.files.filter((file) => file.damaged).map((file) => file.add.path);
   return result;
 }

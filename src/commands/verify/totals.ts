@@ -1,15 +1,13 @@
 /** Row counts and sums for each partition, with Postgres doing the source's arithmetic. */
 import { type Batch, combine, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
+import { decimalText } from "../../columnar/text.js";
 import type { Field } from "../../columnar/types.js";
 import { describeKey, textAt } from "../../columnar/values.js";
-import type { Snapshot } from "../../delta/log/snapshot.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { decodeBatches } from "../../postgres/copy/batches.js";
 import { lakeForm } from "../../postgres/types.js";
-import { columnIndex, type SourceColumn } from "../../query/analysis.js";
-import { reference, type Source } from "../../query/reader.js";
-import type { Job } from "../../sync/job.js";
-import type { Scope } from "../../sync/scope.js";
+import { columnIndex, type QueryColumn, reference } from "../../query/columns.js";
+import type { Verifying } from "./compare.js";
 import { LakeColumns } from "./lake-columns.js";
 import { note, type Tally, tally } from "./report.js";
 
@@ -50,21 +48,15 @@ class Sum {
 
   toString(): string {
     if (this.#isFloat) return String(this.#float);
-    const digits = String(this.#units < 0 ? -this.#units : this.#units).padStart(this.#scale + 1, "0");
-    const point = digits.length - this.#scale;
-    return `${this.#units < 0 ? "-" : ""}${digits.slice(0, point)}.${digits.slice(point)}`.replace(/\.?0*$/, "");
+    return decimalText(this.#units, this.#scale)
+      .replace(/(\.\d*?)0*$/, "$1")
+      .replace(/\.$/, "");
   }
 }
 
 /** The partitions whose sum of `name` differs; with no name, whose row count does. */
-export async function unequalTotals(
-  job: Job,
-  snapshot: Snapshot,
-  source: Source,
-  scope: Scope | undefined,
-  name?: string,
-): Promise<Tally> {
-  const { columns, partitionBy } = job.analysis;
+export async function unequalTotals({ table, snapshot, reader, scope }: Verifying, name?: string): Promise<Tally> {
+  const { columns, partitionBy } = table.analysis;
   const summed = name === undefined ? undefined : numericColumn(columns, name);
   const isFloat = summed?.type.kind === "float" || summed?.type.kind === "double";
   const groups = pick(columns, partitionBy);
@@ -97,9 +89,9 @@ export async function unequalTotals(
     ? `sum(${value}) filter (where ${value} not in ('NaN', 'Infinity', '-Infinity'))`
     : "count(*)";
   const select = `select ${[...groups.map((column) => lakeForm(column, reference(column))), `(${aggregate})::text`].join(", ")}
-    from ${source.from} where ${scope?.condition ?? "true"} group by ${groups.map((_, place) => place + 1).join(", ") || "()"}`;
+    from ${reader.from} where ${scope?.condition ?? "true"} group by ${groups.map((_, place) => place + 1).join(", ") || "()"}`;
   const text: Field = { name: "", type: { kind: "string" } };
-  const chunks = job.pipeline.session.main.copyOut(`copy (${select}) to stdout (format binary)`);
+  const chunks = reader.connection.copyOut(`copy (${select}) to stdout (format binary)`);
   for await (const batch of decodeBatches(chunks, [...fields, text], {
     partitionBy: fields.map((field) => field.name),
   })) {
@@ -109,7 +101,7 @@ export async function unequalTotals(
   const read = [...groups, summed ?? columns[0], ...pick(columns, scope?.columns ?? [])].map(
     (column) => column.lakeName,
   );
-  for await (const batch of new LakeColumns(job.table.storage, snapshot, read).batches()) {
+  for await (const batch of new LakeColumns(table.lake.storage, snapshot, read).batches()) {
     const rows = (await scope?.filter(batch.slice(groups.length + 1), everyRow(batch))) ?? everyRow(batch);
     add("lake", batch, rows, (row) => (summed ? textAt(summed.type, batch[groups.length], row) : "1"));
   }
@@ -125,7 +117,7 @@ function everyRow(batch: Batch): Uint32Array {
   return rowsWhere(rowsOf(batch), () => true);
 }
 
-function numericColumn(columns: SourceColumn[], name: string): SourceColumn {
+function numericColumn(columns: QueryColumn[], name: string): QueryColumn {
   const column = columns[columnIndex(columns, "sums", name)];
   if (/^(int[248]|float[48]|numeric)$/.test(column.source.name)) return column;
   throw new Pg2DeltaError("CONFIG_INVALID", `sums names ${name}, which is ${column.label}`, {

@@ -13,7 +13,7 @@ export interface Dependencies {
   functions: FunctionUse & { readsSession: boolean };
   objects: CatalogObjects;
   /** A column's collation may call different strings equal. */
-  looseCollation: boolean;
+  nondeterministicCollation: boolean;
 }
 
 export async function readDependencies(
@@ -24,14 +24,17 @@ export async function readDependencies(
   const { functions, indirect } = await followIndirect(connection, tree.functions, declared);
   const relations = await readRelations(connection, [...tree.relations, ...indirect]);
   const oids = relations.map(({ oid }) => oid);
-  const { types, composites, looseCollation } = await readTypes(connection, oids, [...tree.types, ...functions.types]);
+  const { types, composites, nondeterministicCollation } = await readTypes(connection, oids, [
+    ...tree.types,
+    ...functions.types,
+  ]);
   const objects = {
     relations: [...new Set([...oids, ...composites])],
     types,
     relationNames: [...new Set(relations.map(({ name }) => name))],
     functionNames: functions.names,
   };
-  return { relations, indirect, functions, objects, looseCollation };
+  return { relations, indirect, functions, objects, nondeterministicCollation };
 }
 
 /** A function may read a view, which may call more functions. */
@@ -73,7 +76,7 @@ function readTypes(
   connection: Connection,
   relations: number[],
   types: number[],
-): Promise<{ types: number[]; composites: number[]; looseCollation: boolean }> {
+): Promise<{ types: number[]; composites: number[]; nondeterministicCollation: boolean }> {
   return connection.one(
     `with recursive used (oid) as (
          select unnest($2::oid[] || array(select atttypid from pg_attribute where attrelid = any($1)))
@@ -86,7 +89,7 @@ function readTypes(
          array(select oid from used where oid >= ${FIRST_USER_OID}) as types,
          array(select typrelid from pg_type join used using (oid) where typrelid <> 0) as composites,
          exists (select from pg_attribute join pg_collation as c on c.oid = attcollation
-                 where attrelid = any($1) and not collisdeterministic) as "looseCollation"`,
+                 where attrelid = any($1) and not collisdeterministic) as "nondeterministicCollation"`,
     [relations, types],
   );
 }

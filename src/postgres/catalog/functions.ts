@@ -10,7 +10,7 @@ export interface FunctionUse {
   /** The user's types that they take, return or name. */
   types: number[];
   /** Built-in functions whose result changes by itself, such as `now`. */
-  restless: string[];
+  unstable: string[];
   /** The user's functions that are not immutable, and so may read anything. */
   opaque: string[];
 }
@@ -36,7 +36,7 @@ interface Named {
 const RESTLESS =
   /^(now|(transaction|statement)_timestamp|current_\w+|session_user|version|inet_\w+_(addr|port)|(pg|txid|has)_\w+|\w+_(to_xml\w*|description)|to_reg\w+|format_type)$/;
 const HARMLESS = /^pg_(typeof|column_size|client_encoding|input_is_valid|sleep\w*|advisory_\w+)$/;
-/** The same, as a function's body spells them. A function that is labelled immutable may well not be. */
+/** The same, as they appear in a function's body. A function that is labelled immutable may well not be. */
 const RESTLESS_WORDS = [
   /\b(now|(clock|statement|transaction)_timestamp|timeofday|random|gen_random_uuid|current_setting)\s*\(/i,
   /\b(current_(date|time|timestamp|user|role)|session_user|localtime(stamp)?)\b/i,
@@ -67,7 +67,7 @@ export async function followFunctions(connection: Connection, roots: number[]): 
     names: names(all),
     relations: [...relations],
     types: [...types],
-    restless: names(all.filter(isRestless)),
+    unstable: names(all.filter(isRestless)),
     opaque: names(own.filter(({ volatility }) => volatility !== "i")),
   };
 }

@@ -101,7 +101,7 @@ export async function listTables(connection: Connection, schema: string): Promis
 export async function tryLocks(
   connection: Connection,
   relations: Relation[],
-  lock: (relation: Relation) => Promise<void>,
+  lock: (relation: Relation) => Promise<unknown>,
 ): Promise<{ lockable: Relation[]; covered: number[] }> {
   const lockable: Relation[] = [];
   for (const relation of relations.filter(({ kind }) => "rpv".includes(kind))) {

@@ -1,11 +1,14 @@
+/** watch/ repeats runs for as long as it is asked to: a loop that polls for commits, and its schedule. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../../config/schema.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
 import { openSession, type PipelineOptions } from "../../pipeline/pipeline.js";
+import { recoveryOf } from "../../pipeline/recovery.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Session } from "../../postgres/session.js";
 import { formatDuration, MINUTE, SECOND } from "../../units.js";
-import { type SyncOptions, syncOn } from "../coordinator.js";
+import { runOn, type SyncOptions } from "../coordinator.js";
 import { outcomeOf, type RunOutcome, SyncError } from "../report.js";
 import { Schedule } from "./schedule.js";
 
@@ -62,7 +65,7 @@ class Watcher {
   readonly #schedule: Schedule;
   #session: Session | undefined;
   /** As it was before the last run began. */
-  #mark: string | undefined;
+  #commits: string | undefined;
   #started = false;
 
   constructor(config: Config, options: WatchLoopOptions, signal: AbortSignal) {
@@ -76,19 +79,19 @@ class Watcher {
   /** Polls, and runs if a run is due. Returns how long to wait before the next step. */
   async step(): Promise<number> {
     const began = performance.now();
-    let mark: string;
+    let commits: string;
     try {
-      mark = await this.#poll();
+      commits = await this.#poll();
     } catch (error) {
       const outcome = { error: asPg2DeltaError(error), durationMs: performance.now() - began };
       return this.#conclude(outcome, this.#schedule.record(performance.now(), undefined, outcome));
     }
     const { pollMs = 200, adopt, signal } = this.#options;
-    const plan = this.#schedule.due(performance.now(), mark !== this.#mark);
+    const plan = this.#schedule.due(performance.now(), commits !== this.#commits);
     if (!plan || signal?.aborted) return pollMs;
-    this.#mark = mark;
+    this.#commits = commits;
     const options = { ...this.#runOptions, adopt: adopt && !this.#started, omit: plan };
-    const outcome = await outcomeOf(() => syncOn(this.#session as Session, this.#config, options));
+    const outcome = await outcomeOf(() => runOn(this.#session as Session, this.#config, options));
     // After an unknown failure the session may hold a transaction, or lead to a server that is no longer the primary.
     if (!outcome.report) await this.disconnect();
     return this.#conclude(outcome, this.#schedule.record(performance.now(), plan, outcome));
@@ -103,7 +106,7 @@ class Watcher {
   async #poll(): Promise<string> {
     if (this.#session) {
       try {
-        return await commitMark(this.#session.main);
+        return await visibleCommits(this.#session.main);
       } catch (error) {
         this.#runOptions.signal?.throwIfAborted();
         this.#options.logger?.info(`Reconnecting: ${asPg2DeltaError(error).message}`);
@@ -111,28 +114,32 @@ class Watcher {
       }
     }
     this.#session = await openSession(this.#config, this.#runOptions);
-    this.#mark = undefined;
-    return commitMark(this.#session.main);
+    this.#commits = undefined;
+    return visibleCommits(this.#session.main);
   }
 
   #conclude(outcome: RunOutcome, restMs: number): number {
     if (this.#runOptions.signal?.aborted) return 0;
     const { report, error } = outcome;
     const failures = error instanceof SyncError ? error.failures : error ? [error] : [];
-    const fault = this.#started ? undefined : failures.find(({ exitCode }) => exitCode === 2);
+    const fault = this.#started ? undefined : failures.find(needsSetUp);
     this.#options.onRun?.({ ...outcome, fatal: fault !== undefined });
-    if (fault) throw error?.exitCode === 2 ? error : fault;
+    if (fault) throw needsSetUp(error) ? error : fault;
     this.#started ||= report !== undefined;
     if (!report) this.#options.logger?.debug(`trying again in ${formatDuration(restMs)}`);
     return restMs;
   }
 }
 
+function needsSetUp(error: unknown): boolean {
+  return recoveryOf(error) === "fix the set-up";
+}
+
 /**
  * Changes whenever a transaction that wrote ends. Unlike the WAL position, it stands still through checkpoints and
  * vacuums, and it moves when a commit becomes visible, which a synchronous standby can delay past its WAL.
  */
-async function commitMark(connection: Connection): Promise<string> {
+async function visibleCommits(connection: Connection): Promise<string> {
   const giveUp = (): void => {
     const message = `${connection.label} did not answer in ${formatDuration(POLL_TIMEOUT_MS)}`;
     connection.destroy(
@@ -141,7 +148,7 @@ async function commitMark(connection: Connection): Promise<string> {
   };
   const timer = setTimeout(giveUp, POLL_TIMEOUT_MS);
   try {
-    return (await connection.one<{ mark: string }>("select pg_current_snapshot()::text as mark")).mark;
+    return (await connection.one<{ commits: string }>("select pg_current_snapshot()::text as commits")).commits;
   } finally {
     clearTimeout(timer);
   }

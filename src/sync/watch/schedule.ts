@@ -1,8 +1,8 @@
 /** When a watch runs, and what each run leaves out. Times are milliseconds on a clock that never goes back. */
 import type { Config } from "../../config/schema.js";
 import { Pg2DeltaError } from "../../errors.js";
-import type { Omissions } from "../../pipeline/pipeline.js";
 import { MINUTE, SECOND } from "../../units.js";
+import type { Omissions } from "../observe.js";
 import { changedRows, type RunOutcome, SyncError, type SyncReport } from "../report.js";
 
 /** Between any two runs, so that commits are batched and another command can take the slot's lock. */
@@ -20,6 +20,8 @@ interface Backoff {
 
 export interface PlannedRun extends Omissions {
   cause: "interval" | "commit" | "retry";
+  /** `on_change` is not run, and counts as having failed in this way again. */
+  failingHook?: Pg2DeltaError;
 }
 
 export class Schedule {

@@ -1,0 +1,112 @@
+import type { PreparedTable } from "../pipeline/prepare.js";
+import type { Relation } from "../postgres/catalog/relations.js";
+import type { Subscription, Tuple } from "../postgres/decoding/decoder.js";
+import type { ChangeSink, Operation } from "../postgres/decoding/peek.js";
+import { type Lsn, parseLsn } from "../postgres/lsn.js";
+import { readable } from "../postgres/sql.js";
+import type { Rule } from "../query/follow.js";
+import type { TextRow } from "../query/key-sql.js";
+import type { Reason } from "../query/reason.js";
+import { FEWEST_KEYS, keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
+import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed } from "./subscriptions.js";
+
+/** The heap that all tables' keys may take together. */
+const KEY_BYTES = 128 * 2 ** 20;
+
+/** One lake table's side of the routing. */
+interface Inbox {
+  changes: PendingChanges;
+  limit: number;
+  /** The table already holds every commit up to here. */
+  lsn: Lsn;
+}
+
+interface Route {
+  inbox: Inbox;
+  unfollowed: Reason | undefined;
+  /** Each rule, with the places of its columns in the subscription's tuples. */
+  rules: [Rule, number[]][];
+}
+
+/** Hands each decoded change to the tables that it may affect. */
+export class ChangeRouter implements ChangeSink {
+  readonly #inboxes = new Map<string, Inbox>();
+  readonly #routes = new Map<Subscription, Route[]>();
+  /** Tables that are ahead of the slot, as when another table's failure has held it back. */
+  #ahead: Inbox[];
+  #bytes = 0;
+
+  constructor(tables: PreparedTable[], subscriptions: Subscription[], plugin: Plugin) {
+    const byOid = new Map(subscriptions.map((subscription) => [subscription.relation.oid, subscription]));
+    for (const subscription of subscriptions) this.#routes.set(subscription, []);
+    for (const { config, saved, analysis } of tables) {
+      const inbox = { changes: new PendingChanges(), limit: keyLimit(saved), lsn: saved ? parseLsn(saved.lsn) : 0n };
+      this.#inboxes.set(config.name, inbox);
+      for (const relation of decodedRelations(analysis)) {
+        const subscription = byOid.get(relation.oid) as Subscription;
+        const places = (rule: Rule): number[] => rule.columns.map((column) => subscription.columns.indexOf(column));
+        const rules = rulesFor(analysis, relation).map((rule): [Rule, number[]] => [rule, places(rule)]);
+        this.#routes.get(subscription)?.push({ inbox, unfollowed: unfollowed(analysis, relation, plugin), rules });
+      }
+    }
+    this.#ahead = [...this.#inboxes.values()];
+  }
+
+  /** What has been routed to each table, by its name. */
+  get changes(): Map<string, PendingChanges> {
+    return new Map(Array.from(this.#inboxes, ([name, { changes }]) => [name, changes]));
+  }
+
+  row(subscription: Subscription, operation: Operation, tuples: Tuple[]): void {
+    for (const route of this.#routes.get(subscription) ?? []) {
+      const { changes } = route.inbox;
+      changes.events++;
+      if (changes.unknown) continue;
+      this.#bytes -= changes.bytes;
+      const reason = route.unfollowed ?? this.#collect(route, subscription.relation, operation, tuples);
+      if (reason) changes.giveUp(reason);
+      this.#bytes += changes.bytes;
+    }
+  }
+
+  unknown(subscription: Subscription, cause: "truncate" | "oversized"): void {
+    const name = readable(subscription.relation);
+    const reason =
+      cause === "truncate" ? `${name} was emptied by TRUNCATE` : `a changed row of ${name} is too large to decode`;
+    for (const { inbox } of this.#routes.get(subscription) ?? []) {
+      const { changes } = inbox;
+      changes.events++;
+      changes.truncated ||= cause === "truncate" && !changes.unknown;
+      this.#bytes -= changes.bytes;
+      changes.giveUp({ reason });
+    }
+  }
+
+  commit(end: Lsn): void {
+    if (this.#ahead.length === 0) return;
+    this.#ahead = this.#ahead.filter(({ lsn }) => end <= lsn);
+    for (const inbox of this.#ahead) {
+      this.#bytes -= inbox.changes.bytes;
+      if (inbox.changes.events > 0) inbox.changes = new PendingChanges();
+    }
+  }
+
+  #collect(
+    { inbox: { changes, limit }, rules }: Route,
+    relation: Relation,
+    operation: Operation,
+    tuples: Tuple[],
+  ): Reason | undefined {
+    for (const [rule, places] of rules) {
+      for (const tuple of tuples) {
+        const values = places.map((place) => tuple[place]);
+        const missing = values.indexOf(undefined);
+        if (missing >= 0) return missingValue(relation, rule.columns[missing], operation);
+        changes.add(rule, values as TextRow);
+      }
+    }
+    if (changes.keys > limit) return tooManyKeys(limit);
+    const crowded = this.#bytes + changes.bytes > KEY_BYTES && changes.keys > FEWEST_KEYS;
+    return crowded ? tooManyKeys(changes.keys - 1) : undefined;
+  }
+}

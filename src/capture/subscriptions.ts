@@ -1,0 +1,73 @@
+/** What the decoder must keep of each source table, and which changes cannot be followed to keys. */
+import type { Config } from "../config/schema.js";
+import type { Relation } from "../postgres/catalog/relations.js";
+import type { Subscription } from "../postgres/decoding/decoder.js";
+import type { Operation } from "../postgres/decoding/peek.js";
+import { readable } from "../postgres/sql.js";
+import type { Analysis } from "../query/analysis.js";
+import type { Rule } from "../query/follow.js";
+import type { Reason } from "../query/reason.js";
+
+export type Plugin = Config["source"]["plugin"];
+
+/** The tables whose rows the query reads and logical decoding can see. */
+export function decodedRelations({ relations }: Analysis): Relation[] {
+  return relations.filter(({ kind, logged }) => kind === "r" && logged);
+}
+
+export function rulesFor({ rules }: Analysis, { oid }: Relation): Rule[] {
+  return rules.filter((rule) => rule.relations.includes(oid));
+}
+
+export function subscriptionsOf(tables: { analysis: Analysis }[]): Subscription[] {
+  const byOid = new Map<number, Subscription>();
+  for (const { analysis } of tables) {
+    for (const relation of decodedRelations(analysis)) {
+      const wanted = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
+      const columns = [...new Set([...(byOid.get(relation.oid)?.columns ?? []), ...wanted])];
+      byOid.set(relation.oid, { relation, columns });
+    }
+  }
+  return [...byOid.values()];
+}
+
+/** Why any change to this source table leaves the keys unknown, if it does. */
+export function unfollowed(analysis: Analysis, relation: Relation, plugin: Plugin): Reason | undefined {
+  const name = readable(relation);
+  if (analysis.key.length === 0) {
+    return { reason: `${name} changed, and the table has no key`, remedy: "Add a primary key, or name a `key`." };
+  }
+  const rules = rulesFor(analysis, relation);
+  if (rules.length === 0) {
+    return { reason: `${name} changed, and has no follow rule`, remedy: `Add a rule for ${name} under \`follow\`.` };
+  }
+  const generated = (kind: string): string | undefined =>
+    rules.flatMap((rule) => rule.columns).find((column) => relation.generated[column] === kind);
+  const [virtual, stored] = [generated("v"), generated("s")];
+  if (virtual !== undefined) {
+    return {
+      reason: `${name} changed, and its virtual column ${virtual} is not in the WAL`,
+      remedy: "Follow a stored column.",
+    };
+  }
+  if (stored === undefined || plugin !== "pgoutput") return undefined;
+  return {
+    reason: `${name} changed, and pgoutput does not send its generated column ${stored}`,
+    remedy: "Follow a plain column, or use plugin: test_decoding.",
+  };
+}
+
+/** For a change that does not carry a value that a rule needs. */
+export function missingValue(relation: Relation, column: string, operation: Operation): Reason {
+  const name = readable(relation);
+  if (operation === "insert" || relation.identity.includes(column)) {
+    return {
+      reason: `a change to ${name} came without its column ${column}`,
+      remedy: "Follow a plain, published column.",
+    };
+  }
+  return {
+    reason: `a row of ${name} was ${operation}d, and the old value of ${column} is not in its replica identity`,
+    remedy: `alter table ${name} replica identity full`,
+  };
+}

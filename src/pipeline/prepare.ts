@@ -1,0 +1,83 @@
+/** A table's first phase: all that can be checked without reading a row. Call it outside a transaction. */
+import type { TableConfig } from "../config/tables.js";
+import { type TableDefinition, validateDefinition } from "../delta/schema/definition.js";
+import type { Analysis } from "../query/analysis.js";
+import { catalogChanges } from "../query/catalog-changes.js";
+import { definitionDigest } from "../query/definition-digest.js";
+import { definitionOf } from "./definition.js";
+import { LakeTable, type LakeTableStatus } from "./lake-table.js";
+import type { Pipeline } from "./pipeline.js";
+import type { TableState } from "./state.js";
+import { mapTables, type OrFailure, succeeded } from "./table-failure.js";
+
+/** How many tables' logs are looked at together, since each costs a round trip to the storage. */
+const LOGS_AT_ONCE = 32;
+
+interface InspectedTable {
+  readonly config: TableConfig;
+  /** As its last successful sync left it. */
+  readonly saved: TableState | undefined;
+  readonly lake: LakeTable;
+  readonly lakeStatus: LakeTableStatus;
+}
+
+export interface PreparedTable extends InspectedTable {
+  readonly analysis: Analysis;
+  readonly definition: TableDefinition;
+}
+
+export async function prepareTables(
+  pipeline: Pipeline,
+  tables: OrFailure<{ config: TableConfig }>[],
+  adopt: boolean,
+): Promise<OrFailure<PreparedTable>[]> {
+  const inspected = await mapTables(pipeline, tables, ({ config }) => inspect(pipeline, config, adopt), LOGS_AT_ONCE);
+  return mapTables(pipeline, inspected, (table) => {
+    const saved = table.saved?.analysis;
+    return saved?.definition === definitionDigest(table.config)
+      ? withAnalysis(pipeline, table, saved)
+      : analyseTable(pipeline, table);
+  });
+}
+
+/** Asks Postgres, whatever the state remembers. */
+export async function analyseTable(pipeline: Pipeline, table: InspectedTable): Promise<PreparedTable> {
+  const { analyse } = await import("../query/analysis.js");
+  return withAnalysis(pipeline, table, await analyse(pipeline.session, table.config, pipeline.server.role));
+}
+
+/** The tables whose analysis does not fit the catalog as the main connection sees it, each with what changed. */
+export async function outdatedTables(
+  { session }: Pipeline,
+  tables: OrFailure<PreparedTable>[],
+): Promise<Map<PreparedTable, string>> {
+  const prepared = succeeded(tables);
+  const changes = await catalogChanges(
+    session.main,
+    prepared.map(({ analysis }) => analysis),
+  );
+  return new Map(prepared.flatMap((table, index) => (changes[index] ? [[table, changes[index]]] : [])));
+}
+
+/** Whether this run asked Postgres for the analysis, instead of taking it from the state. */
+export function isNewlyAnalysed({ analysis, saved }: Pick<PreparedTable, "analysis" | "saved">): boolean {
+  return analysis !== saved?.analysis;
+}
+
+export function followsSlot({ config }: { config: TableConfig }): boolean {
+  return config.mode === "cdc";
+}
+
+async function inspect(pipeline: Pipeline, config: TableConfig, adopt: boolean): Promise<InspectedTable> {
+  const { state } = pipeline;
+  const saved = state.table(config.name);
+  const owner = { source: state.source, slot: pipeline.config.source.slot, adopt };
+  const lake = new LakeTable(pipeline.lake.at(config.name), owner, saved?.delta);
+  return { config, saved, lake, lakeStatus: await lake.inspect() };
+}
+
+function withAnalysis({ state, config }: Pipeline, table: InspectedTable, analysis: Analysis): PreparedTable {
+  const definition = definitionOf(table.config, analysis, { source: state.source, slot: config.source.slot });
+  validateDefinition(definition);
+  return { ...table, analysis, definition };
+}

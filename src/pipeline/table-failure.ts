@@ -1,0 +1,46 @@
+/** One table's failure is a value, which takes its place in each later phase so that the other tables go on. */
+import { forEachLimited } from "../concurrency.js";
+import type { TableConfig } from "../config/tables.js";
+import { asPg2DeltaError, type Pg2DeltaError } from "../errors.js";
+import type { Pipeline } from "./pipeline.js";
+
+export class TableFailure {
+  readonly config: TableConfig;
+  readonly error: Pg2DeltaError;
+
+  constructor(config: TableConfig, error: Pg2DeltaError) {
+    this.config = config;
+    this.error = error;
+  }
+}
+
+export type OrFailure<Table> = Table | TableFailure;
+
+export function succeeded<Table>(tables: OrFailure<Table>[]): Table[] {
+  return tables.filter((table): table is Table => !(table instanceof TableFailure));
+}
+
+export function failed<Table>(tables: OrFailure<Table>[]): TableFailure[] {
+  return tables.filter((table) => table instanceof TableFailure);
+}
+
+/** Takes each table that has not failed through `phase`, at most `limit` at once. The order is kept. */
+export async function mapTables<From extends { config: TableConfig }, To>(
+  { session, runtime }: Pipeline,
+  tables: OrFailure<From>[],
+  phase: (table: From) => To | Promise<To>,
+  limit = 1,
+): Promise<OrFailure<To>[]> {
+  const results: OrFailure<To>[] = [];
+  await forEachLimited(tables.entries(), limit, async ([index, table]) => {
+    try {
+      results[index] = table instanceof TableFailure ? table : await phase(table);
+    } catch (error) {
+      // Only an interruption, or the loss of the main connection, ends the whole run.
+      runtime.signal?.throwIfAborted();
+      if (session.main.failure) throw session.main.failure;
+      results[index] = new TableFailure(table.config, asPg2DeltaError(error).within(`table ${table.config.name}`));
+    }
+  });
+  return results;
+}

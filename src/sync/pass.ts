@@ -1,0 +1,120 @@
+/** One pass of a run: every table is brought to one snapshot, and the slot follows them. */
+import type { Capture } from "../capture/capture.js";
+import { messageOf, type Pg2DeltaError } from "../errors.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import { followsSlot, isNewlyAnalysed } from "../pipeline/prepare.js";
+import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../pipeline/table-failure.js";
+import type { Lsn } from "../postgres/lsn.js";
+import { confirm, type Slot } from "../postgres/slot.js";
+import { confirmation } from "./confirm.js";
+import { maintainTable } from "./maintenance.js";
+import { type Observation, type ObservedTable, type Omissions, observe } from "./observe.js";
+import { emptyReport, type TableReport } from "./report.js";
+import { chooseStrategy, type FullRequest, isIdle } from "./strategy.js";
+import { reportOf, runTask, type SyncedTable, skipTask } from "./task.js";
+
+export interface PassOptions extends Omissions {
+  adopt?: boolean;
+  requestFor(table: string): FullRequest;
+}
+
+export interface PassResult {
+  tables: { report: TableReport; error?: Pg2DeltaError }[];
+  capture: Capture | undefined;
+  /** The position that the tables which succeeded reflect. */
+  position: Lsn;
+}
+
+/** The order is the guarantee: a table's files, then its commit, then its state, and only then the slot. */
+export async function runPass(pipeline: Pipeline, options: PassOptions): Promise<PassResult> {
+  const { seen, outcomes } = await observe(pipeline, { ...options, create: true }, async (seen) => ({
+    seen,
+    outcomes: await runTasks(pipeline, seen, options),
+  }));
+  await confirmSlot(pipeline, seen, outcomes);
+
+  pipeline.clock.enter("commit");
+  const maintained = await mapTables(pipeline, outcomes, (table) => maintainTable(pipeline, table));
+  // If this is lost, the next run finds a compaction that the state does not know, which changed no row.
+  await pipeline.state.save().catch((error) => pipeline.runtime.logger?.warn(messageOf(error)));
+  const tables = maintained.map((table, index) =>
+    table instanceof TableFailure
+      ? { report: failureReport(pipeline, seen, seen.tables[index], table, options), error: table.error }
+      : { report: table.report },
+  );
+  return { tables, capture: seen.capture, position: seen.confirmable };
+}
+
+/** Runs the tasks side by side, as far as the pool's connections go. They share one memory budget. */
+async function runTasks(
+  pipeline: Pipeline,
+  seen: Observation,
+  { requestFor }: PassOptions,
+): Promise<OrFailure<SyncedTable>[]> {
+  const { session, clock, runtime } = pipeline;
+  clock.enter();
+  for (const { config, analysis } of succeeded(seen.tables).filter(isNewlyAnalysed))
+    for (const warning of analysis.warnings) runtime.logger?.warn(`table ${config.name}: ${warning}`);
+
+  const tables = await mapTables<ObservedTable, ObservedTable | SyncedTable>(pipeline, seen.tables, (table) =>
+    isIdle(table, seen.snapshot.mvcc, requestFor(table.config.name)) ? skipTask(pipeline, seen, table) : table,
+  );
+  const busy = succeeded(tables).filter((table) => !("report" in table)).length;
+  const width = Math.max(1, Math.min(busy, session.pool.size));
+  if (busy > 0) session.pool.warmUp();
+  const task = (table: ObservedTable | SyncedTable): SyncedTable | Promise<SyncedTable> =>
+    "report" in table
+      ? table
+      : runTask(pipeline, seen, table, { request: requestFor(table.config.name), memoryShare: 1 / width });
+  return mapTables(pipeline, tables, task, width);
+}
+
+/** Confirms also when nothing changed, so that the WAL of other tables and databases is released. */
+async function confirmSlot(pipeline: Pipeline, seen: Observation, tables: OrFailure<SyncedTable>[]): Promise<void> {
+  const { session, server, state, clock } = pipeline;
+  clock.enter("commit");
+  const slot = seen.capture?.slot;
+  const position = slot && positionToConfirm(pipeline, slot, seen.confirmable, tables);
+  await state.save();
+  clock.enter("confirm");
+  if (slot && position !== undefined) await confirm(session.main, slot.name, position, server);
+}
+
+/** Also records the tables that the slot leaves behind. */
+function positionToConfirm(
+  { config, server, state, runtime }: Pipeline,
+  slot: Slot,
+  confirmable: Lsn,
+  tables: OrFailure<SyncedTable>[],
+): Lsn | undefined {
+  const followers = tables.filter(followsSlot);
+  const { position, owed } = confirmation({
+    slot,
+    confirmable,
+    anySucceeded: succeeded(followers).length > 0,
+    failing: new Map(failed(followers).map(({ config: { name } }) => [name, state.table(name)])),
+    serverStartedAt: server.startedAt,
+    retainedLimit: config.alerts.retained_wal,
+  });
+  for (const { name, reason, overLimit } of owed) {
+    state.amend(name, { owed: reason });
+    if (overLimit)
+      runtime.logger?.warn(`the slot no longer waits for table ${name}, which will be reconciled once it works`);
+  }
+  return position;
+}
+
+function failureReport(
+  { state }: Pipeline,
+  { snapshot }: Observation,
+  observed: OrFailure<ObservedTable>,
+  { config: { name }, error }: TableFailure,
+  { requestFor }: PassOptions,
+): TableReport {
+  const version = state.table(name)?.delta.version ?? null;
+  const report =
+    observed instanceof TableFailure
+      ? emptyReport(name, version)
+      : reportOf(observed, chooseStrategy(observed, snapshot.mvcc, requestFor(name)), version);
+  return { ...report, error: error.toJSON() };
+}

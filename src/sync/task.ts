@@ -1,0 +1,77 @@
+/** One table's task: decide, write, commit and record. It has its own connection, and locks only its own sources. */
+import type { Action } from "../delta/log/actions.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import { followsSlot } from "../pipeline/prepare.js";
+import { commitTable } from "./commit.js";
+import type { Observation, ObservedTable } from "./observe.js";
+import { recordTable } from "./record.js";
+import { emptyReport, type TableReport } from "./report.js";
+import { chooseStrategy, type Decision, everyRunReason, type FullRequest, fallback } from "./strategy.js";
+import type { WriteContext, WrittenTable } from "./write.js";
+
+/** A table that equals the snapshot, and is recorded so. */
+export interface SyncedTable extends ObservedTable {
+  readonly report: TableReport;
+  /** Its newest version; undefined if the run had no need of its log. */
+  readonly snapshot: Snapshot | undefined;
+  /** What the run committed to it. */
+  readonly actions: readonly Action[];
+}
+
+/** For a table that `isIdle`. Its record is saved with the next task's, or before the slot is confirmed. */
+export async function skipTask(pipeline: Pipeline, seen: Observation, table: ObservedTable): Promise<SyncedTable> {
+  const snapshot = table.lake.isLoaded ? (await table.lake.load()).snapshot : undefined;
+  const version = await recordTable(pipeline, seen, table, { strategy: "incremental", snapshot, changed: false });
+  return { ...table, snapshot, actions: [], report: reportOf(table, { strategy: "incremental" }, version) };
+}
+
+export async function runTask(
+  pipeline: Pipeline,
+  seen: Observation,
+  observed: ObservedTable,
+  { request, memoryShare }: { request: FullRequest; memoryShare: number },
+): Promise<SyncedTable> {
+  const { runtime, state } = pipeline;
+  const clock = pipeline.clock.fork("merge");
+  try {
+    // Only now is the log replayed, and the code that reads and writes Parquet loaded.
+    const [{ writeTable }, lakeStatus] = await Promise.all([import("./write.js"), observed.lake.load()]);
+    const table = { ...observed, lakeStatus };
+    const base = lakeStatus.snapshot;
+    const context: WriteContext = { snapshot: seen.snapshot, request, runtime, clock, memoryShare };
+    const write = (decision: Decision): Promise<WrittenTable> => {
+      runtime.logger?.debug(`table ${table.config.name}: ${decision.strategy}, ${table.changes.events} row changes`);
+      return writeTable(table, base, decision, context).catch((error) => {
+        const next = fallback(table.config, decision, error);
+        if (!next) throw error;
+        return write(next);
+      });
+    };
+    const written = await write(chooseStrategy(table, seen.snapshot.mvcc, request));
+
+    clock.enter("commit");
+    const { decision, merge, fetched, transaction } = written;
+    const committed = await commitTable(pipeline, base, written, seen.confirmable);
+    for (const warning of written.warnings) runtime.logger?.warn(warning);
+    const version = await recordTable(pipeline, seen, table, { ...committed, strategy: decision.strategy });
+    await state.save();
+
+    const { actions } = transaction;
+    const report = { ...reportOf(table, decision, version), ...merge.counts, fetched, bytes_written: bytesOf(actions) };
+    return { ...table, snapshot: committed.snapshot, actions, report };
+  } finally {
+    clock.enter();
+  }
+}
+
+/** A report with no counts. */
+export function reportOf(table: ObservedTable, decision: Decision, version: number | null): TableReport {
+  const { strategy, reason = null, remedy } = decision;
+  const unfollowed = !followsSlot(table) || everyRunReason(table) ? true : undefined;
+  return { ...emptyReport(table.config.name, version), strategy, reason, remedy, unfollowed };
+}
+
+function bytesOf(actions: readonly Action[]): number {
+  return actions.reduce((sum, { add, cdc }) => sum + (add?.deletionVector?.sizeInBytes ?? (add ?? cdc)?.size ?? 0), 0);
+}

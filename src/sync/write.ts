@@ -1,0 +1,133 @@
+/** A table's fourth phase: fetch rows under the snapshot, and merge them into files that are not yet committed. */
+import { changedKeys, KeysUnknown } from "../capture/changed-keys.js";
+import { type Batch, tap } from "../columnar/batch.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
+import { Merge } from "../delta/merge/merge.js";
+import { Transaction } from "../delta/transaction.js";
+import type { Stopwatch } from "../pipeline/stopwatch.js";
+import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
+import { hasNullKey } from "../query/key-sql.js";
+import { type QueryReader, readQuery } from "../query/reader.js";
+import type { Runtime } from "../runtime.js";
+import type { ObservedTable } from "./observe.js";
+import { clearScope, keepRowsOutsideScope, type Scope, whereScope } from "./scope.js";
+import type { Decision, FullRequest } from "./strategy.js";
+import { assertHistoryFits, Watermark, windowScope } from "./window.js";
+
+export interface WriteContext {
+  snapshot: SharedSnapshot;
+  request: FullRequest;
+  runtime: Runtime;
+  clock: Stopwatch;
+  /** This task's part of the run's memory budget, from 0 to 1. */
+  memoryShare: number;
+}
+
+export interface WrittenTable {
+  decision: Decision;
+  /** Holds no action if nothing changed. */
+  transaction: Transaction;
+  merge: Merge;
+  /** Rows read from the query. */
+  fetched: number;
+  warnings: string[];
+}
+
+/** What one merge works with. `rows` fetches those that meet a condition. */
+interface Merging {
+  merge: Merge;
+  reader: QueryReader;
+  rows(condition?: string): AsyncIterable<Batch>;
+  watermark: Watermark | undefined;
+}
+
+/** `base` is the version to merge into. If it fails, it leaves no file behind. */
+export async function writeTable(
+  table: ObservedTable,
+  base: Snapshot | undefined,
+  decision: Decision,
+  { snapshot, request, runtime, clock, memoryShare }: WriteContext,
+): Promise<WrittenTable> {
+  const whole = comparesWholeTable(table, base, decision, request);
+  const audit = decision.audit || request.where !== undefined;
+  const transaction = new Transaction(table.lake.storage, base);
+  const options = { audit, tolerant: audit && whole, signal: runtime.signal, memoryShare };
+  const merge = new Merge(transaction, table.definition, options);
+  const watermark = table.config.mode === "window" ? new Watermark(table.analysis, base, whole) : undefined;
+  try {
+    const reading = { onProgress: runtime.onProgress, expectedRows: table.saved?.rows };
+    const { fetched, replacements } = await readQuery(snapshot, table, reading, async (reader) => {
+      const rows: Merging["rows"] = (condition) =>
+        tap(clock.waitingFor("fetch", reader.rows(condition)), (batch) => watermark?.see(batch));
+      const merging = { merge, reader, rows, watermark };
+      await (whole ? mergeWhole(merging, request) : mergePart(merging, table, decision, request));
+      return reader;
+    });
+    await merge.finish();
+    if (watermark && (transaction.actions.length > 0 || watermark.needsCommit)) transaction.add(...watermark.actions());
+    const backfill = request.where && !whole;
+    return {
+      decision: backfill ? { strategy: "reconcile", reason: `--full was given, where ${request.where}` } : decision,
+      transaction,
+      merge,
+      fetched,
+      warnings: replacements.warnings(),
+    };
+  } catch (error) {
+    await transaction.discard();
+    throw error;
+  }
+}
+
+export function comparesWholeTable(
+  table: ObservedTable,
+  base: Snapshot | undefined,
+  { strategy }: Decision,
+  { full, where }: FullRequest,
+): boolean {
+  if (!base || (full && !where)) return true;
+  if (table.config.mode !== "window") return strategy === "reconcile";
+  assertHistoryFits(table, base);
+  return false;
+}
+
+async function mergeWhole({ merge, reader, rows }: Merging, { where }: FullRequest): Promise<void> {
+  // A mistyped --where is reported even when this run has no use for it.
+  if (where) await whereScope(reader, where);
+  await merge.upsert(rows());
+  await merge.deleteUnmatched();
+}
+
+/** The changed keys, the window and a backfill's rows, whichever apply, in one fetch. */
+async function mergePart(
+  { merge, reader, rows, watermark }: Merging,
+  table: ObservedTable,
+  decision: Decision,
+  { where }: FullRequest,
+): Promise<void> {
+  const scopes: Scope[] = [];
+  if (watermark) scopes.push(await windowScope(reader, watermark.stored));
+  const backfill = where ? await whereScope(reader, where) : undefined;
+  if (backfill) scopes.push(backfill);
+  const changed = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
+  const conditions = [...scopes, ...(changed ? [changed] : [])].map(({ condition }) => `(${condition})`);
+  if (conditions.length === 0) return;
+  // A window table whose definition changed takes every row that the source has, and keeps those that it has not.
+  const fetched = decision.strategy === "reconcile" && reader.key.length > 0 ? "true" : conditions.join(" or ");
+
+  if (changed?.sawNull) await merge.upsert(rows(hasNullKey(reader.key)));
+  if (!changed) await merge.upsert(rows(fetched));
+  else {
+    const unmatched = await merge.replaceKeys(changed.keys, rows(fetched));
+    // A row that looks new may be an old one whose key went from 1.0 to 1.00, unless a rule gives the old form too.
+    const mayBeOld = merge.counts.inserted > 0 && !table.analysis.rules.some((rule) => rule.own);
+    if (changed.inexact && (unmatched > 0 || mayBeOld)) {
+      throw new KeysUnknown({
+        reason: "a changed key matched no row, and its type lets equal values be written differently",
+        remedy: "Give the key a type such as bigint, text or numeric with a scale.",
+      });
+    }
+  }
+  if (backfill && reader.key.length === 0) await keepRowsOutsideScope(merge.target, reader, backfill, fetched);
+  for (const scope of scopes) await clearScope(merge, reader, scope, fetched);
+}
