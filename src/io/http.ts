@@ -1,4 +1,4 @@
-// src/io is the plumbing that `load` and the council application share: downloads, text, CSV, ZIP and months.
+// src/io is plumbing that knows nothing of the product: downloads, text, CSV, JSON, ZIP and months.
 // This file is the HTTP download (https://www.rfc-editor.org/rfc/rfc9110), with retries, a silence limit and proxies.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Dispatcher } from "undici";

@@ -11,6 +11,10 @@ export function monthOf(instant: Date): Month {
   return instant.toISOString().slice(0, 7);
 }
 
+export function firstDay(month: Month): string {
+  return `${month}-01`;
+}
+
 function ordinal(month: Month): number {
   return Number(month.slice(0, 4)) * 12 + Number(month.slice(5)) - 1;
 }

@@ -5,8 +5,8 @@ import type { Connection } from "../postgres/connection.js";
 import { identifier, literal } from "../postgres/sql.js";
 import { findColumn, MONTH_COLUMN } from "./infer/names.js";
 import { familyOf } from "./infer/types.js";
+import { describeTable, resolveTable, type TableName } from "./table/catalog.js";
 import { Control } from "./table/control.js";
-import { describeTarget, resolveTable, type TableName } from "./table/target.js";
 
 interface FileActivity {
   name: string;
@@ -19,21 +19,21 @@ interface FileActivity {
 }
 
 /**
- * What freshness is judged by, for each source under `files`. All null for one that was never loaded.
+ * What freshness is judged by, for each series under `files`. All null for one that was never loaded.
  * Values after `horizon` are passed over.
  */
 export async function fileActivity(connection: Connection, config: Config, horizon?: Date): Promise<FileActivity[]> {
   const activity: FileActivity[] = [];
-  for (const source of config.files) {
-    const table = await resolveTable(connection, source);
-    const control = new Control(connection, source, table.sql);
+  for (const series of config.files) {
+    const table = await resolveTable(connection, series);
+    const control = new Control(connection, series, table.sql);
     const files = (await control.exists()) ? await control.files() : [];
     const loaded = files.length > 0;
     activity.push({
-      name: source.name,
+      name: series.name,
       lastSuccess: loaded ? await control.lastSuccess() : null,
       lastChanged: loaded ? new Date(Math.max(...files.map(({ changedAt }) => changedAt.getTime()))) : null,
-      newest: loaded ? await newestValue(connection, source, table, horizon) : null,
+      newest: loaded ? await newestValue(connection, series, table, horizon) : null,
     });
   }
   return activity;
@@ -42,23 +42,23 @@ export async function fileActivity(connection: Connection, config: Config, horiz
 /** Looks in the latest month that has a value, which the index finds without reading the history. */
 async function newestValue(
   connection: Connection,
-  source: FileConfig,
+  series: FileConfig,
   table: TableName,
   horizon?: Date,
 ): Promise<Date | null> {
-  const wanted = source.freshness?.column;
+  const wanted = series.freshness?.column;
   if (!wanted) return null;
-  const { exists, columns } = await describeTarget(connection, table);
+  const { exists, columns } = await describeTable(connection, table);
   const column = columns.find(({ name }) => name === wanted) ?? findColumn(columns, wanted);
   if (!exists || column?.origin === "empty") return null;
   if (!column || familyOf(column.base) !== "date") {
-    const message = `files.${source.name}.freshness.column: ${table.sql} has no date or timestamp column ${wanted}`;
+    const message = `files.${series.name}.freshness.column: ${table.sql} has no date or timestamp column ${wanted}`;
     throw new Pg2DeltaError("CONFIG_INVALID", message, { remedy: "Name such a column, or leave the setting out." });
   }
   const name = identifier(column.name);
   const instant = column.base.endsWith(" with time zone")
     ? name
-    : `${name}::timestamp at time zone ${literal(source.timezone ?? "UTC")}`;
+    : `${name}::timestamp at time zone ${literal(series.timezone ?? "UTC")}`;
   const { newest } = await connection.one<{ newest: Date | null }>(
     `select max(${instant}) as newest from ${table.sql}
      where ${instant} <= $1 and ${MONTH_COLUMN} = (select max(${MONTH_COLUMN}) from ${table.sql} where ${instant} <= $1)`,

@@ -1,3 +1,6 @@
+// `pg2delta load` keeps a Postgres table equal to a series of published files; docs/load.md is its manual.
+// A file goes through fetch/ (download), formats/ (rows of text), infer/ (names and types) and table/ (Postgres).
+// Each of those folders imports only the ones before it.
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,13 +11,13 @@ import { parseMonth } from "../io/months.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
 import { timeoutValue } from "../postgres/sql.js";
 import type { Runtime } from "../runtime.js";
-import { cannotSpool } from "./fetch/download.js";
-import { type FileReport, type SourceOptions, SourceRun } from "./source.js";
+import { cannotKeepCopy } from "./fetch/published-file.js";
+import { type FileReport, type SeriesOptions, SeriesRun } from "./series.js";
+import { resolveSettings, resolveTable } from "./table/catalog.js";
 import { Control } from "./table/control.js";
 import type { Destination } from "./table/replace.js";
-import { resolveSettings, resolveTable } from "./table/target.js";
 
-export interface LoadOptions extends SourceOptions {
+export interface LoadOptions extends SeriesOptions {
   /** Names under `files`; all of them by default. */
   sources?: string[];
 }
@@ -34,28 +37,28 @@ export class LoadFailure extends Pg2DeltaError {
 }
 
 export function failuresOf({ sources }: LoadReport): Pg2DeltaError[] {
-  return sources.flatMap((source) => [source, ...source.files]).flatMap(({ error }) => error ?? []);
+  return sources.flatMap((series) => [series, ...series.files]).flatMap(({ error }) => error ?? []);
 }
 
-/** Brings each source's new and revised months into its table. Throws a `LoadFailure` if any of them failed. */
+/** Brings each series' new and revised months into its table. Throws a `LoadFailure` if any of them failed. */
 export async function load(config: Config, options: LoadOptions & Runtime = {}): Promise<LoadReport> {
-  const sources = selectSources(config, options.sources);
+  const selected = selectSeries(config, options.sources);
   checkRange(options);
   const settings = `set lock_timeout = ${timeoutValue(config.source.lock_timeout.ms)}`;
   const report = await withConnection(config.source.url, { signal: options.signal, settings }, async (connection) => {
-    const destinations = await resolveDestinations(connection, config, sources, options);
+    const destinations = await resolveDestinations(connection, config, selected, options);
     await destinations[0].control.create().catch(explainDenial);
-    const temporary = await mkdtemp(join(tmpdir(), "pg2delta-load-")).catch(cannotSpool);
+    const temporary = await mkdtemp(join(tmpdir(), "pg2delta-load-")).catch(cannotKeepCopy);
     const done: LoadReport = { sources: [] };
     try {
       for (const destination of destinations) {
-        const run = new SourceRun(destination, options, { config: config.folder, temporary });
+        const run = new SeriesRun(destination, options, { config: config.folder, temporary });
         const outcome = await exclusively(destination, () => run.run()).then(
           (files) => ({ files }),
           (error) => ({ files: [], error: asPg2DeltaError(error) }),
         );
         if (connection.failure) throw connection.failure;
-        done.sources.push({ name: destination.source.name, table: destination.table.sql, ...outcome });
+        done.sources.push({ name: destination.series.name, table: destination.table.sql, ...outcome });
       }
     } finally {
       await rm(temporary, { recursive: true, force: true });
@@ -67,7 +70,7 @@ export async function load(config: Config, options: LoadOptions & Runtime = {}):
   return report;
 }
 
-export function selectSources({ files }: Config, names: string[] = []): FileConfig[] {
+export function selectSeries({ files }: Config, names: string[] = []): FileConfig[] {
   if (files.length === 0) {
     throw new Pg2DeltaError("CONFIG_INVALID", "the configuration has no files to load", {
       remedy: "Add a files section; docs/load.md shows one.",
@@ -75,7 +78,7 @@ export function selectSources({ files }: Config, names: string[] = []): FileConf
   }
   const unknown = names.find((name) => !files.some((file) => file.name === name));
   if (unknown !== undefined) {
-    throw new Pg2DeltaError("USAGE", `there is no source named ${unknown}`, {
+    throw new Pg2DeltaError("USAGE", `there is no series named ${unknown}`, {
       remedy: `Choose from: ${files.map(({ name }) => name).join(", ")}.`,
     });
   }
@@ -111,18 +114,18 @@ async function resolveDestinations(
 ): Promise<Destination[]> {
   const owners = new Map<string, string>();
   const destinations: Destination[] = [];
-  for (const source of files) {
-    const table = await resolveTable(connection, source);
+  for (const series of files) {
+    const table = await resolveTable(connection, series);
     if (owners.has(table.sql)) {
-      throw new Pg2DeltaError("CONFIG_INVALID", `${owners.get(table.sql)} and ${source.name} both load ${table.sql}`, {
-        remedy: "Give each source a table of its own, and join them with union all in the lake table's query.",
+      throw new Pg2DeltaError("CONFIG_INVALID", `${owners.get(table.sql)} and ${series.name} both load ${table.sql}`, {
+        remedy: "Give each series a table of its own, and join them with union all in the lake table's query.",
       });
     }
-    owners.set(table.sql, source.name);
-    if (!selected.includes(source)) continue;
-    const declared = await resolveSettings(connection, source);
-    const control = new Control(connection, source, table.sql);
-    destinations.push({ connection, source, table, declared, control, runtime });
+    owners.set(table.sql, series.name);
+    if (!selected.includes(series)) continue;
+    const declared = await resolveSettings(connection, series);
+    const control = new Control(connection, series, table.sql);
+    destinations.push({ connection, series, table, declared, control, runtime });
   }
   return destinations;
 }

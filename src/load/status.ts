@@ -2,9 +2,9 @@ import type { Config } from "../config/schema.js";
 import { type Month, monthOf, monthsBetween } from "../io/months.js";
 import { withConnection } from "../postgres/connection.js";
 import type { Runtime } from "../runtime.js";
-import { type LoadOptions, selectSources } from "./run.js";
+import { type LoadOptions, selectSeries } from "./run.js";
+import { resolveTable } from "./table/catalog.js";
 import { Control, type LoadedFile } from "./table/control.js";
-import { resolveTable } from "./table/target.js";
 
 export interface MonthStatus {
   month: Month;
@@ -20,7 +20,7 @@ export interface MonthStatus {
   revised_after_months: number | null;
 }
 
-export interface SourceStatus {
+export interface SeriesStatus {
   name: string;
   table: string;
   last_success: Date | null;
@@ -31,7 +31,7 @@ export interface SourceStatus {
 }
 
 export interface LoadStatus {
-  sources: SourceStatus[];
+  sources: SeriesStatus[];
 }
 
 /** Says when each month last changed, and how far back revisions have reached. Reads only the control tables. */
@@ -39,20 +39,20 @@ export async function loadStatus(
   config: Config,
   options: Pick<LoadOptions, "sources"> & Runtime = {},
 ): Promise<LoadStatus> {
-  const selected = selectSources(config, options.sources);
+  const selected = selectSeries(config, options.sources);
   return withConnection(config.source.url, { signal: options.signal }, async (connection) => {
-    const sources: SourceStatus[] = [];
-    for (const source of selected) {
-      const { sql: table } = await resolveTable(connection, source);
-      const control = new Control(connection, source, table);
+    const sources: SeriesStatus[] = [];
+    for (const series of selected) {
+      const { sql: table } = await resolveTable(connection, series);
+      const control = new Control(connection, series, table);
       const started = await control.exists();
       const months = started ? (await control.files()).map(monthStatus) : [];
       const delays = months.flatMap((month) => month.revised_after_months ?? []);
       sources.push({
-        name: source.name,
+        name: series.name,
         table,
         last_success: started ? await control.lastSuccess() : null,
-        window_months: source.window,
+        window_months: series.window,
         needed_window_months: delays.length > 0 ? Math.max(...delays) + 1 : null,
         months,
       });

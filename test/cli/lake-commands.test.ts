@@ -1,9 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { csvCell, jsonText } from "../../src/cli/render/cells.js";
+import { csvCell } from "../../src/cli/render/cells.js";
 import { showRows } from "../../src/cli/render/rows.js";
 import { commitPath } from "../../src/delta/log/files.js";
+import { jsonText } from "../../src/io/json.js";
 import { collect, createTable } from "../support/delta.js";
 import { runCommand, startCommand } from "../support/fixtures.js";
 import { createLake, ODD } from "../support/stored-lake.js";

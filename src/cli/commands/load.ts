@@ -17,7 +17,7 @@ export function registerLoad(program: Command): void {
   const command = program
     .command("load")
     .description("bring monthly files, and their revisions, into Postgres")
-    .argument("[source...]", "names under `files` (default: all)")
+    .argument("[series...]", "names under `files` (default: all)")
     .addOption(new Option("-c, --config <file>", "the configuration").default("pg2delta.yaml", "pg2delta.yaml"))
     .option("--from <month>", "check every month from this one, such as 2024-04")
     .option("--to <month>", "check every month up to this one")

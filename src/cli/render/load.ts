@@ -1,7 +1,7 @@
-import { addMonths } from "../../load/fetch/months.js";
+import { addMonths } from "../../io/months.js";
 import type { LoadReport } from "../../load/run.js";
-import type { FileReport } from "../../load/source.js";
-import type { LoadStatus, SourceStatus } from "../../load/status.js";
+import type { FileReport } from "../../load/series.js";
+import type { LoadStatus, SeriesStatus } from "../../load/status.js";
 import { formatBytes, formatCount, plural } from "../../units.js";
 import { formatTable, printable } from "../kit/terminal.js";
 
@@ -12,7 +12,7 @@ export function renderLoad({ sources }: LoadReport): string {
   );
   if (rows.length === 0)
     return sources.some(({ error }) => error) ? "Nothing was loaded." : "No month is due; --all checks every one.";
-  const headings = ["source", "month", "outcome", "rows", "inserted", "updated", "deleted", "downloaded"];
+  const headings = ["series", "month", "outcome", "rows", "inserted", "updated", "deleted", "downloaded"];
   return [formatTable(headings, rows), ...alterations].join("\n");
 }
 
@@ -37,14 +37,14 @@ function describeRun([file, ...more]: FileReport[]): string[] {
 }
 
 export function renderLoadStatus({ sources }: LoadStatus): string {
-  return sources.map(renderSourceStatus).join("\n\n");
+  return sources.map(renderSeriesStatus).join("\n\n");
 }
 
-function renderSourceStatus(source: SourceStatus): string {
-  const title = printable(`${source.name} (${source.table})`);
-  if (source.months.length === 0) return `${title}: nothing loaded yet.`;
+function renderSeriesStatus(series: SeriesStatus): string {
+  const title = printable(`${series.name} (${series.table})`);
+  if (series.months.length === 0) return `${title}: nothing loaded yet.`;
   const time = (instant: Date): string => instant.toISOString().slice(0, 16).replace("T", " ");
-  const rows = source.months.map(({ month, revised_after_months: delay, ...file }) => [
+  const rows = series.months.map(({ month, revised_after_months: delay, ...file }) => [
     month,
     formatCount(file.rows),
     formatBytes(file.bytes),
@@ -54,10 +54,10 @@ function renderSourceStatus(source: SourceStatus): string {
     delay === null ? "" : delay === 0 ? "within the month" : `${plural(delay, "month")} later`,
   ]);
   const headings = ["month", "rows", "size", "changed (UTC)", "checked (UTC)", "revisions", "last revised"];
-  return [title, formatTable(headings, rows), windowAdvice(source)].join("\n");
+  return [title, formatTable(headings, rows), windowAdvice(series)].join("\n");
 }
 
-function windowAdvice({ window_months: window, needed_window_months: needed }: SourceStatus): string {
+function windowAdvice({ window_months: window, needed_window_months: needed }: SeriesStatus): string {
   const blindSpot = "Only `load --all` sees revisions beyond it.";
   if (needed === null) return `No revision seen yet. The window is ${plural(window, "month")}. ${blindSpot}`;
   const reach = `Revisions have reached ${plural(needed - 1, "month")} back`;

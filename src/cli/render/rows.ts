@@ -5,9 +5,10 @@ import type { StoredTable } from "../../commands/stored-tables.js";
 import type { StructField } from "../../delta/log/schema.js";
 import type { Row } from "../../delta/read/rows.js";
 import { typeName } from "../../delta/schema/types.js";
+import { cellText, jsonText } from "../../io/json.js";
 import { plural } from "../../units.js";
 import { displayWidth, formatTable, pad, printable, STDOUT } from "../kit/terminal.js";
-import { cellText, csvCell, jsonText } from "./cells.js";
+import { csvCell } from "./cells.js";
 
 export interface ShowOptions extends RowSelection {
   limit?: number;

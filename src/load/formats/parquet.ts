@@ -1,9 +1,10 @@
 import { open } from "node:fs/promises";
 import { messageOf } from "../../errors.js";
 import { badInput } from "../../io/bad-input.js";
+import { cellText, jsonText } from "../../io/json.js";
 import { openValues, type Value, type ValueType } from "../../parquet/foreign/reader.js";
-import { TIMESTAMP, TIMESTAMPTZ } from "../infer/types.js";
-import type { Batch, Cell, Sheet } from "./sheet.js";
+import type { Sheet, SheetCell, SheetRows } from "./sheet.js";
+import { TIMESTAMP, TIMESTAMPTZ } from "./sheet.js";
 
 const BATCH_ROWS = 1024;
 
@@ -33,9 +34,10 @@ export async function openParquet(path: string, size: number, nullValues: string
   };
   const reader = await openValues({ size, read }).catch(unreadable);
   const { fields, rowGroups } = reader;
-  const cellOf = (value: Value, type: ValueType): Cell => {
+  const cellOf = (value: Value, type: ValueType): SheetCell => {
     if (value === null || (type === "string" && nullValues.includes(value as string))) return null;
-    return typeof type === "string" ? plainText(value) : jsonText(value);
+    if (Object.is(value, -0)) return "-0";
+    return typeof type === "string" ? cellText(value) : jsonText(value);
   };
 
   // Kept, since the first group is read for the sample and again for the copy.
@@ -56,12 +58,12 @@ export async function openParquet(path: string, size: number, nullValues: string
     return columns;
   }
 
-  async function* batches(): AsyncGenerator<Batch> {
+  async function* batches(): AsyncGenerator<SheetRows> {
     let line = 1;
     for (const group of rowGroups.keys()) {
       const columns = await readGroup(group);
       for (const index of columns[0].keys()) {
-        const cells = columns.map((packed): Cell[] => JSON.parse(packed[index]));
+        const cells = columns.map((packed): SheetCell[] => JSON.parse(packed[index]));
         const rows = cells[0].map((_, row) => cells.map((column) => column[row]));
         yield { rows, lines: rows.map(() => line++) };
       }
@@ -75,18 +77,8 @@ export async function openParquet(path: string, size: number, nullValues: string
 }
 
 function unreadable(error: unknown): never {
-  throw badInput(`cannot read it as Parquet: ${messageOf(error)}`, "Run again once the publisher has mended the file.");
-}
-
-function plainText(value: Value): string {
-  if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString("hex")}`;
-  return Object.is(value, -0) ? "-0" : String(value);
-}
-
-/** JSON.stringify refuses a bigint, and turns NaN into null. */
-function jsonText(value: Value): string {
-  if (value === null || ["bigint", "boolean"].includes(typeof value) || Number.isFinite(value)) return String(value);
-  if (Array.isArray(value)) return `[${value.map(jsonText)}]`;
-  if (typeof value !== "object" || value instanceof Uint8Array) return JSON.stringify(plainText(value));
-  return `{${Object.entries(value).map(([name, item]) => `${JSON.stringify(name)}:${jsonText(item)}`)}}`;
+  throw badInput(
+    `cannot read it as Parquet: ${messageOf(error)}`,
+    "Run again once the publisher has corrected the file.",
+  );
 }

@@ -1,7 +1,10 @@
-export type Cell = string | null;
+export const TIMESTAMP = "timestamp without time zone";
+export const TIMESTAMPTZ = "timestamp with time zone";
 
-export interface Batch {
-  rows: Cell[][];
+export type SheetCell = string | null;
+
+export interface SheetRows {
+  rows: SheetCell[][];
   /** Where each row starts in the file, from 1. */
   lines: number[];
 }
@@ -9,17 +12,17 @@ export interface Batch {
 /** A file as a header and rows of text, whatever its format. It can be read more than once. */
 export interface Sheet {
   /** Null for a column without a name. */
-  headers: Cell[];
-  /** What `Batch.lines` counts. */
+  headers: SheetCell[];
+  /** What `SheetRows.lines` counts. */
   unit: "line" | "row";
   /** Postgres types, where the format has types of its own. */
   types?: string[];
   delimiter?: string;
-  batches(): AsyncIterable<Batch>;
+  batches(): AsyncIterable<SheetRows>;
 }
 
 /** One value and where it stands, for a message. */
-export interface Sighting {
+export interface PlacedValue {
   line: number;
   value: string;
 }

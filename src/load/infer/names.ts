@@ -1,5 +1,5 @@
 import type { Logger } from "../../runtime.js";
-import { type Cell, quoted } from "../formats/sheet.js";
+import { quoted, type SheetCell } from "../formats/sheet.js";
 
 /** The column that says which month's file a row came from. No header can take its name. */
 export const MONTH_COLUMN = "_month";
@@ -14,7 +14,7 @@ function shorten(name: string, bytes: number): string {
   return characters.join("").replace(/_$/, "");
 }
 
-/** `Geração (MW)` becomes `geracao_mw`, so that a header spelled anew still finds its column. */
+/** `Geração (MW)` becomes `geracao_mw`, so that a header still finds its column when its case or accents change. */
 function columnName(header: string): string {
   const name = header
     .normalize("NFKD")
@@ -29,7 +29,7 @@ function columnName(header: string): string {
 }
 
 /** A distinct name for each header. */
-export function columnNames(headers: Cell[], rename: Record<string, string>, logger?: Logger): string[] {
+export function columnNames(headers: SheetCell[], rename: Record<string, string>, logger?: Logger): string[] {
   const renamed = new Map(Object.entries(rename).map(([from, to]) => [columnName(from), columnName(to)]));
   const taken = new Set<string>();
   return headers.map((header, index) => {

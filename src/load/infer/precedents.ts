@@ -1,9 +1,9 @@
-// What a source's earlier files prove of its conventions. Nothing is stored: they are read when a file leaves a doubt.
+// What a series' earlier files prove of its conventions. Nothing is stored: they are read when a file leaves a doubt.
 import { asPg2DeltaError } from "../../errors.js";
 import type { Month } from "../../io/months.js";
-import type { Column } from "../table/target.js";
 import { proofsIn, type Undecided } from "./conventions.js";
-import type { Field, MonthFile } from "./file.js";
+import type { FileColumn, MonthFile } from "./month-file.js";
+import type { TypedColumn } from "./types.js";
 
 /** Each may cost a download. */
 const MOST_MONTHS = 3;
@@ -13,7 +13,7 @@ type Reader = (month: Month, asking: Month) => Promise<MonthFile | undefined>;
 
 export class Precedents {
   readonly #read: Reader;
-  readonly #fields = new Map<Month, Field[]>();
+  readonly #fields = new Map<Month, FileColumn[]>();
 
   constructor(read: Reader) {
     this.#read = read;
@@ -25,7 +25,7 @@ export class Precedents {
   }
 
   /** Gives the file the choice of the latest month before it that proves one, or notes that none does. */
-  async settle({ file, convention }: Undecided, loaded: Month[], columns: Column[]): Promise<void> {
+  async settle({ file, convention }: Undecided, loaded: Month[], columns: TypedColumn[]): Promise<void> {
     file.precedents.set(convention, undefined);
     const earlier = loaded.filter((month) => month < file.month).slice(-MOST_MONTHS);
     for (const month of earlier.reverse()) {
@@ -35,7 +35,7 @@ export class Precedents {
     }
   }
 
-  async #fieldsOf(month: Month, asking: Month): Promise<Field[]> {
+  async #fieldsOf(month: Month, asking: Month): Promise<FileColumn[]> {
     try {
       const file = this.#fields.has(month) ? undefined : await this.#read(month, asking);
       if (file) this.remember(file);

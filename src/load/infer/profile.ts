@@ -1,18 +1,18 @@
 // What a column holds, counted over every value, so that no type and no convention rests on a sample.
 
 import type { Month } from "../../io/months.js";
-import type { Batch, Sighting } from "../formats/sheet.js";
-import { type Form, formOf, isDateForm, isNumberForm, YEAR_LAST } from "./forms.js";
+import { type Form, formOf, isDateForm, isNumberForm, YEAR_LAST } from "../formats/forms.js";
+import type { PlacedValue, SheetRows } from "../formats/sheet.js";
 
 /** The values of one form in one column. */
-export interface Tally {
+export interface FormTally {
   count: number;
-  first: Sighting;
+  first: PlacedValue;
   /** At most this many digits before the decimal mark. */
   digits: number;
   /** The most digits after the mark, trailing zeros aside, and a value that has them. */
   scale: number;
-  finest: Sighting;
+  finest: PlacedValue;
 }
 
 const MARKS: Partial<Record<Form, string>> = { point: ".", pointOrThousands: ".", comma: ",", commaOrThousands: "," };
@@ -20,14 +20,14 @@ const MARKS: Partial<Record<Form, string>> = { point: ".", pointOrThousands: "."
 const ZONE = /:\d\d(\.\d+)? ?([AP]M ?)?(Z|UTC|[-+]\d\d(:?\d\d)?)$/i;
 
 export class ColumnProfile {
-  readonly forms: Map<Form, Tally> = new Map();
+  readonly forms: Map<Form, FormTally> = new Map();
   /** The line of the first null. */
   firstNull: number | undefined;
   /** The first date with a time; with a time other than midnight; with a zone; without one. */
-  timed: Sighting | undefined;
-  pastMidnight: Sighting | undefined;
-  zoned: Sighting | undefined;
-  unzoned: Sighting | undefined;
+  timed: PlacedValue | undefined;
+  pastMidnight: PlacedValue | undefined;
+  zoned: PlacedValue | undefined;
+  unzoned: PlacedValue | undefined;
   /** Whether every date such as 01/02/2024 falls in the file's own month, when read in that order. */
   readonly staysInMonth: { dmy: boolean; mdy: boolean } = { dmy: true, mdy: true };
   /** Whether some text holds a character that COPY needs escaped. */
@@ -45,14 +45,14 @@ export class ColumnProfile {
   }
 
   /** The earliest value in one of these forms. */
-  first(forms: (form: Form) => boolean): Sighting | undefined {
+  first(forms: (form: Form) => boolean): PlacedValue | undefined {
     const found = [...this.forms].filter(([form]) => forms(form)).map(([, { first }]) => first);
     return found.sort((a, b) => a.line - b.line)[0];
   }
 
-  add({ rows, lines }: Batch, column: number): void {
+  add({ rows, lines }: SheetRows, column: number): void {
     let previous: string | undefined;
-    let tally: Tally | undefined;
+    let tally: FormTally | undefined;
     for (let index = 0; index < rows.length; index++) {
       const value = rows[index][column];
       if (value === null) {
@@ -66,7 +66,7 @@ export class ColumnProfile {
     }
   }
 
-  #observe(value: string, line: number): Tally {
+  #observe(value: string, line: number): FormTally {
     const form = formOf(value);
     let tally = this.forms.get(form);
     if (!tally) {
@@ -96,7 +96,7 @@ export class ColumnProfile {
   }
 }
 
-function measure(tally: Tally, form: Form, value: string, line: number): void {
+function measure(tally: FormTally, form: Form, value: string, line: number): void {
   const e = form === "integer" ? -1 : Math.max(value.indexOf("e"), value.indexOf("E"));
   const exponent = e < 0 ? 0 : Number(value.slice(e + 1));
   let end = e < 0 ? value.length : e;

@@ -1,14 +1,18 @@
-// Postgres types, as `format_type` spells them: which one a column's values call for, and how one widens.
+// Postgres types, as `format_type` writes them: which one a column's values call for, and how one widens.
 
-import type { Sighting } from "../formats/sheet.js";
-import { type DecimalMark, type Form, isDateForm, isNumberForm } from "./forms.js";
+import { type DecimalMark, type Form, isDateForm, isNumberForm } from "../formats/forms.js";
+import { type PlacedValue, TIMESTAMP, TIMESTAMPTZ } from "../formats/sheet.js";
 import type { ColumnProfile } from "./profile.js";
-
-export const TIMESTAMP = "timestamp without time zone";
-export const TIMESTAMPTZ = "timestamp with time zone";
 
 /** Values of any `other` type go to Postgres as written. */
 export type Family = "number" | "date" | "boolean" | "other";
+
+/** A column of the table, as far as inference needs it. */
+export interface TypedColumn {
+  name: string;
+  /** Its type, or a domain's base type. */
+  base: string;
+}
 
 /** The widest decimal that Delta holds. */
 const PRECISION = 38;
@@ -58,7 +62,7 @@ function hasMarks(profile: ColumnProfile): boolean {
 export function sizeOf(
   profile: ColumnProfile,
   mark: DecimalMark,
-): { digits: number; scale: number; finest?: Sighting } {
+): { digits: number; scale: number; finest?: PlacedValue } {
   const thousands: Form = mark === "." ? "commaOrThousands" : "pointOrThousands";
   const size: ReturnType<typeof sizeOf> = { digits: 0, scale: 0 };
   for (const [form, { digits, scale, finest }] of profile.forms) {

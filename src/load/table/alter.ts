@@ -4,8 +4,8 @@ import type { Connection } from "../../postgres/connection.js";
 import { sqlState } from "../../postgres/failures.js";
 import { identifier, literal } from "../../postgres/sql.js";
 import { MONTH_COLUMN } from "../infer/names.js";
+import { hasMonths, type LoadTable, originComment, type TableColumn } from "./catalog.js";
 import { createSchema } from "./control.js";
-import { type Column, hasMonths, originComment, type Target } from "./target.js";
 
 /** One step, with its description for the report. */
 export interface Alteration {
@@ -17,7 +17,7 @@ export function columnList(names: string[]): string {
   return names.map(identifier).join(", ");
 }
 
-export function definitions(columns: Pick<Column, "name" | "type">[]): string {
+export function definitions(columns: Pick<TableColumn, "name" | "type">[]): string {
   return columns.map(({ name, type }) => `${identifier(name)} ${type}`).join(", ");
 }
 
@@ -25,36 +25,36 @@ function statement(sql: string, summary?: string): Alteration {
   return { summary, run: (connection) => connection.query(sql) };
 }
 
-function mark(table: string, column: Column): Alteration {
+function commentOrigin(table: string, column: TableColumn): Alteration {
   return statement(`comment on column ${table}.${identifier(column.name)} is ${literal(originComment(column))}`);
 }
 
-export function planColumns(target: Target, planned: Column[]): Alteration[] {
+export function planColumns(target: LoadTable, planned: TableColumn[]): Alteration[] {
   const { sql: table } = target;
   if (!target.exists) {
     return [
       ...(target.schemaExists ? [] : [{ run: (connection: Connection) => createSchema(connection, target.schema) }]),
       statement(`create table ${table} (${definitions(planned)}, ${MONTH_COLUMN} date not null)`, `created ${table}`),
-      ...planned.map((column) => mark(table, column)),
-      mark(table, { name: MONTH_COLUMN, type: "date", base: "date", origin: "declared" }),
+      ...planned.map((column) => commentOrigin(table, column)),
+      commentOrigin(table, { name: MONTH_COLUMN, type: "date", base: "date", origin: "declared" }),
     ];
   }
   const steps = planned.flatMap((column): Alteration[] => {
     const old = target.columns.find(({ name }) => name === column.name);
     if (!old) {
       const add = `alter table ${table} add ${definitions([column])}`;
-      return [statement(add, `added ${column.name} (${column.type})`), mark(table, column)];
+      return [statement(add, `added ${column.name} (${column.type})`), commentOrigin(table, column)];
     }
     if (old.type === column.type)
-      return old.origin === "empty" && column.origin !== "empty" ? [mark(table, column)] : [];
+      return old.origin === "empty" && column.origin !== "empty" ? [commentOrigin(table, column)] : [];
     const summary = `changed ${column.name} from ${old.type} to ${column.type}`;
-    return [{ summary, run: (connection) => retype(connection, table, old, column) }, mark(table, column)];
+    return [{ summary, run: (connection) => retype(connection, table, old, column) }, commentOrigin(table, column)];
   });
   if (hasMonths(target)) return steps;
   return [...steps, statement(`alter table ${table} add ${MONTH_COLUMN} date`, `added ${MONTH_COLUMN} (date)`)];
 }
 
-export function planIndexes({ sql: table, exists, columns, indexes }: Target, key: string[]): Alteration[] {
+export function planIndexes({ sql: table, exists, columns, indexes }: LoadTable, key: string[]): Alteration[] {
   // Only in a table that load made does the primary key follow the setting.
   const ours = columns.some(({ name, origin }) => name === MONTH_COLUMN && origin !== "user");
   const steps: Alteration[] = [];
@@ -75,7 +75,7 @@ export function planIndexes({ sql: table, exists, columns, indexes }: Target, ke
   return steps;
 }
 
-async function retype(connection: Connection, table: string, old: Column, wanted: Column): Promise<void> {
+async function retype(connection: Connection, table: string, old: TableColumn, wanted: TableColumn): Promise<void> {
   const name = identifier(old.name);
   const failure = (why: string, cause?: unknown): Pg2DeltaError =>
     new Pg2DeltaError("INVALID_VALUE", `cannot change column ${old.name} from ${old.type} to ${wanted.type}: ${why}`, {

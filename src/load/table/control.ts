@@ -1,12 +1,12 @@
-// The control tables: what was loaded from each month's file, and when each source last succeeded.
+// The control tables: what was loaded from each month's file, and when each series last succeeded.
 import type { FileConfig } from "../../config/files.js";
 import { digest } from "../../digest.js";
 import type { Month } from "../../io/months.js";
+import { firstDay } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { identifier } from "../../postgres/sql.js";
-import type { Validators } from "../fetch/download.js";
-import { firstDay } from "../fetch/months.js";
-import type { MonthFile } from "../infer/file.js";
+import type { Validators } from "../fetch/published-file.js";
+import type { MonthFile } from "../infer/month-file.js";
 
 const SCHEMA = "_pg2delta";
 const FILES = `${SCHEMA}.loaded_files`;
@@ -55,9 +55,9 @@ export interface LoadedFile extends Validators {
 }
 
 /** A digest of the settings that decide what rows a file yields. A month loaded under others is read again. */
-export function settingsDigest(source: FileConfig): string {
-  const { key, delimiter, encoding, header_line, footer_rows, null_values, decimal, date_order, timezone } = source;
-  const maps = [source.columns, source.rename].map((map) => Object.entries(map).sort());
+export function settingsDigest(series: FileConfig): string {
+  const { key, delimiter, encoding, header_line, footer_rows, null_values, decimal, date_order, timezone } = series;
+  const maps = [series.columns, series.rename].map((map) => Object.entries(map).sort());
   const settings = [
     key,
     delimiter,
@@ -83,12 +83,12 @@ export async function createSchema(connection: Connection, schema: string): Prom
 /** The control rows of one target table. */
 export class Control {
   readonly #connection: Connection;
-  readonly #source: FileConfig;
+  readonly #series: FileConfig;
   readonly #target: string;
 
-  constructor(connection: Connection, source: FileConfig, target: string) {
+  constructor(connection: Connection, series: FileConfig, target: string) {
     this.#connection = connection;
-    this.#source = source;
+    this.#series = series;
     this.#target = target;
   }
 
@@ -125,7 +125,7 @@ export class Control {
     await this.#connection.query(
       `update ${FILES} set source = $3, file = $4, etag = $5, modified_at = $6, checked_at = $7
        where target = $1 and month = $2`,
-      [this.#target, firstDay(month), this.#source.name, file, etag, modifiedAt, new Date()],
+      [this.#target, firstDay(month), this.#series.name, file, etag, modifiedAt, new Date()],
     );
   }
 
@@ -143,8 +143,8 @@ export class Control {
          revisions = old.revisions + (${revised})::integer,
          revised_at = case when ${revised} then least($6, $12) else old.revised_at end`,
       [
-        ...[this.#target, firstDay(month), this.#source.name, label, download.etag, download.modifiedAt],
-        ...[download.bytes, download.sha256, rows, columns, settingsDigest(this.#source), new Date(), changed],
+        ...[this.#target, firstDay(month), this.#series.name, label, download.etag, download.modifiedAt],
+        ...[download.bytes, download.sha256, rows, columns, settingsDigest(this.#series), new Date(), changed],
       ],
     );
   }
@@ -152,7 +152,7 @@ export class Control {
   async recordSuccess(): Promise<void> {
     await this.#connection.query(
       `insert into ${SOURCES} values ($1, $2, $3) on conflict (target) do update set source = $2, succeeded_at = $3`,
-      [this.#target, this.#source.name, new Date()],
+      [this.#target, this.#series.name, new Date()],
     );
   }
 }

@@ -1,12 +1,12 @@
 import { pipeline } from "node:stream/promises";
 import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
 import { badInput } from "../../io/bad-input.js";
+import { firstDay } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { serverError } from "../../postgres/failures.js";
-import { firstDay } from "../fetch/months.js";
-import type { Batch } from "../formats/sheet.js";
-import type { MonthFile } from "../infer/file.js";
-import { plainDate, plainNumber } from "../infer/forms.js";
+import { plainDate, plainNumber } from "../formats/forms.js";
+import type { SheetRows } from "../formats/sheet.js";
+import type { MonthFile } from "../infer/month-file.js";
 import { MONTH_COLUMN } from "../infer/names.js";
 import { columnList } from "./alter.js";
 import type { Conversion, Mapping } from "./mapping.js";
@@ -38,7 +38,12 @@ export async function copyRows(
   }
 }
 
-function copyText({ rows, lines }: Batch, { month, sheet }: MonthFile, mappings: Mapping[], numbered: boolean): string {
+function copyText(
+  { rows, lines }: SheetRows,
+  { month, sheet }: MonthFile,
+  mappings: Mapping[],
+  numbered: boolean,
+): string {
   const day = firstDay(month);
   let text = "";
   for (let row = 0; row < rows.length; row++) {
@@ -49,7 +54,10 @@ function copyText({ rows, lines }: Batch, { month, sheet }: MonthFile, mappings:
       else if (field.profile.needsEscapes) {
         if (value.includes("\0")) {
           const place = `${sheet.unit} ${lines[row]}, column ${field.name}`;
-          throw badInput(`${place}: the text holds a NUL character`, "Postgres cannot store it. Have the file mended.");
+          throw badInput(
+            `${place}: the text holds a NUL character`,
+            "Postgres cannot store it. Have the file corrected.",
+          );
         }
         value = value.replace(/[\\\t\n\r]/g, (character) => ESCAPES[character]);
       }
@@ -90,7 +98,7 @@ export function refused(error: unknown): Pg2DeltaError {
     code === "23505" ? "DUPLICATE_KEY" : "INVALID_VALUE",
     `${message}${detail ? `. ${detail}` : ""}`,
     {
-      remedy: "Have the file mended, or change the column's type or the table's constraint to accept it.",
+      remedy: "Have the file corrected, or change the column's type or the table's constraint to accept it.",
       cause: error,
     },
   );

@@ -2,10 +2,10 @@
 import type { FileConfig } from "../../config/files.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { badInput } from "../../io/bad-input.js";
+import { type DateOrder, type DecimalMark, dateForms, type Form, isDateForm, numberForms } from "../formats/forms.js";
 import { quoted } from "../formats/sheet.js";
-import { type Context, dateOrder, decimalMark, invalidValue } from "../infer/conventions.js";
-import type { Field, MonthFile } from "../infer/file.js";
-import { type DateOrder, type DecimalMark, dateForms, type Form, isDateForm, numberForms } from "../infer/forms.js";
+import { chooseDateOrder, chooseDecimalMark, type FileContext, invalidValue } from "../infer/conventions.js";
+import type { FileColumn, MonthFile } from "../infer/month-file.js";
 import { findColumn, MONTH_COLUMN } from "../infer/names.js";
 import {
   capacityOf,
@@ -18,53 +18,53 @@ import {
   numberType,
   sizeOf,
 } from "../infer/types.js";
-import type { Column, DeclaredType } from "./target.js";
+import type { DeclaredType, TableColumn } from "./catalog.js";
 
 /** How a field's values differ from the text that Postgres reads. `whole` drops a fraction of zeros. */
 export type Conversion = { mark: DecimalMark; whole: boolean } | { order: DateOrder };
 
 /** A field and the column that receives it. */
 export interface Mapping {
-  field: Field;
+  field: FileColumn;
   column: string;
   conversion?: Conversion;
 }
 
 /** A field on its way into a column. */
 interface Pairing {
-  field: Field;
+  field: FileColumn;
   name: string;
-  existing?: Column;
+  existing?: TableColumn;
   family: Family;
   /** The type that the values must fit; undefined while it is theirs to choose. */
   base?: string;
   /** Set when the user chose the type, which then never widens. */
-  fixed?: Column;
+  fixed?: TableColumn;
 }
 
 type Reading = Pick<Mapping, "conversion"> & { type: string };
 
-/** Returns the columns that the table must have to take this file, given those that it has. Throws on a misfit. */
+/** Returns the columns that the table must have to take this file, given those that it has. Throws on a mismatch. */
 export function planFile(
-  context: Context,
-  columns: Column[],
+  context: FileContext,
+  columns: TableColumn[],
   declared: DeclaredType[],
-): { columns: Column[]; mappings: Mapping[] } {
-  const { source, file, warnings } = context;
-  checkKey(source, file);
+): { columns: TableColumn[]; mappings: Mapping[] } {
+  const { series, file, warnings } = context;
+  checkKey(series, file);
   for (const { name } of declared) {
     if (findColumn([...file.fields, ...columns], name)) continue;
     warnings.push(`columns.${name} matches no column of this file or of the table`);
   }
   const pairings = file.fields.map((field) => pair(field, columns, declared));
-  const fieldsOf = (family: Family): Field[] =>
+  const fieldsOf = (family: Family): FileColumn[] =>
     pairings.filter((pairing) => pairing.family === family).map(({ field }) => field);
   const planned = new Map(columns.map((column) => [column.name, column]));
   const mappings = pairings.map((pairing): Mapping => {
     const { field, name, existing, family, base, fixed } = pairing;
     if (existing?.notNull && field.profile.firstNull) {
       const message = `${file.sheet.unit} ${field.profile.firstNull}, column ${name}: empty, but the column is not null`;
-      throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Have the file mended, or drop the constraint." });
+      throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Have the file corrected, or drop the constraint." });
     }
     let reading: Reading = { type: base ?? (family === "boolean" ? "boolean" : "text") };
     if (family === "number") reading = readNumbers(context, pairing, fieldsOf(family));
@@ -101,24 +101,24 @@ function checkKey({ key = [] }: FileConfig, file: MonthFile): void {
         "NULL_KEY",
         `${file.sheet.unit} ${field.profile.firstNull}, column ${name}: the key is empty`,
         {
-          remedy: "Have the file mended, or choose a key that every row has.",
+          remedy: "Have the file corrected, or choose a key that every row has.",
         },
       );
     }
   }
 }
 
-function pair(field: Field, columns: Column[], declared: DeclaredType[]): Pairing {
+function pair(field: FileColumn, columns: TableColumn[], declared: DeclaredType[]): Pairing {
   const existing = findColumn(columns, field.name);
   const name = existing?.name ?? field.name;
-  const wish = findColumn(declared, field.name);
-  if (wish && existing?.origin === "user" && wish.type !== existing.type) {
-    throw new Pg2DeltaError("CONFIG_INVALID", `column ${name} is ${existing.type}, but columns says ${wish.type}`, {
+  const setting = findColumn(declared, field.name);
+  if (setting && existing?.origin === "user" && setting.type !== existing.type) {
+    throw new Pg2DeltaError("CONFIG_INVALID", `column ${name} is ${existing.type}, but columns says ${setting.type}`, {
       remedy: "load changes only the columns that it made. Alter the column yourself, or correct the setting.",
     });
   }
-  const fixed: Column | undefined =
-    existing?.origin === "user" ? existing : wish && { ...existing, ...wish, name, origin: "declared" };
+  const fixed: TableColumn | undefined =
+    existing?.origin === "user" ? existing : setting && { ...existing, ...setting, name, origin: "declared" };
   if (fixed) return { field, name, existing, family: familyOf(fixed.base), base: fixed.base, fixed };
 
   const hasValues = field.profile.forms.size > 0;
@@ -130,17 +130,17 @@ function pair(field: Field, columns: Column[], declared: DeclaredType[]): Pairin
 }
 
 function refuseOtherForms(file: MonthFile, { field, name }: Pairing, accepted: Form[], expected: string): void {
-  const misfit = field.profile.first((form) => !accepted.includes(form));
-  if (!misfit) return;
+  const mismatch = field.profile.first((form) => !accepted.includes(form));
+  if (!mismatch) return;
   const remedy = `If it means "no value", list it in null_values. To keep it as written, set columns: { ${name}: text }.`;
-  throw invalidValue(file, field, misfit, `is not ${expected}`, remedy);
+  throw invalidValue(file, field, mismatch, `is not ${expected}`, remedy);
 }
 
-function readNumbers(context: Context, pairing: Pairing, numbers: Field[]): Reading {
+function readNumbers(context: FileContext, pairing: Pairing, numbers: FileColumn[]): Reading {
   const { file } = context;
   const { field, base = "", fixed } = pairing;
   const { profile } = field;
-  const mark = decimalMark(context, field, numbers, isInteger(base));
+  const mark = chooseDecimalMark(context, field, numbers, isInteger(base));
   const accepted = numberForms(mark);
   if (fixed) accepted.push("code");
   if (isFloat(base)) accepted.push("nonFinite");
@@ -156,18 +156,18 @@ function readNumbers(context: Context, pairing: Pairing, numbers: Field[]): Read
   return whole || mark === "," || profile.decorated ? { type, conversion: { mark, whole } } : { type };
 }
 
-function readDates(context: Context, pairing: Pairing, dates: Field[]): Reading {
-  const { source, file } = context;
+function readDates(context: FileContext, pairing: Pairing, dates: FileColumn[]): Reading {
+  const { series, file } = context;
   const { field, name, base, fixed } = pairing;
   const { profile } = field;
-  const order = dateOrder(context, field, dates);
+  const order = chooseDateOrder(context, field, dates);
   const accepted = dateForms(order);
   // 20240131 is a date only where the user says so.
   if (fixed && profile.forms.get("integer")?.digits === 8) accepted.push("integer");
   const example = order === "dmy" ? "31/01/2024" : "01/31/2024";
   refuseOtherForms(file, pairing, accepted, `a date such as 2024-01-31 or ${example}`);
 
-  const type = fixed?.base ?? dateType(profile, source.timezone !== undefined, base);
+  const type = fixed?.base ?? dateType(profile, series.timezone !== undefined, base);
   const instants = type.endsWith(" with time zone");
   const zoneRemedy = "Say in which zone the times without one are, as in timezone: America/Sao_Paulo.";
   if (type === "date" && profile.pastMidnight) {
@@ -177,7 +177,7 @@ function readDates(context: Context, pairing: Pairing, dates: Field[]): Reading 
     const remedy = fixed ? `Make ${name} a timestamptz.` : zoneRemedy;
     throw invalidValue(file, field, profile.zoned, `would lose its zone in a ${type}`, remedy);
   }
-  if (instants && profile.unzoned && !source.timezone) {
+  if (instants && profile.unzoned && !series.timezone) {
     throw invalidValue(file, field, profile.unzoned, `names no zone, which a ${type} needs`, zoneRemedy);
   }
   const yearLast = profile.first((form) => form !== "yearFirst");

@@ -1,10 +1,10 @@
 // Makes the table's rows of some months equal to the staged ones.
 import { Pg2DeltaError } from "../../errors.js";
 import type { Month } from "../../io/months.js";
+import { firstDay } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { arrayLiteral, identifier } from "../../postgres/sql.js";
-import { firstDay } from "../fetch/months.js";
-import type { MonthFile } from "../infer/file.js";
+import type { MonthFile } from "../infer/month-file.js";
 import { MONTH_COLUMN } from "../infer/names.js";
 import { columnList } from "./alter.js";
 import { LINE_COLUMN } from "./copy.js";
@@ -22,7 +22,7 @@ export function isChange({ inserted, updated, deleted }: Counts): boolean {
   return inserted + updated + deleted > 0;
 }
 
-export interface Merge {
+export interface StagedFiles {
   connection: Connection;
   table: string;
   files: MonthFile[];
@@ -66,7 +66,7 @@ function sameKey(key: string[]): string {
 }
 
 /** Without a key nothing ties an old row to a new one, so all are replaced. */
-export async function replaceAll({ connection, table, files, columns }: Merge): Promise<Map<Month, Counts>> {
+export async function replaceAll({ connection, table, files, columns }: StagedFiles): Promise<Map<Month, Counts>> {
   const deleted = await deleteMonth(connection, table, files[0]);
   await connection.query(`insert into ${table} (${columnList(columns)}) select ${columnList(columns)} from ${STAGE}`);
   return new Map([[files[0].month, { inserted: files[0].rows, updated: 0, deleted }]]);
@@ -79,7 +79,7 @@ export async function deleteMonth(connection: Connection, table: string, file: M
   return Number(count);
 }
 
-export async function refuseDuplicates({ connection, files, key }: Merge): Promise<void> {
+export async function refuseDuplicates({ connection, files, key }: StagedFiles): Promise<void> {
   const [repeated] = await connection.query(
     `select from ${STAGE} group by ${columnList(key)} having count(*) > 1 limit 1`,
   );
@@ -98,13 +98,13 @@ export async function refuseDuplicates({ connection, files, key }: Merge): Promi
     "DUPLICATE_KEY",
     `${first} and ${again} have the same key (${key.join(", ")}) = (${found.key})`,
     {
-      remedy: "Have the file mended, or add to key the column that tells such rows apart.",
+      remedy: "Have the file corrected, or add to key the column that tells such rows apart.",
     },
   );
 }
 
 /** Touches only the rows that differ. */
-export async function mergeByKey(merge: Merge): Promise<Map<Month, Counts>> {
+export async function mergeByKey(merge: StagedFiles): Promise<Map<Month, Counts>> {
   const { connection, table, files, columns, key } = merge;
   const others = columns.filter((name) => !key.includes(name));
   const of = (alias: string, names: string[]): string[] => names.map((name) => `${alias}.${identifier(name)}`);
@@ -151,7 +151,7 @@ export async function mergeByKey(merge: Merge): Promise<Map<Month, Counts>> {
   return counts;
 }
 
-async function refuseKeysHeldElsewhere({ connection, table, files, key }: Merge): Promise<void> {
+async function refuseKeysHeldElsewhere({ connection, table, files, key }: StagedFiles): Promise<void> {
   const held = await connection.query<Record<string, string>>(
     `select distinct on (t.${MONTH_COLUMN}) ${monthText(`t.${MONTH_COLUMN}`)} as holder,
        ${monthText(`c.${MONTH_COLUMN}`)} as month, c.${LINE_COLUMN} as line, ${keyText(key, "c")} as key

@@ -1,13 +1,23 @@
-// The transaction that replaces months: the table's shape, its rows and the control rows change together or not at all.
+// load/table writes files to Postgres, by COPY: https://www.postgresql.org/docs/current/sql-copy.html
+// This is the transaction that replaces months: the table's columns, its rows and the control rows change together.
 import { isDeepStrictEqual } from "node:util";
 import type { FileConfig } from "../../config/files.js";
 import { asPg2DeltaError, hasCode, messageOf, Pg2DeltaError } from "../../errors.js";
 import type { Month } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
-import type { MonthFile } from "../infer/file.js";
+import type { MonthFile } from "../infer/month-file.js";
 import { findColumn, MONTH_COLUMN } from "../infer/names.js";
 import { type Alteration, definitions, planColumns, planIndexes } from "./alter.js";
+import {
+  type DeclaredType,
+  describeTable,
+  hasMonths,
+  type LoadTable,
+  monthsPresent,
+  type TableColumn,
+  type TableName,
+} from "./catalog.js";
 import type { Control } from "./control.js";
 import { copyRows, LINE_COLUMN, refused } from "./copy.js";
 import { type Mapping, planFile } from "./mapping.js";
@@ -15,26 +25,17 @@ import {
   type Counts,
   deleteMonth,
   isChange,
-  type Merge,
   mergeByKey,
   refuseDuplicates,
   replaceAll,
   STAGE,
+  type StagedFiles,
 } from "./merge.js";
-import {
-  type Column,
-  type DeclaredType,
-  describeTarget,
-  hasMonths,
-  monthsPresent,
-  type TableName,
-  type Target,
-} from "./target.js";
 
-/** A source and its table, for the length of a run. */
+/** A series and its table, for the length of a run. */
 export interface Destination {
   connection: Connection;
-  source: FileConfig;
+  series: FileConfig;
   table: TableName;
   declared: DeclaredType[];
   control: Control;
@@ -49,14 +50,14 @@ interface Replacement {
 
 /** The table's columns once it can take the files, and where each file's fields go. */
 interface Shape {
-  types: Column[];
+  types: TableColumn[];
   mappings: Mapping[][];
   warnings: string[];
 }
 
-interface Plan extends Merge, Shape {
+interface ReplacePlan extends StagedFiles, Shape {
   steps: Alteration[];
-  /** To call once the rows are copied: throws unless all of them bear the plan out. */
+  /** To call once the rows are copied: throws unless all of them fit the plan. */
   confirm(): void;
 }
 
@@ -83,10 +84,10 @@ export async function replaceMonths(destination: Destination, files: MonthFile[]
 }
 
 function attempt(destination: Destination, files: MonthFile[], onConfirmed?: () => void): Promise<Replacement> {
-  const { connection, source, control, runtime } = destination;
+  const { connection, series, control, runtime } = destination;
   return connection.transaction(async () => {
-    await connection.query("select set_config('timezone', $1, true)", [source.timezone ?? "UTC"]);
-    const target = await describeTarget(connection, destination.table);
+    await connection.query("select set_config('timezone', $1, true)", [series.timezone ?? "UTC"]);
+    const target = await describeTable(connection, destination.table);
     const plan = await makePlan(destination, target, files, onConfirmed);
     try {
       const counts = (await copyStraight(plan, target)) ?? (await copyThroughStage(plan));
@@ -105,13 +106,13 @@ function attempt(destination: Destination, files: MonthFile[], onConfirmed?: () 
   });
 }
 
-function planShape({ source, declared }: Destination, target: Target, files: MonthFile[]): Shape {
+function planShape({ series, declared }: Destination, target: LoadTable, files: MonthFile[]): Shape {
   const shape: Shape = { types: target.columns, mappings: files.map(() => []), warnings: [] };
   for (const [index, file] of files.entries()) {
     if (file.rows === 0) continue;
     try {
       const warnings: string[] = [];
-      const { columns, mappings } = planFile({ source, file, warnings }, shape.types, declared);
+      const { columns, mappings } = planFile({ series, file, warnings }, shape.types, declared);
       shape.types = columns;
       shape.mappings[index] = mappings;
       shape.warnings.push(...warnings.map((warning) => `${file.label}: ${warning}`));
@@ -124,24 +125,24 @@ function planShape({ source, declared }: Destination, target: Target, files: Mon
 
 async function makePlan(
   destination: Destination,
-  target: Target,
+  target: LoadTable,
   files: MonthFile[],
   onConfirmed?: () => void,
-): Promise<Plan> {
-  const { connection, source, control } = destination;
+): Promise<ReplacePlan> {
+  const { connection, series, control } = destination;
   const shape = planShape(destination, target, files);
   const { types, mappings } = shape;
-  const key = (source.key ?? []).map((name) => findColumn(types, name)?.name ?? name);
+  const key = (series.key ?? []).map((name) => findColumn(types, name)?.name ?? name);
   const filled = new Set([
     ...mappings.flat().map(({ column }) => column),
     ...(await control.files()).flatMap(({ columns }) => columns),
   ]);
-  const strangers =
+  const hasOtherRows =
     target.exists &&
     key.length === 0 &&
     !hasMonths(target) &&
     (await connection.query(`select from ${target.sql} limit 1`)).length > 0;
-  const plan: Plan = {
+  const plan: ReplacePlan = {
     ...shape,
     connection,
     table: target.sql,
@@ -156,7 +157,7 @@ async function makePlan(
         throw new Pg2DeltaError("INVALID_VALUE", "later rows call for other types than the first ones");
       }
       plan.warnings = proven.warnings;
-      if (strangers)
+      if (hasOtherRows)
         plan.warnings.push(`${target.sql} already had rows; with no key, they stay beside the loaded ones`);
       onConfirmed?.();
     },
@@ -164,7 +165,7 @@ async function makePlan(
   return plan;
 }
 
-async function alter({ connection, steps }: Plan): Promise<void> {
+async function alter({ connection, steps }: ReplacePlan): Promise<void> {
   for (const step of steps) await step.run(connection);
 }
 
@@ -172,7 +173,7 @@ async function alter({ connection, steps }: Plan): Promise<void> {
  * The fast way, where there is nothing to compare. Undefined if it does not apply, or met a key twice:
  * the staged way can tell a moved row from a duplicate.
  */
-async function copyStraight(plan: Plan, target: Target): Promise<Map<Month, Counts> | undefined> {
+async function copyStraight(plan: ReplacePlan, target: LoadTable): Promise<Map<Month, Counts> | undefined> {
   const { connection, table, files, key, steps, mappings } = plan;
   const [file] = files;
   // An alteration locks readers out until the commit, so it waits until the rows are staged.
@@ -197,7 +198,7 @@ async function copyStraight(plan: Plan, target: Target): Promise<Map<Month, Coun
   }
 }
 
-async function copyThroughStage(plan: Plan): Promise<Map<Month, Counts>> {
+async function copyThroughStage(plan: ReplacePlan): Promise<Map<Month, Counts>> {
   const { connection, files, columns, types, key, mappings } = plan;
   const staged = types.filter(({ name }) => name !== MONTH_COLUMN && columns.includes(name));
   await connection.query(

@@ -2,26 +2,26 @@
 import type { FileConfig } from "../../../config/files.js";
 import { hasCode } from "../../../errors.js";
 import { badInput } from "../../../io/bad-input.js";
-import { formOf, isDateForm, isNumberForm } from "../../infer/forms.js";
-import { type Cell, quoted } from "../sheet.js";
+import { formOf, isDateForm, isNumberForm } from "../forms.js";
+import { quoted, type SheetCell } from "../sheet.js";
 import { readRecords } from "./records.js";
 
-export interface Layout {
+export interface CsvLayout {
   delimiter: string;
   headerLine: number;
-  headers: Cell[];
+  headers: SheetCell[];
 }
 
-interface Row {
-  cells: Cell[];
+interface SampledRow {
+  cells: SheetCell[];
   line: number;
 }
 
-interface Sample {
+interface DelimiterTrial {
   delimiter: string;
-  rows: Row[];
+  rows: SampledRow[];
   /** The rows of the commonest width. */
-  regular: Row[];
+  regular: SampledRow[];
   /** What cut the sample short. Under the wrong delimiter, sound quoting looks broken. */
   failure?: unknown;
 }
@@ -35,14 +35,14 @@ const SAMPLE_ROWS = 200;
 export async function detectLayout(
   text: () => AsyncIterable<string>,
   { delimiter, header_line }: Pick<FileConfig, "delimiter" | "header_line">,
-): Promise<Layout | undefined> {
+): Promise<CsvLayout | undefined> {
   const hint = await excelHint(text());
   const stated = delimiter ?? hint;
-  const samples: Sample[] = [];
+  const samples: DelimiterTrial[] = [];
   for (const candidate of stated ? [stated] : DELIMITERS) {
     samples.push(await takeSample(text(), candidate, header_line ?? (hint ? 2 : 1)));
   }
-  const score = ({ regular }: Sample): number => (regular[0]?.cells.length > 1 ? regular.length : 0);
+  const score = ({ regular }: DelimiterTrial): number => (regular[0]?.cells.length > 1 ? regular.length : 0);
   const best = samples.reduce((most, sample) => (score(sample) > score(most) ? sample : most));
   const failure = (score(best) > 0 ? best : samples.find((sample) => sample.failure))?.failure;
   if (failure) throw failure;
@@ -57,8 +57,12 @@ async function excelHint(pieces: AsyncIterable<string>): Promise<string | undefi
   return undefined;
 }
 
-async function takeSample(pieces: AsyncIterable<string>, delimiter: string, firstLine: number): Promise<Sample> {
-  const rows: Row[] = [];
+async function takeSample(
+  pieces: AsyncIterable<string>,
+  delimiter: string,
+  firstLine: number,
+): Promise<DelimiterTrial> {
+  const rows: SampledRow[] = [];
   let failure: unknown;
   try {
     for await (const batch of readRecords(pieces, { delimiter, firstLine })) {
@@ -70,7 +74,7 @@ async function takeSample(pieces: AsyncIterable<string>, delimiter: string, firs
     failure = error;
   }
   rows.splice(SAMPLE_ROWS);
-  const byWidth: Row[][] = [];
+  const byWidth: SampledRow[][] = [];
   for (const row of rows) byWidth[row.cells.length] = [...(byWidth[row.cells.length] ?? []), row];
   // Titles and notes are one field wide, and a short table may have more of those than rows.
   const wide = byWidth.slice(2).reduce((most, group) => (group.length >= most.length ? group : most), []);
@@ -79,11 +83,11 @@ async function takeSample(pieces: AsyncIterable<string>, delimiter: string, firs
 }
 
 /** The first row that fills most of the table's width; titles and notes above it fill little. */
-function findHeader({ rows, regular }: Sample): Row {
-  const filled = ({ cells }: Row): number => cells.filter((cell) => cell !== null).length;
+function findHeader({ rows, regular }: DelimiterTrial): SampledRow {
+  const filled = ({ cells }: SampledRow): number => cells.filter((cell) => cell !== null).length;
   const fullest = Math.max(...regular.map(filled));
-  const isComment = (row: Row): boolean => /^#./.test(row.cells[0] ?? "") && filled(row) < fullest;
-  const header = rows.find((row) => filled(row) > fullest / 2 && !isComment(row)) as Row;
+  const isComment = (row: SampledRow): boolean => /^#./.test(row.cells[0] ?? "") && filled(row) < fullest;
+  const header = rows.find((row) => filled(row) > fullest / 2 && !isComment(row)) as SampledRow;
   const values = header.cells.filter((cell): cell is string => {
     if (cell === null || /^(19|20)\d\d$/.test(cell)) return false;
     return isNumberForm(formOf(cell)) || isDateForm(formOf(cell));

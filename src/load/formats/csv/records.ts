@@ -1,9 +1,9 @@
 import { badInput } from "../../../io/bad-input.js";
 import { type CsvDialect, readCsv } from "../../../io/csv.js";
-import type { Batch } from "../sheet.js";
+import type { SheetRows } from "../sheet.js";
 
 /** The rows of a CSV text. Broken quoting is thrown once the rows before it have been handed out. */
-export async function* readRecords(pieces: AsyncIterable<string>, dialect: CsvDialect): AsyncGenerator<Batch> {
+export async function* readRecords(pieces: AsyncIterable<string>, dialect: CsvDialect): AsyncGenerator<SheetRows> {
   for await (const { fault, ...batch } of readCsv(pieces, dialect)) {
     yield batch;
     if (fault) {

@@ -3,29 +3,29 @@ import { badInput } from "../../../io/bad-input.js";
 import { openTextFile } from "../../../io/text.js";
 import type { Logger } from "../../../runtime.js";
 import { plural } from "../../../units.js";
-import { type Batch, type Cell, quoted, type Sheet } from "../sheet.js";
+import { quoted, type Sheet, type SheetCell, type SheetRows } from "../sheet.js";
 import { detectLayout } from "./layout.js";
 import { readRecords } from "./records.js";
 
-const FOOTER = /^((grand |sub)?total( geral| general)?|totais|totals|soma|sum):?$|^(fonte|fuente|source|not[ae])s?:/i;
+const FOOTER = /^((grand |sub)?total( geral| general)?|totais|totals|soma|sum):?$|^(fonte|fuente|series|not[ae])s?:/i;
 
-export async function openCsv(path: string, source: FileConfig, logger?: Logger): Promise<Sheet> {
-  const { encoding, read } = await openTextFile(path, source.encoding);
-  const layout = await detectLayout(read, source);
+export async function openCsv(path: string, series: FileConfig, logger?: Logger): Promise<Sheet> {
+  const { encoding, read } = await openTextFile(path, series.encoding);
+  const layout = await detectLayout(read, series);
   if (!layout) return { headers: [], unit: "line", async *batches() {} };
   const { delimiter, headerLine, headers } = layout;
   logger?.debug(`${encoding}, fields separated by ${quoted(delimiter)}, header on line ${headerLine}`);
-  if (headerLine > 1 && !source.header_line) logger?.info(`took line ${headerLine} as the header`);
+  if (headerLine > 1 && !series.header_line) logger?.info(`took line ${headerLine} as the header`);
 
-  const records = (): AsyncIterable<Batch> => readRecords(read(), { delimiter, firstLine: headerLine });
-  const lastLine = source.footer_rows ? (await footerLine(records(), source.footer_rows)) - 1 : Infinity;
+  const records = (): AsyncIterable<SheetRows> => readRecords(read(), { delimiter, firstLine: headerLine });
+  const lastLine = series.footer_rows ? (await footerLine(records(), series.footer_rows)) - 1 : Infinity;
   const named = headers.findLastIndex((header) => header !== null) + 1;
-  const nulls = new Set<Cell>(source.null_values);
+  const nulls = new Set<SheetCell>(series.null_values);
 
-  async function* batches(): AsyncGenerator<Batch> {
-    let last: { row: Cell[]; line: number } | undefined;
+  async function* batches(): AsyncGenerator<SheetRows> {
+    let last: { row: SheetCell[]; line: number } | undefined;
     for await (const all of records()) {
-      const batch: Batch = { rows: [], lines: [] };
+      const batch: SheetRows = { rows: [], lines: [] };
       all.rows.forEach((row, index) => {
         const line = all.lines[index];
         if (line === headerLine || line > lastLine) return;
@@ -39,7 +39,7 @@ export async function openCsv(path: string, source: FileConfig, logger?: Logger)
       yield batch;
     }
     const label = last?.row.find((cell) => cell !== null);
-    if (last && label && source.footer_rows === undefined && FOOTER.test(label)) {
+    if (last && label && series.footer_rows === undefined && FOOTER.test(label)) {
       throw badInput(
         `line ${last.line}: the last row, ${quoted(label)}, looks like a total or a note`,
         "Set footer_rows to the number of rows to leave out at the end, or to 0 if this one is data.",
@@ -50,14 +50,14 @@ export async function openCsv(path: string, source: FileConfig, logger?: Logger)
 }
 
 /** Where the last `count` rows begin. */
-async function footerLine(records: AsyncIterable<Batch>, count: number): Promise<number> {
+async function footerLine(records: AsyncIterable<SheetRows>, count: number): Promise<number> {
   let tail: number[] = [];
   for await (const { lines } of records) tail = [...tail, ...lines].slice(-count);
   return tail[0];
 }
 
 /** Only the header's own trailing delimiters may be missing: in any other row of the wrong width, values have shifted. */
-function fitWidth(row: Cell[], line: number, named: number, width: number): void {
+function fitWidth(row: SheetCell[], line: number, named: number, width: number): void {
   if (row.length < named || row.length > width) {
     throw badInput(
       `line ${line} has ${plural(row.length, "field")}, but the header has ${width}`,

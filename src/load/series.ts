@@ -1,19 +1,19 @@
-// One source's run: which months to ask about, and what to do with each answer.
+// One series' run: which months to ask about, and what to do with each answer.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { badInput } from "../io/bad-input.js";
 import type { Month } from "../io/months.js";
-import { PublishedFile, sameVersion } from "./fetch/download.js";
-import { dueMonths, type MonthRange } from "./fetch/months.js";
+import { PublishedFile, sameVersion } from "./fetch/published-file.js";
+import { dueMonths, type MonthRange } from "./fetch/schedule.js";
 import { Undecided } from "./infer/conventions.js";
-import { MonthFile } from "./infer/file.js";
+import { MonthFile } from "./infer/month-file.js";
 import { findColumn } from "./infer/names.js";
 import { Precedents } from "./infer/precedents.js";
+import { describeTable, monthsPresent } from "./table/catalog.js";
 import { type LoadedFile, settingsDigest } from "./table/control.js";
 import { type Counts, isChange, KeysHeldElsewhere } from "./table/merge.js";
 import { type Destination, replaceMonths } from "./table/replace.js";
-import { describeTarget, monthsPresent } from "./table/target.js";
 
 export interface FileReport extends Counts {
   month: Month;
@@ -28,7 +28,7 @@ export interface FileReport extends Counts {
   error?: Pg2DeltaError;
 }
 
-export interface SourceOptions extends MonthRange {
+export interface SeriesOptions extends MonthRange {
   /** Read files again even if they seem unchanged, and accept one that is empty or has no known column. */
   force?: boolean;
 }
@@ -36,18 +36,18 @@ export interface SourceOptions extends MonthRange {
 /** So many months in a row that cannot be fetched mean that the server is down. */
 const MOST_FETCH_FAILURES = 3;
 
-export class SourceRun {
+export class SeriesRun {
   readonly #destination: Destination;
-  readonly #options: SourceOptions;
+  readonly #options: SeriesOptions;
   readonly #folders: { config: string; temporary: string };
   readonly #reports = new Map<Month, FileReport>();
   readonly #precedents = new Precedents((month, asking) => this.#readAgain(month, asking));
   /** The control rows whose month the table still holds. */
   #loaded = new Map<Month, LoadedFile>();
-  /** Those of them that were read under today's settings. */
-  #sound = new Map<Month, LoadedFile>();
+  /** Those of them that were read under the current settings. */
+  #upToDate = new Map<Month, LoadedFile>();
 
-  constructor(destination: Destination, options: SourceOptions, folders: { config: string; temporary: string }) {
+  constructor(destination: Destination, options: SeriesOptions, folders: { config: string; temporary: string }) {
     this.#destination = destination;
     this.#options = options;
     this.#folders = folders;
@@ -55,14 +55,14 @@ export class SourceRun {
 
   /** A month that fails is reported and the others go on, since each stands alone. */
   async run(): Promise<FileReport[]> {
-    const { connection, source, control, runtime } = this.#destination;
+    const { connection, series, control, runtime } = this.#destination;
     await this.#readControl();
-    const checked = new Map([...this.#sound].map(([month, { checkedAt }]) => [month, checkedAt]));
+    const checked = new Map([...this.#upToDate].map(([month, { checkedAt }]) => [month, checkedAt]));
     let fetchFailures = 0;
-    for (const month of dueMonths(source, this.#options, checked, new Date())) {
+    for (const month of dueMonths(series, this.#options, checked, new Date())) {
       // Already replaced along with an earlier month.
       if (this.#reports.get(month)?.outcome === "revised") continue;
-      const report = this.#begin(month);
+      const report = this.#reportOf(month);
       try {
         await this.#loadMonth(month);
       } catch (thrown) {
@@ -76,7 +76,7 @@ export class SourceRun {
     const reports = [...this.#reports.values()].sort((a, b) => a.month.localeCompare(b.month));
     if (this.#loaded.size === 0 && reports.every(({ outcome }) => outcome === "unpublished")) {
       const tried = reports.length > 0 ? `found no file, not even ${reports[0].file}` : "has no month to load yet";
-      runtime.logger?.warn(`${source.name} ${tried}. Check its url and since.`);
+      runtime.logger?.warn(`${series.name} ${tried}. Check its url and since.`);
     } else if (!this.#options.to && !reports.some(({ error }) => error)) {
       await control.recordSuccess();
     }
@@ -84,31 +84,31 @@ export class SourceRun {
   }
 
   async #readControl(): Promise<void> {
-    const { connection, source, table, control } = this.#destination;
+    const { connection, series, table, control } = this.#destination;
     const files = await control.files();
     const months = files.map(({ month }) => month);
-    const present = await monthsPresent(connection, await describeTarget(connection, table), months);
+    const present = await monthsPresent(connection, await describeTable(connection, table), months);
     const foreign = files.find(
       (file) =>
-        present.has(file.month) && file.source !== source.name && file.file !== this.#published(file.month).label,
+        present.has(file.month) && file.source !== series.name && file.file !== this.#published(file.month).label,
     );
     if (foreign && !this.#options.force) {
-      throw new Pg2DeltaError("NOT_OURS", `${table.sql} holds the rows of another source, ${foreign.source}`, {
-        remedy: "Give each source a table of its own. If this one succeeds that one, pass --all --force once.",
+      throw new Pg2DeltaError("NOT_OURS", `${table.sql} holds the rows of another series, ${foreign.source}`, {
+        remedy: "Give each series a table of its own. If this one succeeds that one, pass --all --force once.",
       });
     }
-    const settings = settingsDigest(source);
+    const settings = settingsDigest(series);
     const held = files.filter(({ month, rows }) => rows === 0 || present.has(month));
     this.#loaded = new Map(held.map((file) => [file.month, file]));
-    this.#sound = new Map([...this.#loaded].filter(([, file]) => file.settings === settings));
+    this.#upToDate = new Map([...this.#loaded].filter(([, file]) => file.settings === settings));
   }
 
   #published(month: Month): PublishedFile {
-    const { source, runtime } = this.#destination;
-    return new PublishedFile(source, month, this.#folders.config, runtime);
+    const { series, runtime } = this.#destination;
+    return new PublishedFile(series, month, this.#folders.config, runtime);
   }
 
-  #begin(month: Month): FileReport {
+  #reportOf(month: Month): FileReport {
     const report: FileReport = this.#reports.get(month) ?? {
       month,
       file: this.#published(month).label,
@@ -134,7 +134,7 @@ export class SourceRun {
         } catch (error) {
           const { cause } = error as Error;
           if (cause instanceof Undecided) {
-            const { columns } = await describeTarget(this.#destination.connection, this.#destination.table);
+            const { columns } = await describeTable(this.#destination.connection, this.#destination.table);
             await this.#precedents.settle(cause, [...this.#loaded.keys()], columns);
             continue;
           }
@@ -157,11 +157,11 @@ export class SourceRun {
 
   /** The month's file, if it has to be loaded. */
   async #fetch(month: Month, force = false): Promise<MonthFile | undefined> {
-    const { source, control, runtime } = this.#destination;
+    const { series, control, runtime } = this.#destination;
     const published = this.#published(month);
     const { label } = published;
-    const report = this.#begin(month);
-    const known = force ? undefined : this.#sound.get(month);
+    const report = this.#reportOf(month);
+    const known = force ? undefined : this.#upToDate.get(month);
     try {
       const offered = await published.head();
       if (offered && known?.file === label && sameVersion(known, offered)) {
@@ -175,7 +175,7 @@ export class SourceRun {
       }
       report.downloaded_bytes += download.bytes;
       if (download.sha256 === known?.sha256) return void (await control.recordCheck(month, label, download));
-      const file = await MonthFile.open({ month, label, download }, source, runtime);
+      const file = await MonthFile.open({ month, label, download }, series, runtime);
       if (!force) this.#refuseIfSuspect(file);
       return file;
     } catch (error) {
@@ -185,7 +185,7 @@ export class SourceRun {
 
   /** A loaded month's file, for what its values show. The download counts toward the month that asks. */
   async #readAgain(month: Month, asking: Month): Promise<MonthFile | undefined> {
-    const { source, runtime } = this.#destination;
+    const { series, runtime } = this.#destination;
     const published = this.#published(month);
     const { label } = published;
     const path = join(this.#folders.temporary, `${month}.earlier`);
@@ -193,8 +193,8 @@ export class SourceRun {
       const offered = await published.head();
       const download = offered && (await published.download(path, offered));
       if (!download) return undefined;
-      this.#begin(asking).downloaded_bytes += download.bytes;
-      const file = await MonthFile.open({ month, label, download }, source, { ...runtime, logger: undefined });
+      this.#reportOf(asking).downloaded_bytes += download.bytes;
+      const file = await MonthFile.open({ month, label, download }, series, { ...runtime, logger: undefined });
       await file.readToEnd();
       return file;
     } catch (error) {
@@ -208,7 +208,9 @@ export class SourceRun {
   #refuseIfSuspect({ month, rows, fields }: MonthFile): void {
     const run = `run: load --from ${month} --to ${month} --force`;
     if (rows === 0) throw badInput("the file has no rows", `If the month really is empty, ${run}`);
-    const known = [...new Set([...this.#sound.values()].flatMap(({ columns }) => columns))].map((name) => ({ name }));
+    const known = [...new Set([...this.#upToDate.values()].flatMap(({ columns }) => columns))].map((name) => ({
+      name,
+    }));
     if (known.length === 0 || fields.some(({ name }) => findColumn(known, name))) return;
     throw badInput(
       `the file has none of the columns loaded so far; its first is ${fields[0].name}`,
@@ -224,9 +226,9 @@ export class SourceRun {
       const changes = counts.get(month) as Counts;
       const changed = files.length > 1 || isChange(changes);
       const outcome = !this.#loaded.has(month) ? "loaded" : changed ? "revised" : "unchanged";
-      Object.assign(this.#begin(month), changes, { outcome, rows, error: undefined });
+      Object.assign(this.#reportOf(month), changes, { outcome, rows, error: undefined });
     }
-    this.#begin(files[0].month).alterations = alterations;
+    this.#reportOf(files[0].month).alterations = alterations;
     await this.#readControl();
   }
 }

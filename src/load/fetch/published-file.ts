@@ -1,3 +1,5 @@
+// load/fetch decides which files to check, and copies the changed ones to local disk.
+// A change is found by HTTP's validators: https://www.rfc-editor.org/rfc/rfc9110#section-8.8
 import { createHash } from "node:crypto";
 import type { BigIntStats } from "node:fs";
 import { open, stat } from "node:fs/promises";
@@ -8,7 +10,6 @@ import { download, type Reply, withoutLogin, withRetries } from "../../io/http.j
 import type { Month } from "../../io/months.js";
 import type { Runtime } from "../../runtime.js";
 import { SECOND } from "../../units.js";
-import { fillPattern } from "./months.js";
 
 /** What a server says of a file without sending it. */
 export interface Validators {
@@ -49,10 +50,10 @@ export class PublishedFile {
   readonly #retries: number;
   readonly #runtime: Runtime;
 
-  constructor(source: { url: string; retries: number }, month: Month, folder: string, runtime: Runtime) {
-    const address = fillPattern(source.url, month);
+  constructor(series: { url: string; retries: number }, month: Month, folder: string, runtime: Runtime) {
+    const address = fillPattern(series.url, month);
     this.#address = /^https?:\/\//i.test(address) ? new URL(address) : resolve(folder, address);
-    this.#retries = source.retries;
+    this.#retries = series.retries;
     this.#runtime = runtime;
     this.label =
       typeof this.#address === "string"
@@ -72,12 +73,12 @@ export class PublishedFile {
         (sameVersion(announced, { ...validators, bytes: announced.bytes }) ? announced.bytes : null);
       const progress = { task: this.label, unit: "bytes", total: expected ?? undefined } as const;
       const hash = createHash("sha256");
-      const file = await open(path, "w").catch(cannotSpool);
+      const file = await open(path, "w").catch(cannotKeepCopy);
       let bytes = 0;
       try {
         for await (const chunk of body) {
           hash.update(chunk);
-          await file.writeFile(chunk).catch(cannotSpool);
+          await file.writeFile(chunk).catch(cannotKeepCopy);
           bytes += chunk.length;
           this.#runtime.onProgress?.({ ...progress, done: bytes });
         }
@@ -112,6 +113,12 @@ export class PublishedFile {
   }
 }
 
+function fillPattern(pattern: string, month: Month): string {
+  const [yyyy, mm] = month.split("-");
+  const parts: Record<string, string> = { yyyy, yy: yyyy.slice(2), mm, m: String(Number(mm)) };
+  return pattern.replace(/\{(yyyy|yy|mm|m)\}/g, (_, part) => parts[part]);
+}
+
 function offerOf({ status, headers, length, body }: Reply): Offer {
   if (HEAD_UNSUPPORTED.includes(status)) return { etag: null, modifiedAt: null, bytes: null, body: [] };
   const modified = Date.parse(headers.get("last-modified") ?? "");
@@ -137,7 +144,7 @@ async function offerOnDisk(path: string, signal?: AbortSignal): Promise<Offer | 
   return { etag, modifiedAt: before.mtime, bytes: Number(before.size), body: body() };
 }
 
-export function cannotSpool(cause: unknown): never {
+export function cannotKeepCopy(cause: unknown): never {
   throw new Pg2DeltaError("STORAGE_ERROR", `cannot keep a temporary copy: ${messageOf(cause)}`, {
     remedy: "Free some space, or point TMPDIR at a folder with room for one month's file.",
     cause,

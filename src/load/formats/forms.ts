@@ -1,4 +1,4 @@
-// The ways in which a value can be written. A form says what the text could mean, never what it does.
+// The ways in which a value can be written. A form says what the text could mean; infer/ decides what it does mean.
 
 export type DecimalMark = "." | ",";
 export type DateOrder = "dmy" | "mdy";

@@ -1,3 +1,4 @@
+// Which months a run checks.
 import type { FileConfig } from "../../config/files.js";
 import { type Month, monthOf, monthRange, monthsBetween } from "../../io/months.js";
 
@@ -10,18 +11,8 @@ export interface MonthRange {
   all?: boolean;
 }
 
-export function firstDay(month: Month): string {
-  return `${month}-01`;
-}
-
-export function fillPattern(pattern: string, month: Month): string {
-  const [yyyy, mm] = month.split("-");
-  const parts: Record<string, string> = { yyyy, yy: yyyy.slice(2), mm, m: String(Number(mm)) };
-  return pattern.replace(/\{(yyyy|yy|mm|m)\}/g, (_, part) => parts[part]);
-}
-
 /**
- * The months that a run asks about, oldest first. `checked` says when each soundly loaded month was last compared.
+ * The months that a run asks about, oldest first. `checked` says when each month that was loaded under the current settings was last compared.
  * A month is settled once it has been checked after leaving the window, so a pause between runs loses no revision.
  */
 export function dueMonths(
@@ -40,4 +31,3 @@ export function dueMonths(
     return !when || monthsBetween(month, monthOf(when)) < window;
   });
 }
-export { addMonths } from "../../io/months.js";

@@ -1,16 +1,16 @@
+// load/infer works out, from all of a file's values, its column names, their types, and how numbers and dates read.
 import type { FileConfig } from "../../config/files.js";
 import { badInput } from "../../io/bad-input.js";
-import { readStart } from "../../io/chunks.js";
 import type { Month } from "../../io/months.js";
 import type { Logger, Progress, Runtime } from "../../runtime.js";
-import type { Download } from "../fetch/download.js";
-import { openCsv } from "../formats/csv/sheet.js";
-import { type Batch, quoted, type Sheet } from "../formats/sheet.js";
+import type { Download } from "../fetch/published-file.js";
+import { openSheet } from "../formats/open.js";
+import { quoted, type Sheet, type SheetRows } from "../formats/sheet.js";
 import { columnNames } from "./names.js";
 import { ColumnProfile } from "./profile.js";
 
 /** One column of a file. */
-export interface Field {
+export interface FileColumn {
   name: string;
   /** Its position in a row. */
   index: number;
@@ -44,19 +44,19 @@ export class MonthFile {
   rows = 0;
   /** For each convention that earlier months were asked about, their answer if they had one. */
   readonly precedents: Map<Convention, Precedent | undefined> = new Map();
-  readonly #fields: Field[];
-  readonly #source: FileConfig;
+  readonly #fields: FileColumn[];
+  readonly #series: FileConfig;
   readonly #runtime: Runtime;
   #batchesProfiled = 0;
 
-  private constructor({ month, label, download }: Provenance, sheet: Sheet, source: FileConfig, runtime: Runtime) {
+  private constructor({ month, label, download }: Provenance, sheet: Sheet, series: FileConfig, runtime: Runtime) {
     this.month = month;
     this.label = label;
     this.download = download;
     this.sheet = sheet;
-    this.#source = source;
+    this.#series = series;
     this.#runtime = runtime;
-    this.#fields = columnNames(sheet.headers, source.rename, runtime.logger).map((name, index) => ({
+    this.#fields = columnNames(sheet.headers, series.rename, runtime.logger).map((name, index) => ({
       name,
       index,
       profile: new ColumnProfile(month),
@@ -65,22 +65,22 @@ export class MonthFile {
   }
 
   /** Reads the header and the first rows. */
-  static async open(origin: Provenance, source: FileConfig, runtime: Runtime): Promise<MonthFile> {
+  static async open(origin: Provenance, series: FileConfig, runtime: Runtime): Promise<MonthFile> {
     const logger = runtime.logger && naming(origin.label, runtime.logger);
-    const sheet = await openSheet(origin.download, source, logger);
-    const file = new MonthFile(origin, sheet, source, { ...runtime, logger });
+    const sheet = await openSheet(origin.download, series, logger);
+    const file = new MonthFile(origin, sheet, series, { ...runtime, logger });
     for await (const _ of file.batches()) if (file.rows >= SAMPLE_ROWS) break;
     return file;
   }
 
   /** The columns to load: those with a name or a value. */
-  get fields(): Field[] {
+  get fields(): FileColumn[] {
     const { headers, unit } = this.sheet;
     return this.#fields.filter(({ index, profile }) => {
       if (headers[index] !== null) return true;
       const first = profile.first(() => true);
       // Exports leave row numbers unnamed. Elsewhere a gap means that the wrong line was taken for the header.
-      if (!first || index === 0 || this.#source.header_line) return first !== undefined;
+      if (!first || index === 0 || this.#series.header_line) return first !== undefined;
       throw badInput(
         `${unit} ${first.line}, field ${index + 1}: ${quoted(first.value)} is in a column with no name`,
         `Give the header's line as header_line. A column that has no name there is loaded as column_${index + 1}.`,
@@ -89,7 +89,7 @@ export class MonthFile {
   }
 
   /** All rows from the start. Each batch is in the profiles by the time that it is handed out. */
-  async *batches(): AsyncGenerator<Batch> {
+  async *batches(): AsyncGenerator<SheetRows> {
     const { signal, onProgress } = this.#runtime;
     const progress: Progress = { task: this.label, unit: "rows", done: 0 };
     let count = 0;
@@ -114,27 +114,6 @@ export class MonthFile {
   async readToEnd(): Promise<void> {
     if (!this.complete) for await (const _ of this.batches());
   }
-}
-
-const NOT_A_TABLE: [RegExp, string][] = [
-  [/^(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)/i, "a web page or XML"],
-  [/^(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"/, "JSON"],
-  [/^PK\p{Cc}{2}/u, "a ZIP archive or an Excel workbook"],
-  [/^\xd0\xcf/, "an Excel workbook"],
-  [/^\p{Cc}\x8b/u, "compressed with gzip"],
-  [/^%PDF/, "a PDF"],
-];
-
-/** By content, since names and content types mislead. */
-async function openSheet({ path, bytes }: Download, source: FileConfig, logger?: Logger): Promise<Sheet> {
-  const start = await readStart(path, 512);
-  if (start.toString("latin1", 0, 4) === "PAR1") {
-    const { openParquet } = await import("../formats/parquet.js");
-    return openParquet(path, bytes, source.null_values);
-  }
-  const other = NOT_A_TABLE.find(([signature]) => signature.test(start.toString("latin1")));
-  if (other) throw badInput(`the file is ${other[1]}`, "Point url at a CSV or Parquet file.");
-  return openCsv(path, source, logger);
 }
 
 function naming(label: string, logger: Logger): Logger {

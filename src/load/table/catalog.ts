@@ -1,25 +1,23 @@
-// The table that receives a source's rows, as the catalog describes it.
+// The table that receives a series' rows, as the catalog describes it.
 import type { FileConfig } from "../../config/files.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
 import type { Month } from "../../io/months.js";
+import { firstDay } from "../../io/months.js";
 import type { Connection } from "../../postgres/connection.js";
 import { sqlState } from "../../postgres/failures.js";
-import { firstDay } from "../fetch/months.js";
 import { MONTH_COLUMN } from "../infer/names.js";
+import type { TypedColumn } from "../infer/types.js";
 
 /** Who chose a column's type. An `empty` column has one only until its first value shows what it is. */
-export type Origin = "user" | "declared" | "inferred" | "empty";
+export type TypeOrigin = "user" | "declared" | "inferred" | "empty";
 
-export interface Column {
-  name: string;
+export interface TableColumn extends TypedColumn {
   type: string;
-  /** The type itself, or a domain's base type. */
-  base: string;
-  origin: Origin;
+  origin: TypeOrigin;
   notNull?: boolean;
 }
 
-export type DeclaredType = Pick<Column, "name" | "type" | "base">;
+export type DeclaredType = Pick<TableColumn, "name" | "type" | "base">;
 
 export interface TableName {
   /** Schema and table, quoted where needed. */
@@ -27,10 +25,10 @@ export interface TableName {
   schema: string;
 }
 
-export interface Target extends TableName {
+export interface LoadTable extends TableName {
   exists: boolean;
   schemaExists: boolean;
-  columns: Column[];
+  columns: TableColumn[];
   indexes: { name: string; columns: string[]; unique: boolean; primary: boolean }[];
 }
 
@@ -38,7 +36,7 @@ export interface Target extends TableName {
  * The comment that marks a column as ours to change. It lives and dies with the column, survives a dump,
  * and stops matching when the user alters the type.
  */
-export function originComment({ type, origin }: Pick<Column, "type" | "origin">): string {
+export function originComment({ type, origin }: Pick<TableColumn, "type" | "origin">): string {
   return `pg2delta load: ${origin} ${type}`;
 }
 
@@ -76,9 +74,12 @@ export async function resolveTable(connection: Connection, { name, table }: File
   return rows[0];
 }
 
-export async function describeTarget(connection: Connection, table: TableName): Promise<Target> {
+export async function describeTable(connection: Connection, table: TableName): Promise<LoadTable> {
   const { kind, schemaExists, columns, indexes } = await connection.one<
-    Pick<Target, "schemaExists" | "indexes"> & { kind: string | null; columns: (Column & { comment: string })[] }
+    Pick<LoadTable, "schemaExists" | "indexes"> & {
+      kind: string | null;
+      columns: (TableColumn & { comment: string })[];
+    }
   >(
     `select
        (select relkind from pg_class where oid = to_regclass($1)) as kind,
@@ -110,7 +111,7 @@ export async function describeTarget(connection: Connection, table: TableName): 
       remedy: "Name another table; load creates it if it is missing.",
     });
   }
-  const origins: Origin[] = ["declared", "inferred", "empty"];
+  const origins: TypeOrigin[] = ["declared", "inferred", "empty"];
   const withOrigin = columns.map(({ comment, ...column }) => ({
     ...column,
     origin: origins.find((origin) => comment === originComment({ type: column.type, origin })) ?? "user",
@@ -118,19 +119,19 @@ export async function describeTarget(connection: Connection, table: TableName): 
   return { ...table, exists: kind !== null, schemaExists, columns: withOrigin, indexes };
 }
 
-/** Has Postgres check the settings that only it can, and spell the declared types as its catalog does. */
-export async function resolveSettings(connection: Connection, source: FileConfig): Promise<DeclaredType[]> {
-  if (source.timezone) {
+/** Has Postgres check the settings that only it can, and write the declared types as its catalog does. */
+export async function resolveSettings(connection: Connection, series: FileConfig): Promise<DeclaredType[]> {
+  if (series.timezone) {
     // Postgres would also take "-03:00" or "UTC-3", and read them with the opposite sign.
     const known = "select from pg_timezone_names where lower(name) = lower($1)";
-    if ((await connection.query(known, [source.timezone])).length === 0) {
-      throw new Pg2DeltaError("CONFIG_INVALID", `files.${source.name}.timezone: unknown zone ${source.timezone}`, {
+    if ((await connection.query(known, [series.timezone])).length === 0) {
+      throw new Pg2DeltaError("CONFIG_INVALID", `files.${series.name}.timezone: unknown zone ${series.timezone}`, {
         remedy: "Use a name from pg_timezone_names, such as America/Sao_Paulo or UTC.",
       });
     }
   }
   const declared: DeclaredType[] = [];
-  for (const [name, text] of Object.entries(source.columns)) {
+  for (const [name, text] of Object.entries(series.columns)) {
     try {
       // The cast to regtype proves that the text is a type and nothing more.
       const { oid } = await connection.one("select $1::regtype::oid as oid", [text]);
@@ -143,7 +144,7 @@ export async function resolveSettings(connection: Connection, source: FileConfig
     } catch (error) {
       throw settingFailure(
         error,
-        `files.${source.name}.columns.${name}`,
+        `files.${series.name}.columns.${name}`,
         "Name a Postgres type, such as numeric(12,3).",
       );
     }
@@ -151,12 +152,12 @@ export async function resolveSettings(connection: Connection, source: FileConfig
   return declared;
 }
 
-export function hasMonths({ columns }: Target): boolean {
+export function hasMonths({ columns }: LoadTable): boolean {
   return columns.some(({ name }) => name === MONTH_COLUMN);
 }
 
 /** Which of these months have rows in the table. Asking for a minimum keeps the planner on the index. */
-export async function monthsPresent(connection: Connection, target: Target, months: Month[]): Promise<Set<Month>> {
+export async function monthsPresent(connection: Connection, target: LoadTable, months: Month[]): Promise<Set<Month>> {
   if (!hasMonths(target)) return new Set();
   const rows = await connection.query<{ month: Month }>(
     `select to_char(_asked._day, 'YYYY-MM') as month from unnest($1::date[]) as _asked (_day)
