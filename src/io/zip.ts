@@ -1,6 +1,6 @@
 // ZIP archives (https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT), read by yauzl. It leaves the CRC to us.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { crc32 } from "node:zlib";
+import { crc32, inflateRawSync } from "node:zlib";
 import yauzl from "yauzl";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import { formatBytes } from "../units.js";
@@ -14,11 +14,17 @@ export interface ZipEntry {
   source: yauzl.Entry;
 }
 
+const STORED = 0;
+const DEFLATED = 8;
+const MISMATCH = "wrong size or checksum";
+
 /** A ZIP on disk, read entry by entry. An entry that nobody asks for is never read. */
 export class Zip {
+  readonly #fd: number;
   readonly #file: yauzl.ZipFile;
 
-  private constructor(file: yauzl.ZipFile) {
+  private constructor(fd: number, file: yauzl.ZipFile) {
+    this.#fd = fd;
     this.#file = file;
   }
 
@@ -28,7 +34,7 @@ export class Zip {
     // Left to yauzl, one entry with an odd name or a wrong size would fail the whole archive.
     const options = { lazyEntries: true, autoClose: false, decodeStrings: false, validateEntrySizes: false };
     try {
-      return new Zip(await yauzl.fromFdPromise(fd, options));
+      return new Zip(fd, await yauzl.fromFdPromise(fd, options));
     } catch (cause) {
       const start = Buffer.alloc(512);
       const length = readSync(fd, start, 0, start.length, 0);
@@ -55,22 +61,28 @@ export class Zip {
     return entries;
   }
 
-  /** The entry's bytes, unless there are more than `limit`. */
-  async read(entry: ZipEntry, limit: number): Promise<Buffer> {
-    if (entry.size > limit) {
-      throw damaged(`unpacks to ${formatBytes(entry.size)}, above the limit of ${formatBytes(limit)}`);
+  /** The entry's bytes, unless there are more than `limit`. For thousands of entries, streams cost too much (ADR 0006). */
+  async read({ size, crc, source }: ZipEntry, limit: number): Promise<Buffer> {
+    if (Math.max(size, source.compressedSize) > limit) {
+      throw damaged(`unpacks to ${formatBytes(size)}, above the limit of ${formatBytes(limit)}`);
     }
-    const chunks: Buffer[] = [];
-    for await (const chunk of this.stream(entry)) chunks.push(chunk);
-    return Buffer.concat(chunks);
+    requireReadable(source);
+    try {
+      const { fileDataStart } = await this.#file.readLocalFileHeaderPromise(source, { minimal: true });
+      const packed = Buffer.alloc(source.compressedSize);
+      readSync(this.#fd, packed, 0, packed.length, fileDataStart);
+      const bounds = { chunkSize: size + 64, maxOutputLength: size + 1 };
+      const bytes = source.compressionMethod === DEFLATED ? inflateRawSync(packed, bounds) : packed;
+      if (bytes.length !== size || crc32(bytes) !== crc) throw new Error(MISMATCH);
+      return bytes;
+    } catch (cause) {
+      throw damaged(`is damaged (${messageOf(cause)})`, cause);
+    }
   }
 
   /** Never yields more than the entry's stated size, and ends with an error if that or the CRC is wrong. */
   async *stream({ size, crc, source }: ZipEntry): AsyncGenerator<Buffer> {
-    if (source.isEncrypted()) throw damaged("is protected by a password");
-    if (![0, 8].includes(source.compressionMethod)) {
-      throw damaged(`uses compression method ${source.compressionMethod}, not deflate`);
-    }
+    requireReadable(source);
     let bytes = 0;
     let sum = 0;
     try {
@@ -83,7 +95,7 @@ export class Zip {
     } catch (cause) {
       throw damaged(`is damaged (${messageOf(cause)})`, cause);
     }
-    if (bytes !== size || sum !== crc) throw damaged("is damaged (wrong size or checksum)");
+    if (bytes !== size || sum !== crc) throw damaged(`is damaged (${MISMATCH})`);
   }
 
   close(): void {
@@ -101,6 +113,13 @@ export function openInput(path: string): number {
   } catch (cause) {
     const why = (cause as NodeJS.ErrnoException).code === "ENOENT" ? "no such file" : messageOf(cause);
     throw new Pg2DeltaError("NOT_FOUND", why, { remedy: "Check the path and its permissions.", cause });
+  }
+}
+
+function requireReadable(entry: yauzl.Entry): void {
+  if (entry.isEncrypted()) throw damaged("is protected by a password");
+  if (entry.compressionMethod !== STORED && entry.compressionMethod !== DEFLATED) {
+    throw damaged(`uses compression method ${entry.compressionMethod}, not deflate`);
   }
 }
 

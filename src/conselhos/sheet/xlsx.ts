@@ -1,10 +1,10 @@
+import { readXlsx as readWorkbook, streamXlsxRows } from "hucre/xlsx";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import { withoutControls } from "../text.js";
 import { type Cell, type Grid, hasContent, type Row } from "./grid.js";
 
 /** Reads the values of every sheet. Formulas count by their saved result. */
 export async function readXlsx(bytes: Buffer): Promise<Grid[]> {
-  const { readXlsx: readWorkbook, streamXlsxRows } = await import("hucre/xlsx");
   const grids: Grid[] = [];
   try {
     // Only the names: a sheet read whole is a full rectangle, which one formatted cell far away makes enormous.
