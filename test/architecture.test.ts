@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
 /** What each folder of src/ may import, besides itself and the files at the top. */
@@ -12,9 +12,9 @@ const MAY_IMPORT = {
   delta: ["columnar", "parquet", "storage"],
   postgres: ["columnar"],
   load: ["config", "io", "postgres", "parquet", "storage"],
-  query: ["config", "postgres", "columnar", "pipeline", "capture", "sync"],
-  pipeline: ["config", "query", "postgres", "delta", "storage", "sync"],
-  capture: ["pipeline", "query", "postgres", "columnar", "sync"],
+  query: ["config", "postgres", "columnar"],
+  pipeline: ["config", "query", "postgres", "delta", "storage"],
+  capture: ["config", "pipeline", "query", "postgres", "columnar"],
   sync: ["config", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
   health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
   commands: ["config", "health", "sync", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
@@ -30,7 +30,10 @@ const sources = readdirSync("src", { recursive: true })
       text.matchAll(/(?:^(?:import|export|\})[^"\n]*from |import\()"([^"]+)"/gm),
       (match) => match[1],
     );
-    return { path, text, imports, folder: folderOf(path) };
+    const modules = imports
+      .filter((name) => name.startsWith("."))
+      .map((name) => join(dirname(path), name).replace(/\.js$/, ".ts"));
+    return { path, text, imports, modules, folder: folderOf(path) };
   });
 
 function folderOf(path) {
@@ -40,14 +43,49 @@ function folderOf(path) {
 test("imports point one way", () => {
   const wrong = sources
     .filter(({ path }) => path !== "index.ts")
-    .flatMap(({ path, folder, imports }) =>
-      imports
-        .filter((name) => name.startsWith("."))
-        .map((name) => folderOf(relative(".", join(dirname(path), name))))
+    .flatMap(({ path, folder, modules }) =>
+      modules
+        .map(folderOf)
         .filter((target) => target !== "" && target !== folder && !MAY_IMPORT[folder]?.includes(target))
         .map((target) => `${path} imports ${target}`),
     );
   expect(wrong).toEqual([]);
+});
+
+test("inside each folder too: its files and subfolders form no circle, not even of types", () => {
+  // An import joins the two entries of the deepest folder that holds both files.
+  const edges = new Map();
+  for (const { path, modules } of sources) {
+    for (const target of modules) {
+      const [from, to] = [path.split("/"), target.split("/")];
+      const depth = from.findIndex((part, at) => part !== to[at]) + 1;
+      const entry = from.slice(0, depth).join("/");
+      edges.set(entry, new Set(edges.get(entry)).add(to.slice(0, depth).join("/")));
+    }
+  }
+  const circles = [];
+  const cleared = new Set();
+  const visit = (entry, trail) => {
+    if (trail.includes(entry)) return circles.push([...trail.slice(trail.indexOf(entry)), entry].join(" > "));
+    if (cleared.has(entry)) return;
+    for (const next of edges.get(entry) ?? []) visit(next, [...trail, entry]);
+    cleared.add(entry);
+  };
+  for (const entry of edges.keys()) visit(entry, []);
+  expect(circles).toEqual([]);
+});
+
+test("the council application imports only these modules of the engine", () => {
+  const allowed = [
+    /^(index|errors|runtime|units)\.ts$/,
+    /^(io|cli\/kit)\//,
+    /^postgres\/connection\.ts$/,
+    // The library's own loadConfig, DeltaTable and sync, without the start-up cost of all of index.ts.
+    /^(config\/load|delta\/table|commands\/sync)\.ts$/,
+  ];
+  const imported = sources.filter(({ folder }) => folder === "conselhos").flatMap(({ modules }) => modules);
+  const engine = new Set(imported.filter((path) => folderOf(path) !== "conselhos"));
+  expect([...engine].filter((path) => !allowed.some((pattern) => pattern.test(path)))).toEqual([]);
 });
 
 test.each([
