@@ -1,8 +1,8 @@
 /** The SQL that a table's configuration stands for. */
 import type { TableConfig } from "../config/tables.js";
-import { Pg2DeltaError } from "../errors.js";
 import type { DescribedRelation } from "../postgres/catalog/relations.js";
 import { identifier, type QualifiedName, qualified, readable } from "../postgres/sql.js";
+import { unknownName } from "../unknown-name.js";
 
 /** A `table:` entry's source, with the columns that are taken from it as they are. */
 export interface Origin extends QualifiedName {
@@ -11,11 +11,7 @@ export interface Origin extends QualifiedName {
 
 export function originOf(config: TableConfig, table: DescribedRelation): Origin {
   const unknown = [...(config.columns ?? []), ...(config.exclude ?? [])].find((name) => !table.columns.includes(name));
-  if (unknown !== undefined) {
-    throw new Pg2DeltaError("CONFIG_INVALID", `${readable(table)} has no column ${unknown}`, {
-      remedy: `Its columns are ${table.columns.join(", ")}.`,
-    });
-  }
+  if (unknown !== undefined) throw unknownName("CONFIG_INVALID", readable(table), "column", unknown, table.columns);
   const columns = config.columns ?? table.columns.filter((name) => !config.exclude?.includes(name));
   return { schema: table.schema, name: table.name, columns };
 }

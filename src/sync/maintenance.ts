@@ -46,12 +46,14 @@ async function vacuumIfDue({ state, runtime }: Pipeline, { config, lake, saved }
   const now = new Date();
   if (config.retain === "forever" || !saved) return;
   if (now.getTime() - Date.parse(saved.lastVacuum) < Math.min(DAY, config.retain.ms)) return;
-  const [{ vacuum }, { loadSnapshot }] = await Promise.all([
+  const [{ vacuum }, { vacuumRetention }, { loadSnapshot }] = await Promise.all([
     import("../delta/maintenance/vacuum.js"),
+    import("../delta/maintenance/retention.js"),
     import("../delta/log/snapshot.js"),
   ]);
   const latest = await loadSnapshot(lake.storage);
-  if (latest) await vacuum(lake.storage, latest, { retainMs: config.retain.ms }, runtime);
+  const retainMs = latest ? vacuumRetention(latest.metadata, { configured: config.retain.ms }) : "forever";
+  if (latest && retainMs !== "forever") await vacuum(lake.storage, latest, { retainMs }, runtime);
   state.amend(config.name, { lastVacuum: now.toISOString() });
 }
 

@@ -3,12 +3,13 @@
 import { safeColumnName } from "../../columnar/names.js";
 import type { Field } from "../../columnar/types.js";
 import { layoutFor } from "../../delta/schema/definition.js";
+import { indexesOf } from "../../delta/schema/layout.js";
 import type { PreparedTable } from "../../pipeline/prepare.js";
 
 export function* laterFaults({ config, definition }: PreparedTable): Generator<string> {
-  const { fields } = layoutFor(definition);
-  const find = (name: string): Field | undefined =>
-    fields.find((field) => field.name.toLowerCase() === safeColumnName(name).toLowerCase());
+  const layout = layoutFor(definition);
+  const { fields } = layout;
+  const find = (name: string): Field | undefined => fields[indexesOf(layout, [safeColumnName(name)])[0]];
 
   const column = config.freshness?.column;
   if (column && !/^(date|timestamp)/.test(find(column)?.type.kind ?? "")) {

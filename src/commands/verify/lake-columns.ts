@@ -3,9 +3,9 @@ import { safeColumnName } from "../../columnar/names.js";
 import type { Field } from "../../columnar/types.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import { DataFile } from "../../delta/read/data-file.js";
-import { indexesOf, type Layout, layoutOf } from "../../delta/schema/layout.js";
-import { Pg2DeltaError } from "../../errors.js";
+import { indexesOf, layoutOf } from "../../delta/schema/layout.js";
 import type { Storage } from "../../storage/storage.js";
+import { unknownName } from "../../unknown-name.js";
 
 /** Some columns of a lake table, read as often as a check needs. */
 export class LakeColumns {
@@ -13,11 +13,20 @@ export class LakeColumns {
   readonly #files: DataFile[];
   readonly #indexes: number[];
 
-  /** `names` may be spelt as in the source. */
+  /** `names` may be those of the source. */
   constructor(storage: Storage, snapshot: Snapshot, names: string[]) {
     const layout = layoutOf(snapshot);
     this.#indexes = indexesOf(layout, names.map(safeColumnName));
-    if (this.#indexes.includes(-1)) throw unknownColumn(layout, names[this.#indexes.indexOf(-1)]);
+    if (this.#indexes.includes(-1)) {
+      const known = layout.fields.map(({ name }) => name);
+      throw unknownName(
+        "CONFIG_INVALID",
+        "the lake table that a check reads",
+        "column",
+        names[this.#indexes.indexOf(-1)],
+        known,
+      );
+    }
     this.fields = pick(layout.fields, this.#indexes);
     // The comparison has named any damaged file already.
     this.#files = snapshot.files.map((add) => new DataFile({ storage, snapshot, layout, tolerant: true }, add));
@@ -35,10 +44,4 @@ export class LakeColumns {
       }
     }
   }
-}
-
-function unknownColumn({ fields }: Layout, name: string): Pg2DeltaError {
-  return new Pg2DeltaError("CONFIG_INVALID", `a check names the column ${name}, which the lake table does not have`, {
-    remedy: `Its columns are ${fields.map((field) => field.name).join(", ")}.`,
-  });
 }
