@@ -2,11 +2,7 @@ import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
-import {
-  readDeletionVector,
-  vectorLogPath,
-  writeDeletionVector,
-} from "../../src/delta/deletion-vectors/deletion-vector.js";
+import { readDeletionVector, vectorLogPath } from "../../src/delta/deletion-vectors/deletion-vector.js";
 import { decodeRoaring, encodeRoaring } from "../../src/delta/deletion-vectors/roaring.js";
 import { encodeZ85 } from "../../src/delta/deletion-vectors/z85.js";
 import { dataPath, newDataFile, removeAction } from "../../src/delta/log/paths.js";
@@ -14,7 +10,7 @@ import { scanFile } from "../../src/delta/read/scan.js";
 import { mayHold } from "../../src/delta/read/statistics.js";
 import { parseValue } from "../../src/delta/schema/value.js";
 import { LocalStorage } from "../../src/storage/local.js";
-import { collect, createTable, field, intercepted, rowsOf } from "../support/delta.js";
+import { collect, createTable, field, intercepted, rowsOf, writeDeletionVector } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";
 
 const SEEDED = { seed: 4, numRuns: 100 };

@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { vectorLogPath, writeDeletionVector } from "../../src/delta/deletion-vectors/deletion-vector.js";
+import { vectorLogPath } from "../../src/delta/deletion-vectors/deletion-vector.js";
 import { commitPath } from "../../src/delta/log/files.js";
 import { dataPath, removeAction } from "../../src/delta/log/paths.js";
 import { retentionProperties } from "../../src/delta/log/properties.js";
@@ -9,7 +9,7 @@ import { vacuum } from "../../src/delta/maintenance/vacuum.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { DAY } from "../../src/units.js";
-import { age, createTable, field, rowsOf } from "../support/delta.js";
+import { age, createTable, field, rowsOf, writeDeletionVector } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";
 
 const removed = (add, days) => ({ remove: { ...removeAction(add, true), deletionTimestamp: Date.now() - days * DAY } });

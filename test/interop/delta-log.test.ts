@@ -2,7 +2,6 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { writeDeletionVector } from "../../src/delta/deletion-vectors/deletion-vector.js";
 import { commit } from "../../src/delta/log/commit.js";
 import { commitPath } from "../../src/delta/log/files.js";
 import { removeAction } from "../../src/delta/log/paths.js";
@@ -12,7 +11,7 @@ import { loadSnapshot } from "../../src/delta/log/snapshot.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { openStorage } from "../../src/storage/open.js";
 import { HOUR } from "../../src/units.js";
-import { createTable, dataFile, field, rowsOf } from "../support/delta.js";
+import { createTable, dataFile, field, rowsOf, writeDeletionVector } from "../support/delta.js";
 import { startMinio } from "../support/minio.js";
 import { python } from "../support/python.js";
 

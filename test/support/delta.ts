@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { DeletionVectorFile } from "../../src/delta/deletion-vectors/deletion-vector.js";
 import { commit } from "../../src/delta/log/commit.js";
 import { newDataFile } from "../../src/delta/log/paths.js";
 import { DeltaTable } from "../../src/delta/table.js";
@@ -34,6 +35,13 @@ export async function dataFile(storage, rows, partitionValues = {}) {
   const [minValues, maxValues] = [rows[0], rows.at(-1)].map(({ id }) => ({ id: Number(id) }));
   const stats = JSON.stringify({ numRecords: rows.length, minValues, maxValues, tightBounds: false });
   return { path: logPath, partitionValues, size: bytes.length, modificationTime: 1, dataChange: true, stats };
+}
+
+export async function writeDeletionVector(storage, positions) {
+  const file = new DeletionVectorFile();
+  const descriptor = file.add(positions);
+  await file.write((path) => storage.create(path));
+  return descriptor;
 }
 
 /** A table whose log a test writes action by action. */

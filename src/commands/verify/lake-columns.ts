@@ -1,4 +1,4 @@
-import { type Batch, pick, rowsWhere, take } from "../../columnar/batch.js";
+import { type Batch, pick } from "../../columnar/batch.js";
 import { safeColumnName } from "../../columnar/names.js";
 import type { Field } from "../../columnar/types.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
@@ -34,14 +34,8 @@ export class LakeColumns {
 
   async *batches(): AsyncGenerator<Batch> {
     for (const file of this.#files) {
-      for await (const { start, rows, columns } of file.scan(this.#indexes)) {
-        yield file.dead.size === 0
-          ? columns
-          : take(
-              columns,
-              rowsWhere(rows, (row) => !file.dead.has(start + row)),
-            );
-      }
+      yield* file.liveRows(this.#indexes);
+      file.close();
     }
   }
 }

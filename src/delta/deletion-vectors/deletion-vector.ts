@@ -5,7 +5,7 @@
 
 import { randomUUID } from "node:crypto";
 import { crc32 } from "node:zlib";
-import type { Storage } from "../../storage/storage.js";
+import type { FileWriter, Storage } from "../../storage/storage.js";
 import type { DeletionVector } from "../log/actions.js";
 import { damaged, missing } from "../log/damage.js";
 import { LOG_FOLDER } from "../log/files.js";
@@ -50,21 +50,35 @@ export async function readDeletionVector(storage: Storage, descriptor: DeletionV
   }
 }
 
-/** Stores ascending positions durably, in a file of their own. */
-export async function writeDeletionVector(storage: Storage, positions: Uint32Array): Promise<DeletionVector> {
-  const bitmap = encodeRoaring(positions);
-  const file = Buffer.alloc(bitmap.length + 9);
-  file[0] = FORMAT_VERSION;
-  file.writeUInt32BE(bitmap.length, 1);
-  file.set(bitmap, 5);
-  file.writeUInt32BE(crc32(bitmap), 5 + bitmap.length);
-  const uuid = randomUUID();
-  await storage.put(fileName(uuid), file);
-  return {
-    storageType: "u",
-    pathOrInlineDv: encodeZ85(Buffer.from(uuid.replaceAll("-", ""), "hex")),
-    offset: 1,
-    sizeInBytes: bitmap.length,
-    cardinality: positions.length,
-  };
+/** One file for all the deletion vectors of a commit. */
+export class DeletionVectorFile {
+  readonly #uuid = randomUUID();
+  readonly #pieces: Uint8Array[] = [Uint8Array.of(FORMAT_VERSION)];
+  #size = 1;
+
+  /** `positions` must ascend. The descriptor is valid once the file is written. */
+  add(positions: Uint32Array): DeletionVector {
+    const bitmap = encodeRoaring(positions);
+    const framed = Buffer.alloc(bitmap.length + 8);
+    framed.writeUInt32BE(bitmap.length);
+    framed.set(bitmap, 4);
+    framed.writeUInt32BE(crc32(bitmap), 4 + bitmap.length);
+    this.#pieces.push(framed);
+    this.#size += framed.length;
+    return {
+      storageType: "u",
+      pathOrInlineDv: encodeZ85(Buffer.from(this.#uuid.replaceAll("-", ""), "hex")),
+      offset: this.#size - framed.length,
+      sizeInBytes: bitmap.length,
+      cardinality: positions.length,
+    };
+  }
+
+  /** Makes it durable, unless it holds no vector. */
+  async write(create: (path: string) => FileWriter): Promise<void> {
+    if (this.#pieces.length === 1) return;
+    const file = create(fileName(this.#uuid));
+    await file.write([Buffer.concat(this.#pieces)]);
+    await file.close();
+  }
 }

@@ -5,7 +5,6 @@
 
 import { BatchBuilder, rowsWhere } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
-import { decodedSize } from "../../parquet/native/footer.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
 import type { PartitionValues } from "../log/actions.js";
@@ -139,8 +138,8 @@ function pack(files: DataFile[]): DataFile[][] {
   return packed;
 }
 
-function sizeInMemory({ reader, add }: DataFile): number {
-  return reader?.footer.rowGroups.reduce((sum, group) => sum + decodedSize(group), 0) ?? FOREIGN_EXPANSION * add.size;
+function sizeInMemory({ shape, add }: DataFile): number {
+  return shape?.decodedSize ?? FOREIGN_EXPANSION * add.size;
 }
 
 async function join(transaction: Transaction, layout: Layout, files: DataFile[]): Promise<void> {
@@ -149,7 +148,7 @@ async function join(transaction: Transaction, layout: Layout, files: DataFile[])
     for await (const { start, rows, columns } of file.scan(allIndexes(layout))) {
       all.appendRows(
         columns,
-        rowsWhere(rows, (row) => !file.dead.has(start + row)),
+        rowsWhere(rows, (row) => !file.deleted.has(start + row)),
       );
     }
     transaction.add({ remove: removeAction(file.add, false) });

@@ -1,7 +1,7 @@
 import { type Batch, BatchBuilder, rowsWhere } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { forEachLimited } from "../../concurrency.js";
-import { writeDeletionVector } from "../deletion-vectors/deletion-vector.js";
+import { DeletionVectorFile } from "../deletion-vectors/deletion-vector.js";
 import { removeAction } from "../log/paths.js";
 import type { DataFile, RowGroup } from "../read/data-file.js";
 import { allIndexes, type Layout, VECTOR_ROWS } from "../schema/layout.js";
@@ -24,6 +24,7 @@ export class FileEdits {
   readonly #transaction: Transaction;
   readonly #layout: Layout;
   readonly #edits = new Map<DataFile, FileEdit>();
+  readonly #vectors = new DeletionVectorFile();
   readonly #held: BatchBuilder;
   readonly #heldBytes: number;
 
@@ -71,22 +72,23 @@ export class FileEdits {
     const rows = this.#held.batch();
     await forEachLimited(this.#edits, FILES_AT_ONCE, async ([file, edit]) => {
       signal?.throwIfAborted();
-      await file.open();
+      if (!file.shape) await file.open();
       const { stats } = file.add;
-      if (stats && this.#takesVector(file, edit)) await this.#attachVector(file, edit, stats);
+      if (stats && this.#takesVector(file, edit)) this.#attachVector(file, edit, stats);
       else await rewrite(this.#transaction, this.#layout, file, { ...edit, rows });
     });
+    await this.#transaction.track(this.#vectors.write((path) => this.#transaction.createFile(path)));
   }
 
   /** A file written before deletion vectors were enabled may be too large for one. It is split when it is first edited. */
-  #takesVector({ rowGroups, copyable, damaged, dead }: DataFile, { dropped }: FileEdit): boolean {
-    if (!this.#layout.deletionVectors || !copyable || damaged || rowGroups.length !== 1) return false;
-    return rowGroups[0].rows <= VECTOR_ROWS && dropped.size + dead.size < rowGroups[0].rows;
+  #takesVector({ shape, copyable, damaged, deleted }: DataFile, { dropped }: FileEdit): boolean {
+    if (!this.#layout.deletionVectors || !copyable || damaged || shape?.rowGroups !== 1) return false;
+    return shape.rows <= VECTOR_ROWS && dropped.size + deleted.size < shape.rows;
   }
 
-  async #attachVector({ add, dead }: DataFile, { dropped }: FileEdit, stats: string): Promise<void> {
-    const positions = new Uint32Array(dropped.between().concat(dead.between())).sort();
-    const deletionVector = await writeDeletionVector(this.#transaction.storage, positions);
+  #attachVector({ add, deleted }: DataFile, { dropped }: FileEdit, stats: string): void {
+    const positions = new Uint32Array(dropped.between().concat(deleted.between())).sort();
+    const deletionVector = this.#vectors.add(positions);
     this.#transaction.add(
       { remove: removeAction(add, true) },
       { add: { ...add, dataChange: true, stats: withWideBounds(stats), deletionVector } },

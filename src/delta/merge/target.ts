@@ -1,10 +1,11 @@
-import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
+import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
 import { forEachLimited } from "../../concurrency.js";
 import type { Add } from "../log/actions.js";
 import { DataFile, type RowGroup, type TableFiles } from "../read/data-file.js";
+import { OpenFooters } from "../read/open-footers.js";
 import type { MergeLayout } from "../schema/definition.js";
 import { allIndexes, indexesOf } from "../schema/layout.js";
 import { memoryBudget } from "../write/memory.js";
@@ -12,14 +13,19 @@ import { checksums } from "./checksum.js";
 import { keyFilter } from "./key-filter.js";
 import { duplicateKey } from "./key-guard.js";
 
-const FILES_AT_ONCE = 4;
+const FILES_AT_ONCE = 8;
 
 export class TargetFile extends DataFile {
   /** The rows that a source row or key has been matched with. */
   readonly matched = new Bitmap();
 
   isUnmatched(position: number): boolean {
-    return !this.matched.has(position) && !this.dead.has(position);
+    return !this.matched.has(position) && !this.deleted.has(position);
+  }
+
+  /** Then it need not be opened again. */
+  get isFullyMatched(): boolean {
+    return this.matched.size + this.deleted.size === this.shape?.rows;
   }
 
   hasUnmatchedRows({ start, rows }: RowGroup): boolean {
@@ -58,15 +64,22 @@ export class Target {
   readonly #checksum: number;
   readonly #audit: boolean;
   readonly #roundBytes: number;
+  #absent: CellIndex | undefined;
 
   /** With `audit`, checksums are recomputed from the lake's values. */
   constructor(table: TableFiles & { layout: MergeLayout }, adds: Add[], audit: boolean, memory = memoryBudget()) {
     this.#roundBytes = memory.round;
-    this.files = adds.map((add) => new TargetFile(table, add));
+    const files = { ...table, footers: new OpenFooters(memory.share) };
+    this.files = adds.map((add) => new TargetFile(files, add));
     this.#layout = table.layout;
     this.#key = indexesOf(table.layout, table.layout.key);
     this.#checksum = table.layout.system.checksum;
     this.#audit = audit;
+  }
+
+  /** Spares the search for these keys. If the table does hold one of them, a merge will double its row. */
+  assumeAbsent(keys: Batch): void {
+    this.#absent = new CellIndex(combine(keys));
   }
 
   /** Gathers batches of the data columns into rounds, each matched in one pass. A round ends with its checksums. */
@@ -101,7 +114,7 @@ export class Target {
   ): AsyncGenerator<Unmatched> {
     // An audit reads every column even here, so that no damage goes unseen.
     const read = this.#audit ? allIndexes(this.#layout) : indexes;
-    for (const file of this.files.filter((it) => wanted(it))) {
+    for (const file of this.files.filter((it) => !it.isFullyMatched && wanted(it))) {
       const needed = (group: RowGroup): boolean => wanted(file, group) && file.hasUnmatchedRows(group);
       for await (const { start, rows, columns } of file.scan(read, needed)) {
         const left = rowsWhere(rows, (row) => file.isUnmatched(start + row));
@@ -118,17 +131,22 @@ export class Target {
       states: new Uint8Array(count),
     };
     const waiting = this.#queueByKey(keys);
-    const mayHold = keyFilter(this.#layout, this.#key, keys);
+    const isSought = this.#soughtAmong(keys);
+    const sought = rowsWhere(count, isSought);
+    if (sought.length === 0) return matches;
+    const mayHold = keyFilter(this.#layout, this.#key, sought.length < count ? take(keys, sought) : keys);
     const sums = round?.[this.#layout.dataColumns];
     const auditing = this.#audit && sums !== undefined;
     const read = auditing ? allIndexes(this.#layout) : [...new Set(sums ? [...identity, this.#checksum] : identity)];
-    let remaining = count;
+    let remaining = sought.length;
 
     const searchFile = async (number: number): Promise<void> => {
       const file = this.files[number];
       const wanted = (group: RowGroup): boolean =>
         remaining > 0 && mayHold((index) => file.range(index, group)) && file.hasUnmatchedRows(group);
-      for await (const { start, rows, columns } of remaining > 0 ? file.scan(read, wanted) : []) {
+      for await (const { start, rows, columns } of remaining > 0 && !file.isFullyMatched
+        ? file.scan(read, wanted)
+        : []) {
         const stored = columns[read.indexOf(this.#checksum)];
         const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns)) : stored;
         const theirs = combine(
@@ -142,7 +160,7 @@ export class Target {
           matches.positions[ours] = start + row;
           if (auditing && !actual.sameCell(row, stored, row)) matches.states[ours] = ALTERED;
           else matches.states[ours] = sums?.sameCell(ours, actual, row) ? SAME : DIFFERENT;
-          remaining--;
+          if (isSought(ours)) remaining--;
         }
       }
     };
@@ -157,6 +175,13 @@ export class Target {
       searchFile,
     );
     return matches;
+  }
+
+  #soughtAmong(keys: Batch): (row: number) => boolean {
+    const absent = this.#absent;
+    if (!absent) return () => true;
+    const cells = combine(keys);
+    return (row) => absent.find(cells, row) === ABSENT;
   }
 
   /** Hands out, for a lake row's key, a source row with that key that has no match yet. */

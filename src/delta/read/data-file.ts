@@ -3,13 +3,13 @@
  * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#data-files
  */
 
-import { pick } from "../../columnar/batch.js";
+import { type Batch, pick, rowsWhere, take } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { Column } from "../../columnar/column.js";
 import { isRanked, type Range, rangeOf, rankOfBound } from "../../columnar/order.js";
 import { columnOf, constant } from "../../columnar/values.js";
 import { hasCode } from "../../errors.js";
-import type { Footer } from "../../parquet/native/footer.js";
+import { decodedSize, type Footer } from "../../parquet/native/footer.js";
 import { ParquetReader } from "../../parquet/native/reader.js";
 import type { Storage } from "../../storage/storage.js";
 import { readDeletionVector } from "../deletion-vectors/deletion-vector.js";
@@ -18,6 +18,7 @@ import { damaged } from "../log/damage.js";
 import { dataPath } from "../log/paths.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { dataTypeOf, type Layout, storedIndexes } from "../schema/layout.js";
+import type { OpenFooters } from "./open-footers.js";
 import { fieldNamed, partitionValue, scanFile } from "./scan.js";
 import { columnRange, isInteger, parseStatistics, type Statistics } from "./statistics.js";
 
@@ -35,23 +36,42 @@ export interface TableFiles {
   layout: Layout;
   /** Look for damage, and skip what cannot be read instead of failing. */
   tolerant?: boolean;
+  /** Without it, a file keeps its footer until it is closed. */
+  footers?: OpenFooters;
+}
+
+/** What the footer of one of our files says, in brief. */
+interface Shape {
+  rows: number;
+  rowGroups: number;
+  decodedSize: number;
+  /** For each column of the layout, its place in the file, or -1. */
+  places: number[];
+}
+
+export function rowGroupsOf(reader: ParquetReader): Required<RowGroup>[] {
+  let end = 0;
+  return reader.footer.rowGroups.map((metadata) => {
+    end += metadata.rows;
+    return { start: end - metadata.rows, rows: metadata.rows, metadata };
+  });
 }
 
 /** A live file, read as the layout's columns whoever wrote it. A column that it lacks is null. */
 export class DataFile {
   readonly add: Add;
-  /** The rows that its deletion vector hides. Known once it is open. */
-  readonly dead = new Bitmap();
-  /** Set once it is open, if we wrote it. */
-  reader: ParquetReader | undefined;
-  /** Whether its row groups can go into a new file as they are. Known once it is open. */
+  /** The rows that its deletion vector hides. Known once it has been opened. */
+  readonly deleted = new Bitmap();
+  /** Known once it has been opened, if we wrote it. */
+  shape: Shape | undefined;
+  /** Whether its row groups can go into a new file as they are. Known once it has been opened. */
   copyable = false;
   /** A tolerant read has skipped some of it. */
   damaged = false;
   #unreadable = false;
   readonly #table: TableFiles;
   readonly #partition = new Map<number, Column>();
-  #opening: Promise<void> | undefined;
+  #opening: Promise<ParquetReader | undefined> | undefined;
   #statistics: Statistics | undefined;
 
   constructor(table: TableFiles, add: Add) {
@@ -64,33 +84,42 @@ export class DataFile {
     return this.#statistics;
   }
 
-  /** Its row groups, if we wrote it. */
-  get rowGroups(): Required<RowGroup>[] {
-    let end = 0;
-    return (this.reader?.footer.rowGroups ?? []).map((group) => {
-      end += group.rows;
-      return { start: end - group.rows, rows: group.rows, metadata: group };
+  /** Reads the footer and the deletion vector. Undefined if another program wrote it, or it is damaged. */
+  async open(): Promise<ParquetReader | undefined> {
+    this.#opening ??= this.#read().catch((error) => {
+      this.#tolerate(error);
+      this.#unreadable = true;
+      return undefined;
     });
+    const reader = await this.#opening;
+    if (reader) this.#table.footers?.use(this, reader.footer.rowGroups.length * reader.footer.fields.length);
+    return reader;
   }
 
-  open(): Promise<void> {
-    this.#opening ??= (async () => {
-      const { storage, layout, tolerant } = this.#table;
-      const { path, size, deletionVector } = this.add;
-      try {
-        this.reader = await ParquetReader.open(storage, dataPath(storage, path), size, tolerant);
-        for (const position of deletionVector ? await readDeletionVector(storage, deletionVector) : []) {
-          this.dead.add(position);
-        }
-        const stored = pick(layout.fields, storedIndexes(layout));
-        this.copyable = JSON.stringify(this.reader?.footer.fields) === JSON.stringify(stored);
-      } catch (error) {
-        this.#tolerate(error);
-        this.#unreadable = true;
-        this.reader = undefined;
-      }
-    })();
-    return this.#opening;
+  /** Frees the footer. A read under way goes on, and a later one opens the file again. */
+  close(): void {
+    this.#opening = undefined;
+  }
+
+  async #read(): Promise<ParquetReader | undefined> {
+    const { storage, layout, tolerant } = this.#table;
+    const { path, size, deletionVector } = this.add;
+    const [reader, positions] = await Promise.all([
+      ParquetReader.open(storage, dataPath(storage, path), size, tolerant),
+      deletionVector && this.deleted.size === 0 ? readDeletionVector(storage, deletionVector) : [],
+    ]);
+    for (const position of positions) this.deleted.add(position);
+    if (!reader) return undefined;
+    const { fields, rowGroups } = reader.footer;
+    const places = new Map(fields.map(({ name }, place) => [name, place]));
+    this.copyable = JSON.stringify(fields) === JSON.stringify(pick(layout.fields, storedIndexes(layout)));
+    this.shape = {
+      rows: rowGroups.reduce((sum, group) => sum + group.rows, 0),
+      rowGroups: rowGroups.length,
+      decodedSize: rowGroups.reduce((sum, group) => sum + decodedSize(group), 0),
+      places: layout.fields.map(({ name }) => places.get(name) ?? -1),
+    };
+    return reader;
   }
 
   /** The value that a partition column has throughout, as a column of one row. */
@@ -130,19 +159,31 @@ export class DataFile {
     indexes: number[],
     wanted: (group: RowGroup) => boolean = () => true,
   ): AsyncGenerator<RowGroup & { columns: Column[] }> {
-    await this.open();
+    const reader = await this.open();
     if (this.#unreadable) return;
-    if (!this.reader) yield* this.#scanForeign(indexes);
-    for (const group of this.rowGroups) {
+    if (!reader) return yield* this.#scanForeign(indexes);
+    for (const group of rowGroupsOf(reader)) {
       if (!wanted(group)) continue;
-      const columns = await this.#readRowGroup(group, indexes).catch((error) => this.#tolerate(error));
+      const columns = await this.#readRowGroup(reader, group, indexes).catch((error) => this.#tolerate(error));
       if (columns) yield { ...group, columns };
     }
   }
 
-  async #readRowGroup({ metadata, rows }: Required<RowGroup>, indexes: number[]): Promise<Column[]> {
+  /** As `scan`, without the deleted rows. */
+  async *liveRows(indexes: number[]): AsyncGenerator<Batch> {
+    for await (const { start, rows, columns } of this.scan(indexes)) {
+      const isLive = (row: number): boolean => !this.deleted.has(start + row);
+      yield this.deleted.size === 0 ? columns : take(columns, rowsWhere(rows, isLive));
+    }
+  }
+
+  async #readRowGroup(
+    reader: ParquetReader,
+    { metadata, rows }: Required<RowGroup>,
+    indexes: number[],
+  ): Promise<Column[]> {
     const stored = indexes.filter((index) => this.#storedIndex(index) >= 0);
-    const columns = await (this.reader as ParquetReader).readColumns(
+    const columns = await reader.readColumns(
       metadata,
       stored.map((index) => this.#storedIndex(index)),
     );
@@ -175,8 +216,7 @@ export class DataFile {
   }
 
   #storedIndex(index: number): number {
-    const { name } = this.#table.layout.fields[index];
-    return this.reader?.footer.fields.findIndex((field) => field.name === name) ?? -1;
+    return this.shape?.places[index] ?? -1;
   }
 
   #tolerate(error: unknown): undefined {

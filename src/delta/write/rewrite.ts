@@ -1,14 +1,17 @@
 import { type Batch, pick, rowsOf, rowsWhere, sizeOf, slices, take } from "../../columnar/batch.js";
 import type { Bitmap } from "../../columnar/bitmap.js";
 import { type Column, ColumnBuilder } from "../../columnar/column.js";
-import { encodeChunk } from "../../parquet/native/chunk.js";
+import { type Chunk, encodeChunk } from "../../parquet/native/chunk.js";
 import type { ParquetReader } from "../../parquet/native/reader.js";
 import { removeAction } from "../log/paths.js";
-import type { DataFile, RowGroup } from "../read/data-file.js";
+import { type DataFile, type RowGroup, rowGroupsOf } from "../read/data-file.js";
 import { allIndexes, type Layout, ROW_GROUP_BYTES, storedIndexes } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { FileSequence } from "./file-sequence.js";
 import { RowWriter } from "./row-writer.js";
+
+/** How much of a file is requested at once, since each request may be a round trip to an object store. */
+const READ_AHEAD_BYTES = 4 * 2 ** 20;
 
 /** What becomes of a file's rows. Its deletion vector's rows go too. */
 export interface Edits {
@@ -18,13 +21,15 @@ export interface Edits {
   rows?: Batch;
 }
 
-/** Replaces a file, which must be open, with an edited copy. */
+/** Replaces a file with an edited copy. */
 export async function rewrite(transaction: Transaction, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
   transaction.add({ remove: removeAction(file.add, transaction.dataChange) });
-  if (file.copyable && !file.damaged && !layout.deletionVectors) return patch(transaction, layout, file, edits);
+  const reader = await file.open();
+  if (reader && file.copyable && !file.damaged && !layout.deletionVectors)
+    return patch(transaction, layout, file, reader, edits);
   const writer = new RowWriter(transaction, layout);
   for await (const { start, rows, columns } of file.scan(allIndexes(layout))) {
-    const kept = (row: number): boolean => !edits.dropped.has(start + row) && !file.dead.has(start + row);
+    const kept = (row: number): boolean => !edits.dropped.has(start + row) && !file.deleted.has(start + row);
     await writer.write(take(columns, rowsWhere(rows, kept)));
   }
   if (edits.rows && edits.replacements)
@@ -33,19 +38,26 @@ export async function rewrite(transaction: Transaction, layout: Layout, file: Da
 }
 
 /** Copies as bytes every row group without an edit, and every column chunk that its edits leave as it was. */
-async function patch(transaction: Transaction, layout: Layout, file: DataFile, edits: Edits): Promise<void> {
-  const reader = file.reader as ParquetReader;
+async function patch(
+  transaction: Transaction,
+  layout: Layout,
+  file: DataFile,
+  reader: ParquetReader,
+  edits: Edits,
+): Promise<void> {
   const { fields } = reader.footer;
   const newRows = pick(edits.rows ?? [], storedIndexes(layout));
   // Room to grow, or a full file would overflow into a tiny one at each rewrite.
   const output = new FileSequence(transaction, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
-  for (const group of file.rowGroups) {
-    const { start, rows, metadata } = group;
-    const edited = edits.dropped.between(start, start + rows).concat(file.dead.between(start, start + rows));
+  const kept = rowGroupsOf(reader).flatMap((group) => {
+    const { start, rows } = group;
+    const edited = edits.dropped.between(start, start + rows).concat(file.deleted.between(start, start + rows));
     const positions = new Uint32Array(edited).sort();
     const sources = new Int32Array(positions).map((position) => edits.replacements?.get(position) ?? -1);
-    if (positions.length === rows && sources.every((source) => source < 0)) continue;
-    const chunks = await reader.readChunks(metadata);
+    return positions.length === rows && sources.every((source) => source < 0) ? [] : { ...group, positions, sources };
+  });
+  for await (const [group, chunks] of readAhead(reader, kept)) {
+    const { rows, metadata, positions, sources } = group;
     if (positions.length === 0) {
       await output.add(rows, chunks);
       continue;
@@ -60,6 +72,22 @@ async function patch(transaction: Transaction, layout: Layout, file: DataFile, e
     }
   }
   await output.close();
+}
+
+async function* readAhead<Group extends Required<RowGroup>>(
+  reader: ParquetReader,
+  groups: Group[],
+): AsyncGenerator<[Group, Chunk[]]> {
+  for (let next = 0; next < groups.length; ) {
+    const window: Group[] = [];
+    for (let bytes = 0; next < groups.length && bytes < READ_AHEAD_BYTES; next++) {
+      window.push(groups[next]);
+      for (const { size } of groups[next].metadata.chunks) bytes += size;
+    }
+    yield* await Promise.all(
+      window.map(async (group): Promise<[Group, Chunk[]]> => [group, await reader.readChunks(group.metadata)]),
+    );
+  }
 }
 
 /** `column` with each of `positions` replaced by that row of `source`, or dropped for -1; itself if that is no change. */
