@@ -205,7 +205,8 @@ it("warns of a freshness column or a check that status or verify would trip on",
     p.mirror("t", { freshness: { every: "1 day", column }, checks });
     return (await plan(p.config)).tables[0].effect?.warnings;
   };
-  expect(await warnings("_ingested_at", [{ not_null: "V" }, { row_count: true }])).toEqual([]);
+  expect(await warnings("_ingested_at", [{ not_null: "v" }, { row_count: true }])).toEqual([]);
+  expect(await warnings("_ingested_at", [{ not_null: "V" }])).toEqual([expect.stringContaining("verify will fail")]);
   expect(await warnings("v", [{ unique: ["id", "w"] }, { sums: "w" }])).toEqual([
     expect.stringContaining("freshness.column v is not"),
     expect.stringContaining("a check names w,"),
