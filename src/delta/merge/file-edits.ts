@@ -17,6 +17,7 @@ interface FileEdit extends Edits {
   /** Of the dropped rows, those that have a new version. */
   updated: Bitmap;
   replacements: Map<number, number>;
+  mustRewrite?: true;
 }
 
 /** What a merge does to the files that are already in the table. */
@@ -41,7 +42,11 @@ export class FileEdits {
   }
 
   /** Has the file rewritten, even if none of its rows changes. */
-  touch(file: DataFile): FileEdit {
+  forceRewrite(file: DataFile): void {
+    this.#editOf(file).mustRewrite = true;
+  }
+
+  #editOf(file: DataFile): FileEdit {
     let edit = this.#edits.get(file);
     if (!edit) {
       edit = { dropped: new Bitmap(), updated: new Bitmap(), replacements: new Map() };
@@ -51,19 +56,19 @@ export class FileEdits {
   }
 
   delete(file: DataFile, position: number): void {
-    this.touch(file).dropped.add(position);
+    this.#editOf(file).dropped.add(position);
   }
 
   /** Drops a row whose new version is written elsewhere, unless `replace` places it here. */
   supersede(file: DataFile, position: number): void {
-    const { dropped, updated } = this.touch(file);
+    const { dropped, updated } = this.#editOf(file);
     dropped.add(position);
     updated.add(position);
   }
 
   replace(batch: Batch, rows: Uint32Array, fileOf: (row: number) => DataFile, positions: Uint32Array): void {
     let held = this.#held.rows;
-    for (const row of rows) this.touch(fileOf(row)).replacements.set(positions[row], held++);
+    for (const row of rows) this.#editOf(fileOf(row)).replacements.set(positions[row], held++);
     this.#held.appendRows(batch, rows);
   }
 
@@ -81,8 +86,8 @@ export class FileEdits {
   }
 
   /** A file written before deletion vectors were enabled may be too large for one. It is split when it is first edited. */
-  #takesVector({ shape, copyable, damaged, deleted }: DataFile, { dropped }: FileEdit): boolean {
-    if (!this.#layout.deletionVectors || !copyable || damaged || shape?.rowGroups !== 1) return false;
+  #takesVector({ shape, deleted }: DataFile, { dropped, mustRewrite }: FileEdit): boolean {
+    if (!this.#layout.deletionVectors || mustRewrite || shape?.rowGroups !== 1) return false;
     return shape.rows <= VECTOR_ROWS && dropped.size + deleted.size < shape.rows;
   }
 

@@ -56,7 +56,7 @@ export class Merge {
   readonly counts: MergeCounts = { inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
   readonly layout: MergeLayout;
   readonly target: Target;
-  readonly #change: SchemaChange;
+  readonly #change: Exclude<SchemaChange, "extended">;
   readonly #transaction: Transaction;
   readonly #writer: RowWriter;
   readonly #edits: FileEdits;
@@ -72,7 +72,9 @@ export class Merge {
     const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles & { layout: MergeLayout };
     this.layout = layout;
     this.#signal = options.signal;
-    this.#change = snapshot ? schemaChange(snapshot, layout) : "replaced";
+    const change = snapshot ? schemaChange(snapshot, layout) : "replaced";
+    // Old files read as null in an added column, and their checksums still hold.
+    this.#change = change === "extended" ? "none" : change;
     this.#transaction = transaction;
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
@@ -150,7 +152,8 @@ export class Merge {
   /** Writes what is left to write and makes it durable. If nothing changed, it has added no action. */
   async finish(): Promise<void> {
     // Files are matched to the schema by name, so an old one would bring a dropped column back if it returned.
-    for (const file of this.target.files) if (file.damaged || this.#change === "evolved") this.#edits.touch(file);
+    for (const file of this.target.files)
+      if (file.damaged || this.#change === "evolved") this.#edits.forceRewrite(file);
     await this.#writer.close();
     await this.#edits.apply(this.#feed, this.#signal);
     await this.#feed?.close();

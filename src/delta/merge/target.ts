@@ -6,7 +6,7 @@ import { forEachLimited } from "../../concurrency.js";
 import type { Add } from "../log/actions.js";
 import { DataFile, type RowGroup, type TableFiles } from "../read/data-file.js";
 import { OpenFooters } from "../read/open-footers.js";
-import type { MergeLayout } from "../schema/definition.js";
+import { addedColumns, type MergeLayout } from "../schema/definition.js";
 import { allIndexes, indexesOf } from "../schema/layout.js";
 import { memoryBudget } from "../write/memory.js";
 import { checksums } from "./checksum.js";
@@ -62,6 +62,7 @@ export class Target {
   readonly #layout: MergeLayout;
   readonly #key: number[];
   readonly #checksum: number;
+  readonly #added: number[];
   readonly #audit: boolean;
   readonly #roundBytes: number;
   #absent: CellIndex | undefined;
@@ -74,6 +75,7 @@ export class Target {
     this.#layout = table.layout;
     this.#key = indexesOf(table.layout, table.layout.key);
     this.#checksum = table.layout.system.checksum;
+    this.#added = indexesOf(table.layout, addedColumns(table.snapshot, table.layout));
     this.#audit = audit;
   }
 
@@ -86,7 +88,7 @@ export class Target {
   async *rounds(batches: AsyncIterable<Batch>): AsyncGenerator<Batch> {
     const round = new BatchBuilder(this.#layout.dataColumns + 1);
     for await (const batch of batches) {
-      const summed = [...batch, await checksums(batch)];
+      const summed = [...batch, await checksums(batch, this.#added)];
       if (this.files.length === 0) yield summed;
       else round.append(summed);
       if (round.size < this.#roundBytes) continue;
@@ -148,7 +150,7 @@ export class Target {
         ? file.scan(read, wanted)
         : []) {
         const stored = columns[read.indexOf(this.#checksum)];
-        const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns)) : stored;
+        const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
         const theirs = combine(
           identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)])),
         );

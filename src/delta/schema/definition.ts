@@ -23,10 +23,14 @@ export interface TableDefinition extends Layout {
 }
 
 /**
- * How a definition differs from a table's schema. `evolved`: columns were added, dropped or reordered, and the old
- * files can still be read. `replaced`: a column's type or the partitioning changed, and they cannot.
+ * How a definition differs from a table's schema. `extended`: columns were only added, and the old files stay as they
+ * are. `evolved`: columns were dropped or reordered, and the old files can be read but must be rewritten. `replaced`:
+ * a column's type or the partitioning changed, and they cannot be read.
  */
-export type SchemaChange = "none" | "evolved" | "replaced";
+export type SchemaChange = "none" | "extended" | "evolved" | "replaced";
+
+/** A JSON list of the columns that were added without a rewrite, oldest first. Checksums depend on it. */
+const ADDED_COLUMNS_PROPERTY = "pg2delta.addedColumns";
 
 const FEED_COLUMNS = ["_change_type", "_commit_version", "_commit_timestamp"];
 
@@ -105,14 +109,25 @@ export function schemaChange(snapshot: Snapshot, layout: Layout): SchemaChange {
   const after = new Map(layout.fields.map(({ name, type }) => [name, typeName(dataTypeOf(type))]));
   if (JSON.stringify(snapshot.metadata.partitionColumns) !== JSON.stringify(layout.partitionBy)) return "replaced";
   if ([...after].some(([name, type]) => (before.get(name) ?? type) !== type)) return "replaced";
-  return JSON.stringify([...before]) === JSON.stringify([...after]) ? "none" : "evolved";
+  const kept = [...after].filter(([name]) => before.has(name));
+  if (JSON.stringify([...before]) !== JSON.stringify(kept)) return "evolved";
+  return kept.length === after.size ? "none" : "extended";
+}
+
+/** Once the table has this layout: the data columns that older files may lack, in the order of their arrival. */
+export function addedColumns(snapshot: Snapshot | undefined, layout: MergeLayout): string[] {
+  if (!snapshot || !["none", "extended"].includes(schemaChange(snapshot, layout))) return [];
+  const names = layout.fields.slice(0, layout.dataColumns).map(({ name }) => name);
+  const earlier: string[] = JSON.parse(snapshot.metadata.configuration[ADDED_COLUMNS_PROPERTY] ?? "[]");
+  const arriving = names.filter((name) => !snapshot.schema.fields.some((field) => field.name === name));
+  return [...new Set([...earlier.filter((name) => names.includes(name)), ...arriving])];
 }
 
 /** The protocol and metadata actions that make the table what its definition says; none if it is. */
 export function definingActions(
   snapshot: Snapshot | undefined,
   definition: TableDefinition,
-  layout: Layout = layoutFor(definition),
+  layout: Layout | MergeLayout = layoutFor(definition),
 ): Action[] {
   const { deletionVectors, changeFeed } = definition;
   const timestampNtz = JSON.stringify(definition.fields.map(({ type }) => type)).includes("timestamp_ntz");
@@ -121,6 +136,9 @@ export function definingActions(
   const current = snapshot?.metadata;
   const configuration: Record<string, string> = { ...current?.configuration, ...definition.properties };
   configuration[KEY_PROPERTY] = JSON.stringify(layout.key);
+  const added = "system" in layout ? addedColumns(snapshot, layout) : [];
+  if (added.length > 0) configuration[ADDED_COLUMNS_PROPERTY] = JSON.stringify(added);
+  else delete configuration[ADDED_COLUMNS_PROPERTY];
   const switches = { "delta.enableDeletionVectors": deletionVectors, "delta.enableChangeDataFeed": changeFeed };
   for (const [property, on] of Object.entries(switches)) {
     if (on || property in configuration) configuration[property] = String(on);
