@@ -44,6 +44,10 @@ const WRITES = [
   (a, b) => `update orders set year = nullif(2020 + ${b % 4}, 2023) where id % 8 = ${a % 8}`,
   (a, b) => `update orders set customer_id = ${b % 5} where id = ${a}`,
   (a) => `delete from orders where id = ${a}`,
+  // Which of these keys are new to the lake decides whether it is searched for them.
+  (a, b, text) => `delete from orders where id = ${a}; insert into orders values (${a}, 1, 2020 + ${b % 3}, ${text})`,
+  (a, b) => `insert into orders values (${16 + a}, 1, 2020, null); update orders set id = ${b} where id = ${16 + a}`,
+  (a, b) => `insert into orders values (${16 + a}, ${b % 5}, 2020 + ${b % 3}, null)`,
   (a, _, text) => `insert into customer values (${a % 5}, ${text}) on conflict (id) do update set name = excluded.name`,
   (a, b) => `update customer set id = ${b % 5} where id = ${a % 5}`,
   (a) => `delete from customer where id = ${a % 5}`,

@@ -26,8 +26,10 @@ export class PendingChanges {
   bytes = 0;
   keys = 0;
   readonly #values = new Map<Rule, Set<string>>();
+  /** The values whose first change was an INSERT. */
+  readonly #inserted = new Map<Rule, string[]>();
 
-  add(rule: Rule, values: TextRow): void {
+  add(rule: Rule, values: TextRow, inserted = false): void {
     const set = this.#values.get(rule) ?? new Set();
     const packed = values.length === 1 ? (values[0] ?? NULL) : JSON.stringify(values);
     const { size } = set;
@@ -35,20 +37,35 @@ export class PendingChanges {
     if (set.add(packed).size === size) return;
     this.keys++;
     this.bytes += BYTES_PER_KEY + packed.length;
+    if (!inserted || !rule.own) return;
+    if (!this.#inserted.has(rule)) this.#inserted.set(rule, []);
+    this.#inserted.get(rule)?.push(packed);
+  }
+
+  /** For when the lake may hold the changes so far already. */
+  forgetInserts(): void {
+    this.#inserted.clear();
+  }
+
+  insertedFirst(rule: Rule): TextRow[] {
+    return unpack(rule, this.#inserted.get(rule) ?? []);
   }
 
   giveUp(reason: Reason): void {
     this.unknown ??= reason;
     this.#values.clear();
+    this.#inserted.clear();
     this.bytes = 0;
   }
 
   *byRule(): Generator<[Rule, TextRow[]]> {
-    for (const [rule, set] of this.#values) {
-      const single = rule.columns.length === 1;
-      yield [rule, Array.from(set, (packed) => (single ? [packed === NULL ? null : packed] : JSON.parse(packed)))];
-    }
+    for (const [rule, set] of this.#values) yield [rule, unpack(rule, set)];
   }
+}
+
+function unpack(rule: Rule, all: Iterable<string>): TextRow[] {
+  const single = rule.columns.length === 1;
+  return Array.from(all, (packed) => (single ? [packed === NULL ? null : packed] : JSON.parse(packed)));
 }
 
 /** With more changed keys than this, comparing the whole table costs less. */

@@ -19,6 +19,8 @@ interface Inbox {
   limit: number;
   /** The table already holds every commit up to here. */
   lsn: Lsn;
+  /** It may hold commits up to here, which is never before `lsn`. */
+  aheadTo: Lsn;
 }
 
 interface Route {
@@ -40,7 +42,9 @@ export class ChangeRouter implements ChangeSink {
     const byOid = new Map(subscriptions.map((subscription) => [subscription.relation.oid, subscription]));
     for (const subscription of subscriptions) this.#routes.set(subscription, []);
     for (const { config, saved, analysis } of tables) {
-      const inbox = { changes: new PendingChanges(), limit: keyLimit(saved), lsn: saved ? parseLsn(saved.lsn) : 0n };
+      const lsn = saved ? parseLsn(saved.lsn) : 0n;
+      const aheadTo = saved?.aheadTo ? parseLsn(saved.aheadTo) : lsn;
+      const inbox = { changes: new PendingChanges(), limit: keyLimit(saved), lsn, aheadTo };
       this.#inboxes.set(config.name, inbox);
       for (const relation of decodedRelations(analysis)) {
         const subscription = byOid.get(relation.oid) as Subscription;
@@ -84,8 +88,10 @@ export class ChangeRouter implements ChangeSink {
 
   commit(end: Lsn): void {
     if (this.#ahead.length === 0) return;
-    this.#ahead = this.#ahead.filter(({ lsn }) => end <= lsn);
+    this.#ahead = this.#ahead.filter(({ aheadTo }) => end <= aheadTo);
     for (const inbox of this.#ahead) {
+      inbox.changes.forgetInserts();
+      if (end > inbox.lsn) continue;
       this.#bytes -= inbox.changes.bytes;
       if (inbox.changes.events > 0) inbox.changes = new PendingChanges();
     }
@@ -102,7 +108,7 @@ export class ChangeRouter implements ChangeSink {
         const values = places.map((place) => tuple[place]);
         const missing = values.indexOf(undefined);
         if (missing >= 0) return missingValue(relation, rule.columns[missing], operation);
-        changes.add(rule, values as TextRow);
+        changes.add(rule, values as TextRow, operation === "insert");
       }
     }
     if (changes.keys > limit) return tooManyKeys(limit);

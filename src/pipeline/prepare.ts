@@ -1,9 +1,12 @@
 /** A table's first phase: all that can be checked without reading a row. Call it outside a transaction. */
 import type { TableConfig } from "../config/tables.js";
+import { isImmutable } from "../delta/log/files.js";
 import { type TableDefinition, validateDefinition } from "../delta/schema/definition.js";
 import type { Analysis } from "../query/analysis.js";
 import { catalogChanges } from "../query/catalog-changes.js";
 import { definitionDigest } from "../query/definition-digest.js";
+import { ReadCache } from "../storage/read-cache.js";
+import type { Storage } from "../storage/storage.js";
 import { definitionOf } from "./definition.js";
 import { LakeTable, type LakeTableStatus } from "./lake-table.js";
 import type { Pipeline } from "./pipeline.js";
@@ -31,7 +34,14 @@ export async function prepareTables(
   tables: OrFailure<{ config: TableConfig }>[],
   adopt: boolean,
 ): Promise<OrFailure<PreparedTable>[]> {
-  const inspected = await mapTables(pipeline, tables, ({ config }) => inspect(pipeline, config, adopt), LOGS_AT_ONCE);
+  // The cache lasts for this run only: between runs, files may be damaged and tables replaced.
+  const lake = new ReadCache(isImmutable).over(pipeline.lake);
+  const inspected = await mapTables(
+    pipeline,
+    tables,
+    ({ config }) => inspect(pipeline, lake.at(config.name), config, adopt),
+    LOGS_AT_ONCE,
+  );
   return mapTables(pipeline, inspected, (table) => {
     const saved = table.saved?.analysis;
     return saved?.definition === definitionDigest(table.config)
@@ -68,11 +78,16 @@ export function followsSlot({ config }: { config: TableConfig }): boolean {
   return config.mode === "cdc";
 }
 
-async function inspect(pipeline: Pipeline, config: TableConfig, adopt: boolean): Promise<InspectedTable> {
+async function inspect(
+  pipeline: Pipeline,
+  storage: Storage,
+  config: TableConfig,
+  adopt: boolean,
+): Promise<InspectedTable> {
   const { state } = pipeline;
   const saved = state.table(config.name);
   const owner = { source: state.source, slot: pipeline.config.source.slot, adopt };
-  const lake = new LakeTable(pipeline.lake.at(config.name), owner, saved?.delta);
+  const lake = new LakeTable(storage, owner, saved?.delta);
   return { config, saved, lake, lakeStatus: await lake.inspect() };
 }
 

@@ -27,6 +27,8 @@ export interface TableState {
   lsn: string;
   /** The table also holds commits beyond `lsn`, which had to stop short of one that was not yet visible. */
   aheadOfLsn: boolean;
+  /** Then it holds no commit beyond this position. Older versions of pg2delta did not record it. */
+  aheadTo?: string;
   timeline: number;
   serverStartedAt: string;
   /** How the slot saw its sources: the plugin and, with pgoutput, their place in the publication. */

@@ -27,10 +27,12 @@ export async function recordTable(
     : (saved as TableState);
   // A version that the state missed may be ours, from a run that died before `on_change`.
   const changed = outcome.changed || lakeStatus.drift !== undefined;
+  const aheadOfLsn = seen.confirmable < seen.snapshot.position;
   const now = new Date().toISOString();
   state.record(config.name, {
     lsn: formatLsn(seen.confirmable),
-    aheadOfLsn: seen.confirmable < seen.snapshot.position,
+    aheadOfLsn,
+    aheadTo: aheadOfLsn ? formatLsn(seen.snapshot.position) : undefined,
     timeline: server.timeline,
     serverStartedAt: server.startedAt,
     capture: coverage.digest,

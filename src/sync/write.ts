@@ -1,5 +1,6 @@
 /** A table's fourth phase: fetch rows under the snapshot, and merge them into files that are not yet committed. */
 import { changedKeys, KeysUnknown } from "../capture/changed-keys.js";
+import { newKeys } from "../capture/new-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { Merge } from "../delta/merge/merge.js";
@@ -118,6 +119,8 @@ async function mergePart(
   if (changed?.sawNull) await merge.upsert(rows(hasNullKey(reader.key)));
   if (!changed) await merge.upsert(rows(fetched));
   else {
+    const absent = decision.strategy === "incremental" && !backfill && (await newKeys(table, reader, changed.keys));
+    if (absent) merge.target.assumeAbsent(absent);
     const unmatched = await merge.replaceKeys(changed.keys, rows(fetched));
     // A row that looks new may be an old one whose key went from 1.0 to 1.00, unless a rule gives the old form too.
     const mayBeOld = merge.counts.inserted > 0 && !table.analysis.rules.some((rule) => rule.own);

@@ -55,6 +55,15 @@ describe.skipIf(!hasPostgresPrograms)("on a server of its own", () => {
     expect(await p.step("t", "select")).toMatchObject({ strategy: "incremental", updated: 1 });
   });
 
+  test("an insert that the table took while the slot had to stay behind is not new when it is replayed", async () => {
+    const p = await load();
+    const release = await stall(p, "insert into t values (8, 'late')");
+    expect(await p.step("t", "insert into t values (9, 'early')")).toMatchObject({ inserted: 1 });
+    await release();
+    const report = await p.step("t", "insert into t values (10, 'next')");
+    expect(report).toMatchObject({ strategy: "incremental", inserted: 2, unchanged: 1 });
+  });
+
   test("a commit that was stalled while the slot was made arrives when it ends", async () => {
     const p = await load();
     await p.sql("select pg_drop_replication_slot($1)", [p.slot]);

@@ -32,6 +32,11 @@ export function checkpointPath(version: number): string {
   return `${versionPrefix(version)}.checkpoint.parquet`;
 }
 
+/** Whether a file of a table is written once: a commit, a checkpoint, a data file or a deletion vector. */
+export function isImmutable(path: string): boolean {
+  return /(?:\.parquet|\.bin|^_delta_log\/\d{20}\.json)$/.test(path);
+}
+
 /** The actions of one version; undefined if the log does not hold it. */
 export async function readCommit(storage: Storage, version: number): Promise<Action[] | undefined> {
   return readActions(storage, commitPath(version));
