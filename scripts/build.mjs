@@ -8,7 +8,7 @@ import { build } from "esbuild";
 const commands = { pg2delta: "src/cli/main.ts", conselhos: "src/conselhos/cli/main.ts" };
 
 // Large, rarely needed, or reliant on their own files: these load from node_modules when first used.
-const external = ["@aws-sdk/*", "@bokuweb/zstd-wasm", "pino", "pg-native", "iconv-lite", "undici"];
+const external = ["@aws-sdk/*", "pino", "pg-native", "iconv-lite", "undici"];
 
 /** A command that is starting meanwhile gets the old file or the new, never half of one. */
 function replace(path, text, mode) {

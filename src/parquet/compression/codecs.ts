@@ -6,11 +6,11 @@ import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import type { CompressionCodec, Compressors } from "hyparquet";
 import { decompressBlock } from "lz4js";
 import { viewOf } from "../../columnar/column.js";
-import { loadZstd } from "./zstd.js";
+import { blockingDecompressor } from "./zstd.js";
 
 /** What hyparquet needs, beyond its own snappy, to read pages of this codec. */
 export async function decompressorsFor(codec: CompressionCodec): Promise<Compressors> {
-  if (codec === "ZSTD") return { ZSTD: (await loadZstd()).decompress };
+  if (codec === "ZSTD") return { ZSTD: await blockingDecompressor() };
   return {
     GZIP: (bytes) => gunzipSync(bytes),
     BROTLI: (bytes) => brotliDecompressSync(bytes),

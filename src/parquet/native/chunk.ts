@@ -1,64 +1,124 @@
 import type { Column } from "../../columnar/column.js";
 import type { ColumnType } from "../../columnar/types.js";
-import { compressPage } from "../compression/compressor.js";
-import { returnPage } from "../compression/page-pool.js";
-import { loadZstd } from "../compression/zstd.js";
+import { borrowPage, returnPage } from "../compression/page-pool.js";
+import { zstd } from "../compression/zstd.js";
 import { type Bounds, boundsOf } from "./bounds.js";
-import { decodePage, encodePage } from "./pages.js";
-import { DataPageHeader, deserialize, Encoding, PageHeader, PageType, serialize } from "./thrift.js";
+import { buildDictionary } from "./dictionary.js";
+import { decodeEntries, decodePage, encodePage } from "./pages.js";
+import {
+  DataPageHeader,
+  DictionaryPageHeader,
+  deserialize,
+  Encoding,
+  PageHeader,
+  PageType,
+  serialize,
+} from "./thrift.js";
 
 /** What the footer says of a column chunk. */
 export interface ChunkInfo {
   values: number;
   nulls: number;
   size: number;
-  decodedSize: number;
+  uncompressedSize: number;
   bounds: Bounds | undefined;
+  /** If it starts with a dictionary page: that page's size, and the bytes that its values take once decoded. */
+  dictionary?: { size: number; plainSize: number };
 }
 
-/** A column chunk of one page. Its bytes hold no file offset, so they can be copied into another file as they are. */
+/**
+ * A column chunk: one data page, after a dictionary page if its values repeat. Its bytes hold no file offset, so they
+ * can be copied into another file as they are.
+ */
 export interface Chunk {
   info: ChunkInfo;
   pieces: Uint8Array[];
 }
 
+/** A page's header but for its sizes. */
+type PageKind = Parameters<typeof PageHeader.write>[0];
+
 /** Copies what it needs before the first `await`, so the caller may reuse the column's memory at once. */
 export async function encodeChunk(type: ColumnType, column: Column): Promise<Chunk> {
-  const bounds = boundsOf(type, column);
-  const { body, values, nulls } = encodePage(type, column);
-  const bodySize = body.length;
-  const packed = await compressPage(body);
-  returnPage(body);
-  const header = serialize(
-    PageHeader.write({
-      type: PageType.DATA_PAGE,
-      uncompressed_page_size: bodySize,
-      compressed_page_size: packed.length,
-      data_page_header: DataPageHeader.write({
-        num_values: values,
-        encoding: Encoding.PLAIN,
-        definition_level_encoding: Encoding.RLE,
-        repetition_level_encoding: Encoding.RLE,
-      }),
-    }),
-  );
-  const info = { values, nulls, bounds, size: header.length + packed.length, decodedSize: header.length + bodySize };
-  return { info, pieces: [header, packed] };
+  const dictionary = buildDictionary(type, column);
+  const bounds = boundsOf(type, dictionary?.entries ?? column);
+  const { pieces, values, nulls } = encodePage(type, column, dictionary);
+  const plainSize = column.data.length;
+  const pages = await Promise.all([
+    ...(dictionary ? [compressPage(dictionaryPage(dictionary.entries.rows), [dictionary.entries.data])] : []),
+    compressPage(dataPage(values, dictionary !== undefined), pieces),
+  ]);
+  const info = {
+    values,
+    nulls,
+    bounds,
+    size: pages.reduce((sum, page) => sum + page.size, 0),
+    uncompressedSize: pages.reduce((sum, page) => sum + page.uncompressedSize, 0),
+    dictionary: dictionary && { size: pages[0].size, plainSize },
+  };
+  return { info, pieces: pages.flatMap((page) => page.pieces) };
 }
 
-export async function decodeChunk(type: ColumnType, bytes: Uint8Array): Promise<Column> {
-  const { struct, length } = deserialize(bytes);
-  const header = PageHeader.read(struct);
-  const { num_values, encoding } = DataPageHeader.read(header.data_page_header);
-  // We could read the page without these fields, but other readers rely on them, so a wrong one is damage.
-  if (
-    header.type !== PageType.DATA_PAGE ||
-    header.compressed_page_size !== bytes.length - length ||
-    encoding !== Encoding.PLAIN
-  ) {
+/** `bytes` are the whole chunk. */
+export async function decodeChunk(type: ColumnType, info: ChunkInfo, bytes: Uint8Array): Promise<Column> {
+  const split = info.dictionary?.size ?? 0;
+  const [entries, body] = await Promise.all([
+    info.dictionary && readEntries(type, bytes.subarray(0, split)),
+    decompressPage(dataPage(info.values, split > 0), bytes.subarray(split)),
+  ]);
+  return decodePage(type, body, info.values, entries);
+}
+
+async function readEntries(type: ColumnType, page: Uint8Array): Promise<Column> {
+  const { num_values } = DictionaryPageHeader.read(PageHeader.read(deserialize(page).struct).dictionary_page_header);
+  return decodeEntries(type, await decompressPage(dictionaryPage(num_values), page), num_values);
+}
+
+function dictionaryPage(entries: number): PageKind {
+  const header = DictionaryPageHeader.write({ num_values: entries, encoding: Encoding.PLAIN });
+  return { type: PageType.DICTIONARY_PAGE, dictionary_page_header: header };
+}
+
+function dataPage(values: number, indexed: boolean): PageKind {
+  const header = DataPageHeader.write({
+    num_values: values,
+    encoding: indexed ? Encoding.RLE_DICTIONARY : Encoding.PLAIN,
+    definition_level_encoding: Encoding.RLE,
+    repetition_level_encoding: Encoding.RLE,
+  });
+  return { type: PageType.DATA_PAGE, data_page_header: header };
+}
+
+function encodeHeader(kind: PageKind, uncompressed: number, compressed: number): Uint8Array {
+  return serialize(
+    PageHeader.write({ ...kind, uncompressed_page_size: uncompressed, compressed_page_size: compressed }),
+  );
+}
+
+async function compressPage(
+  kind: PageKind,
+  pieces: Uint8Array[],
+): Promise<{ pieces: Uint8Array[]; size: number; uncompressedSize: number }> {
+  const body = borrowPage(pieces.reduce((size, piece) => size + piece.length, 0));
+  let at = 0;
+  for (const piece of pieces) {
+    body.set(piece, at);
+    at += piece.length;
+  }
+  const packed = await zstd().compress(body);
+  returnPage(body);
+  const header = encodeHeader(kind, at, packed.length);
+  return { pieces: [header, packed], size: header.length + packed.length, uncompressedSize: header.length + at };
+}
+
+async function decompressPage(kind: PageKind, page: Uint8Array): Promise<Buffer> {
+  const { struct, length } = deserialize(page);
+  const size = PageHeader.read(struct).uncompressed_page_size;
+  // We could read the page without most of its header, but other readers rely on it, so any change is damage.
+  if (Buffer.compare(page.subarray(0, length), encodeHeader(kind, size, page.length - length)) !== 0) {
     throw new Error("a page's header is not as it was written");
   }
-  const body = (await loadZstd()).decompress(bytes.subarray(length), header.uncompressed_page_size);
-  if (body.length !== header.uncompressed_page_size) throw new Error("a page has the wrong size");
-  return decodePage(type, Buffer.from(body.buffer, body.byteOffset, body.length), num_values);
+  const body = await zstd().decompress(page.subarray(length), size);
+  if (body.length !== size) throw new Error("a page has the wrong size");
+  return Buffer.from(body.buffer, body.byteOffset, body.length);
 }

@@ -1,12 +1,12 @@
-/** A column to and from the body of one version 1 data page in PLAIN encoding. */
+/** A column to and from the body of one version 1 data page. */
 import { Column, ColumnBuilder, copyBytes, evenOffsets, viewOf } from "../../columnar/column.js";
 import { type ColumnType, type ScalarType, scalarOf, widthOf } from "../../columnar/types.js";
-import { borrowPage } from "../compression/page-pool.js";
-import { decodeLevels, encodeLevels, encodeRun, packBits, unpackBits } from "./levels.js";
+import { type Dictionary, expand } from "./dictionary.js";
+import { decodeLevels, encodeRun, packBits, repeatedRun, unpackBits, withLength } from "./rle.js";
 
 export interface Page {
-  /** From `borrowPage`. */
-  body: Uint8Array;
+  /** The body, end to end. It may share the column's memory. */
+  pieces: Uint8Array[];
   /** Rows, or for an array its elements plus its null and empty arrays. */
   values: number;
   nulls: number;
@@ -17,21 +17,27 @@ const EMPTY_LIST = 1;
 const NULL_ELEMENT = 2;
 const ELEMENT = 3;
 
-export function encodePage(type: ColumnType, column: Column): Page {
+export function encodePage(type: ColumnType, column: Column, dictionary?: Dictionary): Page {
   const { levels, data, values, present } =
     type.kind === "array" ? shredList(type.element, column) : shred(widthOf(type), column);
-  const pieces = [...levels, scalarOf(type).kind === "boolean" ? packBits(data, 1) : data];
-  const body = borrowPage(pieces.reduce((size, piece) => size + piece.length, 0));
-  let at = 0;
-  for (const piece of pieces) at += piece.copy(body, at);
-  return { body, values, nulls: values - present };
+  const encoded = dictionary?.indexes ?? (scalarOf(type).kind === "boolean" ? packBits(data, 1) : data);
+  return { pieces: [...levels.map(withLength), encoded], values, nulls: values - present };
 }
 
-export function decodePage(type: ColumnType, body: Buffer, values: number): Column {
-  const plain = (data: Buffer): Uint8Array => (scalarOf(type).kind === "boolean" ? unpackBits(data, values, 1) : data);
+/** A dictionary page holds its entries in PLAIN encoding, with no levels. */
+export function decodeEntries(type: ColumnType, body: Buffer, count: number): Column {
+  const entries = assemble(widthOf(scalarOf(type)), new Uint8Array(count).fill(1), body);
+  if (entries.data.length !== body.length) throw new Error("a dictionary is longer than its entries");
+  return entries;
+}
+
+/** `entries` are those of the chunk's dictionary, if it has one. */
+export function decodePage(type: ColumnType, body: Buffer, values: number, entries?: Column): Column {
+  const plain = (data: Buffer): Uint8Array =>
+    scalarOf(type).kind === "boolean" ? unpackBits(data, new Uint8Array(values), 1) : data;
   if (type.kind !== "array") {
     const { levels, rest } = decodeLevels(body, values, 1);
-    return assemble(widthOf(type), levels, plain(rest));
+    return entries ? expand({ entries, indexes: rest }, levels) : assemble(widthOf(type), levels, plain(rest));
   }
   const repetition = decodeLevels(body, values, 1);
   const definition = decodeLevels(repetition.rest, values, 2);
@@ -47,7 +53,7 @@ interface Shredded {
 
 function shred(width: number, { offsets, rows, data }: Column): Shredded {
   if (data.length === width * rows && width > 0)
-    return { levels: [encodeRun(1, rows)], data, values: rows, present: rows };
+    return { levels: [repeatedRun(1, rows)], data, values: rows, present: rows };
   const definition = new Uint8Array(rows);
   let present = 0;
   for (let row = 0; row < rows; row++) {
@@ -55,7 +61,7 @@ function shred(width: number, { offsets, rows, data }: Column): Shredded {
     definition[row] = 1;
     present++;
   }
-  return { levels: [encodeLevels(definition, 1)], data, values: rows, present };
+  return { levels: [encodeRun(definition, 1)], data, values: rows, present };
 }
 
 function shredList(element: ScalarType, column: Column): Shredded {
@@ -82,7 +88,7 @@ function shredList(element: ScalarType, column: Column): Shredded {
       present++;
     }
   }
-  const levels = [encodeLevels(repetition, 1), encodeLevels(definition, 2)];
+  const levels = [encodeRun(repetition, 1), encodeRun(definition, 2)];
   return { levels, data: data.bytes.subarray(0, data.length), values, present };
 }
 

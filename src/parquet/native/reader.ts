@@ -49,7 +49,7 @@ export class ParquetReader {
   /** Decodes a chunk that `readChunks` returned for the column at `index`. */
   decode(group: RowGroup, index: number, chunk: Chunk): Promise<Column> {
     return guarded(this.#storage, this.#path, async () => {
-      const column = await decodeChunk(this.footer.fields[index].type, chunk.pieces[0]);
+      const column = await decodeChunk(this.footer.fields[index].type, chunk.info, chunk.pieces[0]);
       if (column.rows !== group.rows) throw new Error("a column has the wrong number of rows");
       return column;
     });

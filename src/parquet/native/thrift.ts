@@ -4,7 +4,7 @@
  */
 import { deserializeTCompactProtocol } from "hyparquet/src/thrift.js";
 import { ByteWriter } from "hyparquet-writer";
-import { serializeTCompactProtocol } from "hyparquet-writer/src/thrift.js";
+import { serializeTCompactProtocol, ThriftStruct } from "hyparquet-writer/src/thrift.js";
 import { viewOf } from "../../columnar/column.js";
 
 /** A struct as hyparquet holds it, keyed by field number. A number is an i32 and a bigint an i64. */
@@ -73,8 +73,13 @@ export const ColumnMetaData = structType({
   total_uncompressed_size: 6,
   total_compressed_size: 7,
   data_page_offset: 9,
+  dictionary_page_offset: 11,
   statistics: 12,
+  encoding_stats: 13,
+  size_statistics: 16,
 });
+export const PageEncodingStats = structType({ page_type: 1, encoding: 2, count: 3 });
+export const SizeStatistics = structType({ unencoded_byte_array_data_bytes: 1 });
 export const Statistics = structType({ null_count: 3, max_value: 5, min_value: 6 });
 
 export const PageHeader = structType({
@@ -82,7 +87,9 @@ export const PageHeader = structType({
   uncompressed_page_size: 2,
   compressed_page_size: 3,
   data_page_header: 5,
+  dictionary_page_header: 7,
 });
+export const DictionaryPageHeader = structType({ num_values: 1, encoding: 2 });
 export const DataPageHeader = structType({
   num_values: 1,
   encoding: 2,
@@ -101,14 +108,20 @@ export const SchemaElement = structType({
   precision: 8,
   logicalType: 10,
 });
-export const LogicalType = structType({ STRING: 1, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP: 8 });
+export const LogicalType = structType({ STRING: 1, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP: 8, INTEGER: 10 });
 export const DecimalType = structType({ scale: 1, precision: 2 });
 export const TimestampType = structType({ isAdjustedToUTC: 1, unit: 2 });
 export const TimeUnit = structType({ MICROS: 2 });
 
+/** IntType { bitWidth: 16, isSigned: true }. Its width is an i8, so the compact protocol's types are given: byte, true. */
+export const INT_16_TYPE = new ThriftStruct([
+  [1, 3, 16],
+  [2, 1, true],
+]);
+
 export const Type = { BOOLEAN: 0, INT32: 1, INT64: 2, FLOAT: 4, DOUBLE: 5, BYTE_ARRAY: 6, FIXED_LEN_BYTE_ARRAY: 7 };
 export const ConvertedType = { UTF8: 0, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP_MICROS: 10, INT_16: 16 };
 export const Repetition = { OPTIONAL: 1, REPEATED: 2 };
-export const Encoding = { PLAIN: 0, RLE: 3 };
-export const PageType = { DATA_PAGE: 0 };
+export const Encoding = { PLAIN: 0, RLE: 3, RLE_DICTIONARY: 8 };
+export const PageType = { DATA_PAGE: 0, DICTIONARY_PAGE: 2 };
 export const CompressionCodec = { ZSTD: 6 };

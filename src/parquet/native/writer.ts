@@ -7,7 +7,7 @@ import type { Field } from "../../columnar/types.js";
 import type { FileWriter } from "../../storage/storage.js";
 import { MAGIC } from "../tail.js";
 import type { Chunk } from "./chunk.js";
-import { decodedSize, encodeFooter, type Footer } from "./footer.js";
+import { decodedSize, encodeFooter, type Footer, LATEST_VERSION } from "./footer.js";
 
 /** Writes a Parquet file from chunks that are already encoded. */
 export class ParquetWriter {
@@ -18,7 +18,7 @@ export class ParquetWriter {
 
   constructor(file: FileWriter, fields: Field[]) {
     this.#file = file;
-    this.footer = { fields, rowGroups: [] };
+    this.footer = { version: LATEST_VERSION, fields, rowGroups: [] };
   }
 
   async addRowGroup(rows: number, chunks: Chunk[]): Promise<void> {
