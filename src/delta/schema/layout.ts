@@ -30,8 +30,18 @@ export const DEFAULT_FILE_SIZE = 8 * 2 ** 20;
 /** A change to one row costs encoding this much again, whatever the table's size. */
 export const ROW_GROUP_BYTES = 2 ** 20;
 
+/** Readers pay for each row group and its dictionaries, so one of narrow rows grows to this many. */
+const ROW_GROUP_ROWS = 16_384;
+const WIDEST_NARROW_ROW = 256;
+
 /** delta-rs 1.5 applies a deletion vector to the wrong rows, silently, in a file that it reads in more than one batch. */
 export const VECTOR_ROWS = 8192;
+
+/** The size in memory at which a row group is full, judged by `rows` of its rows that take `size` bytes. */
+export function rowGroupBytes({ fileSize }: Layout, rows: number, size: number): number {
+  if (size >= rows * WIDEST_NARROW_ROW) return ROW_GROUP_BYTES;
+  return Math.max(ROW_GROUP_BYTES, Math.min(fileSize, (ROW_GROUP_ROWS * size) / rows));
+}
 
 export function indexesOf({ fields }: Layout, names: string[]): number[] {
   return names.map((name) => fields.findIndex((field) => field.name === name));

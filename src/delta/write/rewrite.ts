@@ -5,7 +5,7 @@ import { type Chunk, encodeChunk } from "../../parquet/native/chunk.js";
 import type { ParquetReader } from "../../parquet/native/reader.js";
 import { removeAction } from "../log/paths.js";
 import { type DataFile, type RowGroup, rowGroupsOf } from "../read/data-file.js";
-import { allIndexes, type Layout, ROW_GROUP_BYTES, storedIndexes } from "../schema/layout.js";
+import { allIndexes, type Layout, rowGroupBytes, storedIndexes } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { FileSequence } from "./file-sequence.js";
 import { RowWriter } from "./row-writer.js";
@@ -64,7 +64,8 @@ async function patch(
     }
     const before = await Promise.all(chunks.map((chunk, index) => reader.decode(metadata, index, chunk)));
     const after = before.map((column, index) => splice(group, column, positions, sources, newRows[index]));
-    for (const slice of sizeOf(after) > 3 * ROW_GROUP_BYTES ? slices(after, ROW_GROUP_BYTES) : [after]) {
+    const full = rowGroupBytes(layout, rowsOf(after), sizeOf(after));
+    for (const slice of sizeOf(after) > 3 * full ? slices(after, full) : [after]) {
       const encoded = slice.map((column, index) =>
         column === before[index] ? chunks[index] : encodeChunk(fields[index].type, column),
       );

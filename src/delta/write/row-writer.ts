@@ -8,7 +8,14 @@ import { CellIndex } from "../../columnar/cell-index.js";
 import { textAt } from "../../columnar/values.js";
 import { encodeChunk } from "../../parquet/native/chunk.js";
 import type { PartitionValues } from "../log/actions.js";
-import { indexesOf, type Layout, ROW_GROUP_BYTES, storedIndexes, VECTOR_ROWS } from "../schema/layout.js";
+import {
+  indexesOf,
+  type Layout,
+  ROW_GROUP_BYTES,
+  rowGroupBytes,
+  storedIndexes,
+  VECTOR_ROWS,
+} from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { type FileKind, FileSequence } from "./file-sequence.js";
 import { memoryBudget } from "./memory.js";
@@ -64,7 +71,9 @@ export class RowWriter {
       else buffer.appendRows(batch, next);
       this.#buffered += buffer.size - before;
       done += next.length;
-      if (buffer.size >= 0.9 * ROW_GROUP_BYTES || buffer.rows >= most) await this.#flush(partition);
+      const { size } = buffer;
+      if (size >= 0.9 * rowGroupBytes(this.#layout, buffer.rows, size) || buffer.rows >= most)
+        await this.#flush(partition);
     }
   }
 
