@@ -1,6 +1,7 @@
 /** From the values that the slot gave to the keys of the lake's rows. */
 import type { Batch } from "../columnar/batch.js";
 import type { TableState } from "../pipeline/state.js";
+import { findInexactText } from "../postgres/encoding.js";
 import { qualified, subquery } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
 import type { Rule } from "../query/follow.js";
@@ -38,8 +39,10 @@ export async function changedKeys(
   let all: TextRow[] = [];
   let inexact = false;
   for (const [rule, values] of changes.byRule()) {
+    await assertExactText(reader, values);
     const keys = rule.lookup || rule.castFrom ? await lookUp(reader, rule, values, limit) : values;
     if (keys.length > limit) throw new KeysUnknown(tooManyKeys(limit));
+    if (keys !== values) await assertExactText(reader, keys);
     all = all.concat(keys);
     inexact ||= !rule.own && reader.key.some((column) => !column.exact);
   }
@@ -47,6 +50,16 @@ export async function changedKeys(
   const keys = await reader.lakeKeys(whole);
   if (!keys) throw new KeysUnknown({ reason: "a changed key holds a value that the lake has to replace" });
   return { keys, condition: hasKeyIn(reader.key, whole), sawNull: whole.length < all.length, inexact };
+}
+
+/** For values that are about to go back to Postgres, which must find the rows that they came from. */
+export async function assertExactText({ connection }: QueryReader, values: TextRow[]): Promise<void> {
+  const inexact = await findInexactText(connection, values);
+  if (inexact === undefined) return;
+  throw new KeysUnknown({
+    reason: `a changed key does not come back the same from UTF-8 to the database's encoding, ${connection.encoding}`,
+    remedy: "Key the table by a number, or use a UTF8 database.",
+  });
 }
 
 async function lookUp(

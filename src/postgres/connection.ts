@@ -40,6 +40,8 @@ export class Connection {
   readonly label: string;
   /** The server process behind this connection. */
   pid = 0;
+  /** The database's. */
+  encoding = "";
   readonly #client: pg.Client;
   readonly #target: pg.ClientConfig;
   readonly #options: ConnectOptions;
@@ -98,15 +100,16 @@ export class Connection {
   /** `check` comes before any SET, which a transaction pooler would pass on to its other clients. */
   async #setUp(check?: () => Promise<void>): Promise<Connection> {
     try {
-      const { pid, version } = await this.one<{ pid: number; version: number }>(
-        "select pg_backend_pid() as pid, current_setting('server_version_num')::int / 10000 as version",
-      );
+      const { pid, encoding, version } = await this.one<{ pid: number; encoding: string; version: number }>(`
+        select pg_backend_pid() as pid, current_setting('server_encoding') as encoding,
+               current_setting('server_version_num')::int / 10000 as version`);
       if (version < OLDEST_VERSION) {
         throw new Pg2DeltaError("SERVER_UNSUITABLE", `Postgres ${version} is too old`, {
           remedy: `Upgrade the server to ${OLDEST_VERSION} or later.`,
         });
       }
       this.pid = pid;
+      this.encoding = encoding;
       await check?.();
       await this.query(`${SESSION_SETTINGS}; ${this.#options.settings ?? ""}`);
       return this;

@@ -1,6 +1,7 @@
 import { type Batch, BatchBuilder, pick, rowsOf } from "../columnar/batch.js";
 import { columnOf } from "../columnar/values.js";
 import type { TableConfig } from "../config/tables.js";
+import { asPg2DeltaError } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { decodeBatches } from "../postgres/copy/batches.js";
 import type { Misfit } from "../postgres/copy/values.js";
@@ -9,6 +10,7 @@ import { subquery } from "../postgres/sql.js";
 import { lakeForm, sortForm } from "../postgres/types.js";
 import type { Runtime } from "../runtime.js";
 import type { Analysis } from "./analysis.js";
+import { locateBadText, refusedBytes } from "./bad-text.js";
 import { assertCurrent } from "./catalog-changes.js";
 import { fieldsOf, type QueryColumn, reference } from "./columns.js";
 import { type TextRow, valuesTable } from "./key-sql.js";
@@ -38,18 +40,26 @@ export interface ReadOptions extends Pick<Runtime, "onProgress"> {
  * Runs `work` with the query's source tables locked, on a connection of its own. Locks do not freeze functions, types
  * or partitions, and come after the snapshot; so if any definition has changed by the end, it fails with SOURCE_CHANGED.
  */
-export function readQuery<T>(
+export async function readQuery<T>(
   snapshot: SharedSnapshot,
   query: AnalysedQuery,
   options: ReadOptions,
   work: (reader: QueryReader) => Promise<T>,
 ): Promise<T> {
-  return snapshot.read(
-    query.analysis.lock,
-    (connection) =>
-      work(new QueryReader(connection, query, { ...options, cancel: () => snapshot.session.cancel(connection) })),
-    (connection) => assertCurrent(connection, query.analysis),
-  );
+  const read = <Result>(step: (reader: QueryReader) => Promise<Result>): Promise<Result> =>
+    snapshot.read(
+      query.analysis.lock,
+      (connection) =>
+        step(new QueryReader(connection, query, { ...options, cancel: () => snapshot.session.cancel(connection) })),
+      (connection) => assertCurrent(connection, query.analysis),
+    );
+  try {
+    return await read(work);
+  } catch (error) {
+    const bytes = refusedBytes(error);
+    if (!bytes) throw error;
+    throw await read((reader) => locateBadText(reader, bytes, asPg2DeltaError(error))).catch(() => error);
+  }
 }
 
 /** Fetches a query's rows by binary COPY, under whatever snapshot its connection is in. */

@@ -7,6 +7,7 @@ import type { Merge } from "../delta/merge/merge.js";
 import type { Target, Unmatched } from "../delta/merge/target.js";
 import type { DataFile, RowGroup } from "../delta/read/data-file.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { findInexactText } from "../postgres/encoding.js";
 import type { QueryColumn } from "../query/columns.js";
 import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
@@ -40,7 +41,16 @@ export async function clearScope(merge: Merge, reader: QueryReader, scope: Scope
   const { key } = reader.analysis;
   const pending = new BatchBuilder(Math.max(1, key.length));
   const refetch = async (): Promise<void> => {
-    const condition = `${hasKeyIn(reader.key, asText(reader.key, pending.batch()))} and (${fetched}) is not true`;
+    const keys = asText(reader.key, pending.batch());
+    const inexact = await findInexactText(reader.connection, keys);
+    if (inexact !== undefined) {
+      const names = reader.key.map(({ name }) => name).join(", ");
+      const message = `the key ${names} holds ${inexact}, which ${reader.connection.encoding} can store in two ways, so its row cannot be looked up`;
+      throw new Pg2DeltaError("INVALID_VALUE", message, {
+        remedy: "Key the table by another column, or run sync --full.",
+      });
+    }
+    const condition = `${hasKeyIn(reader.key, keys)} and (${fetched}) is not true`;
     await merge.replaceKeys(pending.batch(), reader.rows(condition));
     pending.clear();
   };

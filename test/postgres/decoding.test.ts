@@ -4,6 +4,7 @@ import { findRelation } from "../../src/postgres/catalog/relations.js";
 import { Connection } from "../../src/postgres/connection.js";
 import { peek } from "../../src/postgres/decoding/peek.js";
 import { testDecoding } from "../../src/postgres/decoding/test-decoding.js";
+import { findInexactText } from "../../src/postgres/encoding.js";
 import { MvccSnapshot, takeSnapshot } from "../../src/postgres/snapshot.js";
 import { identifier } from "../../src/postgres/sql.js";
 import { createDatabase } from "../support/fixtures.js";
@@ -55,6 +56,67 @@ test("whatever the names and values, the tokeniser gives back what Postgres was 
     expect(events).toEqual([["insert", old], ["update", old, now], ["delete", now], ["truncate"]]);
   });
   await fc.assert(property, { numRuns: 60, seed: 1 });
+});
+
+const highByte = fc.integer({ min: 0xa1, max: 0xfe });
+const asciiByte = fc.integer({ min: 0x20, max: 0x7e });
+const eucCode = fc.tuple(highByte, highByte);
+/** Rows of the code table that repeat characters of other rows. */
+const repeatedRow = fc.tuple(fc.constantFrom(0xa1, 0xa2, 0xad), highByte);
+
+test.each([
+  ["SQL_ASCII", fc.oneof(fc.tuple(highByte), fc.constant([0xc3, 0xa9]), fc.constant([0xef, 0xbf, 0xbd]))],
+  ["LATIN1", fc.tuple(highByte)],
+  ["WIN1251", fc.tuple(highByte)],
+  [
+    "EUC_JP",
+    fc.oneof(
+      eucCode,
+      repeatedRow,
+      eucCode.map((code) => [0x8f, ...code]),
+    ),
+  ],
+  ["EUC_JIS_2004", fc.oneof(eucCode, fc.constant([0xa9, 0xdc, 0xab, 0xdc]))],
+  ["EUC_KR", eucCode],
+  [
+    "EUC_TW",
+    fc.oneof(
+      eucCode,
+      eucCode.map((code) => [0x8e, 0xa1, ...code]),
+      eucCode.map((code) => [0x8e, 0xa2, ...code]),
+    ),
+  ],
+])("in %s, a decoded key finds its row again, or is known not to", async (encoding, character) => {
+  const db = await createDatabase({ options: `encoding '${encoding}' template template0` });
+  const connection = await Connection.open(db.url);
+  onTestFinished(() => connection.close());
+  await db.sql("create table t (n int, id text)");
+  await db.sql("select pg_create_logical_replication_slot($1, 'test_decoding')", [db.name]);
+  const key = fc.array(fc.oneof(character, fc.tuple(asciiByte)), { minLength: 1, maxLength: 2 });
+  for (const [n, codes] of fc.sample(key, { numRuns: 150, seed: 1 }).entries()) {
+    // A code with no character in Unicode makes the peek fail, which reconciles.
+    const convertible = encoding === "SQL_ASCII" ? "" : `where convert($2, '${encoding}', 'UTF8') <> ''`;
+    await db
+      .sql(`insert into t select $1::int, convert_from($2, '${encoding}') ${convertible}`, [
+        n,
+        Buffer.from(codes.flat()),
+      ])
+      .catch((error) => expect(error.code).toMatch(/^22/));
+  }
+
+  const [relation] = await findRelation(connection, "t");
+  const decoder = testDecoding([{ relation, columns: ["n", "id"] }], encoding);
+  const { snapshot, position } = await takeSnapshot(connection);
+  const rows = [];
+  const sink = { row: (_, __, [tuple]) => rows.push(tuple), unknown: expect.unreachable, commit() {} };
+  await peek(connection, { slot: db.name, decoder, snapshot, from: 0n, upTo: position }, sink);
+  let exact = 0;
+  for (const [n, id] of rows) {
+    if ((await findInexactText(connection, [[id]])) !== undefined) continue;
+    expect(await connection.query("select from t where n = $1 and id = $2", [n, id]), id).toHaveLength(1);
+    exact++;
+  }
+  expect(exact).toBeGreaterThan(40);
 });
 
 test("a snapshot compares 32-bit ids across an epoch's end", () => {
