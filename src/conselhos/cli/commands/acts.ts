@@ -3,10 +3,8 @@ import { action, examples } from "../../../cli/kit/program.js";
 import { formatTable, paint, printable } from "../../../cli/kit/terminal.js";
 import { formatCount } from "../../../units.js";
 import type { ActFilter, ListedAct } from "../../acts/classify.js";
-import { oneLine } from "../../text.js";
+import { plainText } from "../../html.js";
 import { actIds, clip, wholeNumber, withCouncilDatabase } from "../common/session.js";
-
-const ENTITIES: Record<string, string> = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&nbsp;": " " };
 
 export function registerActs(program: Command): void {
   const command = program
@@ -53,9 +51,7 @@ function renderList(total: number, acts: ListedAct[], all = false): string {
 function renderAct(act: ListedAct): string {
   const standing = act.typology ? `${act.typology}, by ${act.reviewer}` : "unclassified";
   const version = `version ${act.version}${act.current ? "" : ", since replaced"}`;
-  const paragraphs = (act.content ?? act.summary ?? "")
-    .split(/<\/(?:p|tr|div)>|<br\s*\/?>/i)
-    .map((html) => oneLine(html.replace(/<[^<>]*>/g, " ").replace(/&\w+;/g, (entity) => ENTITIES[entity] ?? entity)));
+  const paragraphs = plainText(act.content ?? act.summary ?? "").split("\n");
   const lines = [`${act.council}, ${act.date}, ${version}; ${standing}`, act.url ?? "", ...paragraphs].filter(Boolean);
   const heading = printable(`Act ${act.id}: ${act.reference ?? "untitled"}`);
   return [paint("bold", heading), ...lines.map((line) => printable(line))].join("\n");
