@@ -39,8 +39,15 @@ export interface Duration {
   ms: number;
 }
 
+/** What to write in place of `6M`, which is months in some tools and minutes in others; undefined for other text. */
+export function ambiguityOf(text: string): string | undefined {
+  const [match, count = "1"] = /^(\d+(?:\.\d+)?)?\s*M$/.exec(text.trim()) ?? [];
+  return match && `"${text}" is ambiguous; write "${count} months" or "${count} minutes"`;
+}
+
 /** Reads `7d`, `2 months` or `day`; undefined for anything else. */
 export function parseDuration(text: string): Duration | undefined {
+  if (ambiguityOf(text)) return undefined;
   const [, digits = "1", word] = /^(\d+(?:\.\d+)?)?\s*([a-z]+)$/.exec(text.trim().toLowerCase()) ?? [];
   if (!word) return undefined;
   const unit = Object.hasOwn(ABBREVIATIONS, word) ? ABBREVIATIONS[word] : (word.replace(/s$/, "") as TimeUnit);

@@ -7,6 +7,7 @@ import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "../health
 import { inspectSource } from "../health/source.js";
 import { inspectTables, type Sizes } from "../health/tables.js";
 import type { PipelineOptions } from "../pipeline/pipeline.js";
+import { statePath } from "../pipeline/state.js";
 import type { Runtime } from "../runtime.js";
 
 /**
@@ -14,14 +15,16 @@ import type { Runtime } from "../runtime.js";
  * reports on the lake when Postgres is down.
  */
 export async function status(config: Config, options: PipelineOptions = {}): Promise<StatusReport> {
-  if (config.tables.length + config.files.length === 0) {
-    throw new Pg2DeltaError("CONFIG_INVALID", "there are no tables or files to report on", {
-      remedy: "List them in the configuration, or give --lake a lake that has been synced.",
-    });
-  }
-  return interruptible(options.signal, async () =>
-    checkHealth(config, await Journal.open(config, options), options, { sizes: new Map() }),
-  );
+  return interruptible(options.signal, async () => {
+    const journal = await Journal.open(config, options);
+    const resumes = config.resume && (await journal.lake?.stat(statePath(config.source.slot)));
+    if (!resumes && config.tables.length + config.schemas.length + config.files.length === 0) {
+      throw new Pg2DeltaError("CONFIG_INVALID", "there are no tables or files to report on", {
+        remedy: "List them in the configuration, or give --lake a lake that has been synced.",
+      });
+    }
+    return checkHealth(config, journal, options, { sizes: new Map() });
+  });
 }
 
 /** `transient` are alerts about a slot that a run has since replaced. */
@@ -32,8 +35,8 @@ export async function checkHealth(
   { sizes, transient = [] }: { sizes?: Sizes; transient?: Alert[] },
 ): Promise<StatusReport> {
   const checked_at = new Date().toISOString();
-  const { state, tables } = await inspectTables(config, journal, sizes);
-  const { source, slot, other_slots, files } = await inspectSource(config, state, runtime);
+  const { state, settings, tables } = await inspectTables(config, journal, sizes);
+  const { source, slot, other_slots, files } = await inspectSource({ ...config, tables: settings }, state, runtime);
   const runs = await journal.read<Run>("runs");
   const { error } = source;
   const unavailable: Alert[] = error
@@ -44,7 +47,7 @@ export async function checkHealth(
     ...(slot.state === "ok" ? transient : slotAlerts(slot)),
     ...retentionAlerts(config, slot.retained_bytes, 2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0)),
     ...runAlerts(config, runs.at(-1)),
-    ...activityAlerts("table", tables, config.tables),
+    ...activityAlerts("table", tables, settings),
     ...activityAlerts("files", files, config.files),
   ];
   const unjudged = ({ kind }: Alert): boolean => error !== null && SOURCE_KINDS.includes(kind);

@@ -2,8 +2,10 @@
 import { basename } from "node:path";
 import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
-import { LAST_CHECKPOINT, listLog } from "../delta/log/files.js";
+import { isTable } from "../delta/log/is-table.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { discovers, recordedTables } from "../pipeline/mirrors.js";
+import { readState } from "../pipeline/state.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
@@ -18,7 +20,7 @@ export interface StoredTable {
   config?: TableConfig;
 }
 
-/** The configured tables or, with none, those that the lake holds; only those in `names`, if any are given. */
+/** The configured and discovered tables or, with none, those that the lake holds; only those in `names`, if any are given. */
 export async function storedTables(config: Config, names: string[] = []): Promise<StoredTable[]> {
   if (!config.lake) {
     throw new Pg2DeltaError("CONFIG_INVALID", "the configuration names no lake", {
@@ -26,7 +28,12 @@ export async function storedTables(config: Config, names: string[] = []): Promis
     });
   }
   const lake = await openStorage(config.lake, config.s3);
-  const configured = config.tables.map((table) => ({ name: table.name, storage: lake.at(table.name), config: table }));
+  const state = discovers(config) ? await readState(lake, config.source.slot) : undefined;
+  const configured = recordedTables(config, state, { dropped: true }).map((table) => ({
+    name: table.name,
+    storage: lake.at(table.name),
+    config: table,
+  }));
   const tables = configured.length > 0 ? configured : await listLake(lake);
   if (names.length === 0) return tables;
   return [...new Set(names)].map((name) => {
@@ -77,10 +84,4 @@ async function listLake(lake: Storage): Promise<StoredTable[]> {
   throw new Pg2DeltaError("NOT_FOUND", `there are no Delta tables in ${lake.location}`, {
     remedy: "Check the location, or run `pg2delta sync` first.",
   });
-}
-
-async function isTable(storage: Storage): Promise<boolean> {
-  if (await storage.stat(LAST_CHECKPOINT)) return true;
-  for await (const _ of listLog(storage)) return true;
-  return false;
 }

@@ -27,9 +27,10 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
   const { report } = outcome;
   const run = runOf(outcome);
   const journal = await Journal.open(config, options);
-  const judged = config.tables.filter(({ freshness }) => freshness);
-  const [{ tables }] = await Promise.all([
-    inspectTables({ ...config, tables: judged }, journal),
+  const entries = config.tables.filter(({ freshness }) => freshness);
+  const schemas = config.defaults.freshness ? config.schemas : [];
+  const [{ tables, settings: judged }] = await Promise.all([
+    inspectTables({ ...config, tables: entries, schemas, resume: undefined }, journal),
     saveRuns(journal, [run]),
   ]);
   const alerts = [

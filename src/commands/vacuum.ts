@@ -4,7 +4,7 @@ import { vacuumRetention } from "../delta/maintenance/retention.js";
 import { type VacuumResult, vacuum } from "../delta/maintenance/vacuum.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
-import { HOUR, parseDuration } from "../units.js";
+import { ambiguityOf, HOUR, parseDuration } from "../units.js";
 import { reportOnEach, storedTables } from "./stored-tables.js";
 
 export interface VacuumOptions extends Runtime {
@@ -49,7 +49,8 @@ function askedRetention({ retain, force, dryRun }: VacuumOptions): number | unde
   if (retain === undefined) return undefined;
   const ms = parseDuration(retain)?.ms;
   if (ms === undefined) {
-    throw new Pg2DeltaError("USAGE", `--retain ${retain} is not a duration`, { remedy: "Write it as 7d or 12h." });
+    const problem = ambiguityOf(retain) ?? `${retain} is not a duration`;
+    throw new Pg2DeltaError("USAGE", `--retain ${problem}`, { remedy: "Write it as 7d or 12h." });
   }
   if (ms >= HOUR || force || dryRun) return ms;
   throw new Pg2DeltaError("USAGE", `--retain ${retain} could delete files that a running query still reads`, {

@@ -1,5 +1,5 @@
-import { closest } from "fastest-levenshtein";
 import type * as z from "zod/mini";
+import { nearest } from "../unknown-name.js";
 
 type Issue = z.core.$ZodIssue;
 
@@ -10,7 +10,12 @@ export function describeIssue(schema: z.core.$ZodType, issue: Issue, prefix: Pro
   switch (issue.code) {
     case "unrecognized_keys": {
       const known = keysAt(schema, path);
-      return issue.keys.map((key) => at(`unknown key "${key}"; did you mean "${closest(key, known)}"?`));
+      return issue.keys.map((key) => {
+        const near = nearest(key, known);
+        return at(
+          `unknown key "${key}"; ${near ? `did you mean "${near}"?` : `the keys here are ${known.join(", ")}`}`,
+        );
+      });
     }
     case "invalid_union": {
       // A branch that got past the type test is the one that the user meant.

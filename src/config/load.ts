@@ -7,10 +7,12 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { parse as parseYaml } from "yaml";
+import type * as z from "zod/mini";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import { isLocation, isRemote, LOCATION_FORMS } from "../storage/schemes.js";
 import { describeIssue } from "./issues.js";
 import { type Config, type ConfigInput, configSchema } from "./schema.js";
+import { OWN_SETTINGS, overDefaults, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
 
 type Environment = Record<string, string | undefined>;
 
@@ -32,15 +34,21 @@ export async function loadConfig(file: string, environment: Environment = proces
 
 /** Validates a configuration given as an object. Relative paths start at `folder`. */
 export function defineConfig(input: ConfigInput, folder: string = process.cwd(), origin = "the configuration"): Config {
-  const result = configSchema.safeParse(input, { reportInput: true, jitless: true });
-  if (!result.success) {
-    throw invalid(
-      origin,
-      result.error.issues.flatMap((issue) => describeIssue(configSchema, issue)),
-    );
+  // A section whose lines are all commented out is null in YAML.
+  const written = isMap(input) ? Object.fromEntries(Object.entries(input).filter(([, it]) => it !== null)) : input;
+  const { defaults = {}, tables: entries } = isMap(written) ? (written as ConfigInput) : {};
+  if (Object.keys(defaults).length > 0) checkDefaults(defaults, origin);
+  const merged = Object.entries(entries ?? {}).map(([name, own]) => [
+    name,
+    isMap(own) ? overDefaults(defaults, own) : own,
+  ]);
+  const whole = isMap(entries) ? { ...written, tables: Object.fromEntries(merged) } : written;
+  const { source, tables, files, ...rest } = validate(whole, origin);
+  const needsLake = Object.keys(tables).length + rest.schemas.length > 0;
+  const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, needsLake)];
+  if (rest.schemas.length > 0 && defaults.mode === "window" && !defaults.watermark) {
+    problems.push("defaults: mode: window needs a watermark column");
   }
-  const { source, tables, files, ...rest } = result.data;
-  const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, Object.keys(tables).length)];
   if (problems.length > 0) throw invalid(origin, problems);
 
   const lake = rest.lake && (isRemote(rest.lake) ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));
@@ -48,6 +56,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
     ...rest,
     folder,
     lake,
+    defaults,
     source: { ...source, slot: source.slot ?? defaultSlot(lake ?? folder) },
     tables: Object.entries(tables).map(([name, { query_file, ...table }]) => ({
       ...table,
@@ -56,6 +65,33 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
     })),
     files: Object.entries(files).map(([name, file]) => ({ ...file, name })),
   };
+}
+
+/** The settings of a table that has no entry: `defaults`, and what the catalog says of it. */
+export function discoveredTable({ defaults }: Config, name: string, table: string, key?: string[]): TableConfig {
+  const entry = tableSchema.parse(overDefaults(defaults, { table, key } as TableDefaults), { jitless: true });
+  return { ...entry, name, discovered: true };
+}
+
+function validate(input: unknown, origin: string): z.output<typeof configSchema> {
+  const result = configSchema.safeParse(input, { reportInput: true, jitless: true });
+  if (result.success) return result.data;
+  throw invalid(
+    origin,
+    result.error.issues.flatMap((issue) => describeIssue(configSchema, issue)),
+  );
+}
+
+/** On their own, so that a mistake in them is reported once, and not for each table. */
+function checkDefaults(defaults: TableDefaults, origin: string): void {
+  const own = Object.keys(defaults).filter((key) => Object.hasOwn(OWN_SETTINGS, key));
+  const problems = own.map((key) => `defaults: ${key} describes one table; set it in that table's entry`);
+  if (problems.length > 0) throw invalid(origin, problems);
+  validate({ defaults }, origin);
+}
+
+function isMap(value: unknown): value is object {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** No shell expands the `~` of a file's value. */
@@ -79,8 +115,8 @@ function* nameProblems(names: string[]): Generator<string> {
   }
 }
 
-function* lakeProblems(lake: string | undefined, tables: number): Generator<string> {
-  if (!lake && tables > 0) yield `lake: is missing; name ${LOCATION_FORMS} to hold the tables`;
+function* lakeProblems(lake: string | undefined, needed: boolean): Generator<string> {
+  if (!lake && needed) yield `lake: is missing; name ${LOCATION_FORMS} to hold the tables`;
   if (lake && !isLocation(lake)) yield `lake: expected ${LOCATION_FORMS}`;
 }
 

@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import { type FileConfig, fileSchema } from "./files.js";
-import { type TableConfig, tableSchema } from "./tables.js";
+import { schemasSchema } from "./schemas.js";
+import { defaultsSchema, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
 import { bytes, duration, optional, text, withDefault } from "./values.js";
 
 const source = z.strictObject({
@@ -17,7 +18,7 @@ const source = z.strictObject({
     "The most connections that a run opens. All but one read tables, side by side.",
   ),
   lock_timeout: withDefault(duration, "10s", "How long to wait for a locked table, or for another run to end."),
-  give_way_after: withDefault(duration, "30s", "How long a run may keep someone's DDL waiting."),
+  give_way_after: withDefault(duration, "1s", "How long a run may keep someone's DDL waiting."),
 });
 
 const s3 = z.strictObject({
@@ -35,7 +36,13 @@ export const configSchema = z.strictObject({
   source: withDefault(source, {}, "The Postgres database."),
   lake: optional(text, "A folder, or s3://bucket/prefix. Each table lives at <lake>/<name>."),
   s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
-  tables: withDefault(z.record(text, tableSchema), {}, "The lake's tables, by name."),
+  schemas: withDefault(schemasSchema, {}, "Postgres schemas whose every table is mirrored, found again at each run."),
+  defaults: optional(defaultsSchema, "Settings for every table. An entry's own setting wins."),
+  tables: withDefault(
+    z.record(text, tableSchema),
+    {},
+    "The lake's tables, by name. An entry replaces the discovered one.",
+  ),
   files: withDefault(z.record(text, fileSchema), {}, "Monthly files that `load` brings into Postgres, by name."),
   alerts: withDefault(alerts, {}, "When and where to raise alerts."),
   on_change: optional(text, "A shell command to run after a sync that changed data; it reads the report on stdin."),
@@ -45,10 +52,14 @@ export const configSchema = z.strictObject({
 export type ConfigInput = z.input<typeof configSchema>;
 
 /** The configuration, validated, with defaults filled in and paths made absolute. */
-export interface Config extends Omit<z.output<typeof configSchema>, "source" | "tables" | "files"> {
+export interface Config extends Omit<z.output<typeof configSchema>, "source" | "defaults" | "tables" | "files"> {
   /** Where relative paths start. */
   folder: string;
   source: z.output<typeof source> & { slot: string };
+  defaults: TableDefaults;
+  /** The entries, with `defaults` applied. In an open pipeline, the discovered tables too. */
   tables: TableConfig[];
+  /** For a pipeline with no file: go on with every table that the lake already mirrors. */
+  resume?: true;
   files: FileConfig[];
 }

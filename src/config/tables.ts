@@ -91,7 +91,38 @@ export const tableSchema = entry.check(
   }),
 );
 
+/** The settings that say which rows and columns one table has. Every other setting can go under `defaults`. */
+export const OWN_SETTINGS = {
+  table: true,
+  query: true,
+  query_file: true,
+  columns: true,
+  exclude: true,
+  where: true,
+  computed: true,
+  key: true,
+  follow: true,
+  depends_on: true,
+} as const;
+
+// Lazy, since most configurations have no defaults.
+export const defaultsSchema = z.lazy(() => z.omit(entry, OWN_SETTINGS));
+
+/** As the user wrote them, so that they can be put under an entry before its other settings get their defaults. */
+export type TableDefaults = z.input<typeof defaultsSchema>;
+
+/** An entry over `defaults`. Each of its own settings wins whole: lists and maps are not merged. */
+export function overDefaults<Own extends TableDefaults>(defaults: TableDefaults, own: Own): Own {
+  const { watermark, lookback, ...others } = defaults;
+  const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)) as Own;
+  return { ...((own.mode ?? defaults.mode) === "window" ? defaults : others), ...given };
+}
+
 export type Check = z.output<typeof check>;
 
 /** A lake table's settings. `query_file` has been read into `query`. */
-export type TableConfig = Omit<Entry, "query_file"> & { name: string };
+export type TableConfig = Omit<Entry, "query_file"> & {
+  name: string;
+  /** It has no entry: a run found it in one of `schemas`. */
+  discovered?: true;
+};

@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { type Duration, parseBytes, parseDuration } from "../units.js";
+import { ambiguityOf, type Duration, parseBytes, parseDuration } from "../units.js";
 
 /** Attaches the text that editors show for a key. */
 export function described<T extends z.ZodMiniType>(schema: T, description: string): T {
@@ -20,14 +20,19 @@ export function withDefault<T extends z.ZodMiniType>(
   return described(z.prefault(schema, fallback as never), description);
 }
 
-/** Text, or a bare number, that `parse` must accept. */
-export function parsed<T>(parse: (text: string) => T | undefined, expected: string): z.ZodMiniType<T, string | number> {
+/** Text, or a bare number, that `parse` must accept. `explain` may have a better message for what it refuses. */
+export function parsed<T>(
+  parse: (text: string) => T | undefined,
+  expected: string,
+  explain?: (text: string) => string | undefined,
+): z.ZodMiniType<T, string | number> {
   return z.pipe(
     z.union([z.string(), z.number()], `expected ${expected}`),
     z.transform((input, context) => {
       const value = parse(String(input));
       if (value === undefined) {
-        context.issues.push({ code: "custom", input, message: `"${input}" is not ${expected}` });
+        const message = explain?.(String(input)) ?? `"${input}" is not ${expected}`;
+        context.issues.push({ code: "custom", input, message });
       }
       return value as T;
     }),
@@ -41,13 +46,14 @@ export function httpUrl(address: string): URL | undefined {
 
 export const text = z.string().check(z.minLength(1, "must not be empty"));
 
-export const duration = parsed(parseDuration, "a duration such as 30s, 7 days or 2 months");
+export const duration = parsed(parseDuration, "a duration such as 30s, 7 days or 2 months", ambiguityOf);
 
 export const bytes = parsed(parseBytes, "a size such as 512MB or 1GB");
 
 export const retention = parsed<Duration | "forever">(
   (input) => (input === "forever" ? input : parseDuration(input)),
   "a duration such as 7 days, or forever",
+  ambiguityOf,
 );
 
 /** One column or a list of them; always a list once parsed. */

@@ -3,6 +3,7 @@ import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { asPg2DeltaError } from "../errors.js";
+import { discovers, recordedTables } from "../pipeline/mirrors.js";
 import { readState, type State, type TableState } from "../pipeline/state.js";
 import type { Storage } from "../storage/storage.js";
 import { horizonAt, judge } from "./freshness.js";
@@ -21,13 +22,16 @@ export type Sizes = Map<string, { at: string; files: number; bytes: number }>;
 
 export interface LakeHealth {
   state: State | undefined;
+  /** Of the entries and the discovered tables. */
+  settings: TableConfig[];
   tables: TableStatus[];
 }
 
 /** Without `sizes`, files and sizes stay null, and a log is read only for a freshness column at a new version. */
 export async function inspectTables(config: Config, journal: Journal, sizes?: Sizes): Promise<LakeHealth> {
   const { lake } = journal;
-  if (!lake || config.tables.length === 0) return { state: undefined, tables: [] };
+  if (!lake || (config.tables.length === 0 && !discovers(config)))
+    return { state: undefined, settings: [], tables: [] };
   const failed = (status: TableStatus, error: unknown): TableStatus => ({
     ...status,
     error: asPg2DeltaError(error).toJSON(),
@@ -36,15 +40,15 @@ export async function inspectTables(config: Config, journal: Journal, sizes?: Si
   try {
     state = await readState(lake, config.source.slot);
   } catch (error) {
-    return { state, tables: config.tables.map(({ name }) => failed(recorded(name), error)) };
+    const names = config.tables.length > 0 ? config.tables.map(({ name }) => name) : [lake.location];
+    return { state, settings: config.tables, tables: names.map((name) => failed(recorded(name), error)) };
   }
 
-  const known = config.tables.some(({ freshness }) => freshness?.column)
-    ? await journal.read<Finding>("freshness")
-    : [];
+  const settings = recordedTables(config, state);
+  const known = settings.some(({ freshness }) => freshness?.column) ? await journal.read<Finding>("freshness") : [];
   const findings: Finding[] = [];
   const tables: TableStatus[] = [];
-  for (const table of config.tables) {
+  for (const table of settings) {
     const saved = state?.tables[table.name];
     const status = recorded(table.name, saved);
     try {
@@ -56,7 +60,7 @@ export async function inspectTables(config: Config, journal: Journal, sizes?: Si
     }
   }
   if (findings.some((finding) => !known.includes(finding))) await journal.write("freshness", findings);
-  return { state, tables };
+  return { state, settings, tables };
 }
 
 function recorded(name: string, saved?: TableState): TableStatus {

@@ -7,6 +7,8 @@ import type { Analysis } from "../query/analysis.js";
 
 export const SOURCE_PROPERTY = "pg2delta.source";
 export const PIPELINE_PROPERTY = "pg2delta.pipeline";
+/** The source table of a discovered table, set when it is created, so that its name outlasts the state. */
+export const TABLE_PROPERTY = "pg2delta.table";
 
 /** The settings that change only the table's properties. */
 export function propertiesDigest({ retain, deletion_vectors, change_feed }: TableConfig): string {
@@ -16,7 +18,7 @@ export function propertiesDigest({ retain, deletion_vectors, change_feed }: Tabl
 export function definitionOf(
   config: TableConfig,
   analysis: Analysis,
-  owner: { source: string; slot: string },
+  owner: { source: string; slot: string; creates?: boolean },
 ): TableDefinition {
   const names = (indexes: number[]): string[] => indexes.map((index) => analysis.columns[index].lakeName);
   return {
@@ -32,6 +34,7 @@ export function definitionOf(
       ...retentionProperties(config.retain === "forever" ? config.retain : config.retain.ms),
       [SOURCE_PROPERTY]: owner.source,
       [PIPELINE_PROPERTY]: owner.slot,
+      ...(owner.creates && config.discovered && { [TABLE_PROPERTY]: config.table }),
     },
   };
 }

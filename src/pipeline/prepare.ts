@@ -92,7 +92,11 @@ async function inspect(
 }
 
 function withAnalysis({ state, config }: Pipeline, table: InspectedTable, analysis: Analysis): PreparedTable {
-  const definition = definitionOf(table.config, analysis, { source: state.source, slot: config.source.slot });
+  const definition = definitionOf(table.config, analysis, {
+    source: state.source,
+    slot: config.source.slot,
+    creates: !table.lakeStatus.exists,
+  });
   validateDefinition(definition);
   return { ...table, analysis, definition };
 }

@@ -6,6 +6,9 @@ import type { Storage } from "../storage/storage.js";
 
 const STATE_FORMAT = 1;
 
+/** The folder of the lake that holds a folder for each pipeline. */
+export const STATE_ROOT = "_pg2delta";
+
 /** How a run brings a table in step. */
 export type Strategy = "initial" | "incremental" | "reconcile" | "window";
 
@@ -44,6 +47,8 @@ export interface TableState {
   properties: string;
   /** Its `table:`, so that commands given no configuration know what the lake mirrors. */
   mirrors?: string;
+  /** It was discovered, and its source table has since been dropped or renamed. */
+  dropped?: true;
   /** Reused for as long as the definition and the catalog's fingerprint stay the same. */
   analysis: Analysis;
 
@@ -64,7 +69,7 @@ export interface RecordedVersion {
 
 /** The folder of the lake that holds a pipeline's own files. */
 export function stateFolder(slot: string): string {
-  return `_pg2delta/${slot}`;
+  return `${STATE_ROOT}/${slot}`;
 }
 
 export function statePath(slot: string): string {

@@ -4,10 +4,19 @@
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Capture, findSlot } from "../capture/capture.js";
+import { shortRetention } from "../config/retention.js";
 import type { Config } from "../config/schema.js";
 import { selectTables } from "../config/select.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
-import { exclusively, openPipeline, type Pipeline, type PipelineOptions, withSession } from "../pipeline/pipeline.js";
+import { discovers } from "../pipeline/mirrors.js";
+import {
+  exclusively,
+  openPipeline,
+  type Pipeline,
+  type PipelineOptions,
+  warnOnce,
+  withSession,
+} from "../pipeline/pipeline.js";
 import { recoveryOf } from "../pipeline/recovery.js";
 import { withSlotLock } from "../postgres/locks.js";
 import { formatLsn } from "../postgres/lsn.js";
@@ -47,6 +56,8 @@ export async function runOn(session: Session, config: Config, options: SyncOptio
     return await withSlotLock(session, config.source.slot, "sync", async () => {
       const { pipeline, report, failures } = await exclusively(session, config, async () => {
         const pipeline = await openPipeline(session, config, options);
+        selectTables(pipeline.config, options.tables);
+        warnOfShortRetention(pipeline);
         return { pipeline, ...(await runPasses(pipeline, options)) };
       });
       // One connection is kept for the next run of a watch.
@@ -83,7 +94,16 @@ async function runPasses(
   let renewal: Capture["renewal"];
   let usesSlot = omit?.deferred !== undefined;
   for (let pass = 1; ; pass++) {
-    const { tables, capture, position } = await runPass(pipeline, { adopt, deferred, failing, requestFor });
+    const { tables: tried, capture, position } = await runPass(pipeline, { adopt, deferred, failing, requestFor });
+    const suspects = tried.filter(({ report, error }) => error && !failing.has(report.name));
+    for (const name of await droppedMeanwhile(
+      pipeline,
+      suspects.map(({ report }) => report.name),
+    )) {
+      deferred.add(name);
+      reports.delete(name);
+    }
+    const tables = tried.filter(({ report }) => !deferred.has(report.name));
     renewal ??= capture?.renewal;
     usesSlot ||= capture !== undefined;
     let again = false;
@@ -118,6 +138,22 @@ async function runPasses(
   }
 }
 
+/** Of the tables that failed, the discovered ones whose source has gone since the run began. They are no failure. */
+async function droppedMeanwhile(pipeline: Pipeline, failed: string[]): Promise<string[]> {
+  const { config, session, state } = pipeline;
+  const suspects = config.tables.filter(({ name, discovered }) => discovered && failed.includes(name));
+  if (suspects.length === 0 || !state.exists) return [];
+  const { goneWarning, missingSources } = await import("../pipeline/discovery.js");
+  const gone = await missingSources(session.main, suspects);
+  for (const { name, table = name } of gone) warnOnce(pipeline, goneWarning({ name, table }));
+  return gone.map(({ name }) => name);
+}
+
+function warnOfShortRetention(pipeline: Pipeline): void {
+  const short = shortRetention(pipeline.config.tables);
+  if (short) warnOnce(pipeline, `${short.message}. ${short.remedy}`, "retain");
+}
+
 function checkOptions(config: Config, { full, tables, where }: SyncOptions): void {
   if (!full && (tables || where !== undefined)) {
     throw new Pg2DeltaError("USAGE", "--table and --where narrow what --full re-reads", {
@@ -125,5 +161,5 @@ function checkOptions(config: Config, { full, tables, where }: SyncOptions): voi
     });
   }
   if (where?.trim() === "") throw new Pg2DeltaError("USAGE", "--where is empty", { remedy: "Give a SQL condition." });
-  selectTables(config, tables);
+  if (!discovers(config)) selectTables(config, tables);
 }

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { withSelection } from "../../src/commands/no-file.js";
 import { serverAccount } from "../../src/conselhos/database/account.js";
-import { withMirrors } from "../../src/pipeline/discovery.js";
 import { freePort } from "../support/cluster.js";
 import { connect, until } from "../support/fixtures.js";
 import { createPipeline } from "../support/pipeline.js";
@@ -66,7 +66,7 @@ describe("PgBouncer", () => {
   ])("is refused with %j, and its other clients get none of our settings", async (settings) => {
     const p = await pooled({ ...settings, ignore_startup_parameters: "options" });
     expect(await p.failure()).toMatchObject(BOUNCED);
-    await expect(withMirrors(p.config, { schemas: ["public"] })).rejects.toMatchObject(BOUNCED);
+    await expect(withSelection(p.config, { schemas: ["public"] })).rejects.toMatchObject(BOUNCED);
     expect(await p.confirmed()).toBeUndefined();
     expect(await (await p.pooledSession()).sql("show row_security")).toEqual([{ row_security: "on" }]);
   });

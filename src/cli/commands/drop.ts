@@ -4,7 +4,7 @@ import { Pg2DeltaError } from "../../errors.js";
 import { formatBytes } from "../../units.js";
 import { action, examples } from "../kit/program.js";
 import { confirm } from "../kit/terminal.js";
-import { configFrom, type PipelineFlags, pipelineCommand } from "./pipeline-flags.js";
+import { type PipelineFlags, pipelineCommand, pipelineFrom } from "./pipeline-flags.js";
 
 export function registerDrop(program: Command): void {
   const command = pipelineCommand(program, "drop")
@@ -12,7 +12,7 @@ export function registerDrop(program: Command): void {
     .option("-y, --yes", "do not ask")
     .addHelpText("after", examples("pg2delta drop", "pg2delta drop --yes --source $DATABASE_URL --lake lake"));
   action<PipelineFlags & { yes?: boolean }>(command, async ({ options, runtime, show }) => {
-    const config = await configFrom(options);
+    const config = await pipelineFrom(options, runtime);
     const { slot } = config.source;
     const beforeDrop = async (): Promise<void> => {
       if (options.yes || (await confirm(`Drop the slot ${slot}? The next sync will compare every table.`))) return;

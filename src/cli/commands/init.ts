@@ -10,6 +10,7 @@ interface Flags extends PipelineFlags {
   table?: string[];
   schema?: string[];
   force?: boolean;
+  discover?: boolean;
 }
 
 export function registerInit(program: Command): void {
@@ -21,18 +22,19 @@ export function registerInit(program: Command): void {
     .option("--lake <location>", "the lake's folder, or s3://bucket/prefix (default: lake, beside the file)")
     .option("--schema <name>", "every table of this schema (repeatable; default: all schemas)", collect)
     .option("--table <name>", "this table (repeatable)", collect)
+    .option("--discover", "write schemas in place of a list of tables, so that each run finds new ones")
     .option("--force", "replace the file if it exists")
     .addHelpText(
       "after",
       examples(
-        "pg2delta init --source $DATABASE_URL",
+        "pg2delta init --source $DATABASE_URL --discover",
         "pg2delta init --source $DATABASE_URL --lake s3://data/lake --schema sales",
       ),
     );
   action<Flags>(command, async ({ options, runtime, show }) => {
-    const { config = "pg2delta.yaml", source, lake, schema: schemas, table: tables, force } = options;
+    const { config = "pg2delta.yaml", source, lake, schema: schemas, table: tables, force, discover } = options;
     const { init } = await import("../../commands/init/init.js");
-    show(await init(config, { ...runtime, source, lake, schemas, tables, force }), render);
+    show(await init(config, { ...runtime, source, lake, schemas, tables, force, discover }), render);
     return 0;
   });
 }

@@ -1,9 +1,9 @@
 /** The flags by which a command finds its pipeline. */
 import type { Command } from "commander";
+import type { Selection } from "../../commands/no-file.js";
 import { defineConfig, loadConfig } from "../../config/load.js";
 import type { Config } from "../../config/schema.js";
 import { Pg2DeltaError } from "../../errors.js";
-import type { Selection } from "../../pipeline/discovery.js";
 import type { Runtime } from "../../runtime.js";
 
 export interface PipelineFlags {
@@ -32,8 +32,12 @@ export async function configFrom({ config, source, lake }: PipelineFlags): Promi
 }
 
 /** As `configFrom`. With no file, the tables are those selected, or else those that the lake already mirrors. */
-export async function pipelineFrom(options: PipelineFlags, runtime: Runtime, selection?: Selection): Promise<Config> {
+export async function pipelineFrom(
+  options: PipelineFlags,
+  runtime: Runtime,
+  selection?: Selection & { mayBeEmpty?: boolean },
+): Promise<Config> {
   const config = await configFrom(options);
   if (options.lake === undefined) return config;
-  return (await import("../../pipeline/discovery.js")).withMirrors(config, selection, runtime);
+  return (await import("../../commands/no-file.js")).withSelection(config, selection, runtime);
 }

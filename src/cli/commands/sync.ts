@@ -46,7 +46,7 @@ export function registerSync(program: Command): void {
     const { full, where, adopt, schema: schemas, table: tables } = options;
     const noFile = options.lake !== undefined;
     checkFlags(options);
-    const config = await pipelineFrom(options, runtime, { schemas, tables });
+    const config = await pipelineFrom(options, runtime, { schemas, tables, mayBeEmpty: options.watch });
     if (options.watch) {
       const [{ watch }, { watchLog }] = await Promise.all([
         import("../../commands/watch.js"),
@@ -82,7 +82,7 @@ function checkFlags(options: Flags): void {
   if (options.schema && hasFile) {
     refuse(
       "--schema goes with --source and --lake",
-      "Pass those too, or write a configuration with `pg2delta init --schema`.",
+      "Pass those too, or write a configuration with `pg2delta init --discover --schema`.",
     );
   }
   if (options.watch && options.table && hasFile) {

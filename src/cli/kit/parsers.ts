@@ -1,6 +1,6 @@
 /** Parsers for the values of flags. */
 import { InvalidArgumentError } from "commander";
-import { DAY, parseDuration } from "../../units.js";
+import { ambiguityOf, DAY, parseDuration } from "../../units.js";
 
 export function wholeNumber(text: string): number {
   if (/^\d{1,15}$/.test(text)) return Number(text);
@@ -20,7 +20,9 @@ export function collect(value: string, earlier: string[] = []): string[] {
 export function period(text: string): number {
   const ms = parseDuration(text)?.ms ?? 0;
   if (ms >= 10 && ms <= 7 * DAY) return ms;
-  throw new InvalidArgumentError("Expected a duration from 10ms to 7 days, such as 500ms or 5min.");
+  throw new InvalidArgumentError(
+    ambiguityOf(text) ?? "Expected a duration from 10ms to 7 days, such as 500ms or 5min.",
+  );
 }
 
 export function address(text: string): { host?: string; port: number } {

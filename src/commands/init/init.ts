@@ -2,17 +2,18 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { defineConfig } from "../../config/load.js";
-import { hasCode, messageOf, Pg2DeltaError } from "../../errors.js";
-import { findTables, knownMirrors, lakeNames, type Selection } from "../../pipeline/discovery.js";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
 import { withSession } from "../../pipeline/pipeline.js";
 import { withoutPassword } from "../../postgres/address.js";
-import { type DescribedRelation, listTables } from "../../postgres/catalog/relations.js";
-import type { Connection } from "../../postgres/connection.js";
 import { readable } from "../../postgres/sql.js";
 import type { Runtime } from "../../runtime.js";
 import { isRemote } from "../../storage/schemes.js";
+import { listSome } from "../../units.js";
+import type { Selection } from "../no-file.js";
 import { exampleQuery } from "./example.js";
-import { comment, indent, key, value } from "./yaml.js";
+import { defaultsSection, discoveredTables, listedTables } from "./sections.js";
+import { type SurveyedTable, survey } from "./survey.js";
+import { indent, value } from "./yaml.js";
 
 const JSON_SCHEMA = "node_modules/pg2delta/pg2delta.schema.json";
 
@@ -23,6 +24,8 @@ export interface InitOptions extends Runtime, Selection {
   lake?: string;
   /** Replace the file if it exists. */
   force?: boolean;
+  /** Write `schemas` in place of a list of tables, so that each run finds them. */
+  discover?: boolean;
 }
 
 export interface InitReport {
@@ -30,11 +33,18 @@ export interface InitReport {
   tables: { name: string; table: string; key: string[] }[];
   /** Those that the role may not read, which the file holds as comments. */
   unreadable: string[];
+  /** The columns that look like passwords or tokens. They are mirrored unless the user excludes them. */
+  sensitive: { table: string; columns: string[] }[];
 }
 
 /** Writes a commented configuration that mirrors the selected tables; with no selection, all of them. */
 export async function init(file: string, options: InitOptions = {}): Promise<InitReport> {
-  const { source, lake, force, logger } = options;
+  const { source, lake, force, discover, logger } = options;
+  if (discover && options.tables) {
+    throw new Pg2DeltaError("USAGE", "--discover takes whole schemas, and --table single tables", {
+      remedy: "Use --schema with --discover, or leave out --discover.",
+    });
+  }
   if (!force && existsSync(file)) {
     throw new Pg2DeltaError("USAGE", `${file} already exists`, {
       remedy: "Pass --force to replace it, or name another file with --config.",
@@ -48,34 +58,31 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
   );
   const location = config.lake as string;
   const remote = isRemote(location);
-  const { allowed, denied, example } = await withSession(config, options, ({ main }) => readCatalog(main, options));
-  // A lake that was synced with no file keeps its names. A bucket may need settings that are not written yet.
-  const names = lakeNames([...allowed, ...denied], remote ? undefined : await knownMirrors(config));
-  const nameOf = (table: DescribedRelation): string => names.get(readable(table)) as string;
+  const { found, example } = await withSession(config, options, async ({ main }) => {
+    const found = await survey(main, config, options);
+    const allowed = found.tables.filter((table) => table.readable);
+    if (allowed.length > 0) return { found, example: await exampleQuery(main, allowed) };
+    throw new Pg2DeltaError("NOT_FOUND", `found no table that ${main.label} may read`, {
+      remedy: "Check the database's name in the URL, and the role's grants; docs/postgres.md lists them.",
+    });
+  });
 
   const lines = [
     ...(existsSync(join(folder, JSON_SCHEMA)) ? [`# yaml-language-server: $schema=${JSON_SCHEMA}`] : []),
     "# `pg2delta plan` shows what this file would do, and `pg2delta sync` does it.",
     "source:",
     ...indent(urlLines(source, options)),
-    `  slot: ${config.source.slot} # the replication slot; no two lakes may share one`,
+    `  slot: ${found.slot} # the replication slot; no two lakes may share one`,
     "  # plugin: pgoutput # the default, test_decoding, needs no publication",
     "",
     `lake: ${value(remote || isAbsolute(lake ?? "") ? location : relative(folder, location) || ".")} # each table lives at <lake>/<name>`,
     "",
-    "# A table also takes columns, exclude, where, computed, partition_by, retain, freshness and checks.",
-    "tables:",
-    ...indent(allowed.flatMap((table) => entry(nameOf(table), table))),
-    ...(denied.length > 0
-      ? ["", "  # This role may not read these tables. Grant it select, then uncomment them."]
-      : []),
-    ...indent(
-      denied.flatMap((table) => entry(nameOf(table), table)),
-      "  # ",
-    ),
+    ...defaultsSection(),
+    "",
+    ...(discover ? discoveredTables(found) : listedTables(found)),
     "",
     "  # A lake table can be any query with a key. Uncomment this one to try it.",
-    ...indent([`${freeName("example", names)}:`, ...indent(example)], "  # "),
+    ...indent([`${freeName("example", found.tables)}:`, ...indent(example)], "  # "),
     "",
     "# alerts:",
     "#   retained_wal: 1GB",
@@ -83,50 +90,32 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
     "# on_change: dbt build # runs after a sync that changed data",
   ];
   await write(file, `${lines.join("\n")}\n`, force);
-  const unreadable = denied.map((table) => readable(table));
-  if (denied.length > 0) logger?.warn(`this role may not read ${unreadable.join(", ")}; see the comments in ${file}`);
-  const tables = allowed.map((table) => ({ name: nameOf(table), table: readable(table), key: table.key }));
-  return { file, tables, unreadable };
+  const allowed = found.tables.filter((table) => table.readable);
+  const report = {
+    file,
+    tables: allowed.map((table) => ({ name: table.lakeName, table: readable(table), key: table.key })),
+    unreadable: found.tables.filter((table) => !table.readable).map((table) => readable(table)),
+    sensitive: allowed.flatMap((table) =>
+      table.secrets.length > 0 ? { table: readable(table), columns: table.secrets } : [],
+    ),
+  };
+  for (const warning of warningsOf(report, allowed)) logger?.warn(warning);
+  return report;
 }
 
-async function readCatalog(
-  connection: Connection,
-  selection: Selection,
-): Promise<{ allowed: DescribedRelation[]; denied: DescribedRelation[]; example: string[] }> {
-  const all = await (selection.schemas || selection.tables
-    ? findTables(connection, selection)
-    : everyTable(connection));
-  const { oids } = await connection.one<{ oids: number[] }>(
-    `select array(select oid from pg_class where oid = any($1)
-                  and has_table_privilege(oid, 'select') and has_schema_privilege(relnamespace, 'usage')) as oids`,
-    [all.map(({ oid }) => oid)],
-  );
-  const allowed = all.filter(({ oid }) => oids.includes(oid));
-  if (allowed.length === 0) {
-    throw new Pg2DeltaError("NOT_FOUND", `found no table that ${connection.label} may read`, {
-      remedy: "Check the database's name in the URL, and the role's grants; docs/postgres.md lists them.",
-    });
+function* warningsOf({ file, unreadable, sensitive }: InitReport, tables: SurveyedTable[]): Generator<string> {
+  if (unreadable.length > 0) yield `this role may not read ${listSome(unreadable, 20)}; see the comments in ${file}`;
+  const columns = sensitive.flatMap(({ table, columns }) => columns.map((column) => `${table}.${readable(column)}`));
+  if (columns.length > 0) {
+    yield `these columns look like passwords or tokens, and a sync would copy them to the lake: ${listSome(columns, 20)}. ` +
+      `To leave them out, uncomment \`exclude\` in ${file}`;
   }
-  const denied = all.filter(({ oid }) => !oids.includes(oid));
-  return { allowed, denied, example: await exampleQuery(connection, allowed) };
-}
-
-/** `public` comes first, so that its tables keep their plain names. `_pg2delta` holds only `load`'s records. */
-async function everyTable(connection: Connection): Promise<DescribedRelation[]> {
-  const schemas = await connection.query<{ name: string }>(
-    `select nspname as name from pg_namespace
-     where nspname !~ '^pg_' and nspname not in ('information_schema', '_pg2delta')
-       and has_schema_privilege(oid, 'usage')
-     order by nspname <> 'public', nspname`,
-  );
-  const tables: DescribedRelation[] = [];
-  for (const { name } of schemas) {
-    const found = await listTables(connection, name).catch((error) =>
-      hasCode(error, "NOT_FOUND") ? [] : Promise.reject(error),
-    );
-    tables.push(...found);
+  for (const parent of tables) {
+    for (const { table, ownColumns } of parent.children.filter((child) => child.ownColumns.length > 0)) {
+      yield `the rows of ${table} are mirrored in ${parent.lakeName}, which it inherits from, without its own columns ` +
+        `(${ownColumns.join(", ")}). Give it an entry to have those too`;
+    }
   }
-  return tables;
 }
 
 function urlLines(url: string | undefined, { logger }: Runtime): string[] {
@@ -139,17 +128,9 @@ function urlLines(url: string | undefined, { logger }: Runtime): string[] {
   return [`# If it needs a password, ${advice}.`, `url: ${value(safe)}`];
 }
 
-function entry(name: string, table: DescribedRelation): string[] {
-  const note =
-    table.key.length > 0
-      ? `key: ${comment(table.key.join(", "))}`
-      : "no primary key, so any change compares the whole table; name a `key` if it has one";
-  return [`${key(name)}:`, `  table: ${value(readable(table))} # ${note}`];
-}
-
-function freeName(name: string, names: Map<string, string>): string {
-  const taken = Array.from(names.values()).some((other) => other.toLowerCase() === name);
-  return taken ? freeName(`${name}_query`, names) : name;
+function freeName(name: string, tables: SurveyedTable[]): string {
+  const taken = tables.some(({ lakeName }) => lakeName.toLowerCase() === name);
+  return taken ? freeName(`${name}_query`, tables) : name;
 }
 
 async function write(file: string, text: string, force = false): Promise<void> {

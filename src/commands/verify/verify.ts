@@ -41,11 +41,8 @@ function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyRepor
   // Under the lock, no sync can take the lake past our snapshot.
   return withSession(config, options, (session) =>
     exclusively(session, config, async () => {
-      const pipeline = await openPipeline(
-        session,
-        { ...config, tables: selectTables(config, options.tables) },
-        options,
-      );
+      const whole = await openPipeline(session, config, options);
+      const pipeline = { ...whole, config: { ...whole.config, tables: selectTables(whole.config, options.tables) } };
       const tables = await observe(pipeline, { create: false }, async (seen) => {
         const found: TableVerification[] = [];
         for (const observed of seen.tables) {
@@ -80,6 +77,8 @@ async function verifyTable(
   const { config, saved, analysis } = table;
   const { snapshot } = await table.lake.load();
   const unread = uncompared(config.name, snapshot?.version);
+  if (!snapshot && !saved && config.discovered)
+    return { ...unread, status: "pending", note: "it is new, and the next sync loads it" };
   if (!snapshot)
     return { ...unread, status: "different", note: saved ? "its folder is gone" : "it has never been synced" };
   if (schemaChange(snapshot, layoutFor(table.definition)) !== "none") {

@@ -79,24 +79,6 @@ export async function findRelation(connection: Connection, name: string): Promis
   });
 }
 
-/** The tables of a schema that a mirror should hold: not partitions, which their parents cover, nor extensions' own. */
-export async function listTables(connection: Connection, schema: string): Promise<DescribedRelation[]> {
-  const rows = await connection.query<{ oid: number }>(
-    `select c.oid from pg_class as c join pg_namespace as n on n.oid = relnamespace
-     where nspname = $1 and relkind in ('r', 'p') and not relispartition
-       and not exists (select from pg_depend where classid = c.tableoid and objid = c.oid and deptype = 'e')`,
-    [schema],
-  );
-  const oids = rows.map((row) => row.oid);
-  if (oids.length === 0) {
-    throw new Pg2DeltaError("NOT_FOUND", `the schema ${schema} has no tables, or does not exist`, {
-      remedy: "Check the schema's name, and the database's in the URL.",
-    });
-  }
-  const relations = await readRelations(connection, oids);
-  return relations.filter(({ oid }) => oids.includes(oid)).sort((a, b) => (a.name < b.name ? -1 : 1));
-}
-
 /** Those of `relations` that this role can lock, and the oids of all that those locks cover. Found by trying. */
 export async function tryLocks(
   connection: Connection,

@@ -122,7 +122,12 @@ class Watcher {
     if (this.#runOptions.signal?.aborted) return 0;
     const { report, error } = outcome;
     const failures = error instanceof SyncError ? error.failures : error ? [error] : [];
-    const fault = this.#started ? undefined : failures.find(needsSetUp);
+    // Whoever creates a table in a mirrored schema must not be able to keep the watch from starting.
+    const listed = new Set(this.#config.tables.map(({ name }) => name));
+    const excused = report?.tables.flatMap(({ name, error }) => (listed.has(name) ? [] : (error?.message ?? [])));
+    const fault = this.#started
+      ? undefined
+      : failures.find((failure) => needsSetUp(failure) && !excused?.includes(failure.message));
     this.#options.onRun?.({ ...outcome, fatal: fault !== undefined });
     if (fault) throw needsSetUp(error) ? error : fault;
     this.#started ||= report !== undefined;

@@ -1,7 +1,7 @@
 /** When a watch runs, and what each run leaves out. Times are milliseconds on a clock that never goes back. */
 import type { Config } from "../../config/schema.js";
 import { Pg2DeltaError } from "../../errors.js";
-import { MINUTE, SECOND } from "../../units.js";
+import { MINUTE, parseDuration, SECOND } from "../../units.js";
 import type { Omissions } from "../observe.js";
 import { changedRows, type RunOutcome, SyncError, type SyncReport } from "../report.js";
 
@@ -25,7 +25,8 @@ export interface PlannedRun extends Omissions {
 }
 
 export class Schedule {
-  readonly #names: string[];
+  /** The tables that the last runs had. Discovery adds and removes some. */
+  #names: string[];
   readonly #intervalMs: number;
   /** The tables that are read again on every run, whatever the slot says. They wait for the interval. */
   readonly #unfollowed = new Set<string>();
@@ -36,10 +37,12 @@ export class Schedule {
   #emptyRuns = 0;
   #nextInterval = Number.NEGATIVE_INFINITY;
 
-  constructor({ tables }: Config, intervalMs: number) {
+  constructor({ tables, schemas, defaults }: Config, intervalMs: number) {
     this.#names = tables.map(({ name }) => name);
     // A table whose age counts from the last sync stays fresh while nothing happens.
-    const halves = tables.flatMap(({ freshness }) => (freshness ? Math.max(SECOND, freshness.every.ms / 2) : []));
+    const every = tables.map(({ freshness }) => freshness?.every);
+    if (schemas.length > 0 && defaults.freshness) every.push(parseDuration(String(defaults.freshness.every)));
+    const halves = every.flatMap((period) => (period ? Math.max(SECOND, period.ms / 2) : []));
     this.#intervalMs = Math.min(intervalMs, ...halves);
   }
 
@@ -78,6 +81,12 @@ export class Schedule {
   }
 
   #recordTables(now: number, plan: PlannedRun, { tables }: SyncReport): void {
+    const present = new Set([...tables.map(({ name }) => name), ...(plan.deferred ?? [])]);
+    for (const name of this.#names.filter((each) => !present.has(each))) {
+      this.#tables.delete(name);
+      this.#unfollowed.delete(name);
+    }
+    this.#names = [...present];
     for (const { name, error, unfollowed } of tables) {
       if (plan.failing?.has(name)) continue;
       if (error) {

@@ -1,0 +1,64 @@
+import type { Config } from "../config/schema.js";
+import { digest } from "../digest.js";
+import { Pg2DeltaError } from "../errors.js";
+import { discoverTables, nameTables, settingsOf } from "../pipeline/discovery.js";
+import { openLake, withSession } from "../pipeline/pipeline.js";
+import { readState, STATE_ROOT } from "../pipeline/state.js";
+import { findRelation } from "../postgres/catalog/relations.js";
+import { type ListedTable, listRelations } from "../postgres/catalog/tables.js";
+import type { Connection } from "../postgres/connection.js";
+import { readServer, type ServerIdentity } from "../postgres/server.js";
+import type { Runtime } from "../runtime.js";
+
+export interface Selection {
+  schemas?: string[];
+  tables?: string[];
+}
+
+/** `config` with the selected tables; with no selection, those that the lake already mirrors. */
+export async function withSelection(
+  base: Config,
+  { schemas = [], tables = [], mayBeEmpty }: Selection & { mayBeEmpty?: boolean } = {},
+  runtime: Runtime = {},
+): Promise<Config> {
+  const config = await withLakesSlot(base, runtime);
+  if (schemas.length + tables.length === 0) return { ...config, resume: true };
+  const lake = await openLake(config);
+  const state = await readState(lake, config.source.slot);
+  const discovering = { ...config, schemas: schemas.map((name) => ({ name, exclude: [] })) };
+  if (tables.length === 0 && (state || mayBeEmpty)) return discovering;
+  return withSession(config, runtime, async ({ main }) => {
+    const named = await nameTables(config, await findTables(main, tables), lake, state);
+    // A table that was asked for by name must exist, as an entry must.
+    const entries = named.map((table) => ({ ...settingsOf(config, table), discovered: undefined }));
+    if (entries.length > 0 || (await discoverTables(main, discovering, lake, state)).tables.length > 0) {
+      return { ...discovering, tables: entries };
+    }
+    throw new Pg2DeltaError("NOT_FOUND", `the schema ${schemas.join(", ")} has no tables`, {
+      remedy: "Check the schema's name, and the database's in the URL.",
+    });
+  });
+}
+
+/** The slot that `init` writes: the lake's default one, and the database. */
+export function slotForDatabase({ source }: Config, { systemId, database }: ServerIdentity): string {
+  return `${source.slot}_${digest([systemId, database]).slice(0, 8)}`;
+}
+
+/** `config` with the slot that `init` chose for this lake, if that is the one that has synced it. */
+export async function withLakesSlot(config: Config, runtime: Runtime): Promise<Config> {
+  const { source } = config;
+  const folders = await (await openLake(config)).at(STATE_ROOT).folders();
+  const slots = folders.filter((name) => name.startsWith(source.slot));
+  if (slots.length < 2) return { ...config, source: { ...source, slot: slots[0] ?? source.slot } };
+  const own = slotForDatabase(config, await withSession(config, runtime, ({ main }) => readServer(main)));
+  return slots.includes(own) ? { ...config, source: { ...source, slot: own } } : config;
+}
+
+/** The tables or views that these SQL names stand for. */
+export async function findTables(connection: Connection, names: string[]): Promise<ListedTable[]> {
+  const found = [];
+  for (const name of names) found.push((await findRelation(connection, name))[0]);
+  const listed = await listRelations(connection, [...new Set(found.map(({ schema }) => schema))]);
+  return [...new Set(found.flatMap(({ oid }) => listed.filter((table) => table.oid === oid)))];
+}
