@@ -7,8 +7,7 @@ import { verify } from "../../src/commands/verify/verify.js";
 import { commit } from "../../src/delta/log/commit.js";
 import { removeAction } from "../../src/delta/log/paths.js";
 import { DeltaTable } from "../../src/delta/table.js";
-import { encodeRecords } from "../../src/parquet/foreign/records.js";
-import { collect } from "../support/delta.js";
+import { collect, encodeRecords } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";
 import { createPipeline, loadedJoin, loadedTable, ORDERS, ORDERS_TABLE, onStorage } from "../support/pipeline.js";
 
@@ -40,7 +39,7 @@ test("a value changed under its stored checksum is wrong, even if its row has a 
     v: id === 1n ? "x" : v,
     _checksum,
   }));
-  const bytes = encodeRecords({ id: "long", v: "string", _checksum: "long" }, rows, [10]);
+  const bytes = encodeRecords({ id: "long", v: "string", _checksum: "long" }, rows);
   await storage.put("other.parquet", bytes);
   const add = {
     path: "other.parquet",

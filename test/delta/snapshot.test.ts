@@ -47,11 +47,11 @@ test("a checkpoint alone holds the whole state, and takes further commits", asyn
   for (let version = 0; version <= 10; version++) await table.storage.delete(commitPath(version));
   const loaded = await loadSnapshot(table.storage);
   expect(loaded).toEqual(table.snapshot);
-  expect([loaded.files, loaded.domains.size, await readTombstones(table.storage, loaded)]).toEqual([
-    [add],
-    1,
-    [remove],
-  ]);
+  expect([
+    loaded.files,
+    loaded.domains.size,
+    (await collect(readTombstones(table.storage, loaded.checkpoint))).flat(),
+  ]).toEqual([[add], 1, [remove]]);
   await table.commit();
   expect((await loadSnapshot(table.storage)).version).toBe(11);
 });

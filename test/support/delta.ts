@@ -5,7 +5,7 @@ import { DeletionVectorFile } from "../../src/delta/deletion-vectors/deletion-ve
 import { commit } from "../../src/delta/log/commit.js";
 import { newDataFile } from "../../src/delta/log/paths.js";
 import { DeltaTable } from "../../src/delta/table.js";
-import { encodeRecords } from "../../src/parquet/foreign/records.js";
+import { RecordWriter } from "../../src/parquet/foreign/records.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { DAY } from "../../src/units.js";
 import { tempFolder } from "./fixtures.js";
@@ -26,10 +26,17 @@ export function creation({
   return [{ protocol }, { metaData: { id: randomUUID(), format, schemaString, partitionColumns, configuration } }];
 }
 
+/** Objects as a Parquet file that is not laid out like our data files. */
+export function encodeRecords(type, rows) {
+  const writer = new RecordWriter(type);
+  writer.write(rows, 50_000);
+  return writer.finish();
+}
+
 /** Stores rows of (id, v) and gives their `add`, not yet committed. */
 export async function dataFile(storage, rows, partitionValues = {}) {
   const columns = Object.entries({ id: "long", v: "string" }).filter(([name]) => !(name in partitionValues));
-  const bytes = encodeRecords(Object.fromEntries(columns), rows, [50_000]);
+  const bytes = encodeRecords(Object.fromEntries(columns), rows);
   const { path, logPath } = newDataFile(Object.keys(partitionValues), partitionValues, `${randomUUID()}.parquet`);
   await storage.put(path, bytes);
   const [minValues, maxValues] = [rows[0], rows.at(-1)].map(({ id }) => ({ id: Number(id) }));

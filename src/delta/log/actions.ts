@@ -1,5 +1,8 @@
 /** The actions of the Delta log, under the protocol's names. Times are epoch milliseconds. */
 
+/** The `engineInfo` of our commits. */
+export const ENGINE = "pg2delta";
+
 export interface Protocol {
   minReaderVersion: number;
   minWriterVersion: number;

@@ -1,66 +1,93 @@
 import { utf8Text, type Value } from "../../parquet/foreign/exact.js";
+import type { ValueReader } from "../../parquet/foreign/reader.js";
 import type { RecordType } from "../../parquet/foreign/records.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action, Add, Remove } from "./actions.js";
+import type { Action, Remove } from "./actions.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
 import { missing } from "./damage.js";
 import { type Checkpoint, LOG_FOLDER, readActions } from "./files.js";
 import { openParquetFile } from "./parquet-file.js";
-import { decodePath, fileKey } from "./paths.js";
+import { decodePath } from "./paths.js";
 
 const COLUMNS = { ...CHECKPOINT_SCHEMA, sidecar: { path: "string" } } as const;
 
 type Kind = keyof typeof COLUMNS;
 type Row = Action & { sidecar?: { path: string } };
 
-/** The state that a checkpoint holds, without its tombstones. */
-export function readCheckpoint(storage: Storage, checkpoint: Checkpoint): Promise<Action[]> {
-  return readKinds(storage, checkpoint, ["protocol", "metaData", "txn", "domainMetadata", "add"]);
+/** A row group of a checkpoint, or the whole of one in JSON. */
+export interface Section {
+  rows: number;
+  read(kinds: Kind[]): Promise<Row[]>;
+  /** Where it is stored, if it is a row group of nothing but tombstones. */
+  tombstonesAt?: { file: ValueReader; group: number };
 }
 
-/** The files that were removed and have not come back, as far as the snapshot's checkpoint remembers. */
-export async function readTombstones(
+/** The state that a checkpoint holds. Its tombstones are only counted. */
+export async function readCheckpoint(
   storage: Storage,
-  snapshot: { checkpoint: Checkpoint | undefined; removed: Map<string, Remove>; files: Add[] },
-): Promise<Remove[]> {
-  const tombstones = new Map<string, Remove>();
-  for (const { remove } of snapshot.checkpoint ? await readKinds(storage, snapshot.checkpoint, ["remove"]) : []) {
-    if (remove) tombstones.set(fileKey(remove), remove);
+  checkpoint: Checkpoint,
+): Promise<{ actions: Action[]; tombstones: number }> {
+  const parts: Action[][] = [];
+  let rows = 0;
+  for await (const section of sectionsOf(storage, checkpoint)) {
+    parts.push(await section.read(["protocol", "metaData", "txn", "domainMetadata", "add"]));
+    rows += section.rows;
   }
-  for (const [key, remove] of snapshot.removed) tombstones.set(key, remove);
-  for (const add of snapshot.files) tombstones.delete(fileKey(add));
-  return [...tombstones.values()];
+  const actions = parts.flat();
+  return { actions, tombstones: rows - actions.length };
 }
 
-async function readKinds(storage: Storage, checkpoint: Checkpoint, kinds: Kind[]): Promise<Action[]> {
-  const parts: Row[][] = [];
-  for (const path of checkpoint.paths) parts.push(await readRows(storage, path, [...kinds, "sidecar"]));
-  for (const { sidecar } of parts.flat()) {
-    const name = sidecar && decodePath(sidecar.path).split("/").pop();
-    if (name) parts.push(await readRows(storage, `${LOG_FOLDER}/_sidecars/${name}`, kinds));
-  }
-  return parts.flat();
+/** Holds one row group in memory at a time. */
+export async function* readTombstones(storage: Storage, checkpoint: Checkpoint): AsyncGenerator<Remove[]> {
+  for await (const section of sectionsOf(storage, checkpoint)) yield await tombstonesIn(section);
 }
 
-async function readRows(storage: Storage, path: string, kinds: Kind[]): Promise<Row[]> {
+export async function tombstonesIn(section: Section): Promise<Remove[]> {
+  return (await section.read(["remove"])).flatMap(({ remove }) => remove ?? []);
+}
+
+/** Those of its parts, then those of the sidecar files that they name. */
+export async function* sectionsOf(storage: Storage, checkpoint: Checkpoint): AsyncGenerator<Section> {
+  const sidecars: string[] = [];
+  for (const path of checkpoint.paths) {
+    for (const section of await sectionsIn(storage, path)) {
+      for (const { sidecar } of await section.read(["sidecar"])) if (sidecar) sidecars.push(sidecar.path);
+      yield section;
+    }
+  }
+  for (const path of sidecars) {
+    yield* await sectionsIn(storage, `${LOG_FOLDER}/_sidecars/${decodePath(path).split("/").pop()}`);
+  }
+}
+
+async function sectionsIn(storage: Storage, path: string): Promise<Section[]> {
   if (path.endsWith(".json")) {
     const actions = await readActions(storage, path);
     if (!actions) throw missing(storage, path);
-    return actions.filter((action) => kinds.some((kind) => kind in action));
+    return [{ rows: actions.length, read: async (kinds) => actions.filter((it) => kinds.some((kind) => kind in it)) }];
   }
   const file = await openParquetFile(storage, path, { ignore: ["stats_parsed", "partitionValues_parsed"] });
+  return file.rowGroups.map((rows, group) => {
+    const onlyTombstones = file.fields.every(({ name }, column) => (name === "remove") !== file.isNull(group, column));
+    return {
+      rows,
+      read: (kinds) => readRows(file, group, kinds),
+      tombstonesAt: onlyTombstones ? { file, group } : undefined,
+    };
+  });
+}
+
+async function readRows(file: ValueReader, group: number, kinds: Kind[]): Promise<Row[]> {
   const rows: Row[] = [];
-  for (const group of file.rowGroups.keys()) {
-    for (const kind of kinds) {
-      const column = file.fields.findIndex((field) => field.name === kind);
-      if (column < 0 || file.isNull(group, column)) continue;
-      for (const value of await file.read(group, column)) {
-        // Some writers store an absent action as a struct of nulls.
-        if (value === null || Object.values(value).every((field) => field === null)) continue;
-        const row: Row = { [kind]: fromStored(COLUMNS[kind], value) };
-        if (row.txn) row.txn.version = (value as { version: bigint }).version;
-        rows.push(row);
-      }
+  for (const kind of kinds) {
+    const column = file.fields.findIndex((field) => field.name === kind);
+    if (column < 0 || file.isNull(group, column)) continue;
+    for (const value of await file.read(group, column)) {
+      // Some writers store an absent action as a struct of nulls.
+      if (value === null || Object.values(value).every((field) => field === null)) continue;
+      const row: Row = { [kind]: fromStored(COLUMNS[kind], value) };
+      if (row.txn) row.txn.version = (value as { version: bigint }).version;
+      rows.push(row);
     }
   }
   return rows;

@@ -1,13 +1,21 @@
-import { encodeRecords } from "../../parquet/foreign/records.js";
+import { greatestLong, RecordWriter } from "../../parquet/foreign/records.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action } from "./actions.js";
-import { readTombstones } from "./checkpoint-reader.js";
+import type { Action, Remove } from "./actions.js";
+import { type Section, sectionsOf, tombstonesIn } from "./checkpoint-reader.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
 import { type Checkpoint, checkpointPath, LAST_CHECKPOINT, lastCheckpointVersion } from "./files.js";
+import { fileKey } from "./paths.js";
 import { tombstoneRetention } from "./properties.js";
 import type { Snapshot } from "./snapshot.js";
 
-const ROW_GROUP = 50_000;
+const STATE_ROWS = 50_000;
+
+/** Row groups of tombstones are joined until they reach this size. Those under the fewest always are. */
+const MOST_TOMBSTONES = 25_000;
+const FEWEST_TOMBSTONES = 500;
+
+/** More than a row takes in the file, so that the buffer need not grow. */
+const BYTES_PER_TOMBSTONE = 128;
 
 /** Writes a classic checkpoint of a committed version, then points `_last_checkpoint` at it. */
 export async function writeCheckpoint(storage: Storage, snapshot: Snapshot): Promise<Checkpoint> {
@@ -19,21 +27,61 @@ export async function writeCheckpoint(storage: Storage, snapshot: Snapshot): Pro
     ...Array.from(snapshot.domains.values(), (domainMetadata) => ({ domainMetadata })),
     ...files.map((add) => ({ add: { ...add, dataChange: false } })),
   ];
-  const cutoff = Date.now() - tombstoneRetention(metadata);
-  const tombstones = (await readTombstones(storage, snapshot))
-    .filter((remove) => (remove.deletionTimestamp ?? 0) > cutoff)
-    .map((remove) => ({ remove: { ...remove, dataChange: false } }));
-  const actions = state.concat(tombstones);
-
+  const expectedBytes = 2 ** 16 + BYTES_PER_TOMBSTONE * (snapshot.checkpoint?.tombstones ?? 0);
+  const writer = new RecordWriter(CHECKPOINT_SCHEMA, expectedBytes);
   // Tombstones get row groups of their own, which opening the table never reads.
-  const bytes = encodeRecords(CHECKPOINT_SCHEMA, actions, [Math.min(state.length, ROW_GROUP), ROW_GROUP]);
+  writer.write(state, STATE_ROWS);
+  await writeTombstones(writer, storage, snapshot);
+  const bytes = writer.finish();
   const path = checkpointPath(version);
-  await storage.put(path, bytes);
-  const hinted = await lastCheckpointVersion(storage);
+  const [hinted] = await Promise.all([lastCheckpointVersion(storage), storage.put(path, bytes)]);
   // A slow writer must not move the hint backwards, unless it points at nothing.
   if (hinted === undefined || hinted <= version || !(await storage.stat(checkpointPath(hinted)))) {
-    const hint = { version, size: actions.length, sizeInBytes: bytes.length, numOfAddFiles: files.length };
+    const hint = { version, size: writer.rows, sizeInBytes: bytes.length, numOfAddFiles: files.length };
     await storage.put(LAST_CHECKPOINT, Buffer.from(JSON.stringify(hint)));
   }
-  return { version, paths: [path] };
+  return { version, paths: [path], tombstones: writer.rows - state.length };
+}
+
+/**
+ * A busy table has hundreds of thousands of tombstones, and few are new. So the last checkpoint's row groups are copied
+ * as bytes, and one is dropped when all of it has expired. Only its last groups are decoded, to join the new ones.
+ */
+async function writeTombstones(writer: RecordWriter, storage: Storage, snapshot: Snapshot): Promise<void> {
+  const { checkpoint, files, removed, metadata, hasForeignAdds } = snapshot;
+  const cutoff = Date.now() - tombstoneRetention(metadata);
+  const live = new Set(files.map(fileKey));
+  const pending: Action[] = [];
+  const keep = (tombstones: Iterable<Remove>): void => {
+    for (const remove of tombstones) {
+      if ((remove.deletionTimestamp ?? 0) <= cutoff || live.has(fileKey(remove))) continue;
+      pending.push({ remove: { ...remove, dataChange: false } });
+      if (pending.length === MOST_TOMBSTONES) writer.write(pending.splice(0), MOST_TOMBSTONES);
+    }
+  };
+
+  const sections: Section[] = [];
+  for await (const section of checkpoint ? sectionsOf(storage, checkpoint) : []) sections.push(section);
+  const joinFrom = firstToJoin(sections, removed.size);
+  for (const [index, section] of sections.entries()) {
+    const { file, group = 0 } = section.tombstonesAt ?? {};
+    // A file that another engine restored must lose its tombstone, which only decoding can find.
+    const copyable = file && index < joinFrom && !hasForeignAdds && writer.canCopy(file);
+    const newest = copyable ? greatestLong(file, group, "remove.deletionTimestamp") : undefined;
+    if (!file || newest === undefined) keep((await tombstonesIn(section)).filter((it) => !removed.has(fileKey(it))));
+    else if (newest > cutoff) await writer.copy(file, group);
+  }
+  keep(removed.values());
+  if (pending.length > 0) writer.write(pending, MOST_TOMBSTONES);
+}
+
+/** A group is joined only with as many rows as it has, so groups stay few and a tombstone is encoded only a few times. */
+function firstToJoin(sections: Section[], added: number): number {
+  let first = sections.length;
+  for (let rows = added; first > 0; first--) {
+    const previous = sections[first - 1].rows;
+    if (previous >= FEWEST_TOMBSTONES && (previous > rows || previous + rows > MOST_TOMBSTONES)) break;
+    rows += previous;
+  }
+  return first;
 }

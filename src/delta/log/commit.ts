@@ -2,14 +2,12 @@ import { randomUUID } from "node:crypto";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action, CommitInfo } from "./actions.js";
+import { type Action, type CommitInfo, ENGINE } from "./actions.js";
 import { cleanLog } from "./cleanup.js";
 import { commitPath, encodeCommit, listLog, readCommit } from "./files.js";
 import { decodePath } from "./paths.js";
 import { checkpointInterval } from "./properties.js";
 import { Snapshot } from "./snapshot.js";
-
-const ENGINE = "pg2delta";
 
 export interface Operation {
   operation: string;
@@ -32,9 +30,6 @@ export async function commit(
 ): Promise<CommitResult> {
   const txnId = randomUUID();
   for (let previous = base; ; ) {
-    // Built first, so that actions which leave an invalid table never reach the log.
-    const snapshot = previous ? previous.apply(actions) : new Snapshot(0, [actions]);
-    if (await nextVersionIsStale(storage, previous)) return { outcome: "conflict" };
     const commitInfo: CommitInfo = {
       timestamp: Date.now(),
       ...info,
@@ -43,7 +38,11 @@ export async function commit(
       engineInfo: ENGINE,
       txnId,
     };
-    const winner = await putVersion(storage, snapshot.version, [{ commitInfo }, ...actions], txnId);
+    const lines = [{ commitInfo }, ...actions];
+    // Built first, so that actions which leave an invalid table never reach the log.
+    const snapshot = previous ? previous.apply(lines) : new Snapshot(0, [lines]);
+    if (await nextVersionIsStale(storage, previous)) return { outcome: "conflict" };
+    const winner = await putVersion(storage, snapshot.version, lines, txnId);
     if (!winner) return { outcome: "committed", snapshot: await checkpointIfDue(storage, snapshot, runtime), txnId };
     if (!previous || changesRows(winner, previous) || conflicts(actions, winner)) return { outcome: "conflict" };
     runtime.logger?.debug(`${storage.location}: another writer rearranged files in version ${snapshot.version}`);
@@ -113,7 +112,8 @@ function conflicts(ours: Action[], theirs: Action[]): boolean {
 
 /** Checkpoints and cleans the log when due. The commit stands whatever happens here, and the next one tries again. */
 async function checkpointIfDue(storage: Storage, snapshot: Snapshot, runtime: Runtime): Promise<Snapshot> {
-  if (snapshot.version - (snapshot.checkpoint?.version ?? 0) < checkpointInterval(snapshot.metadata)) return snapshot;
+  const { version = 0, tombstones = 0 } = snapshot.checkpoint ?? {};
+  if (snapshot.version - version < checkpointInterval(snapshot.metadata, tombstones)) return snapshot;
   let current = snapshot;
   try {
     const { writeCheckpoint } = await import("./checkpoint-writer.js");

@@ -5,12 +5,14 @@ import { damaged } from "./damage.js";
 export const LOG_FOLDER = "_delta_log";
 export const LAST_CHECKPOINT = `${LOG_FOLDER}/_last_checkpoint`;
 
-const READ_AT_ONCE = 16;
+const READ_AT_ONCE = 32;
 
 /** The files that together hold a table's state at one version. */
 export interface Checkpoint {
   version: number;
   paths: string[];
+  /** How many tombstones it holds, once it has been read. */
+  tombstones?: number;
 }
 
 export interface LogFile extends Entry {

@@ -11,6 +11,9 @@ const LOG_CLEANUP = "delta.enableExpiredLogCleanup";
 /** Delta has no setting for unlimited retention. */
 const CENTURY = 36_500 * DAY;
 
+/** How many tombstones checkpoints may copy, on average, for each commit. */
+const TOMBSTONES_PER_COMMIT = 3000;
+
 /** The table properties under which every engine keeps old versions readable for this long. */
 export function retentionProperties(retain: Retention): Record<string, string> {
   const ms = retain === "forever" ? CENTURY : Math.min(Math.ceil(retain), CENTURY);
@@ -41,9 +44,10 @@ export function tombstoneRetention(metadata: Metadata): number {
   return logRetention(metadata) === "forever" ? 7 * DAY : CENTURY;
 }
 
-export function checkpointInterval({ configuration }: Metadata): number {
+/** Each checkpoint repeats every tombstone, so unless the table sets an interval, many of them make it longer. */
+export function checkpointInterval({ configuration }: Metadata, tombstones: number): number {
   const interval = Number(configuration["delta.checkpointInterval"]);
-  return interval >= 1 ? interval : 10;
+  return interval >= 1 ? interval : Math.min(100, Math.max(10, Math.floor(tombstones / TOMBSTONES_PER_COMMIT)));
 }
 
 export function isEnabled({ configuration }: Metadata, property: string): boolean {

@@ -5,7 +5,16 @@
 
 import { hasCode, Pg2DeltaError } from "../../errors.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action, Add, DomainMetadata, Metadata, Protocol, Remove, Txn } from "./actions.js";
+import {
+  type Action,
+  type Add,
+  type DomainMetadata,
+  ENGINE,
+  type Metadata,
+  type Protocol,
+  type Remove,
+  type Txn,
+} from "./actions.js";
 import { damaged, missing } from "./damage.js";
 import {
   type Checkpoint,
@@ -40,8 +49,10 @@ export class Snapshot {
   readonly checkpoint: Checkpoint | undefined;
   /** The tombstones since `checkpoint`, by file key. */
   readonly removed: Map<string, Remove>;
+  /** Whether another engine has added files since `checkpoint`. Unlike us, it may have restored a removed one. */
+  readonly hasForeignAdds: boolean;
 
-  /** The state after `commits`, each a list of actions, on top of `base`. */
+  /** The state after `commits`, each a list of actions, on top of `base`. A `checkpoint` holds the first list. */
   constructor(version: number, commits: Action[][], base?: Snapshot, checkpoint?: Checkpoint) {
     let { protocol, metadata }: Partial<Snapshot> = base ?? {};
     const files = new Map(base?.files.map((add) => [fileKey(add), add]));
@@ -50,6 +61,9 @@ export class Snapshot {
     this.domains = new Map(base?.domains);
     this.checkpoint = checkpoint ?? base?.checkpoint;
     this.removed = new Map(checkpoint ? [] : base?.removed);
+    this.hasForeignAdds = checkpoint
+      ? commits.slice(1).some(isForeignAdd)
+      : Boolean(base?.hasForeignAdds) || commits.some(isForeignAdd);
     for (const actions of commits) {
       for (const { remove } of actions) {
         if (!remove) continue;
@@ -79,6 +93,10 @@ export class Snapshot {
   }
 }
 
+function isForeignAdd(actions: Action[]): boolean {
+  return actions.some(({ add }) => add) && !actions.some(({ commitInfo }) => commitInfo?.engineInfo === ENGINE);
+}
+
 /** The table at `version`, by default its latest; undefined when there is no table. */
 export async function loadSnapshot(storage: Storage, version?: number): Promise<Snapshot | undefined> {
   const snapshot = (await loadFromHint(storage, version)) ?? (await loadFromListing(storage, version));
@@ -93,11 +111,20 @@ export async function loadSnapshot(storage: Storage, version?: number): Promise<
 async function loadFromHint(storage: Storage, wanted?: number): Promise<Snapshot | undefined> {
   const start = await lastCheckpointVersion(storage);
   if (start === undefined || (wanted !== undefined && wanted < start)) return undefined;
+  const state = readState(storage, { version: start, paths: [checkpointPath(start)] });
+  // It is read alongside the commits, and may turn out not to be needed.
+  state.catch(() => {});
   const commits: Action[][] = [];
+  const last = wanted ?? Number.POSITIVE_INFINITY;
   let asked = start;
   for (;;) {
-    const until = Math.min(start + commits.length + LOOKAHEAD, wanted ?? Number.POSITIVE_INFINITY);
-    if (asked >= until) break;
+    const needed = Math.min(start + commits.length + LOOKAHEAD, last);
+    if (asked >= needed) break;
+    // The first request is for the usual interval and the gap after it. If none was missing, the interval is long.
+    const until = Math.min(
+      Math.max(needed, asked === start + commits.length ? asked + 2 * LOOKAHEAD + commits.length : 0),
+      last,
+    );
     for await (const { version, actions } of readCommits(storage, asked + 1, until)) {
       if (!actions) continue;
       if (version !== start + commits.length + 1) return undefined;
@@ -109,7 +136,7 @@ async function loadFromHint(storage: Storage, wanted?: number): Promise<Snapshot
   if (version !== (wanted ?? version)) return undefined;
   // Clean-up keeps a checkpoint's own commit. Without it, the hint may name a version that was cleaned up.
   if (commits.length === 0 && !(await storage.stat(commitPath(start)))) return undefined;
-  return replay(storage, version, commits, { version: start, paths: [checkpointPath(start)] }).catch((error) => {
+  return replay(storage, version, commits, state).catch((error) => {
     if (hasCode(error, "DAMAGED_FILE")) return undefined;
     throw error;
   });
@@ -139,7 +166,7 @@ async function loadFromListing(storage: Storage, wanted?: number): Promise<Snaps
       commits.push(next.actions);
     }
     try {
-      return await replay(storage, version, commits, checkpoint);
+      return await replay(storage, version, commits, checkpoint && readState(storage, checkpoint));
     } catch (error) {
       if (!hasCode(error, "DAMAGED_FILE")) throw error;
       failure ??= error;
@@ -148,10 +175,22 @@ async function loadFromListing(storage: Storage, wanted?: number): Promise<Snaps
   throw failure;
 }
 
-async function replay(storage: Storage, version: number, commits: Action[][], start?: Checkpoint): Promise<Snapshot> {
-  const state = start ? await (await import("./checkpoint-reader.js")).readCheckpoint(storage, start) : [];
+type CheckpointState = Promise<{ checkpoint: Checkpoint; actions: Action[] }>;
+
+async function readState(storage: Storage, checkpoint: Checkpoint): CheckpointState {
+  const { actions, tombstones } = await (await import("./checkpoint-reader.js")).readCheckpoint(storage, checkpoint);
+  return { checkpoint: { ...checkpoint, tombstones }, actions };
+}
+
+async function replay(
+  storage: Storage,
+  version: number,
+  commits: Action[][],
+  start?: CheckpointState,
+): Promise<Snapshot> {
+  const { checkpoint, actions = [] } = (await start) ?? {};
   try {
-    return new Snapshot(version, [state, ...commits], undefined, start);
+    return new Snapshot(version, [actions, ...commits], undefined, checkpoint);
   } catch (error) {
     throw damaged(storage, LOG_FOLDER, error);
   }

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { Bitmap } from "../../columnar/bitmap.js";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Entry, Storage } from "../../storage/storage.js";
@@ -37,16 +38,17 @@ export async function vacuum(
   // The log is read after the listing, so that a file committed or restored meanwhile is known to be live.
   const latest = (await loadSnapshot(storage)) ?? snapshot;
   assertVacuumable(latest);
-  const { removals, complete } = await removalsSince(storage, latest, cutoff, now);
-
-  const needed = new FileSet(storage, latest.files);
-  const expired = new FileSet(storage, []);
-  for (const remove of removals) {
-    if (remove.deletionTimestamp !== undefined) (remove.deletionTimestamp > cutoff ? needed : expired).add(remove);
-  }
+  const files = new ListedFiles(storage, found);
+  for (const add of latest.files) files.mark(add, "needed");
+  const complete = await forEachRemoval(storage, latest, cutoff, now, (remove) => {
+    if (remove.deletionTimestamp !== undefined)
+      files.mark(remove, remove.deletionTimestamp > cutoff ? "needed" : "expired");
+  });
   const abandoned = (file: Entry): boolean =>
     complete && file.modified < Math.min(cutoff, now - UNCOMMITTED_GRACE) && isTableData(file.path);
-  const obsolete = found.filter((file) => !needed.mayHave(file.path) && (expired.has(file.path) || abandoned(file)));
+  const obsolete = found.filter(
+    (file, index) => !files.mayBeNeeded(index) && (files.isExpired(index) || abandoned(file)),
+  );
 
   for (let at = 0; !dryRun && at < obsolete.length; at += DELETE_AT_ONCE) {
     runtime.signal?.throwIfAborted();
@@ -55,34 +57,44 @@ export async function vacuum(
   return { files: obsolete.map((file) => file.path).sort(), bytes: obsolete.reduce((sum, file) => sum + file.size, 0) };
 }
 
-/** The data files and deletion vectors that some actions refer to. */
-class FileSet {
+/** What the log says of each file in the folder. It keeps nothing of the tombstones, which can be very many. */
+class ListedFiles {
   readonly #storage: Storage;
-  readonly #paths = new Set<string>();
-  readonly #folded = new Set<string>();
+  readonly #files: Entry[];
+  /** By folded path, the first file that has it. */
+  readonly #indexes = new Map<string, number>();
+  readonly #needed = new Bitmap();
+  readonly #expired = new Bitmap();
+  readonly #namesNeededOutside = new Set<string>();
 
-  constructor(storage: Storage, actions: Add[]) {
+  constructor(storage: Storage, files: Entry[]) {
     this.#storage = storage;
-    for (const action of actions) this.add(action);
+    this.#files = files;
+    for (let index = files.length - 1; index >= 0; index--) this.#indexes.set(fold(files[index].path), index);
   }
 
-  add({ path, deletionVector }: Add | Remove): void {
+  /** Marks an action's data file and its deletion vector's. */
+  mark({ path, deletionVector }: Add | Remove, as: "needed" | "expired"): void {
     for (const logPath of [path, deletionVector && vectorLogPath(deletionVector)]) {
       if (!logPath) continue;
       const inside = pathInTable(this.#storage, logPath);
-      if (inside) this.#paths.add(inside);
       // An absolute path may reach this very folder by another way, through a link or a mount.
-      this.#folded.add(fold(inside ?? posix.basename(decodePath(logPath))));
+      if (!inside && as === "needed") this.#namesNeededOutside.add(fold(posix.basename(decodePath(logPath))));
+      const index = inside ? this.#indexes.get(fold(inside)) : undefined;
+      if (index === undefined) continue;
+      if (as === "needed") this.#needed.add(index);
+      else if (this.#files[index].path === inside) this.#expired.add(index);
     }
   }
 
-  has(path: string): boolean {
-    return this.#paths.has(path);
+  isExpired(index: number): boolean {
+    return this.#expired.has(index);
   }
 
-  /** As `has`, but true in any doubt. */
-  mayHave(path: string): boolean {
-    return this.#folded.has(fold(path)) || this.#folded.has(fold(posix.basename(path)));
+  /** True in any doubt. */
+  mayBeNeeded(index: number): boolean {
+    const path = fold(this.#files[index].path);
+    return this.#needed.has(this.#indexes.get(path) as number) || this.#namesNeededOutside.has(posix.basename(path));
   }
 }
 
@@ -112,16 +124,20 @@ async function tableFiles(storage: Storage, partitionColumns: string[]): Promise
   return files.filter(({ path }) => path.split("/").every(visible) && !nested.some((root) => path.startsWith(root)));
 }
 
-/** The removals that the log knows of, and whether those after `cutoff` are sure to be all among them. */
-async function removalsSince(
+/** Visits the removals that the log knows of. Returns whether those after `cutoff` are sure to be all among them. */
+async function forEachRemoval(
   storage: Storage,
   snapshot: Snapshot,
   cutoff: number,
   now: number,
-): Promise<{ removals: Remove[]; complete: boolean }> {
-  if (!snapshot.checkpoint) return { removals: [...snapshot.removed.values()], complete: true };
-  const removals = await (await import("../log/checkpoint-reader.js")).readTombstones(storage, snapshot);
-  if (now - cutoff <= tombstoneRetention(snapshot.metadata)) return { removals, complete: true };
+  visit: (remove: Remove) => void,
+): Promise<boolean> {
+  for (const remove of snapshot.removed.values()) visit(remove);
+  if (!snapshot.checkpoint) return true;
+  const { readTombstones } = await import("../log/checkpoint-reader.js");
+  for await (const tombstones of readTombstones(storage, snapshot.checkpoint))
+    for (const remove of tombstones) visit(remove);
+  if (now - cutoff <= tombstoneRetention(snapshot.metadata)) return true;
 
   // The checkpoint's tombstones do not go back as far as the cutoff, but the commits may.
   let first = snapshot.checkpoint.version + 1;
@@ -135,7 +151,7 @@ async function removalsSince(
   }
   for await (const { actions } of readCommits(storage, first, snapshot.checkpoint.version)) {
     complete &&= actions !== undefined;
-    for (const { remove } of actions ?? []) if (remove) removals.push(remove);
+    for (const { remove } of actions ?? []) if (remove) visit(remove);
   }
-  return { removals, complete };
+  return complete;
 }

@@ -4,7 +4,7 @@
  * Failures are plain errors, for the caller to name the file.
  * https://github.com/apache/parquet-format/blob/master/LogicalTypes.md
  */
-import { type ColumnMetaData, parquetMetadata, parquetSchema, type SchemaTree } from "hyparquet";
+import { type ColumnMetaData, type FileMetaData, parquetMetadata, parquetSchema, type SchemaTree } from "hyparquet";
 // The public readers apply annotations with loss, and cannot be given another schema; these parts can.
 import { assembleColumn } from "hyparquet/src/assemble.js";
 import { readColumn } from "hyparquet/src/column.js";
@@ -26,6 +26,9 @@ export interface ValueReader {
   read(group: number, column: number): Promise<Value[]>;
   /** Whether the footer tells that the column holds nothing but nulls in this row group. */
   isNull(group: number, column: number): boolean;
+  /** The footer, and the bytes that it describes, for copying a row group. */
+  metadata: FileMetaData;
+  readBytes: ByteSource["read"];
 }
 
 /** Enough for most footers, and for the whole of a small file. */
@@ -76,6 +79,8 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
   return {
     fields: columns.map((column, index) => fieldOf(column, decoders[index])),
     rowGroups,
+    metadata,
+    readBytes: read,
     isNull: (group, column) =>
       chunksOf(group, column).every((chunk) => chunk.statistics?.null_count === chunk.num_values),
     async read(group, column): Promise<Value[]> {
@@ -92,7 +97,7 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
   };
 }
 
-function rangeOf(chunk: ColumnMetaData): [start: number, end: number] {
+export function rangeOf(chunk: ColumnMetaData): [start: number, end: number] {
   const start = Number(chunk.dictionary_page_offset || chunk.data_page_offset);
   return [start, start + Number(chunk.total_compressed_size)];
 }

@@ -1,0 +1,68 @@
+/** A checkpoint repeats every tombstone, so their cost must not grow with their number. */
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { tableFromIPC } from "apache-arrow";
+import { readParquet } from "parquet-wasm";
+import { afterEach, expect, test, vi } from "vitest";
+import { writeCheckpoint } from "../../src/delta/log/checkpoint-writer.js";
+import { checkpointPath, commitPath, encodeCommit } from "../../src/delta/log/files.js";
+import { checkpointInterval } from "../../src/delta/log/properties.js";
+import { loadSnapshot } from "../../src/delta/log/snapshot.js";
+import { RecordWriter } from "../../src/parquet/foreign/records.js";
+import { DAY } from "../../src/units.js";
+import { createTable } from "../support/delta.js";
+
+afterEach(() => {
+  vi.restoreAllMocks();
+});
+
+const EVERY_COMMIT = { configuration: { "delta.checkpointInterval": "1" } };
+const removals = (count, deletionTimestamp = Date.now()) =>
+  Array.from({ length: count }, () => ({
+    remove: { path: `${randomUUID()}.parquet`, dataChange: true, deletionTimestamp, partitionValues: { p: "1" } },
+  }));
+const pathsOf = (actions) => actions.map(({ remove }) => remove.path).sort();
+
+/** The tombstones of a checkpoint, as an independent reader sees them. */
+function tombstonesAt({ storage }, version) {
+  const file = readParquet(readFileSync(join(storage.location, checkpointPath(version))));
+  return [...tableFromIPC(file.intoIPCStream()).getChild("remove")].flatMap((remove) => remove?.path ?? []).sort();
+}
+
+test("a checkpoint copies the old tombstones, and encodes only the newest", async () => {
+  const table = await createTable(EVERY_COMMIT);
+  const all = removals(6000);
+  await table.commit(...all);
+  const write = vi.spyOn(RecordWriter.prototype, "write");
+  for (let commit = 0; commit < 12; commit++) {
+    const more = removals(100);
+    all.push(...more);
+    await table.commit(...more);
+  }
+  const encoded = write.mock.calls.reduce((sum, [rows]) => sum + rows.length, 0);
+  expect(encoded).toBeLessThan(4 * 1200);
+  expect(tombstonesAt(table, 13)).toEqual(pathsOf(all));
+  expect((await loadSnapshot(table.storage)).checkpoint.tombstones).toBe(7200);
+});
+
+test("tombstones that have expired are dropped, and those of restored files too", async () => {
+  const table = await createTable(EVERY_COMMIT);
+  const [old, recent] = [removals(2000, Date.now() - 6 * DAY), removals(600)];
+  await table.commit(...old);
+  await table.commit(...recent);
+  vi.spyOn(Date, "now").mockReturnValue(Date.now() + 2 * DAY);
+  await table.commit();
+  expect(tombstonesAt(table, 3)).toEqual(pathsOf(recent));
+
+  const add = { path: recent[0].remove.path, partitionValues: {}, size: 1, modificationTime: 1, dataChange: true };
+  await table.storage.put(commitPath(4), encodeCommit([{ commitInfo: { operation: "RESTORE" } }, { add }]));
+  await writeCheckpoint(table.storage, await loadSnapshot(table.storage));
+  expect(tombstonesAt(table, 4)).toEqual(pathsOf(recent.slice(1)));
+});
+
+test("many tombstones space the checkpoints out, unless the table sets an interval", () => {
+  const intervals = [0, 30_000, 150_000, 700_000].map((count) => checkpointInterval({ configuration: {} }, count));
+  expect(intervals).toEqual([10, 10, 50, 100]);
+  expect(checkpointInterval(EVERY_COMMIT, 700_000)).toBe(1);
+});
