@@ -27,7 +27,7 @@ const sources = readdirSync("src", { recursive: true })
   .map((path) => {
     const text = readFileSync(join("src", path), "utf8");
     const imports = Array.from(
-      text.matchAll(/(?:^(?:import|export|\})[^"\n]*from |import\()"([^"]+)"/gm),
+      text.matchAll(/(?:^(?:import|export|\})[^"\n]*from |import\(|url\)\.resolve\()"([^"]+)"/gm),
       (match) => match[1],
     );
     const modules = imports

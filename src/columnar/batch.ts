@@ -53,22 +53,36 @@ export function* slices(batch: Batch, limit: number): Generator<Batch> {
 
 /**
  * One cell a row: for each column, a byte that is 0 for null and 1 otherwise, then that column's cell.
- * The result lies in the memory of `scratch`.
+ * The result lies at the start of what `allocate` gives.
  */
-export function encodeRows(batch: Batch, scratch: ColumnBuilder = new ColumnBuilder(0)): Column {
+export function encodeRows(batch: Batch, allocate: (size: number) => Uint8Array = Buffer.allocUnsafe): Column {
   const rows = rowsOf(batch);
   const offsets = new Uint32Array(rows + 1);
-  for (const column of batch) addLengths(column.offsets, offsets);
-  scratch.clear();
-  scratch.reserve(offsets[rows]);
+  const fixed = batch.reduce((size, column) => size + 1 + column.evenWidth, 0);
+  for (let row = 1; row <= rows; row++) offsets[row] = row * fixed;
+  for (const column of batch) if (column.evenWidth === 0) addLengths(column.offsets, offsets);
+  const encoded = new Column(allocate(offsets[rows]), offsets);
   const cursors = offsets.slice(0, rows);
-  for (const column of batch) scatter(column, scratch.view, cursors);
-  return new Column(scratch.bytes, offsets);
+  for (const column of batch) {
+    if (column.evenWidth === 4 || column.evenWidth === 8) scatterNumbers(column, encoded.view, cursors);
+    else scatter(column, encoded.view, cursors);
+  }
+  return encoded;
 }
 
 function addLengths(from: Uint32Array, offsets: Uint32Array): void {
   const base = from[0];
-  for (let row = 1; row < offsets.length; row++) offsets[row] += from[row] - base + row;
+  for (let row = 1; row < offsets.length; row++) offsets[row] += from[row] - base;
+}
+
+function scatterNumbers({ view, offsets, evenWidth }: Column, target: DataView, cursors: Uint32Array): void {
+  for (let row = 0, from = offsets[0]; row < cursors.length; row++, from += evenWidth) {
+    const at = cursors[row];
+    target.setUint8(at, 1);
+    target.setInt32(at + 1, view.getInt32(from, true), true);
+    if (evenWidth === 8) target.setInt32(at + 5, view.getInt32(from + 4, true), true);
+    cursors[row] = at + 1 + evenWidth;
+  }
 }
 
 function scatter({ view, offsets }: Column, target: DataView, cursors: Uint32Array): void {

@@ -16,17 +16,19 @@ export class Column {
   readonly rows: number;
   #evenWidth: number | undefined;
 
-  constructor(bytes: Uint8Array, offsets: Uint32Array) {
+  /** `evenWidth` may be given if it is known. */
+  constructor(bytes: Uint8Array, offsets: Uint32Array, evenWidth?: number) {
     this.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     this.view = viewOf(bytes);
     this.offsets = offsets;
     this.rows = offsets.length - 1;
+    this.#evenWidth = evenWidth;
   }
 
   /** `rows` copies of one cell. */
   static repeat(cell: Uint8Array, rows: number): Column {
     const bytes = cell.length === 0 ? cell : Buffer.allocUnsafe(rows * cell.length).fill(cell);
-    return new Column(bytes, evenOffsets(cell.length, rows));
+    return new Column(bytes, evenOffsets(cell.length, rows), cell.length);
   }
 
   /** The cells' bytes, end to end. */
@@ -59,7 +61,7 @@ export class Column {
 
   /** Shares this column's memory. */
   slice(start: number, end: number): Column {
-    return new Column(this.bytes, this.offsets.subarray(start, end + 1));
+    return new Column(this.bytes, this.offsets.subarray(start, end + 1), this.#evenWidth || undefined);
   }
 
   sameCell(row: number, other: Column, otherRow: number): boolean {
@@ -119,6 +121,8 @@ export class ColumnBuilder {
   length = 0;
   rows = 0;
   #offsets: Uint32Array;
+  /** While it is not 0, every cell has this size and `#offsets` is not kept, which halves the memory of numbers. */
+  #evenWidth = 0;
 
   constructor(bytes = 64, rows = 8) {
     this.bytes = Buffer.allocUnsafe(bytes);
@@ -145,7 +149,7 @@ export class ColumnBuilder {
 
   /** Ends the open cell; it is null if nothing was reserved. */
   endCell(): void {
-    if (this.rows + 1 === this.#offsets.length) this.#reserveRows(1);
+    if (this.#evenWidth !== 0 || this.rows + 1 === this.#offsets.length) this.#reserveRows(1);
     this.#offsets[++this.rows] = this.length;
   }
 
@@ -155,6 +159,7 @@ export class ColumnBuilder {
     const length = from[end] - from[start];
     const at = this.reserve(length);
     copyBytes(column.view, from[start], length, this.view, at);
+    if (end - start === column.rows && this.#staysEven(column, column.rows)) return;
     this.#reserveRows(end - start);
     const shift = at - from[start];
     const [offsets, first] = [this.#offsets, this.rows - start];
@@ -164,8 +169,8 @@ export class ColumnBuilder {
 
   appendRows(column: Column, rows: Uint32Array): void {
     const width = column.evenWidth;
-    if (width === 4 || width === 8) {
-      this.#appendNumbers(column, rows, width);
+    if ((width === 1 || width === 4 || width === 8) && this.#staysEven(column, rows.length)) {
+      this.#gather(column, rows);
       return;
     }
     const from = column.offsets;
@@ -186,33 +191,46 @@ export class ColumnBuilder {
 
   /** The cells so far. The column shares the builder's memory, so it is valid until `clear`. */
   column(): Column {
-    return new Column(this.bytes.subarray(0, this.length), this.#offsets.subarray(0, this.rows + 1));
+    const [bytes, width] = [this.bytes.subarray(0, this.length), this.#evenWidth];
+    if (width !== 0) return new Column(bytes, evenOffsets(width, this.rows), width);
+    return new Column(bytes, this.#offsets.subarray(0, this.rows + 1));
   }
 
   clear(): void {
     this.length = 0;
     this.rows = 0;
+    this.#evenWidth = 0;
   }
 
-  #appendNumbers(column: Column, rows: Uint32Array, width: 4 | 8): void {
-    let at = this.reserve(width * rows.length);
-    this.#reserveRows(rows.length);
-    const [source, base, target, offsets] = [column.view, column.offsets[0], this.view, this.#offsets];
-    for (let i = 0, next = this.rows + 1; i < rows.length; i++) {
-      const start = base + rows[i] * width;
-      target.setInt32(at, source.getInt32(start, true), true);
-      if (width === 8) target.setInt32(at + 4, source.getInt32(start + 4, true), true);
-      at += width;
-      offsets[next++] = at;
+  /** Counts `count` more rows of `column`, if that needs no offsets. */
+  #staysEven({ evenWidth }: Column, count: number): boolean {
+    if (evenWidth === 0 || evenWidth > WIDEST_SCALAR || (this.rows > 0 && this.#evenWidth !== evenWidth)) return false;
+    this.#evenWidth = evenWidth;
+    this.rows += count;
+    return true;
+  }
+
+  /** Copies cells of 1, 4 or 8 bytes. */
+  #gather({ view, offsets, evenWidth }: Column, rows: Uint32Array): void {
+    let at = this.reserve(evenWidth * rows.length);
+    const [base, target] = [offsets[0], this.view];
+    for (let i = 0; i < rows.length; i++, at += evenWidth) {
+      const start = base + rows[i] * evenWidth;
+      if (evenWidth === 1) target.setUint8(at, view.getUint8(start));
+      else target.setInt32(at, view.getInt32(start, true), true);
+      if (evenWidth === 8) target.setInt32(at + 4, view.getInt32(start + 4, true), true);
     }
-    this.rows += rows.length;
   }
 
+  /** Makes `#offsets` current, with room for `count` more rows. */
   #reserveRows(count: number): void {
     const needed = this.rows + count + 1;
-    if (needed <= this.#offsets.length) return;
-    const larger = new Uint32Array(Math.max(needed, 2 * this.#offsets.length));
-    larger.set(this.#offsets);
-    this.#offsets = larger;
+    if (needed > this.#offsets.length) {
+      const larger = new Uint32Array(Math.max(needed, 2 * this.#offsets.length));
+      larger.set(this.#offsets);
+      this.#offsets = larger;
+    }
+    if (this.#evenWidth !== 0) this.#offsets.set(evenOffsets(this.#evenWidth, this.rows));
+    this.#evenWidth = 0;
   }
 }

@@ -95,7 +95,9 @@ function shredList(element: ScalarType, column: Column): Shredded {
 function assemble(width: number, definition: Uint8Array, data: Uint8Array): Column {
   const rows = definition.length;
   const isEven = width > 0 && data.length === width * rows && !definition.includes(0);
-  return new Column(data, isEven ? evenOffsets(width, rows) : findCells(width, definition, data));
+  return isEven
+    ? new Column(data, evenOffsets(width, rows), width)
+    : new Column(data, findCells(width, definition, data));
 }
 
 function findCells(width: number, definition: Uint8Array, data: Uint8Array): Uint32Array {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import pg from "pg";
+import { viewOf } from "../../columnar/column.js";
 
 const COPY_DATA = 0x64;
 /** A message starts with its kind, and a 32-bit length that counts itself. */
@@ -52,8 +53,19 @@ export class CopySieve {
    */
   sift(chunk: Buffer): Buffer {
     const head = this.#head;
+    const view = viewOf(chunk);
     let kept = 0;
     for (let at = 0; at < chunk.length; ) {
+      // Nearly every message is a row that lies whole in this chunk.
+      if (this.#left === 0 && this.#headLength === 0 && chunk[at] === COPY_DATA && at + HEAD_BYTES <= chunk.length) {
+        const end = at + 1 + view.getUint32(at + 1);
+        if (end <= chunk.length) {
+          chunk.copyWithin(kept, at + HEAD_BYTES, end);
+          kept += end - at - HEAD_BYTES;
+          at = end;
+          continue;
+        }
+      }
       const start = at;
       if (this.#left === 0) {
         while (this.#headLength < HEAD_BYTES && at < chunk.length) head[this.#headLength++] = chunk[at++];

@@ -1,0 +1,62 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import xxhash from "xxhash-wasm";
+import { ColumnBuilder } from "../../src/columnar/column.js";
+import { checksums } from "../../src/delta/merge/checksum.js";
+
+function addCell(builder, cell) {
+  const at = builder.reserve(cell.length);
+  builder.bytes.set(cell, at);
+  builder.endCell();
+}
+
+function columnOfCells(cells) {
+  const builder = new ColumnBuilder();
+  for (const cell of cells) addCell(builder, cell);
+  return builder.column();
+}
+
+const cellsOf = (column) => Array.from({ length: column.rows }, (_, row) => Uint8Array.from(column.cell(row)));
+
+/** Cells of one width, or of several with nulls among them. */
+const someCells = (length) =>
+  fc.constantFrom([1], [4], [8], [16], [0, 4], [0, 5, 200]).chain((widths) =>
+    fc.array(
+      fc.constantFrom(...widths).chain((width) => fc.uint8Array({ minLength: width, maxLength: width })),
+      length,
+    ),
+  );
+
+test("a builder holds what it was given, whatever the mix of widths and of ways to append", () => {
+  const step = fc.tuple(fc.constantFrom("whole", "range", "rows", "cells", "clear"), someCells({ minLength: 1 }));
+  const property = fc.property(fc.array(step), (steps) => {
+    const builder = new ColumnBuilder();
+    let expected = [];
+    for (const [way, cells] of steps) {
+      const column = columnOfCells([cells[0], ...cells]).slice(1, cells.length + 1);
+      if (way === "whole") builder.appendRange(column, 0, column.rows);
+      if (way === "range") builder.appendRange(column, 1, column.rows);
+      if (way === "rows") builder.appendRows(column, Uint32Array.from(cells.keys()).reverse());
+      if (way === "cells") for (const cell of cells) addCell(builder, cell);
+      if (way === "clear") builder.clear();
+      const added = { range: cells.slice(1), rows: cells.toReversed() }[way] ?? cells;
+      expected = way === "clear" ? [] : [...expected, ...added];
+      expect(cellsOf(builder.column()).join(";")).toBe(expected.join(";"));
+    }
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test("a checksum is the XXH64 of each cell after its null flag, in batches small and large", async () => {
+  const { h64Raw } = await xxhash();
+  const check = async (columns) => {
+    const sums = await checksums(columns.map(columnOfCells));
+    for (const row of columns[0].keys()) {
+      const encoded = Buffer.concat(columns.flatMap((cells) => [Uint8Array.of(cells[row].length && 1), cells[row]]));
+      expect(sums.cell(row).readBigUInt64LE()).toBe(h64Raw(encoded));
+    }
+  };
+  const batch = fc.array(someCells({ minLength: 5, maxLength: 5 }), { minLength: 1 });
+  await fc.assert(fc.asyncProperty(batch, check), { seed: 1, numRuns: 50 });
+  await check([[1, 3, 0, 1, 1].map((megabytes, row) => Buffer.alloc(megabytes << 20, row))]);
+});
