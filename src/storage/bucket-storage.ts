@@ -38,7 +38,7 @@ export class BucketStorage implements Storage {
   ): AsyncIterable<Entry> {
     const options = { after: after && this.#prefix + after, recursive };
     try {
-      for await (const entry of this.#bucket.objects(this.#folderKey(folder), options)) {
+      for await (const entry of this.#objects(this.#folderKey(folder), options)) {
         // Consoles make empty objects that stand for folders; keys with `.` or `..` parts are no paths either.
         if (/(?:^|\/)\.{0,2}(?:\/|$)/.test(entry.path)) continue;
         yield { ...entry, path: entry.path.slice(this.#prefix.length) };
@@ -51,8 +51,11 @@ export class BucketStorage implements Storage {
   folders(): Promise<string[]> {
     return this.#request("list", "", async (prefix) => {
       const names: string[] = [];
-      for await (const below of this.#bucket.prefixes(prefix)) names.push(below.slice(prefix.length, -1));
-      return names.filter((name) => !/^\.{0,2}$/.test(name));
+      for await (const below of this.#bucket.prefixes(prefix)) names.push(below);
+      return names
+        .sort()
+        .map((below) => below.slice(prefix.length, -1))
+        .filter((name) => !/^\.{0,2}$/.test(name));
     });
   }
 
@@ -87,6 +90,15 @@ export class BucketStorage implements Storage {
 
   delete(path: string): Promise<void> {
     return this.#request("delete", path, (key) => this.#bucket.delete(key));
+  }
+
+  async *#objects(prefix: string, { after, recursive }: { after?: string; recursive?: boolean }): AsyncIterable<Entry> {
+    if (this.#bucket.listsInOrder) return yield* this.#bucket.objects(prefix, { after, recursive });
+    const entries: Entry[] = [];
+    for await (const entry of this.#bucket.objects(prefix, { recursive })) {
+      if (entry.path > (after ?? "")) entries.push(entry);
+    }
+    yield* entries.sort((a, b) => (a.path < b.path ? -1 : 1));
   }
 
   #folderKey(folder: string): string {

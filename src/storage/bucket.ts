@@ -18,12 +18,14 @@ export interface Explanation {
 export interface Bucket {
   /** Such as `s3://name`. */
   readonly url: string;
+  /** Whether it lists in the order of the keys, and can start after one. If not, the caller sorts and skips. */
+  readonly listsInOrder: boolean;
   /** Undefined if there is no such object. A range is not empty, and may reach past the end. */
   get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined>;
   head(key: string): Promise<Omit<Entry, "path"> | undefined>;
-  /** The objects under a prefix, sorted by key, with the whole key as their path. */
+  /** The objects under a prefix, with the whole key as their path. */
   objects(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<Entry>;
-  /** The prefixes one level below, sorted, each ending in `/`. */
+  /** The prefixes one level below, each ending in `/`. */
   prefixes(prefix: string): AsyncIterable<string>;
   put(key: string, bytes: Uint8Array): Promise<void>;
   /** False if the object exists. */

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
@@ -5,6 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { openStorage } from "../../src/storage/open.js";
 import { createTable } from "../support/delta.js";
 import { s3Environment } from "../support/minio.js";
+import { listed } from "./contract.js";
 
 /** A minimal S3 that misbehaves on request: `fault` sees each request first, and returns true if it has answered. */
 async function faultyS3(fault) {
@@ -15,7 +17,7 @@ async function faultyS3(fault) {
     const answer = (status, content?) => Boolean(response.writeHead(status).end(content));
     const fail = (status, code) => answer(status, `<Error><Code>${code}</Code><Message>${code}</Message></Error>`);
     const store = () => objects.set(key, body);
-    if (fault({ request, response, key, query, answer, fail, store })) return;
+    if (fault({ request, body, response, key, query, answer, fail, store })) return;
     if (query.has("list-type")) answer(200, "<ListBucketResult></ListBucketResult>");
     else if (request.method === "DELETE") objects.delete(key) && answer(204);
     else if (request.method !== "PUT") objects.has(key) ? answer(200, objects.get(key)) : fail(404, "NoSuchKey");
@@ -84,6 +86,36 @@ test("a multipart upload that fails is aborted", async () => {
     exitCode: 2,
   });
   expect(aborted).toEqual(["u1"]);
+});
+
+test("a bucket under Object Lock gets the MD5 of each object and part, once it has asked", async () => {
+  let refusals = 0;
+  const { storage, endpoint } = await faultyS3(({ request, body, query, answer }) => {
+    if (request.method === "POST") return answer(200, `<R>${query.has("uploads") ? "<UploadId>u</UploadId>" : ""}</R>`);
+    if (request.method !== "PUT") return false;
+    if (request.headers["content-md5"] === createHash("md5").update(body).digest("base64")) return false;
+    refusals++;
+    const message = "Content-MD5 OR x-amz-checksum- HTTP header is required for requests with Object Lock parameters";
+    return answer(400, `<Error><Code>InvalidRequest</Code><Message>${message}</Message></Error>`);
+  });
+  expect((await createTable({ storage })).snapshot.version).toBe(0);
+  const writer = (await openStorage("s3://bucket/t", { endpoint })).create("big");
+  await writer.write([Buffer.alloc(17 * 2 ** 20)]);
+  await writer.close();
+  expect(refusals).toBe(2);
+});
+
+test("a directory bucket, which lists in no order and has no StartAfter, is sorted here", async () => {
+  const { endpoint } = await faultyS3(({ query, answer, fail }) => {
+    if (query.has("start-after")) return fail(501, "NotImplemented");
+    const keys = ["c", "a", "d", "b"].map((name) => `<Contents><Key>t/${name}</Key></Contents>`);
+    const folders = ["y", "x"].map((name) => `<CommonPrefixes><Prefix>t/${name}/</Prefix></CommonPrefixes>`);
+    return answer(200, `<ListBucketResult>${[...keys, ...folders].join("")}</ListBucketResult>`);
+  });
+  vi.stubEnv("AWS_S3_DISABLE_EXPRESS_SESSION_AUTH", "true");
+  const storage = await openStorage("s3://lake--usw2-az1--x-s3/t", { endpoint });
+  expect(await listed(storage, "", { after: "a" })).toEqual(["b", "c", "d"]);
+  expect(await storage.folders()).toEqual(["x", "y"]);
 });
 
 test("a location with no bucket, or an endpoint that is no URL, is refused", async () => {

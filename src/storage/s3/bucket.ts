@@ -2,12 +2,12 @@
  * Amazon S3 and compatible servers. A commit is a conditional write:
  * https://docs.aws.amazon.com/AmazonS3/latest/userguide/conditional-writes.html
  */
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type CompletedPart, type ListObjectsV2Output, S3 } from "@aws-sdk/client-s3";
-import { Pg2DeltaError } from "../../errors.js";
+import { messageOf, Pg2DeltaError } from "../../errors.js";
 import { MINUTE, SECOND } from "../../units.js";
 import type { Bucket, Upload } from "../bucket.js";
 import type { Entry, S3Options } from "../storage.js";
@@ -23,14 +23,18 @@ const AGENTS = { httpAgent: new HttpAgent(POOL), httpsAgent: new HttpsAgent(POOL
 
 export class S3Bucket implements Bucket {
   readonly url: string;
+  readonly listsInOrder: boolean;
   readonly explain = explain;
   readonly #name: string;
   readonly #client: S3;
   /** Shared by concurrent writers, and forgotten if it fails. */
   #probe: Promise<void> | undefined;
+  #demandsMd5 = false;
 
   private constructor(name: string, client: S3) {
     this.url = `s3://${name}`;
+    // The names of directory buckets (S3 Express One Zone) end so.
+    this.listsInOrder = !name.endsWith("--x-s3");
     this.#name = name;
     this.#client = client;
   }
@@ -105,7 +109,7 @@ export class S3Bucket implements Bucket {
   }
 
   async put(key: string, bytes: Uint8Array): Promise<void> {
-    await this.#client.putObject({ Bucket: this.#name, Key: key, Body: bytes });
+    await this.#send(bytes, (body) => this.#client.putObject({ Bucket: this.#name, Key: key, ...body }));
   }
 
   async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
@@ -126,9 +130,10 @@ export class S3Bucket implements Bucket {
     try {
       const parts: CompletedPart[] = [];
       for (let start = 0; start < size; start += step) {
-        const part = { PartNumber: parts.length + 1, Body: await content.read(start, Math.min(size, start + step)) };
-        const { ETag } = await this.#client.uploadPart({ ...upload, ...part });
-        parts.push({ PartNumber: part.PartNumber, ETag });
+        const PartNumber = parts.length + 1;
+        const bytes = await content.read(start, Math.min(size, start + step));
+        const { ETag } = await this.#send(bytes, (body) => this.#client.uploadPart({ ...upload, PartNumber, ...body }));
+        parts.push({ PartNumber, ETag });
       }
       await this.#client.completeMultipartUpload({ ...upload, MultipartUpload: { Parts: parts } });
     } catch (error) {
@@ -139,6 +144,22 @@ export class S3Bucket implements Bucket {
 
   async delete(key: string): Promise<void> {
     await this.#client.deleteObject({ Bucket: this.#name, Key: key });
+  }
+
+  /** A bucket under Object Lock demands a checksum of each body. Others are spared it: directory buckets refuse MD5. */
+  async #send<T>(
+    bytes: Uint8Array,
+    request: (body: { Body: Uint8Array; ContentMD5?: string }) => Promise<T>,
+  ): Promise<T> {
+    if (!this.#demandsMd5) {
+      try {
+        return await request({ Body: bytes });
+      } catch (error) {
+        if (statusOf(error) !== 400 || !/Content-MD5/i.test(messageOf(error))) throw error;
+        this.#demandsMd5 = true;
+      }
+    }
+    return request({ Body: bytes, ContentMD5: createHash("md5").update(bytes).digest("base64") });
   }
 
   async *#pages(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<ListObjectsV2Output> {
@@ -159,7 +180,9 @@ export class S3Bucket implements Bucket {
   async #putConditionally(key: string, bytes: Uint8Array): Promise<boolean> {
     for (let attempt = 1; ; attempt++) {
       try {
-        await this.#client.putObject({ Bucket: this.#name, Key: key, Body: bytes, IfNoneMatch: "*" });
+        await this.#send(bytes, (body) =>
+          this.#client.putObject({ Bucket: this.#name, Key: key, ...body, IfNoneMatch: "*" }),
+        );
         return true;
       } catch (error) {
         if (statusOf(error) === 412) return false;
