@@ -7,6 +7,7 @@ import type { StructField } from "../delta/log/schema.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { fieldNamed, partitionValue, scanFile } from "../delta/read/scan.js";
 import { columnRange, epochMs, parseStatistics } from "../delta/read/statistics.js";
+import { FILE_SUFFIX } from "../delta/schema/layout.js";
 import { typeName } from "../delta/schema/types.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
@@ -74,5 +75,7 @@ function spanOf(snapshot: Snapshot, add: Add, field: StructField): Span | undefi
   const isDate = field.type === "date";
   const [min, max] = [range?.min, range?.max].map((rank) => (isDate ? Number(rank) * DAY : Number(rank) / 1000));
   if (!(min <= max)) return { add, min: -Infinity, max: Infinity, attained: false };
-  return { add, min: Math.floor(min), max, attained: isDate && intact && statistics.tightBounds !== false };
+  // In our files, only timestamps and text are ever widened.
+  const tight = statistics.tightBounds !== false || add.path.endsWith(FILE_SUFFIX);
+  return { add, min: Math.floor(min), max, attained: isDate && intact && tight };
 }

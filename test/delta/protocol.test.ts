@@ -30,6 +30,10 @@ test.each([
   ["rowTracking", { protocol: forWriters("rowTracking", "domainMetadata") }],
   ["v2Checkpoint", { protocol: forAll("v2Checkpoint") }],
   ["inCommitTimestamp", { configuration: { "delta.enableInCommitTimestamps": "true" } }],
+  [
+    "delta.checkpoint.writeStatsAsJson=false",
+    { protocol: legacy(1, 4), configuration: { "delta.checkpoint.writeStatsAsJson": "false" } },
+  ],
   ["writer version 8", { protocol: legacy(1, 8) }],
 ])("writing refuses %s by name", (name, definition) => {
   expect(() => assertWritable(snapshotOf(definition))).toThrow(`it uses ${name},`);

@@ -51,8 +51,12 @@ export function assertReadable(snapshot: TableFeatures): void {
 export function assertWritable(snapshot: TableFeatures): void {
   const refused = unknownWriterFeatures(snapshot.protocol);
   for (const [name, inUse] of Object.entries(IN_USE)) if (inUse(snapshot)) refused.push(name);
-  const structStats = "delta.checkpoint.writeStatsAsStruct";
-  if (snapshot.protocol.minWriterVersion >= 3 && isEnabled(snapshot.metadata, structStats)) refused.push(structStats);
+  if (snapshot.protocol.minWriterVersion >= 3) {
+    // Our checkpoints hold statistics as JSON only.
+    const [asStruct, asJson] = ["delta.checkpoint.writeStatsAsStruct", "delta.checkpoint.writeStatsAsJson"];
+    if (isEnabled(snapshot.metadata, asStruct)) refused.push(asStruct);
+    if (snapshot.metadata.configuration[asJson]?.toLowerCase() === "false") refused.push(`${asJson}=false`);
+  }
   refuse(refused, "write", "Turn that off with the engine that set it, or write to another table.");
 }
 

@@ -2,7 +2,7 @@
 import { type Rank, rankOfBound } from "../../columnar/order.js";
 import { physicalOf, type ScalarType } from "../../columnar/types.js";
 import { readScalar } from "../../columnar/values.js";
-import type { Bounds } from "../../parquet/native/bounds.js";
+import { type Bounds, mayBeTruncated } from "../../parquet/native/bounds.js";
 import type { Footer } from "../../parquet/native/footer.js";
 
 /** Like Spark, we keep statistics for the first columns only. Key columns always have them. */
@@ -11,6 +11,7 @@ const INDEXED_COLUMNS = 32;
 /** Built as text, since a long or a decimal may not fit a JavaScript number. */
 export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): string {
   const [mins, maxes, nulls]: string[][] = [[], [], []];
+  let tight = true;
   for (const [index, { name, type }] of fields.entries()) {
     if (type.kind === "array" || (index >= INDEXED_COLUMNS && !key.includes(name))) continue;
     const chunks = rowGroups.map((group) => group.chunks[index]);
@@ -23,14 +24,22 @@ export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): 
     if (low === undefined || high === undefined) continue;
     mins.push(member + low);
     maxes.push(member + high);
+    tight &&= isExact(type, min) && isExact(type, max);
   }
   const rows = rowGroups.reduce((sum, group) => sum + group.rows, 0);
-  return `{"numRecords":${rows},"minValues":{${mins}},"maxValues":{${maxes}},"nullCount":{${nulls}}}`;
+  const stats = `{"numRecords":${rows},"minValues":{${mins}},"maxValues":{${maxes}},"nullCount":{${nulls}}}`;
+  return tight ? stats : withWideBounds(stats);
 }
 
-/** The same statistics for a file that has a deletion vector, whose bounds may belong to deleted rows. */
+/** The same statistics, marked as bounds that no row need reach: they were rounded, or a deletion vector hides rows. */
 export function withWideBounds(stats: string): string {
   return stats.endsWith('"tightBounds":false}') ? stats : `${stats.slice(0, -1)},"tightBounds":false}`;
+}
+
+/** Whether the log gets the very value that a row holds. */
+function isExact(type: ScalarType, bound: Buffer): boolean {
+  if (type.kind === "string") return !mayBeTruncated(bound);
+  return !type.kind.startsWith("timestamp") || bound.readBigInt64LE() % 1000n === 0n;
 }
 
 function enclosing(type: ScalarType, all: Bounds[]): Bounds {
@@ -49,6 +58,10 @@ function boundJson(type: ScalarType, bound: Buffer, side: "min" | "max"): string
       return undefined;
     case "string":
       return JSON.stringify(bound.toString());
+    case "float":
+    case "double":
+      // Trino fails to write a checkpoint if a float looks like an integer.
+      return String(readScalar(type, bound, 0)).replace(/^-?\d+$/, "$&.0");
     case "decimal":
       // Some readers take a bound through a double.
       return type.precision <= 15 ? String(readScalar(type, bound, 0)) : undefined;

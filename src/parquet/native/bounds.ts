@@ -30,6 +30,11 @@ export function boundsOf(type: ColumnType, column: Column): Bounds | undefined {
   }
 }
 
+/** Text is cut at the start of a character, which takes up to four bytes. */
+export function mayBeTruncated(text: Buffer): boolean {
+  return text.length > LONGEST - 4;
+}
+
 function textBounds(min: Buffer, max: Buffer): Bounds | undefined {
   const cut = prefix(max);
   const next = max.subarray(cut.length, cut.length + 4);
