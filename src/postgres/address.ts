@@ -1,79 +1,84 @@
-import { existsSync, readFileSync } from "node:fs";
-import { homedir, userInfo } from "node:os";
+import { existsSync } from "node:fs";
+import { isIP } from "node:net";
+import { userInfo } from "node:os";
 import { join } from "node:path";
-import { type ConnectionOptions, createSecureContext } from "node:tls";
 import type { ClientConfig } from "pg";
-import { parse } from "pg-connection-string";
-import { messageOf, Pg2DeltaError } from "../errors.js";
+import { Pg2DeltaError } from "../errors.js";
+import { type AuthenticationDemand, authenticationDemand } from "./authentication.js";
+import { choice, type Parameters, readParameters, refusal, unsupported } from "./parameters.js";
+import { tlsChoices } from "./tls.js";
+
+/** One way to reach the server. */
+export interface Target extends ClientConfig {
+  demand: AuthenticationDemand;
+}
 
 /** A server as libpq would understand the URL and the PG* variables. */
 export interface Address {
   /** For messages; holds no password. */
   label: string;
   /** What to try, in order: `prefer` and `allow` give two. */
-  attempts: ClientConfig[];
+  attempts: Target[];
 }
 
-const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
-/** A password may hold a question mark too. */
-const QUERY = /\?(?=[^@]*$|[\w%]+=)(.*)/s;
 const SOCKET_FOLDERS = ["/var/run/postgresql", "/tmp"];
 
 export function resolveAddress(url: string | undefined): Address {
-  const given = parseUrl(url);
-  const setting = (key: string, variable?: string): string | undefined =>
-    given[key] || (variable && process.env[variable]) || undefined;
-
-  const port = wholeNumber("port", setting("port", "PGPORT") ?? "5432");
+  const parameters = readParameters(url);
+  const { hostaddr } = parameters;
+  const port = wholeNumber("port", parameters.port ?? "5432");
   const socketFolder = (): string | undefined => SOCKET_FOLDERS.find((it) => existsSync(join(it, `.s.PGSQL.${port}`)));
-  const host = setting("host", "PGHOST") ?? socketFolder() ?? "localhost";
+  // With `hostaddr`, `host` is only the name that the certificate and the password file know.
+  const name = hostaddr && parameters.host?.startsWith("/") ? hostaddr : parameters.host;
+  const host = name ?? hostaddr ?? socketFolder() ?? "localhost";
   if (host.includes(",") && !host.startsWith("/")) {
-    throw new Pg2DeltaError("CONFIG_INVALID", "the database's address names several hosts", {
-      remedy: "Name the primary alone, since the slot lives there.",
-    });
+    throw refusal("the database's address names several hosts", "Name the primary alone, since the slot lives there.");
   }
-  const user = setting("user", "PGUSER") ?? userInfo().username;
-  const database = given.dbname || setting("database", "PGDATABASE") || user;
-  const base: ClientConfig = {
-    host,
+  if (hostaddr && !isIP(hostaddr)) throw refusal("hostaddr is not an IP address", "Give a host's name as host.");
+  refuseUnsupported(parameters, host);
+
+  const user = parameters.user ?? userInfo().username;
+  const database = parameters.dbname ?? user;
+  const demand = authenticationDemand(parameters);
+  const base = {
+    host: hostaddr ?? host,
     port,
     user,
     database,
-    password: setting("password", "PGPASSWORD") ?? (() => passwordFromFile({ host, port, user, database })),
-    options: setting("options", "PGOPTIONS"),
-    application_name: setting("application_name", "PGAPPNAME") ?? "pg2delta",
-    connectionTimeoutMillis:
-      1000 * wholeNumber("connect_timeout", setting("connect_timeout", "PGCONNECT_TIMEOUT") ?? "10"),
-    enableChannelBinding: setting("channel_binding", "PGCHANNELBINDING") === "require",
+    password: parameters.password ?? (() => passwordFromFile({ host, port, user, database })),
+    options: parameters.options,
+    application_name: parameters.application_name ?? parameters.fallback_application_name ?? "pg2delta",
+    connectionTimeoutMillis: 1000 * wholeNumber("connect_timeout", parameters.connect_timeout ?? "10"),
+    enableChannelBinding: demand.channelBinding,
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
+    demand,
   };
-  const choices = host.startsWith("/") ? [false] : tlsChoices(setting, host);
-  return { label: `${user}@${host}:${port}/${database}`, attempts: choices.map((ssl) => ({ ...base, ssl })) };
+  const attempts = tlsChoices(parameters, host).map((ssl) => ({
+    ...base,
+    ssl,
+    sslnegotiation: ssl && parameters.sslnegotiation === "direct" ? ("direct" as const) : ("postgres" as const),
+  }));
+  return { label: `${user}@${host}:${port}/${database}`, attempts };
 }
 
-/** The URL as it may be written to a file. */
-export function withoutPassword(url: string): string {
-  const [location, query] = url.split(QUERY);
-  const isSecret = (setting: string): boolean => /password$/i.test([...new URLSearchParams(setting).keys()].join());
-  const kept = query?.split("&").filter((setting) => !isSecret(setting)) ?? [];
-  return location.replace(/^(\w+:\/\/[^:/]*):.*@/s, "$1@") + (kept.length > 0 ? `?${kept.join("&")}` : "");
-}
-
-function parseUrl(url: string | undefined): Record<string, string | undefined> {
-  if (url === undefined) return {};
-  try {
-    if (!/^postgres(ql)?:\/\//.test(url)) throw new Error("another scheme");
-    // The query is read apart, because the library gives `sslmode` other meanings than libpq does.
-    const [location, query] = url.split(QUERY);
-    return {
-      ...(parse(location) as object),
-      ...Object.fromEntries(new URLSearchParams(query?.replaceAll("+", "%2B"))),
-    };
-  } catch {
-    throw new Pg2DeltaError("CONFIG_INVALID", "the database's URL is not valid", {
-      remedy: "Write postgresql://user@host:5432/database, and percent-encode any of / ? # @ % in a password.",
-    });
+/** What psql would insist on, and the driver cannot do. */
+function refuseUnsupported(parameters: Parameters, host: string): void {
+  if (parameters.service) {
+    throw unsupported("service", "a connection service file", "Write the service's parameters in the URL.");
+  }
+  if (choice(parameters, "gssencmode", ["disable", "prefer", "require"]) === "require") {
+    throw unsupported("gssencmode", "GSSAPI encryption", "Use sslmode=verify-full.");
+  }
+  if (parameters.requirepeer && host.startsWith("/")) {
+    throw unsupported("requirepeer", "checking who owns the socket", "Or connect by TLS, with sslmode=verify-full.");
+  }
+  if ((parameters.min_protocol_version ?? "3.0") !== "3.0") {
+    throw unsupported("min_protocol_version", "a protocol newer than 3.0", "Every server speaks 3.0.");
+  }
+  const kinds = ["any", "read-write", "primary", "prefer-standby", "read-only", "standby"];
+  if (/^(read-only|standby)$/.test(choice(parameters, "target_session_attrs", kinds) ?? "")) {
+    throw unsupported("target_session_attrs", "a read-only server as the source", "The slot lives on the primary.");
   }
 }
 
@@ -83,61 +88,6 @@ function wholeNumber(name: string, text: string): number {
   throw new Pg2DeltaError("CONFIG_INVALID", `the database's ${name} is not valid`, {
     remedy: "Give a whole number below 65536, in the URL or in its PG* variable.",
   });
-}
-
-function tlsChoices(
-  setting: (key: string, variable?: string) => string | undefined,
-  host: string,
-): (ConnectionOptions | false)[] {
-  const root = setting("sslrootcert", "PGSSLROOTCERT");
-  const mode = setting("sslmode", "PGSSLMODE") ?? (root === "system" ? "verify-full" : "prefer");
-  if (!SSL_MODES.includes(mode)) {
-    throw new Pg2DeltaError("CONFIG_INVALID", `sslmode "${mode}" is unknown`, {
-      remedy: `Use one of ${SSL_MODES.join(", ")}.`,
-    });
-  }
-  if (mode === "disable") return [false];
-
-  const ca = root === "system" ? undefined : pem(root, "root.crt");
-  const tls: ConnectionOptions = {
-    host,
-    ca,
-    cert: pem(setting("sslcert", "PGSSLCERT"), "postgresql.crt"),
-    key: pem(setting("sslkey", "PGSSLKEY"), "postgresql.key"),
-    passphrase: setting("sslpassword"),
-    crl: pem(setting("sslcrl", "PGSSLCRL"), "root.crl"),
-    // As in libpq, a CA file turns `require` into `verify-ca`.
-    rejectUnauthorized: mode.startsWith("verify") || (mode === "require" && ca !== undefined),
-  };
-  if (tls.key) assertUsableKey(tls);
-  // Without a CA of the user's own, anyone can get a valid certificate: only the name tells.
-  if (mode !== "verify-full" && ca) tls.checkServerIdentity = () => undefined;
-  if (mode === "allow") return [false, tls];
-  return mode === "prefer" ? [tls, false] : [tls];
-}
-
-function assertUsableKey({ cert, key, passphrase }: ConnectionOptions): void {
-  try {
-    createSecureContext({ cert, key, passphrase });
-  } catch (cause) {
-    throw new Pg2DeltaError("CONFIG_INVALID", `cannot use the TLS client key: ${messageOf(cause)}`, {
-      remedy: "Check that sslkey is the PEM key of sslcert; if it is encrypted, give sslpassword.",
-      cause,
-    });
-  }
-}
-
-function pem(path: string | undefined, defaultName: string): Buffer | undefined {
-  const file = path ?? join(homedir(), ".postgresql", defaultName);
-  if (!path && !existsSync(file)) return undefined;
-  try {
-    return readFileSync(file);
-  } catch (cause) {
-    throw new Pg2DeltaError("CONFIG_INVALID", `cannot read the TLS file ${file}: ${messageOf(cause)}`, {
-      remedy: "Correct sslrootcert, sslcrl, sslcert or sslkey in the URL.",
-      cause,
-    });
-  }
 }
 
 async function passwordFromFile(target: {

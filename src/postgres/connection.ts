@@ -6,7 +6,8 @@ import { PassThrough, type Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
 import { aborted, messageOf, Pg2DeltaError } from "../errors.js";
-import { resolveAddress } from "./address.js";
+import { resolveAddress, type Target } from "./address.js";
+import { watchAuthentication } from "./authentication.js";
 import { copyTo } from "./copy/stream.js";
 import { connectionFailure, sqlState, statementFailure } from "./failures.js";
 import { refuseTransactionPooler } from "./pooler.js";
@@ -42,8 +43,10 @@ export class Connection {
   pid = 0;
   /** The database's. */
   encoding = "";
+  /** Set by `readServer` if the server refuses to tell WAL positions. */
+  hidesWal = false;
   readonly #client: pg.Client;
-  readonly #target: pg.ClientConfig;
+  readonly #target: Target;
   readonly #options: ConnectOptions;
   #failure: Pg2DeltaError | undefined;
   #running = 0;
@@ -51,7 +54,7 @@ export class Connection {
   #last: Promise<unknown> = Promise.resolve();
   #detach: () => void = () => {};
 
-  private constructor(target: pg.ClientConfig, label: string, options: ConnectOptions) {
+  private constructor(target: Target, label: string, options: ConnectOptions) {
     this.#client = new pg.Client(target);
     this.#target = target;
     this.#options = options;
@@ -77,24 +80,33 @@ export class Connection {
     return (await Connection.#connect([this.#target], this.label, this.#options)).#setUp();
   }
 
-  static async #connect(targets: pg.ClientConfig[], label: string, options: ConnectOptions): Promise<Connection> {
+  static async #connect(targets: Target[], label: string, options: ConnectOptions): Promise<Connection> {
     const { signal } = options;
     let failure: unknown;
     for (const target of targets) {
       if (signal?.aborted) throw aborted();
       const connection = new Connection(target, label, options);
       connection.#abortOn(signal);
+      const way = { label, encrypted: Boolean(target.ssl) };
+      let refused: Pg2DeltaError | undefined;
+      const finish = watchAuthentication(connection.#client.connection, target.demand, way, (error) => {
+        refused ??= error;
+        connection.destroy(error);
+      });
       try {
         await connection.#client.connect();
+        finish();
+        if (refused) throw refused;
         return connection;
       } catch (error) {
-        connection.destroy(connectionFailure(error, label));
+        if (refused) throw refused;
+        connection.destroy(connectionFailure(error, target, label));
         const aboutTls = /SSL|TLS/.test(messageOf(error));
         if (!(aboutTls && failure)) failure = error;
         if (!aboutTls && sqlState(error) !== "28000") break;
       }
     }
-    throw signal?.aborted ? aborted() : connectionFailure(failure, label);
+    throw signal?.aborted ? aborted() : connectionFailure(failure, targets[0], label);
   }
 
   /** `check` comes before any SET, which a transaction pooler would pass on to its other clients. */

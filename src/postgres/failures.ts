@@ -1,5 +1,6 @@
 import pg from "pg";
 import { type ErrorCode, messageOf, Pg2DeltaError } from "../errors.js";
+import { readable } from "./sql.js";
 
 /** The error that the server sent, if that is what caused this one. */
 export function serverError(error: unknown): pg.DatabaseError | undefined {
@@ -37,17 +38,27 @@ export function statementFailure(cause: unknown, label: string): Pg2DeltaError {
   return new Pg2DeltaError(code ?? "DATABASE_ERROR", cause.message, { remedy, cause });
 }
 
-export function connectionFailure(cause: unknown, label: string): Pg2DeltaError {
+export function connectionFailure(
+  cause: unknown,
+  { user = "", database = "" }: pg.ClientConfig,
+  label: string,
+): Pg2DeltaError {
   if (cause instanceof Pg2DeltaError) return cause;
   const message = `cannot connect to Postgres at ${label}: ${messageOf(cause)}`;
   const failure = (code: ErrorCode, remedy: string): Pg2DeltaError =>
     new Pg2DeltaError(code, message, { remedy, cause });
   const state = sqlState(cause) ?? "";
-  if (/^(28|42501)/.test(state)) return failure("PERMISSION_DENIED", "Check the user, its password and pg_hba.conf.");
+  if (state === "42501") {
+    return failure("PERMISSION_DENIED", `Run: grant connect on database ${readable(database)} to ${readable(user)}`);
+  }
+  if (state.startsWith("28")) return failure("PERMISSION_DENIED", "Check the user, its password and pg_hba.conf.");
   if (state === "3D000") return failure("CONFIG_INVALID", "Correct the database's name in the URL.");
   if (state === "53300")
     return failure("CONNECTION_FAILED", "Run again, or raise the connection limit; a run needs two.");
   if (state === "57P03") return failure("CONNECTION_FAILED", "Run again when the server has started.");
+  if (/no protocols available|alert protocol version/.test(message)) {
+    return failure("CONFIG_INVALID", "Check ssl_min_protocol_version and ssl_max_protocol_version.");
+  }
   if (/certificate|support SSL/i.test(message)) {
     return failure("CONFIG_INVALID", "Check sslmode, and name the server's CA file with sslrootcert.");
   }

@@ -25,14 +25,15 @@ export const UNCAPPED_WAL = {
   remedy: "Cap it: alter system set max_slot_wal_keep_size = '10GB'; then: select pg_reload_conf()",
 };
 
+const TIMELINE = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int";
+
 export async function readServer(connection: Connection): Promise<Server> {
   const read = (systemId: string): Promise<Server & { standby: boolean }> =>
     connection.one(`
       select
           ${systemId} as "systemId",
           current_database() as database,
-          case when not pg_is_in_recovery()
-              then ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int end as timeline,
+          case when not pg_is_in_recovery() then ${connection.hidesWal ? 0 : TIMELINE} end as timeline,
           pg_postmaster_start_time()::text as "startedAt",
           pg_is_in_recovery() as standby,
           current_setting('server_version_num')::int as version,
@@ -40,10 +41,17 @@ export async function readServer(connection: Connection): Promise<Server> {
           current_setting('server_encoding') as encoding,
           current_setting('wal_level') as "walLevel",
           pg_size_bytes(nullif(current_setting('max_slot_wal_keep_size'), '-1'))::float8 as "walCap"`);
-  const { standby, ...server } = await read("(pg_control_system()).system_identifier::text").catch((error) => {
-    // Some providers withhold it. The database's oid is the next best mark of one source.
-    if (sqlState(error) !== "42501") throw error;
-    return read("(select 'oid-' || oid from pg_database where datname = current_database())");
+  const identify = (): ReturnType<typeof read> =>
+    read("(pg_control_system()).system_identifier::text").catch((error) => {
+      // Some providers withhold it. The database's oid is the next best way to tell one source from another.
+      if (sqlState(error) !== "42501") throw error;
+      return read("(select 'oid-' || oid from pg_database where datname = current_database())");
+    });
+  const { standby, ...server } = await identify().catch(async (error) => {
+    // Aurora refuses the WAL functions unless wal_level is logical. Only tables that use the slot need them.
+    if (connection.failure || (await connection.one("show wal_level")).wal_level === "logical") throw error;
+    connection.hidesWal = true;
+    return identify();
   });
   if (standby) {
     throw new Pg2DeltaError("SERVER_UNSUITABLE", `${connection.label} is a standby`, {

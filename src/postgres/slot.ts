@@ -1,6 +1,6 @@
 import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
-import { sqlState } from "./failures.js";
+import { serverError, sqlState } from "./failures.js";
 import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
 import type { Server } from "./server.js";
 import { literal, readable } from "./sql.js";
@@ -16,6 +16,8 @@ export interface Slot {
   walStatus: string | null;
   /** The server has removed WAL that it needed, or invalidated it for another reason. */
   lost: boolean;
+  /** `invalidation_reason`, from Postgres 17. */
+  lostReason: string | null;
   /** WAL kept on disk for it, from `restart_lsn`. */
   retainedBytes: number;
   /** WAL still to be read, from `confirmed_flush_lsn`. */
@@ -25,6 +27,7 @@ export interface Slot {
 }
 
 export async function readSlots(connection: Connection): Promise<Slot[]> {
+  const now = connection.hidesWal ? "null::pg_lsn" : "pg_current_wal_lsn()";
   const rows = await connection.query<Omit<Slot, "confirmed"> & { confirmed: string }>(`
     select
         slot_name as name,
@@ -34,8 +37,9 @@ export async function readSlots(connection: Connection): Promise<Slot[]> {
         coalesce(confirmed_flush_lsn, '0/0') as confirmed,
         wal_status as "walStatus",
         coalesce(wal_status = 'lost' or to_jsonb(slot) ->> 'invalidation_reason' is not null, false) as lost,
-        coalesce(greatest(pg_current_wal_lsn() - restart_lsn, 0), 0)::float8 as "retainedBytes",
-        coalesce(greatest(pg_current_wal_lsn() - confirmed_flush_lsn, 0), 0)::float8 as "pendingBytes",
+        to_jsonb(slot) ->> 'invalidation_reason' as "lostReason",
+        coalesce(greatest(${now} - restart_lsn, 0), 0)::float8 as "retainedBytes",
+        coalesce(greatest(${now} - confirmed_flush_lsn, 0), 0)::float8 as "pendingBytes",
         safe_wal_size::float8 as "safeBytes"
     from pg_replication_slots as slot`);
   return rows.map((row) => ({ ...row, confirmed: parseLsn(row.confirmed) }));
@@ -48,6 +52,45 @@ export async function readSlot(connection: Connection, name: string, database: s
   const owner = slot.database ? `the database ${slot.database}` : "a physical standby";
   throw new Pg2DeltaError("NOT_OURS", `the slot ${name} belongs to ${owner}, not to ${database}`, {
     remedy: "Correct the URL, or give source.slot another name.",
+  });
+}
+
+/** Why the server invalidated a slot, as words that follow "because", and how to prevent it. */
+export function lossOf(reason: string | null | undefined): { cause: string; prevention: string } {
+  switch (reason) {
+    case "idle_timeout":
+      return {
+        cause: "it was idle for longer than idle_replication_slot_timeout",
+        prevention: "Sync more often, or raise idle_replication_slot_timeout.",
+      };
+    case "rows_removed":
+    case "wal_level_insufficient":
+      return {
+        cause: `of a conflict while the server was a standby (${reason})`,
+        prevention: "It should not repeat on a primary.",
+      };
+    default:
+      return {
+        cause: "it needed more WAL than the server keeps",
+        prevention: "Sync more often, or raise max_slot_wal_keep_size.",
+      };
+  }
+}
+
+/** Settings that can cost the slot, where the server has them and shows them to this role. */
+export async function readSlotLimits(connection: Connection): Promise<{ idleMs: number; plugins: string[] | null }> {
+  const { idle, plugins } = await connection.one<{ idle: number | null; plugins: string | null }>(`
+    select (select setting::int from pg_settings where name = 'idle_replication_slot_timeout') as idle,
+           (select setting from pg_settings where name = 'output_plugin_libraries') as plugins`);
+  const names = plugins?.split(",").map((name) => name.trim().replace(/^"(.*)"$/, "$1"));
+  return { idleMs: 1000 * (idle ?? 0), plugins: names ?? null };
+}
+
+export function pluginNotAllowed(plugin: string, cause?: unknown): Pg2DeltaError {
+  const other = plugin === "pgoutput" ? "test_decoding" : "pgoutput";
+  return new Pg2DeltaError("SERVER_UNSUITABLE", `the server does not allow ${plugin} as an output plugin`, {
+    remedy: `Set \`source.plugin: ${other}\`, or add ${plugin} to the server's output_plugin_libraries and reload it.`,
+    cause,
   });
 }
 
@@ -106,6 +149,11 @@ export async function confirm(connection: Connection, name: string, lsn: Lsn, se
 
 export function slotFailure(cause: unknown, name: string, server: Server): unknown {
   const role = readable(server.role);
+  // It has the code of a missing replication right. The setting's name is there in any language.
+  const { message = "", detail, hint } = serverError(cause) ?? {};
+  if (`${message} ${detail} ${hint}`.includes("output_plugin_libraries")) {
+    return pluginNotAllowed(message.includes("pgoutput") ? "pgoutput" : "test_decoding", cause);
+  }
   switch (sqlState(cause)) {
     case "42501":
       return new Pg2DeltaError("PERMISSION_DENIED", `the role ${role} may not use replication slots`, {

@@ -36,8 +36,9 @@ export async function takeSnapshot(
   connection: Connection,
   begin = "",
 ): Promise<{ snapshot: MvccSnapshot; position: Lsn }> {
+  const lsn = connection.hidesWal ? "'0/0'" : "pg_current_wal_insert_lsn()";
   const { snapshot, position } = await connection.one<Record<string, string>>(
-    `${begin} select pg_current_snapshot()::text as snapshot, pg_current_wal_insert_lsn()::text as position`,
+    `${begin} select pg_current_snapshot()::text as snapshot, ${lsn}::text as position`,
   );
   return { snapshot: new MvccSnapshot(snapshot), position: parseLsn(position) };
 }

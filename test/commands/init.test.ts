@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { init } from "../../src/commands/init/init.js";
 import { loadConfig } from "../../src/config/load.js";
-import { withoutPassword } from "../../src/postgres/address.js";
+import { withoutPassword } from "../../src/postgres/parameters.js";
 import { identifier } from "../../src/postgres/sql.js";
 import { runCommand } from "../support/fixtures.js";
 import { createPipeline } from "../support/pipeline.js";

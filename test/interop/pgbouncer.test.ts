@@ -71,6 +71,16 @@ describe("PgBouncer", () => {
     expect(await (await p.pooledSession()).sql("show row_security")).toEqual([{ row_security: "on" }]);
   });
 
+  it.each(["status", "load", "load --status"])("is refused by %s before any setting is made", async (command) => {
+    const p = await pooled({ pool_mode: "transaction", default_pool_size: 1, ignore_startup_parameters: "options" });
+    const files = { data: { url: "data-{yyyy}-{mm}.csv", since: "2024-01", table: "data" } };
+    p.mirror("t", {}, { source: { url: p.config.source.url }, files });
+    const { code, stderr } = await p.run(...command.split(" "));
+    expect([code, stderr]).toEqual([command === "status" ? 3 : 2, expect.stringMatching("transaction pooler")]);
+    const changed = "select name from pg_settings where source = 'session' and name <> 'application_name'";
+    expect(await (await p.pooledSession()).sql(changed)).toEqual([]);
+  });
+
   it.each([2, 3])("is refused in transaction mode when it takes %i warm connections in turn", async (count) => {
     const p = await pooled({ pool_mode: "transaction", server_round_robin: 1, ignore_startup_parameters: "options" });
     const clients = await Promise.all(Array.from({ length: count }, p.pooledSession));

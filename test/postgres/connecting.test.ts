@@ -1,10 +1,11 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, chownSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
 import { withConnection } from "../../src/postgres/connection.js";
 import { hasPostgresPrograms, startCluster } from "../support/cluster.js";
 import { tempFolder } from "../support/fixtures.js";
+import { startRelay } from "../support/relay.js";
 
 const PASSWORD = "p@ss:w/rd?#%+ é";
 
@@ -42,7 +43,8 @@ describe.skipIf(!hasPostgresPrograms)("connecting as libpq does", () => {
     await withConnection(url("postgres"), {}, async (admin) => {
       await admin.query(`
         create role tls_only login; create role plain_only login; create role by_cert login;
-        create role crowded login connection limit 0; create role by_password login password '${PASSWORD}'`);
+        set password_encryption = md5; create role by_md5 login password 'x'; reset password_encryption;
+        create role in_clear login password 'x'; create role crowded login connection limit 0; create role by_password login password '${PASSWORD}'`);
       const settings = {
         ssl: "on",
         ssl_cert_file: file("server.crt"),
@@ -55,6 +57,8 @@ describe.skipIf(!hasPostgresPrograms)("connecting as libpq does", () => {
       "local all by_password scram-sha-256",
       "local all postgres trust",
       "host all by_password 127.0.0.1/32 scram-sha-256",
+      "host all by_md5 127.0.0.1/32 md5",
+      "host all in_clear 127.0.0.1/32 password",
       "hostssl all by_cert 127.0.0.1/32 cert",
       "hostssl all tls_only 127.0.0.1/32 trust",
       "hostnossl all plain_only 127.0.0.1/32 trust",
@@ -151,7 +155,88 @@ describe.skipIf(!hasPostgresPrograms)("connecting as libpq does", () => {
     expect(await session(url(role))).toMatchObject({ role });
   });
 
+  const SCRAM = `by_password:${encodeURIComponent(PASSWORD)}`;
+  /** A role, a query, variables, and whether psql 18 connects. `plain_only` stands for a server with no TLS. */
+  const DEMANDS = [
+    ["plain_only", "ssl=true", {}, false],
+    ["postgres", "ssl=true", {}, true],
+    ["plain_only", "sslmode=require&ssl=true&sslmode=disable", {}, true],
+    ["plain_only", "ssl=1", {}, false],
+    ["plain_only", "requiressl=1", {}, false],
+    ["plain_only", "", { PGREQUIRESSL: "1" }, false],
+    ["plain_only", "sslmode=disable", { PGREQUIRESSL: "1" }, true],
+    ["postgres", "sslMode=require", {}, false],
+    ["postgres", "sslmod=verify-full", {}, false],
+    ["postgres", "sslmode", {}, false],
+    ["postgres", "sslmode=", {}, false],
+    ["postgres", "sslmode=require&sslrootcert=system", {}, false],
+    ["postgres", "sslmode=disable", { PGSSLROOTCERT: "system" }, false],
+    ["postgres", "sslrootcert=system&host=localhost", {}, false],
+    ["postgres", "sslnegotiation=direct", {}, false],
+    ["postgres", "sslmode=require&ssl_min_protocol_version=tlsv1.3", {}, true],
+    ["postgres", "sslmode=require&ssl_max_protocol_version=TLSv1.1", {}, false],
+    ["postgres", "ssl_min_protocol_version=SSLv3", {}, false],
+    ["postgres", "sslcertmode=require", {}, false],
+    ["postgres", "gssencmode=require", {}, false],
+    ["postgres", "gssencmode=disable&keepalives=1&target_session_attrs=read-write", {}, true],
+    ["postgres", "target_session_attrs=standby", {}, false],
+    ["postgres", "service=nowhere", {}, false],
+    ["postgres", "require_auth=scram-sha-256", {}, false],
+    ["postgres", "", { PGREQUIREAUTH: "!none" }, false],
+    ["postgres", "require_auth=none", {}, true],
+    ["postgres", "require_auth=!password", {}, true],
+    ["postgres", "require_auth=none,!md5", {}, false],
+    ["postgres", "require_auth=scram", {}, false],
+    [SCRAM, "require_auth=md5,scram-sha-256", {}, true],
+    [SCRAM, "require_auth=none", {}, false],
+    ["by_md5:x", "require_auth=md5", {}, true],
+    ["by_md5:x", "require_auth=scram-sha-256", {}, false],
+    ["in_clear:x", "require_auth=!password", {}, false],
+    ["in_clear:x", "require_auth=password", {}, true],
+    [SCRAM, "channel_binding=require", {}, true],
+    [SCRAM, "channel_binding=require&sslmode=disable", {}, false],
+    ["by_md5:x", "channel_binding=require", {}, false],
+    ["postgres", "", { PGCHANNELBINDING: "require" }, false],
+    ["postgres", "channel_binding=required", {}, false],
+  ];
+
+  it.each(DEMANDS)("as %s with %j and %j, connecting is %s, as in psql", async (role, query, variables, connects) => {
+    for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
+    const address = url(role, query);
+    if (connects) await session(address);
+    else expect((await refusal(address)).exitCode).toBe(2);
+    // Older releases do not know all of these parameters.
+    const psql = (...args) => spawnSync(join(cluster.bin, "psql"), ["-Xw", ...args], { encoding: "utf8" });
+    if (Number(/\d+/.exec(execFileSync(join(cluster.bin, "postgres"), ["-V"]))) < 18) return;
+    expect(psql("-c", "select", address).status === 0).toBe(connects);
+  });
+
+  it("sends no password to a server that asks for it in a way that is not allowed", async () => {
+    const relay = await startRelay(url("in_clear:top-secret", "sslmode=disable&require_auth=scram-sha-256"));
+    let sent = "";
+    relay.inspect = (_, bytes) => {
+      sent += bytes.toString("latin1");
+    };
+    expect((await refusal(relay.url)).message).toMatch("asks for password authentication");
+    expect([sent.includes("in_clear"), sent.includes("top-secret")]).toEqual([true, false]);
+  });
+
+  it("checks the certificate's name against host, and connects to hostaddr", async () => {
+    const query = `sslmode=verify-full&sslrootcert=${file("server.crt")}&hostaddr=127.0.0.1`;
+    expect((await session(url("postgres", `${query}&host=localhost`))).ssl).toBe(true);
+    expect((await refusal(url("postgres", `${query}&host=other.invalid`))).message).toMatch("certificate");
+  });
+
+  it("decodes every percent sign of a database's name, once", async () => {
+    const name = "a+b/c?d#e %41é";
+    await withConnection(url("postgres"), {}, (admin) => admin.query(`create database "${name}"`));
+    const address = url("postgres").replace("/postgres?", `/${encodeURIComponent(name)}`);
+    expect(await withConnection(address, {}, (it) => it.one("select current_database() as name"))).toEqual({ name });
+  });
+
   it.each([
+    ["postgres", "sslMode=require", 2, "Did you mean sslmode"],
+    ["postgres", "schema=public", 2, "take it out"],
     ["postgres", "sslmode=sure", 2, "verify-full"],
     ["postgres", "sslrootcert=/no/such.crt", 2, "sslrootcert"],
     ["postgres", "dbname=nowhere", 2, "database's name"],

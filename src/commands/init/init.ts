@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { defineConfig } from "../../config/load.js";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import { withSession } from "../../pipeline/pipeline.js";
-import { withoutPassword } from "../../postgres/address.js";
+import { withoutPassword } from "../../postgres/parameters.js";
 import { readable } from "../../postgres/sql.js";
 import type { Runtime } from "../../runtime.js";
 import { isRemote } from "../../storage/schemes.js";
