@@ -4,8 +4,7 @@ import { tempFolder } from "../support/fixtures.js";
 
 async function statisticsOf(type, ...values) {
   const table = await DeltaTable.create(tempFolder(), { columns: { v: type } });
-  await table.append(values.map((v) => ({ v })));
-  return table.snapshot.files[0].stats;
+  return (await table.append(values.map((v) => ({ v })))).snapshot.files[0].stats;
 }
 
 test("a whole float is written as a float", async () => {
