@@ -6,6 +6,8 @@ export interface CsvDialect {
   delimiter: string;
   /** The lines before this one are skipped unread. */
   firstLine?: number;
+  /** Quotes are ordinary characters, so no field holds a delimiter or a line break. */
+  unquoted?: boolean;
   /** Take `"a" b` as text instead of failing. Only within one line: across lines, whole rows would be swallowed. */
   keepStrayQuotes?: boolean;
 }
@@ -28,6 +30,7 @@ export interface CsvFault {
 /** Bounds what a quote that never closes can pile up. */
 const LONGEST_RECORD = 2 ** 24;
 
+const UNTIL_LINE_END = /[^\r\n]*/y;
 const UNTIL_QUOTE_OR_LINE_END = /[^"\r\n]*/y;
 
 interface Parsed {
@@ -105,10 +108,12 @@ function skipLine(text: string, start: number): Parsed {
 }
 
 /** Undefined if a quote is still open where the text ends. */
-function parseRecord(text: string, start: number, { delimiter, keepStrayQuotes }: CsvDialect): Parsed | undefined {
-  UNTIL_QUOTE_OR_LINE_END.lastIndex = start;
-  UNTIL_QUOTE_OR_LINE_END.test(text);
-  const stop = UNTIL_QUOTE_OR_LINE_END.lastIndex;
+function parseRecord(text: string, start: number, dialect: CsvDialect): Parsed | undefined {
+  const { delimiter, unquoted, keepStrayQuotes } = dialect;
+  const plain = unquoted ? UNTIL_LINE_END : UNTIL_QUOTE_OR_LINE_END;
+  plain.lastIndex = start;
+  plain.test(text);
+  const stop = plain.lastIndex;
   if (text[stop] !== '"') return { fields: text.slice(start, stop).split(delimiter), end: stop, breaks: 0 };
 
   const fields: string[] = [];

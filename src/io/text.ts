@@ -46,7 +46,10 @@ async function encodingOf(path: string, setting: string | undefined): Promise<st
   const stated = markedEncoding(start) ?? setting;
   if (stated && stated !== "utf-8") return stated;
   if (start.subarray(0, 2).includes(0)) {
-    throw badInput("the file is not text, or is UTF-16 with no byte order mark", "If it is, set encoding: utf-16le.");
+    throw badInput(
+      "the file is not text, or is UTF-16 with no byte order mark",
+      `If it is UTF-16, set encoding: utf-16${start[0] ? "le" : "be"}.`,
+    );
   }
   let valid = true;
   for await (const chunk of readChunks(path)) valid &&= isUtf8(chunk);

@@ -4,14 +4,14 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { FileConfig } from "../config/files.js";
+import { type FileConfig, type Period, parseBound, periodOf } from "../config/files.js";
 import type { Config } from "../config/schema.js";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
-import { parseMonth } from "../io/months.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
 import { timeoutValue } from "../postgres/sql.js";
 import type { Runtime } from "../runtime.js";
 import { cannotKeepCopy } from "./fetch/published-file.js";
+import type { MonthRange } from "./fetch/schedule.js";
 import { type FileReport, type SeriesOptions, SeriesRun } from "./series.js";
 import { resolveSettings, resolveTable } from "./table/catalog.js";
 import { Control } from "./table/control.js";
@@ -23,7 +23,7 @@ export interface LoadOptions extends SeriesOptions {
 }
 
 export interface LoadReport {
-  sources: { name: string; table: string; files: FileReport[]; error?: Pg2DeltaError }[];
+  sources: { name: string; table: string; period: Period; files: FileReport[]; error?: Pg2DeltaError }[];
 }
 
 /** The first failure of a run. The other months went on, and `report` tells of them all. */
@@ -43,7 +43,7 @@ export function failuresOf({ sources }: LoadReport): Pg2DeltaError[] {
 /** Brings each series' new and revised months into its table. Throws a `LoadFailure` if any of them failed. */
 export async function load(config: Config, options: LoadOptions & Runtime = {}): Promise<LoadReport> {
   const selected = selectSeries(config, options.sources);
-  checkRange(options);
+  const range = parseRange(options);
   const settings = `set lock_timeout = ${timeoutValue(config.source.lock_timeout.ms)}`;
   const report = await withConnection(config.source.url, { signal: options.signal, settings }, async (connection) => {
     const destinations = await resolveDestinations(connection, config, selected, options);
@@ -52,13 +52,14 @@ export async function load(config: Config, options: LoadOptions & Runtime = {}):
     const done: LoadReport = { sources: [] };
     try {
       for (const destination of destinations) {
-        const run = new SeriesRun(destination, options, { config: config.folder, temporary });
+        const run = new SeriesRun(destination, { ...options, ...range }, { config: config.folder, temporary });
         const outcome = await exclusively(destination, () => run.run()).then(
           (files) => ({ files }),
           (error) => ({ files: [], error: asPg2DeltaError(error) }),
         );
         if (connection.failure) throw connection.failure;
-        done.sources.push({ name: destination.series.name, table: destination.table.sql, ...outcome });
+        const { series, table } = destination;
+        done.sources.push({ name: series.name, table: table.sql, period: periodOf(series), ...outcome });
       }
     } finally {
       await rm(temporary, { recursive: true, force: true });
@@ -94,15 +95,18 @@ function explainDenial(cause: unknown): never {
   });
 }
 
-function checkRange({ from, to, all }: LoadOptions): void {
+function parseRange({ all, ...range }: LoadOptions): MonthRange {
   const refuse = (message: string): never => {
     throw new Pg2DeltaError("USAGE", message, {
       remedy: "Pass --all, or a range such as --from 2024-04 --to 2024-12.",
     });
   };
-  for (const month of [from, to]) if (month !== undefined && !parseMonth(month)) refuse(`"${month}" is not a month`);
+  const parse = (input: string | undefined, end: "first" | "last"): string | undefined =>
+    input === undefined ? undefined : (parseBound(input, end) ?? refuse(`"${input}" is not a month or a year`));
+  const [from, to] = [parse(range.from, "first"), parse(range.to, "last")];
   if (from && to && to < from) refuse(`--to ${to} comes before --from ${from}`);
   if (all && (from || to)) refuse("--all excludes --from and --to");
+  return { from, to };
 }
 
 /** Checks every setting before anything is downloaded. */

@@ -1,11 +1,13 @@
 // One series' run: which months to ask about, and what to do with each answer.
-import { rm } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { periodOf } from "../config/files.js";
 import { asPg2DeltaError, hasCode, Pg2DeltaError } from "../errors.js";
 import { badInput } from "../io/bad-input.js";
 import type { Month } from "../io/months.js";
-import { PublishedFile, sameVersion } from "./fetch/published-file.js";
-import { dueMonths, type MonthRange } from "./fetch/schedule.js";
+import { cannotKeepCopy, PublishedFile, sameVersion } from "./fetch/published-file.js";
+import { dueMonths, firstMonthOf, type MonthRange, UNDATED } from "./fetch/schedule.js";
+import { MissingMember } from "./formats/sheet.js";
 import { Undecided } from "./infer/conventions.js";
 import { MonthFile } from "./infer/month-file.js";
 import { findColumn } from "./infer/names.js";
@@ -16,6 +18,7 @@ import { type Counts, isChange, KeysHeldElsewhere } from "./table/merge.js";
 import { type Destination, replaceMonths } from "./table/replace.js";
 
 export interface FileReport extends Counts {
+  /** The first month that the file covers; `1970-01` for a single file. */
   month: Month;
   file: string;
   /** `loaded` is a month's first load; `revised` a later one that changed rows. */
@@ -42,6 +45,8 @@ export class SeriesRun {
   readonly #folders: { config: string; temporary: string };
   readonly #reports = new Map<Month, FileReport>();
   readonly #precedents = new Precedents((month, asking) => this.#readAgain(month, asking));
+  /** Why files counted as unpublished, where that was more than their absence. */
+  #refusal: string | undefined;
   /** The control rows whose month the table still holds. */
   #loaded = new Map<Month, LoadedFile>();
   /** Those of them that were read under the current settings. */
@@ -50,13 +55,15 @@ export class SeriesRun {
   constructor(destination: Destination, options: SeriesOptions, folders: { config: string; temporary: string }) {
     this.#destination = destination;
     this.#options = options;
-    this.#folders = folders;
+    // Emptied after each month, of downloads and of what they unpacked to.
+    this.#folders = { ...folders, temporary: join(folders.temporary, "files") };
   }
 
   /** A month that fails is reported and the others go on, since each stands alone. */
   async run(): Promise<FileReport[]> {
-    const { connection, series, control, runtime } = this.#destination;
+    const { connection, series } = this.#destination;
     await this.#readControl();
+    this.#refuseOtherPeriod();
     const checked = new Map([...this.#upToDate].map(([month, { checkedAt }]) => [month, checkedAt]));
     let fetchFailures = 0;
     for (const month of dueMonths(series, this.#options, checked, new Date())) {
@@ -74,13 +81,37 @@ export class SeriesRun {
       if (fetchFailures === MOST_FETCH_FAILURES) break;
     }
     const reports = [...this.#reports.values()].sort((a, b) => a.month.localeCompare(b.month));
-    if (this.#loaded.size === 0 && reports.every(({ outcome }) => outcome === "unpublished")) {
+    await this.#recordOutcome(reports);
+    return reports;
+  }
+
+  /** A run counts toward freshness unless something failed, or it found no file where some were to be expected. */
+  async #recordOutcome(reports: FileReport[]): Promise<void> {
+    const { series, control, runtime } = this.#destination;
+    const foundNone = reports.every(({ outcome }) => outcome === "unpublished");
+    const expected = this.#loaded.size === 0 || this.#refusal || reports.some(({ rows }) => rows > 0);
+    if (foundNone && expected) {
       const tried = reports.length > 0 ? `found no file, not even ${reports[0].file}` : "has no month to load yet";
-      runtime.logger?.warn(`${series.name} ${tried}. Check its url and since.`);
+      const advice = this.#refusal ?? "Check its url and since.";
+      runtime.logger?.warn(`${series.name} ${tried}, so this run does not count as a success. ${advice}`);
     } else if (!this.#options.to && !reports.some(({ error }) => error)) {
       await control.recordSuccess();
     }
-    return reports;
+  }
+
+  /** Rows that no file of the series would replace must not stay beside a second copy of themselves. */
+  #refuseOtherPeriod(): void {
+    const { series, table } = this.#destination;
+    const period = periodOf(series);
+    const stranded = [...this.#loaded.values()].find(({ month, rows, file }) => {
+      const wasSingle = month === UNDATED && (series.since ?? "") > UNDATED && file !== this.#published(month).label;
+      return rows > 0 && (firstMonthOf(period, month) !== month || (period !== "single" && wasSingle));
+    });
+    if (!stranded) return;
+    const message = `${table.sql} holds the rows of ${stranded.file}, whose period is not that of the series' files now`;
+    throw new Pg2DeltaError("CONFIG_INVALID", message, {
+      remedy: `Load these files into another table, or empty this one first: truncate ${table.sql}`,
+    });
   }
 
   async #readControl(): Promise<void> {
@@ -126,6 +157,7 @@ export class SeriesRun {
 
   async #loadMonth(month: Month): Promise<void> {
     const asked = [month];
+    await mkdir(this.#folders.temporary).catch(cannotKeepCopy);
     try {
       const first = await this.#fetch(month, this.#options.force);
       for (const files = first ? [first] : []; files.length > 0; ) {
@@ -151,7 +183,7 @@ export class SeriesRun {
         }
       }
     } finally {
-      for (const each of asked) await rm(join(this.#folders.temporary, each), { force: true });
+      await rm(this.#folders.temporary, { recursive: true, force: true });
     }
   }
 
@@ -169,9 +201,8 @@ export class SeriesRun {
       }
       const download = offered && (await published.download(join(this.#folders.temporary, month), offered));
       if (!download) {
-        report.outcome = "unpublished";
-        if (report.rows > 0) runtime.logger?.warn(`${label} is no longer published; its rows stay`);
-        return undefined;
+        if (published.denied) this.#refusal = "The server answered 403: check the login or token in its url.";
+        return this.#notPublished(report);
       }
       report.downloaded_bytes += download.bytes;
       if (download.sha256 === known?.sha256) return void (await control.recordCheck(month, label, download));
@@ -179,8 +210,15 @@ export class SeriesRun {
       if (!force) this.#refuseIfSuspect(file);
       return file;
     } catch (error) {
-      throw asPg2DeltaError(error).within(label);
+      if (!(error instanceof MissingMember)) throw asPg2DeltaError(error).within(label);
+      this.#refusal ??= `Check its member: ${error.message}.`;
+      return this.#notPublished(report);
     }
+  }
+
+  #notPublished(report: FileReport): undefined {
+    report.outcome = "unpublished";
+    if (report.rows > 0) this.#destination.runtime.logger?.warn(`${report.file} is no longer published; its rows stay`);
   }
 
   /** A loaded month's file, for what its values show. The download counts toward the month that asks. */
@@ -199,15 +237,16 @@ export class SeriesRun {
       return file;
     } catch (error) {
       throw asPg2DeltaError(error).within(label);
-    } finally {
-      await rm(path, { force: true });
     }
   }
 
   /** A blank answer, or an error message served as the file, must not replace a month. */
   #refuseIfSuspect({ month, rows, fields }: MonthFile): void {
-    const run = `run: load --from ${month} --to ${month} --force`;
-    if (rows === 0) throw badInput("the file has no rows", `If the month really is empty, ${run}`);
+    const { series } = this.#destination;
+    const range = periodOf(series) === "single" ? "" : ` --from ${month} --to ${month}`;
+    const name = /^\w[\w.-]*$/.test(series.name) ? series.name : `-- '${series.name.replaceAll("'", "'\\''")}'`;
+    const run = `run: pg2delta load${range} --force ${name}`;
+    if (rows === 0) throw badInput("the file has no rows", `If it really is empty, ${run}`);
     const known = [...new Set([...this.#upToDate.values()].flatMap(({ columns }) => columns))].map((name) => ({
       name,
     }));

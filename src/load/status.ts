@@ -1,7 +1,9 @@
+import { type Period, periodOf } from "../config/files.js";
 import type { Config } from "../config/schema.js";
-import { type Month, monthOf, monthsBetween } from "../io/months.js";
+import type { Month } from "../io/months.js";
 import { withConnection } from "../postgres/connection.js";
 import type { Runtime } from "../runtime.js";
+import { monthsPast } from "./fetch/schedule.js";
 import { type LoadOptions, selectSeries } from "./run.js";
 import { resolveTable } from "./table/catalog.js";
 import { Control, type LoadedFile } from "./table/control.js";
@@ -16,13 +18,14 @@ export interface MonthStatus {
   changed_at: Date;
   checked_at: Date;
   revisions: number;
-  /** How many months after its own the latest revision came: 0 is during the month itself. */
+  /** How many months after the file's last month the latest revision came: 0 is no later than that month. */
   revised_after_months: number | null;
 }
 
 export interface SeriesStatus {
   name: string;
   table: string;
+  period: Period;
   last_success: Date | null;
   window_months: number;
   /** The shortest window that covers every revision seen; null when there was none. */
@@ -46,11 +49,13 @@ export async function loadStatus(
       const { sql: table } = await resolveTable(connection, series);
       const control = new Control(connection, series, table);
       const started = await control.exists();
-      const months = started ? (await control.files()).map(monthStatus) : [];
+      const period = periodOf(series);
+      const months = started ? (await control.files()).map((file) => monthStatus(file, period)) : [];
       const delays = months.flatMap((month) => month.revised_after_months ?? []);
       sources.push({
         name: series.name,
         table,
+        period,
         last_success: started ? await control.lastSuccess() : null,
         window_months: series.window,
         needed_window_months: delays.length > 0 ? Math.max(...delays) + 1 : null,
@@ -61,7 +66,10 @@ export async function loadStatus(
   });
 }
 
-function monthStatus({ month, file, etag, bytes, rows, revisions, revisedAt, ...times }: LoadedFile): MonthStatus {
+function monthStatus(
+  { month, file, etag, bytes, rows, revisions, revisedAt, ...times }: LoadedFile,
+  period: Period,
+): MonthStatus {
   return {
     month,
     file,
@@ -72,6 +80,6 @@ function monthStatus({ month, file, etag, bytes, rows, revisions, revisedAt, ...
     changed_at: times.changedAt,
     checked_at: times.checkedAt,
     revisions,
-    revised_after_months: revisedAt && Math.max(0, monthsBetween(month, monthOf(revisedAt))),
+    revised_after_months: revisedAt && Math.max(0, monthsPast(period, month, revisedAt)),
   };
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readRecords } from "../../src/load/formats/csv/records.js";
-import { failure, NOW, setUp } from "./support.js";
+import { eachCase, failure, NOW, setUp } from "./support.js";
 
 const EXPECTED = [
   ["007", "São “João”", "1234.5", "2024-01-31"],
@@ -19,18 +19,6 @@ function csv({ delimiter = ";", end = "\n", amounts = ["1234.5", "-0.25"], days 
 }
 
 const windows1252 = (text) => Buffer.from(text.replace("“", "\x93").replace("”", "\x94"), "latin1");
-
-/** Each case starts from nothing, in one database, since making one costs more than a load. */
-async function eachCase(cases, check) {
-  const scene = await setUp();
-  const plain = { ...scene.source };
-  for (const [name, { body, settings, ...expected }] of Object.entries(cases)) {
-    await scene.sql("drop table if exists raw.data");
-    for (const key of Object.keys(scene.source)) delete scene.source[key];
-    Object.assign(scene.source, plain, settings);
-    await check(scene, await scene.put(body).catch((error) => error), name, expected);
-  }
-}
 
 test("the same table is read from each way of saving it", async () => {
   const cases = {

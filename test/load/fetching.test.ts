@@ -50,7 +50,11 @@ test.each([403, 404])("%i means unpublished, and deletes nothing", async (status
   await put("id\n1\n");
   expect(await put(absent)).toMatchObject({ outcome: "unpublished", rows: 1 });
   expect(await rows("id")).toEqual([["1"]]);
-  expect(warnings).toEqual([expect.stringMatching(/found no file/), expect.stringMatching(/no longer published/)]);
+  expect(warnings).toEqual([
+    expect.stringMatching(/found no file/),
+    expect.stringMatching(/no longer published/),
+    expect.stringMatching(/does not count as a success/),
+  ]);
 });
 
 test("with no ETag, Last-Modified and length decide", async () => {

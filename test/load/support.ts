@@ -83,6 +83,18 @@ export async function setUp(settings = {}, rest = {}) {
   };
 }
 
+/** Each case starts from nothing, in one database, since making one costs more than a load. */
+export async function eachCase(cases, check) {
+  const scene = await setUp();
+  const plain = { ...scene.source };
+  for (const [name, { body, settings, ...expected }] of Object.entries(cases)) {
+    await scene.sql("drop table if exists raw.data");
+    for (const key of Object.keys(scene.source)) delete scene.source[key];
+    Object.assign(scene.source, plain, settings);
+    await check(scene, await scene.put(body).catch((error) => error), name, expected);
+  }
+}
+
 export function failure(code, message, remedy = /./) {
   return { code, message: expect.stringMatching(message), remedy: expect.stringMatching(remedy) };
 }

@@ -163,7 +163,7 @@ test.each([
   [{ columns: { a: "int; drop table x" } }, /files.data.columns.a/],
   [{ timezone: "-03:00" }, /files.data.timezone/],
   [{ table: "two words" }, /files.data.table/],
-  [{ url: "data.csv" }, /needs \{yyyy\} and \{mm\}/],
+  [{ url: "data_{mm}.csv" }, /needs \{yyyy\} and \{mm\}/],
   [{ url: "s3://bucket/{yyyy}{mm}" }, /http/],
   [{ since: "2024-13" }, /not a month/],
   [{ until: "2001-01" }, /until comes before since/],

@@ -16,12 +16,12 @@ interface Flags {
 export function registerLoad(program: Command): void {
   const command = program
     .command("load")
-    .description("bring monthly files, and their revisions, into Postgres")
+    .description("bring published files, and their revisions, into Postgres")
     .argument("[series...]", "names under `files` (default: all)")
     .addOption(new Option("-c, --config <file>", "the configuration").default("pg2delta.yaml", "pg2delta.yaml"))
-    .option("--from <month>", "check every month from this one, such as 2024-04")
-    .option("--to <month>", "check every month up to this one")
-    .option("--all", "check every month, not only the window")
+    .option("--from <month>", "check every file from this month or year, such as 2024-04")
+    .option("--to <month>", "check every file up to this month or year")
+    .option("--all", "check every file, not only the window")
     .option("--force", "read files that seem unchanged, and accept one with no rows or no known column")
     .addOption(
       new Option("--status", "load nothing; show when each month last changed").conflicts([

@@ -1,4 +1,5 @@
-import { addMonths } from "../../io/months.js";
+import type { Period } from "../../config/files.js";
+import { addMonths, type Month } from "../../io/months.js";
 import type { LoadReport } from "../../load/run.js";
 import type { FileReport } from "../../load/series.js";
 import type { LoadStatus, SeriesStatus } from "../../load/status.js";
@@ -6,9 +7,15 @@ import { formatBytes, formatCount, plural } from "../../units.js";
 import { formatTable, printable } from "../kit/terminal.js";
 
 export function renderLoad({ sources }: LoadReport): string {
-  const rows = sources.flatMap(({ name, files }) => runsOf(files).map((run) => [name, ...describeRun(run)]));
-  const alterations = sources.flatMap(({ name, files }) =>
-    files.flatMap(({ month, alterations }) => alterations.map((text) => printable(`${name} ${month}: ${text}`))),
+  const rows = sources.flatMap(({ name, period, files }) =>
+    runsOf(files, period).map((run) => [name, ...describeRun(run, period)]),
+  );
+  const alterations = sources.flatMap(({ name, period, files }) =>
+    files.flatMap(({ month, alterations }) =>
+      alterations.map((text) =>
+        printable(`${name}${period === "single" ? "" : ` ${covered(month, period)}`}: ${text}`),
+      ),
+    ),
   );
   if (rows.length === 0)
     return sources.some(({ error }) => error) ? "Nothing was loaded." : "No month is due; --all checks every one.";
@@ -16,23 +23,29 @@ export function renderLoad({ sources }: LoadReport): string {
   return [formatTable(headings, rows), ...alterations].join("\n");
 }
 
-/** Months in a row that have no file share a line. */
-function runsOf(files: FileReport[]): FileReport[][] {
+/** What a file covers, as in `2024-04` or `2024`. */
+function covered(month: Month, period: Period): string {
+  return period === "month" ? month : period === "year" ? month.slice(0, 4) : "all";
+}
+
+/** Months or years in a row that have no file share a line. */
+function runsOf(files: FileReport[], period: Period): FileReport[][] {
   const absent = (file?: FileReport): boolean => file?.outcome === "unpublished" && file.rows === 0;
   const runs: FileReport[][] = [];
   files.forEach((file, index) => {
     const previous = files[index - 1];
-    if (absent(file) && absent(previous) && addMonths(previous.month, 1) === file.month) runs.at(-1)?.push(file);
+    if (absent(file) && absent(previous) && addMonths(previous.month, period === "year" ? 12 : 1) === file.month)
+      runs.at(-1)?.push(file);
     else runs.push([file]);
   });
   return runs;
 }
 
-function describeRun([file, ...more]: FileReport[]): string[] {
+function describeRun([file, ...more]: FileReport[], period: Period): string[] {
   const counts = [file.rows, file.inserted, file.updated, file.deleted].map((count) =>
     count ? formatCount(count) : "-",
   );
-  const months = more.length > 0 ? `${file.month} to ${more.at(-1)?.month}` : file.month;
+  const months = [file, ...more.slice(-1)].map(({ month }) => covered(month, period)).join(" to ");
   return [months, file.outcome, ...counts, file.downloaded_bytes ? formatBytes(file.downloaded_bytes) : "-"];
 }
 
@@ -45,16 +58,20 @@ function renderSeriesStatus(series: SeriesStatus): string {
   if (series.months.length === 0) return `${title}: nothing loaded yet.`;
   const time = (instant: Date): string => instant.toISOString().slice(0, 16).replace("T", " ");
   const rows = series.months.map(({ month, revised_after_months: delay, ...file }) => [
-    month,
+    covered(month, series.period),
     formatCount(file.rows),
     formatBytes(file.bytes),
     time(file.changed_at),
     time(file.checked_at),
     formatCount(file.revisions),
-    delay === null ? "" : delay === 0 ? "within the month" : `${plural(delay, "month")} later`,
+    delay === null || series.period === "single"
+      ? ""
+      : delay === 0
+        ? `within the ${series.period}`
+        : `${plural(delay, "month")} later`,
   ]);
   const headings = ["month", "rows", "size", "changed (UTC)", "checked (UTC)", "revisions", "last revised"];
-  return [title, formatTable(headings, rows), windowAdvice(series)].join("\n");
+  return [title, formatTable(headings, rows), ...(series.period === "single" ? [] : [windowAdvice(series)])].join("\n");
 }
 
 function windowAdvice({ window_months: window, needed_window_months: needed }: SeriesStatus): string {

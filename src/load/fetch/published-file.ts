@@ -10,6 +10,7 @@ import { download, type Reply, withoutLogin, withRetries } from "../../io/http.j
 import type { Month } from "../../io/months.js";
 import type { Runtime } from "../../runtime.js";
 import { SECOND } from "../../units.js";
+import { fillPattern } from "./schedule.js";
 
 /** What a server says of a file without sending it. */
 export interface Validators {
@@ -46,6 +47,8 @@ export function sameVersion(known: Validators, offered: Validators): boolean {
 export class PublishedFile {
   /** The address without its secrets, fit to print and to store. */
   readonly label: string;
+  /** Whether the server answered 403, which S3 does for a missing file, and any server for an expired token. */
+  denied = false;
   readonly #address: URL | string;
   readonly #retries: number;
   readonly #runtime: Runtime;
@@ -107,16 +110,11 @@ export class PublishedFile {
       return withRetries(retry, () => offerOnDisk(address, signal).then((offer) => offer && use(offer)));
     }
     const accept = method === "HEAD" ? [...NOT_PUBLISHED, ...HEAD_UNSUPPORTED] : NOT_PUBLISHED;
-    return download(address, { ...retry, method, headers: HEADERS, accept }, async (reply) =>
-      NOT_PUBLISHED.includes(reply.status) ? undefined : use(offerOf(reply)),
-    );
+    return download(address, { ...retry, method, headers: HEADERS, accept }, async (reply) => {
+      this.denied = reply.status === 403;
+      return NOT_PUBLISHED.includes(reply.status) ? undefined : use(offerOf(reply));
+    });
   }
-}
-
-function fillPattern(pattern: string, month: Month): string {
-  const [yyyy, mm] = month.split("-");
-  const parts: Record<string, string> = { yyyy, yy: yyyy.slice(2), mm, m: String(Number(mm)) };
-  return pattern.replace(/\{(yyyy|yy|mm|m)\}/g, (_, part) => parts[part]);
 }
 
 function offerOf({ status, headers, length, body }: Reply): Offer {
@@ -146,7 +144,7 @@ async function offerOnDisk(path: string, signal?: AbortSignal): Promise<Offer | 
 
 export function cannotKeepCopy(cause: unknown): never {
   throw new Pg2DeltaError("STORAGE_ERROR", `cannot keep a temporary copy: ${messageOf(cause)}`, {
-    remedy: "Free some space, or point TMPDIR at a folder with room for one month's file.",
+    remedy: "Free some space, or point TMPDIR at a folder with room for one file, unpacked.",
     cause,
   });
 }

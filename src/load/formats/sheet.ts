@@ -1,3 +1,5 @@
+import { Pg2DeltaError } from "../../errors.js";
+
 export const TIMESTAMP = "timestamp without time zone";
 export const TIMESTAMPTZ = "timestamp with time zone";
 
@@ -25,6 +27,13 @@ export interface Sheet {
 export interface PlacedValue {
   line: number;
   value: string;
+}
+
+/** An archive that covers several periods has no file for this one, or not yet. */
+export class MissingMember extends Pg2DeltaError {
+  constructor(message: string, remedy: string) {
+    super("BAD_INPUT", message, { remedy });
+  }
 }
 
 export function quoted(value: string): string {

@@ -1,5 +1,5 @@
 // load/infer works out, from all of a file's values, its column names, their types, and how numbers and dates read.
-import type { FileConfig } from "../../config/files.js";
+import { type FileConfig, periodOf } from "../../config/files.js";
 import { badInput } from "../../io/bad-input.js";
 import type { Month } from "../../io/months.js";
 import type { Logger, Progress, Runtime } from "../../runtime.js";
@@ -59,7 +59,7 @@ export class MonthFile {
     this.#fields = columnNames(sheet.headers, series.rename, runtime.logger).map((name, index) => ({
       name,
       index,
-      profile: new ColumnProfile(month),
+      profile: new ColumnProfile(periodOf(series) === "month" ? month : undefined),
       type: sheet.types?.[index],
     }));
   }
@@ -67,7 +67,7 @@ export class MonthFile {
   /** Reads the header and the first rows. */
   static async open(origin: Provenance, series: FileConfig, runtime: Runtime): Promise<MonthFile> {
     const logger = runtime.logger && naming(origin.label, runtime.logger);
-    const sheet = await openSheet(origin.download, series, logger);
+    const sheet = await openSheet(origin.download, origin.month, series, { ...runtime, logger });
     const file = new MonthFile(origin, sheet, series, { ...runtime, logger });
     for await (const _ of file.batches()) if (file.rows >= SAMPLE_ROWS) break;
     return file;

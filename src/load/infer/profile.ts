@@ -34,9 +34,10 @@ export class ColumnProfile {
   needsEscapes = false;
   /** Whether some number holds a comma, a space or a typographic minus, which Postgres does not read. */
   decorated = false;
-  readonly #month: Month;
+  readonly #month: Month | undefined;
 
-  constructor(month: Month) {
+  /** `month` is undefined for a file that covers more than one. */
+  constructor(month: Month | undefined) {
     this.#month = month;
   }
 

@@ -1,5 +1,5 @@
 // The control tables: what was loaded from each month's file, and when each series last succeeded.
-import type { FileConfig } from "../../config/files.js";
+import { type FileConfig, periodOf } from "../../config/files.js";
 import { digest } from "../../digest.js";
 import type { Month } from "../../io/months.js";
 import { firstDay } from "../../io/months.js";
@@ -70,7 +70,10 @@ export function settingsDigest(series: FileConfig): string {
     timezone,
     maps,
   ];
-  return digest(settings);
+  // Appended only when they differ from the defaults, so that the digests of files loaded without them still match.
+  const { member, header, quote } = series;
+  const more = [member, header, quote === "none", periodOf(series) !== "month" && periodOf(series)];
+  return digest(more.some(Boolean) ? [...settings, more] : settings);
 }
 
 /** Within a transaction. `if not exists` alone would let two first runs collide, and needs the right to create. */

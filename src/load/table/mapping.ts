@@ -129,10 +129,16 @@ function pair(field: FileColumn, columns: TableColumn[], declared: DeclaredType[
   return { field, name, existing, family, base };
 }
 
-function refuseOtherForms(file: MonthFile, { field, name }: Pairing, accepted: Form[], expected: string): void {
+function refuseOtherForms(
+  file: MonthFile,
+  { field, name, existing }: Pairing,
+  accepted: Form[],
+  expected: string,
+): void {
   const mismatch = field.profile.first((form) => !accepted.includes(form));
   if (!mismatch) return;
-  const remedy = `If it means "no value", list it in null_values. To keep it as written, set columns: { ${name}: text }.`;
+  const asText = existing?.origin === "user" ? "alter the column to text" : `set columns: { ${name}: text }`;
+  const remedy = `If it means "no value", list it in null_values. To keep it as written, ${asText}.`;
   throw invalidValue(file, field, mismatch, `is not ${expected}`, remedy);
 }
 
@@ -149,7 +155,8 @@ function readNumbers(context: FileContext, pairing: Pairing, numbers: FileColumn
   const type = fixed ? base : numberType(profile, mark, pairing.base);
   const { scale, finest } = sizeOf(profile, mark);
   if (finest && scale > capacityOf(type).scale) {
-    const remedy = "Give the column a type with more decimals, in columns or with alter table.";
+    const where = pairing.existing?.origin === "user" ? "with alter table" : "in columns";
+    const remedy = `Give the column a type with more decimals, ${where}.`;
     throw invalidValue(file, field, finest, `would be rounded to fit ${type}`, remedy);
   }
   const whole = isInteger(type) && profile.count((form) => form !== "integer") > 0;

@@ -2,14 +2,20 @@
 import type { FileConfig } from "../../../config/files.js";
 import { hasCode } from "../../../errors.js";
 import { badInput } from "../../../io/bad-input.js";
+import type { CsvDialect } from "../../../io/csv.js";
 import { formOf, isDateForm, isNumberForm } from "../forms.js";
 import { quoted, type SheetCell } from "../sheet.js";
 import { readRecords } from "./records.js";
 
 export interface CsvLayout {
   delimiter: string;
+  /** The data begins after this line; 0 in a file with nothing above it. */
   headerLine: number;
   headers: SheetCell[];
+  /** The width of a row that ends with delimiters which the header lacks, if the rows do. */
+  paddedWidth?: number;
+  /** A name in the header that is also a value under it, as in a file with no header. */
+  nameInValues?: string;
 }
 
 interface SampledRow {
@@ -17,12 +23,15 @@ interface SampledRow {
   line: number;
 }
 
+/** The first rows, as one delimiter splits them. */
 interface DelimiterTrial {
   delimiter: string;
+  /** The lines of names and values above the table. */
+  preamble: SampledRow[];
   rows: SampledRow[];
   /** The rows of the commonest width. */
   regular: SampledRow[];
-  /** What cut the sample short. Under the wrong delimiter, sound quoting looks broken. */
+  /** What cut the sample short. Under the wrong delimiter, correct quoting looks broken. */
   failure?: unknown;
 }
 
@@ -34,21 +43,52 @@ const SAMPLE_ROWS = 200;
 /** Undefined for a file with no rows at all. */
 export async function detectLayout(
   text: () => AsyncIterable<string>,
-  { delimiter, header_line }: Pick<FileConfig, "delimiter" | "header_line">,
+  series: FileConfig,
 ): Promise<CsvLayout | undefined> {
+  const { header: names, header_line } = series;
   const hint = await excelHint(text());
-  const stated = delimiter ?? hint;
-  const samples: DelimiterTrial[] = [];
-  for (const candidate of stated ? [stated] : DELIMITERS) {
-    samples.push(await takeSample(text(), candidate, header_line ?? (hint ? 2 : 1)));
+  const stated = series.delimiter ?? hint;
+  const above = header_line ?? (hint ? 1 : 0);
+  const firstLine = header_line && !names ? header_line : above + 1;
+  const trials: DelimiterTrial[] = [];
+  for (const delimiter of stated ? [stated] : DELIMITERS) {
+    const dialect = { delimiter, firstLine, unquoted: series.quote === "none" };
+    trials.push(await tryDelimiter(text(), dialect, !names && !header_line));
   }
-  const score = ({ regular }: DelimiterTrial): number => (regular[0]?.cells.length > 1 ? regular.length : 0);
-  const best = samples.reduce((most, sample) => (score(sample) > score(most) ? sample : most));
-  const failure = (score(best) > 0 ? best : samples.find((sample) => sample.failure))?.failure;
+  const fitting = trials.filter(({ regular }) => names && regular.length > 0 && fits(regular, names.length));
+  const best = (fitting.length > 0 ? fitting : trials).reduce((most, trial) =>
+    score(trial) > score(most) ? trial : most,
+  );
+  const failure = (score(best) > 0 ? best : trials.find((trial) => trial.failure))?.failure;
   if (failure) throw failure;
   if (best.rows.length === 0) return undefined;
-  const header = header_line ? best.rows[0] : findHeader(best);
-  return { delimiter: best.delimiter, headerLine: header.line, headers: header.cells };
+
+  const header = names ? { cells: names, line: above } : header_line ? best.rows[0] : findHeader(best);
+  const width = header.cells.length;
+  const data = best.rows.filter(({ line }) => line > header.line);
+  const [last] = best.regular.slice(-1);
+  const padded = last.line > header.line && last.cells.length > width && fits(best.regular, width);
+  return {
+    delimiter: best.delimiter,
+    headerLine: header.line,
+    headers: header.cells,
+    paddedWidth: padded ? last.cells.length : undefined,
+    nameInValues: names || header_line ? undefined : nameInValues(header, data),
+  };
+}
+
+function score({ preamble, regular }: DelimiterTrial): number {
+  return regular[0]?.cells.length > 1 ? regular.length + preamble.filter(({ cells }) => cells.length > 1).length : 0;
+}
+
+/** Whether the rows have this many fields, and no value after them. */
+function fits(rows: SampledRow[], width: number): boolean {
+  return rows.every(({ cells }) => cells.length >= width && usedWidth(cells) <= width);
+}
+
+/** How many fields there are up to the last that has a value. */
+export function usedWidth(cells: SheetCell[]): number {
+  return cells.findLastIndex((cell) => cell !== null) + 1;
 }
 
 /** The delimiter that a first line such as `sep=;` names. */
@@ -57,29 +97,69 @@ async function excelHint(pieces: AsyncIterable<string>): Promise<string | undefi
   return undefined;
 }
 
-async function takeSample(
+async function tryDelimiter(
   pieces: AsyncIterable<string>,
-  delimiter: string,
-  firstLine: number,
+  dialect: CsvDialect,
+  findPreamble: boolean,
 ): Promise<DelimiterTrial> {
   const rows: SampledRow[] = [];
   let failure: unknown;
   try {
-    for await (const batch of readRecords(pieces, { delimiter, firstLine })) {
-      rows.push(...batch.rows.map((cells, index) => ({ cells, line: batch.lines[index] })));
-      if (rows.length >= SAMPLE_ROWS) break;
+    for await (const batch of readRecords(pieces, dialect)) {
+      rows.push(
+        ...batch.rows.slice(0, SAMPLE_ROWS - rows.length).map((cells, at) => ({ cells, line: batch.lines[at] })),
+      );
+      if (rows.length === SAMPLE_ROWS) break;
     }
   } catch (error) {
     if (!hasCode(error, "BAD_INPUT")) throw error;
     failure = error;
   }
-  rows.splice(SAMPLE_ROWS);
+  const preamble = rows.splice(0, findPreamble ? preambleLength(rows) : 0);
   const byWidth: SampledRow[][] = [];
   for (const row of rows) byWidth[row.cells.length] = [...(byWidth[row.cells.length] ?? []), row];
   // Titles and notes are one field wide, and a short table may have more of those than rows.
   const wide = byWidth.slice(2).reduce((most, group) => (group.length >= most.length ? group : most), []);
   const single = wide.length === 0 || (wide.length < rows.length / 2 && rows.at(-1)?.cells.length === 1);
-  return { delimiter, rows, regular: single && byWidth[1] ? byWidth[1] : wide, failure };
+  return { delimiter: dialect.delimiter, preamble, rows, regular: single && byWidth[1] ? byWidth[1] : wide, failure };
+}
+
+/**
+ * How many rows at the top are names with their values, as in `Station:;Brasília`, titles among them included.
+ * A narrow table with one long row must not pass for such lines, so it takes colons, or else a wider table below
+ * whose header is text and whose rows have numbers or dates.
+ */
+function preambleLength(rows: SampledRow[]): number {
+  const isLabelled = ({ cells: [name, ...values] }: SampledRow): boolean =>
+    /[:=]$/.test(name ?? "") && !values.some((value) => value?.endsWith(":"));
+  const isPair = ({ cells }: SampledRow): boolean => cells[0] !== null && usedWidth(cells) <= 2 && !isValue(cells[0]);
+  const lengthOf = (belongs: (row: SampledRow) => boolean): number =>
+    Math.max(
+      0,
+      rows.findIndex((row) => !belongs(row)),
+    );
+
+  const pairs = lengthOf((row) => isLabelled(row) || isPair(row));
+  const [header, ...data] = rows.slice(pairs);
+  if (pairs >= 2 && usedWidth(header.cells) > 2 && !header.cells.some(isValue)) {
+    const table = data.filter(({ cells }) => cells.length > 1);
+    const evenWidth = table.every(({ cells }) => cells.length >= usedWidth(header.cells));
+    if (evenWidth && table.some(({ cells }) => cells.some(isValue))) return pairs;
+  }
+  const above = rows.slice(
+    0,
+    lengthOf((row) => isLabelled(row) || usedWidth(row.cells) === 1),
+  );
+  const labelled = above.filter(isLabelled);
+  // One line as wide as the table is its header, whose first name ends with a colon.
+  const narrower = labelled.length === 1 && usedWidth(labelled[0].cells) < usedWidth(rows[above.length].cells);
+  return labelled.length > 1 || narrower ? above.findLastIndex(isLabelled) + 1 : 0;
+}
+
+/** A number or a date. Years are left out, since they name columns too. */
+function isValue(cell: SheetCell): cell is string {
+  if (cell === null || /^(19|20)\d\d$/.test(cell)) return false;
+  return isNumberForm(formOf(cell)) || isDateForm(formOf(cell));
 }
 
 /** The first row that fills most of the table's width; titles and notes above it fill little. */
@@ -88,15 +168,18 @@ function findHeader({ rows, regular }: DelimiterTrial): SampledRow {
   const fullest = Math.max(...regular.map(filled));
   const isComment = (row: SampledRow): boolean => /^#./.test(row.cells[0] ?? "") && filled(row) < fullest;
   const header = rows.find((row) => filled(row) > fullest / 2 && !isComment(row)) as SampledRow;
-  const values = header.cells.filter((cell): cell is string => {
-    if (cell === null || /^(19|20)\d\d$/.test(cell)) return false;
-    return isNumberForm(formOf(cell)) || isDateForm(formOf(cell));
-  });
-  if (values.length > 0) {
+  const value = header.cells.find(isValue);
+  if (value) {
     throw badInput(
-      `line ${header.line} should name the columns, but holds the value ${quoted(values[0])}`,
-      "The file needs a header. If it has one, give its line as header_line, and check delimiter.",
+      `line ${header.line} should name the columns, but holds the value ${quoted(value)}`,
+      "If the file has no header, name its columns, as in header: [a, b, c]. If it has one, give its line as header_line.",
     );
   }
   return header;
+}
+
+function nameInValues(header: SampledRow, data: SampledRow[]): string | undefined {
+  const others = data.filter(({ cells }) => header.cells.some((name, column) => name !== cells[column]));
+  const isRepeated = (name: SheetCell, column: number): boolean => others.some(({ cells }) => cells[column] === name);
+  return header.cells.find((name, column) => name !== null && isRepeated(name, column)) ?? undefined;
 }

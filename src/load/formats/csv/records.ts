@@ -9,7 +9,7 @@ export async function* readRecords(pieces: AsyncIterable<string>, dialect: CsvDi
     if (fault) {
       throw badInput(
         fault.message,
-        'A quote inside a quoted field must be doubled (""). Correct the file, or set delimiter.',
+        'If the file\'s quotes are part of its values, set quote: none. If the line is above the header, set header_line. Otherwise have the file corrected: a quote inside a quoted field must be doubled ("").',
       );
     }
   }

@@ -4,7 +4,7 @@ import { openTextFile } from "../../../io/text.js";
 import type { Logger } from "../../../runtime.js";
 import { plural } from "../../../units.js";
 import { quoted, type Sheet, type SheetCell, type SheetRows } from "../sheet.js";
-import { detectLayout } from "./layout.js";
+import { type CsvLayout, detectLayout, usedWidth } from "./layout.js";
 import { readRecords } from "./records.js";
 
 const FOOTER = /^((grand |sub)?total( geral| general)?|totais|totals|soma|sum):?$|^(fonte|fuente|series|not[ae])s?:/i;
@@ -16,10 +16,22 @@ export async function openCsv(path: string, series: FileConfig, logger?: Logger)
   const { delimiter, headerLine, headers } = layout;
   logger?.debug(`${encoding}, fields separated by ${quoted(delimiter)}, header on line ${headerLine}`);
   if (headerLine > 1 && !series.header_line) logger?.info(`took line ${headerLine} as the header`);
+  if (layout.nameInValues) {
+    logger?.warn(
+      `took line ${headerLine} as the header, though ${quoted(layout.nameInValues)} is also a value below it. ` +
+        `If the file has none, name its columns, as in header: [a, b, c]; if it has, set header_line: ${headerLine}.`,
+    );
+  }
 
-  const records = (): AsyncIterable<SheetRows> => readRecords(read(), { delimiter, firstLine: headerLine });
+  const dialect = {
+    delimiter,
+    firstLine: series.header ? headerLine + 1 : headerLine,
+    unquoted: series.quote === "none",
+  };
+  const records = (): AsyncIterable<SheetRows> => readRecords(read(), dialect);
   const lastLine = series.footer_rows ? (await footerLine(records(), series.footer_rows)) - 1 : Infinity;
-  const named = headers.findLastIndex((header) => header !== null) + 1;
+  const named = usedWidth(headers);
+  let watchQuotes = series.quote === undefined;
   const nulls = new Set<SheetCell>(series.null_values);
 
   async function* batches(): AsyncGenerator<SheetRows> {
@@ -29,7 +41,14 @@ export async function openCsv(path: string, series: FileConfig, logger?: Logger)
       all.rows.forEach((row, index) => {
         const line = all.lines[index];
         if (line === headerLine || line > lastLine) return;
-        if (row.length !== headers.length) fitWidth(row, line, named, headers.length);
+        if (watchQuotes && all.lines[index + 1] !== line + 1 && looksLikeRows(row, delimiter)) {
+          watchQuotes = false;
+          logger?.warn(
+            `line ${line}: a quoted value spans lines that look like rows. ` +
+              `If the file's quotes are part of its values, set quote: none; if not, quote: double.`,
+          );
+        }
+        if (row.length !== headers.length || layout?.paddedWidth) fitWidth(row, line, layout as CsvLayout, series);
         // Files that were joined end to end repeat their header.
         if (row[0] === headers[0] && named > 1 && row.every((cell, column) => cell === headers[column])) return;
         batch.rows.push(nulls.size > 0 ? row.map((cell) => (nulls.has(cell) ? null : cell)) : row);
@@ -56,13 +75,40 @@ async function footerLine(records: AsyncIterable<SheetRows>, count: number): Pro
   return tail[0];
 }
 
-/** Only the header's own trailing delimiters may be missing: in any other row of the wrong width, values have shifted. */
-function fitWidth(row: SheetCell[], line: number, named: number, width: number): void {
-  if (row.length < named || row.length > width) {
+/** Whether a row's line breaks and delimiters fall as if a stray quote had joined several rows. */
+function looksLikeRows(row: SheetCell[], delimiter: string): boolean {
+  const lines = row.join(delimiter).split(/\r\n?|\n/);
+  return row.length > 1 && lines.length > 1 && lines.every((line) => line.split(delimiter).length === row.length);
+}
+
+/**
+ * Gives a row the header's width, or refuses it: in a row of another width, values may have shifted. Delimiters at
+ * the end of the header may be missing from a row. Extra ones are accepted if all the rows have them, or by setting.
+ */
+function fitWidth(row: SheetCell[], line: number, { headers, paddedWidth }: CsvLayout, series: FileConfig): void {
+  const width = headers.length;
+  const endsEmpty = row.length > width && usedWidth(row) <= width;
+  // Where rows end with a delimiter, one that is a field short has the header's width.
+  const short = row.length < usedWidth(headers) || (paddedWidth && row.length === width && row.at(-1) === null);
+  const accepted = series.trailing_delimiter
+    ? row.length >= usedWidth(headers) && usedWidth(row) <= width
+    : !short && (row.length <= width || (endsEmpty && row.length === paddedWidth));
+  if (!accepted) {
+    const expected = paddedWidth
+      ? `the other rows have ${paddedWidth}`
+      : `${series.header ? "header names" : "the header has"} ${width}`;
+    const mayBePadding = endsEmpty || (paddedWidth && row.length === width);
+    const remedies = [
+      "The row is cut, or has a delimiter outside quotes.",
+      mayBePadding && "If only some rows end with a delimiter, set trailing_delimiter: true.",
+      series.header && "If the file has other columns, correct header.",
+      `If the row is no data, set header_line${series.header ? " to the last line above the data," : ""} or footer_rows.`,
+    ];
     throw badInput(
-      `line ${line} has ${plural(row.length, "field")}, but the header has ${width}`,
-      "The row is cut, or has a delimiter outside quotes. If it is no data, set header_line or footer_rows.",
+      `line ${line} has ${plural(row.length, "field")}, but ${expected}`,
+      remedies.filter(Boolean).join(" "),
     );
   }
   while (row.length < width) row.push(null);
+  row.length = width;
 }
