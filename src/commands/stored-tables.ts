@@ -5,7 +5,7 @@ import type { TableConfig } from "../config/tables.js";
 import { isTable } from "../delta/log/is-table.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import { discovers, recordedTables } from "../pipeline/mirrors.js";
-import { readState } from "../pipeline/state.js";
+import { readState } from "../pipeline/state-files.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";

@@ -15,7 +15,7 @@ import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 import { discovers } from "./mirrors.js";
-import { readState } from "./state.js";
+import { StateFiles } from "./state-files.js";
 import { StateStore } from "./state-store.js";
 import { Stopwatch } from "./stopwatch.js";
 
@@ -62,6 +62,9 @@ export function exclusively<T>(session: Session, { source }: Config, work: () =>
   return withSlotLock(session, source.slot, "slot", work);
 }
 
+/** A session serves one pipeline. Between the runs of a watch, this spares parsing a large state again. */
+const stateFiles = new WeakMap<Session, StateFiles>();
+
 /** Reads the server and the state, and discovers tables: `config.tables` of the result has all of them. */
 export async function openPipeline(
   session: Session,
@@ -71,12 +74,11 @@ export async function openPipeline(
   if (written.tables.length === 0 && !discovers(written)) throw noTables();
   const clock = new Stopwatch();
   const lake = options.storage ?? (await openLake(written));
-  const [server, saved] = await Promise.all([
-    readServer(session.main),
-    readState(lake, written.source.slot, options.logger),
-  ]);
+  const files = stateFiles.get(session) ?? new StateFiles(lake, written.source.slot);
+  stateFiles.set(session, files);
+  const [server, saved] = await Promise.all([readServer(session.main), files.read(options.logger)]);
   const source = `${server.systemId}/${server.database}`;
-  const state = new StateStore(lake, written.source.slot, source, saved, session.main);
+  const state = new StateStore(files, source, saved, session.main);
   const pipeline = { config: written, runtime: options, session, server, lake, state, clock };
   if (!discovers(written)) return pipeline;
 

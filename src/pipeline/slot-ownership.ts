@@ -8,7 +8,7 @@ import { dirname, join } from "node:path";
 import { Pg2DeltaError } from "../errors.js";
 import { openStorage } from "../storage/open.js";
 import type { Pipeline } from "./pipeline.js";
-import { readState } from "./state.js";
+import { readState } from "./state-files.js";
 
 /** Where this machine keeps what cannot go in a lake. */
 export function machineFolder(): string {

@@ -1,11 +1,10 @@
 import type { Connection } from "../postgres/connection.js";
-import type { Storage } from "../storage/storage.js";
-import { emptyState, type State, type TableState, writeState } from "./state.js";
+import { emptyState, type State, type TableState } from "./state.js";
+import type { StateFiles } from "./state-files.js";
 
 /** The state during a run. Tasks record their tables in it, and `save` makes all that is recorded durable. */
 export class StateStore {
-  readonly #lake: Storage;
-  readonly #slot: string;
+  readonly #files: StateFiles;
   readonly #lockHolder: Connection;
   readonly #state: State;
   #exists: boolean;
@@ -13,9 +12,8 @@ export class StateStore {
   #saving: Promise<unknown> = Promise.resolve();
 
   /** `saved` is ignored if it is that of another database. `lockHolder` holds the lock that keeps other runs out. */
-  constructor(lake: Storage, slot: string, source: string, saved: State | undefined, lockHolder: Connection) {
-    this.#lake = lake;
-    this.#slot = slot;
+  constructor(files: StateFiles, source: string, saved: State | undefined, lockHolder: Connection) {
+    this.#files = files;
     this.#lockHolder = lockHolder;
     this.#state = saved?.source === source ? saved : emptyState(source);
     this.#exists = this.#state === saved;
@@ -71,7 +69,7 @@ export class StateStore {
     if (this.#lockHolder.failure) throw this.#lockHolder.failure;
     this.#unsaved = false;
     try {
-      await writeState(this.#lake, this.#slot, this.#state);
+      await this.#files.write(this.#state);
       this.#exists = true;
     } catch (error) {
       this.#unsaved = true;

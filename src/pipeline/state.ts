@@ -1,10 +1,6 @@
-import { digest } from "../digest.js";
-import { Pg2DeltaError } from "../errors.js";
 import type { Analysis } from "../query/analysis.js";
-import type { Logger } from "../runtime.js";
-import type { Storage } from "../storage/storage.js";
 
-const STATE_FORMAT = 1;
+export const STATE_FORMAT = 1;
 
 /** The folder of the lake that holds a folder for each pipeline. */
 export const STATE_ROOT = "_pg2delta";
@@ -20,8 +16,6 @@ export interface State {
   tables: Record<string, TableState>;
   /** The tables with changes that `on_change` has yet to succeed for. */
   undelivered: string[];
-  /** A checksum, set on writing, which shows damage that leaves valid JSON. */
-  seal?: string;
 }
 
 /** A table as its last successful sync left it. */
@@ -76,45 +70,6 @@ export function statePath(slot: string): string {
   return `${stateFolder(slot)}/state.json`;
 }
 
-/** Undefined when there is none, or none that can be believed. */
-export async function readState(lake: Storage, slot: string, logger?: Logger): Promise<State | undefined> {
-  const bytes = await lake.read(statePath(slot));
-  if (!bytes) return undefined;
-  const state = parse(bytes);
-  const file = `${lake.location}/${statePath(slot)}`;
-  if (state && state.format > STATE_FORMAT) {
-    throw new Pg2DeltaError("UNSUPPORTED_FEATURE", `${file} has format ${state.format}, from a newer pg2delta`, {
-      remedy: "Upgrade pg2delta.",
-    });
-  }
-  // A table may be named `constructor`.
-  if (isWhole(state)) return { ...state, tables: Object.assign(Object.create(null), state.tables) };
-  logger?.warn(`${file} is damaged, and is ignored`);
-  return undefined;
-}
-
 export function emptyState(source: string): State {
   return { format: STATE_FORMAT, source, tables: Object.create(null), undelivered: [] };
-}
-
-export function writeState(lake: Storage, slot: string, state: State): Promise<void> {
-  return lake.put(statePath(slot), Buffer.from(`${JSON.stringify({ ...state, seal: sealOf(state) })}\n`));
-}
-
-function parse(bytes: Buffer): State | undefined {
-  try {
-    return JSON.parse(bytes.toString());
-  } catch {
-    return undefined;
-  }
-}
-
-function isWhole(state: State | undefined): state is State {
-  if (state?.format !== STATE_FORMAT || !state.tables || !Array.isArray(state.undelivered)) return false;
-  return state.seal === sealOf(state);
-}
-
-/** A digest of what decides which changes reach a table. */
-function sealOf({ tables }: State): string {
-  return digest(Object.entries(tables).map(([name, it]) => [name, it?.lsn, it?.awaited, it?.delta, it?.analysis]));
 }

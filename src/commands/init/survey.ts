@@ -3,7 +3,7 @@ import type { Config } from "../../config/schema.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { type NamedTable, nameTables } from "../../pipeline/discovery.js";
 import { openLake } from "../../pipeline/pipeline.js";
-import { readState } from "../../pipeline/state.js";
+import { readState } from "../../pipeline/state-files.js";
 import { type DescribedRelation, readRelations } from "../../postgres/catalog/relations.js";
 import { type ListedTable, listRelations, userSchemas, withoutInherited } from "../../postgres/catalog/tables.js";
 import type { Connection } from "../../postgres/connection.js";
