@@ -5,7 +5,12 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const commands = { pg2delta: "src/cli/main.ts", conselhos: "src/conselhos/cli/main.ts" };
+const commands = {
+  pg2delta: "src/cli/main.ts",
+  conselhos: "src/conselhos/cli/main.ts",
+  // Not a command: the worker threads of both start from it.
+  worker: "src/sync/ranges/worker.ts",
+};
 
 // Large, rarely needed, or reliant on their own files: these load from node_modules when first used.
 const external = ["@aws-sdk/*", "pino", "pg-native", "iconv-lite", "undici"];

@@ -15,23 +15,33 @@ const WRITES_IN_FLIGHT = 8;
 export class Transaction {
   readonly storage: Storage;
   /** The version that it builds on; undefined if it creates the table. */
-  readonly base: Snapshot | undefined;
+  base: Snapshot | undefined;
   /** False if it only rearranges rows, as compaction does. */
   readonly dataChange: boolean;
+  /** Goes into the name of each data file, so that those which are never committed can be found. */
+  readonly fileTag: string | undefined;
   /** Plain JSON, so that they can be stored, or made in another process. Complete after `settle`. */
   readonly actions: Action[] = [];
   readonly #files: FileWriter[] = [];
   readonly #inFlight = new Set<Promise<void>>();
   readonly #failures: unknown[] = [];
 
-  constructor(storage: Storage, base: Snapshot | undefined, { dataChange = true } = {}) {
+  constructor(storage: Storage, base: Snapshot | undefined, options: { dataChange?: boolean; fileTag?: string } = {}) {
     this.storage = storage;
     this.base = base;
-    this.dataChange = dataChange;
+    this.dataChange = options.dataChange ?? true;
+    this.fileTag = options.fileTag;
   }
 
   /** The files that the actions name must be durable. */
   add(...actions: Action[]): void {
+    for (const action of actions) this.actions.push(action);
+  }
+
+  /** For a base that was never committed: the transaction now creates the table, with `actions` in place of its own. */
+  createTable(actions: Action[]): void {
+    this.base = undefined;
+    this.actions.length = 0;
     for (const action of actions) this.actions.push(action);
   }
 

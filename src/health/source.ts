@@ -3,7 +3,7 @@ import type { Config } from "../config/schema.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { State } from "../pipeline/state.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
-import { readServer } from "../postgres/server.js";
+import { assertPrimary, readServer } from "../postgres/server.js";
 import { readSlot, readSlots, type Slot } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
 import { inspectFiles, unknownActivity } from "./files.js";
@@ -24,7 +24,9 @@ export async function inspectSource(config: Config, state: State | undefined, ru
 }
 
 async function ask(connection: Connection, config: Config, state: State | undefined): Promise<SourceHealth> {
-  const { systemId, database } = await readServer(connection);
+  const server = await readServer(connection);
+  const { systemId, database } = server;
+  if (config.tables.some(({ mode }) => mode === "cdc")) assertPrimary(server);
   if (state && state.source !== `${systemId}/${database}`) {
     throw new Pg2DeltaError("NOT_OURS", `the lake comes from ${state.source}, not from ${systemId}/${database}`, {
       remedy: "Check the source's URL, or run sync --adopt to make the lake equal to this database.",

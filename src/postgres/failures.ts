@@ -13,9 +13,15 @@ export function sqlState(error: unknown): string | undefined {
   return serverError(error)?.code;
 }
 
+/** A standby cancels a reader that holds up its replay. Our transactions meet these codes in no other way. */
+export function isRecoveryConflict(error: unknown): boolean {
+  return /^(40001|40P01)$/.test(sqlState(error) ?? "");
+}
+
 /** By SQLSTATE or its class; the first match wins. */
 const STATEMENT_FAILURES: [RegExp, ErrorCode, string][] = [
   [/^(08|57P)/, "CONNECTION_FAILED", "Check that the server is up, then run again."],
+  [/^40001/, "GAVE_WAY", "On the standby, turn hot_standby_feedback on or raise max_standby_streaming_delay."],
   [/^42501/, "PERMISSION_DENIED", "Grant that right to the role; docs/postgres.md lists the grants."],
   [/^55P03/, "BUSY", "Another session holds a lock. Run again when it ends, or raise source.lock_timeout."],
   [/^(42|3F|0A|25006)/, "QUERY_INVALID", "Correct the SQL or the name in the configuration."],

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pg2DeltaError } from "../errors.js";
-import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
+import type { Session } from "./session.js";
+import { BEGIN_READING } from "./snapshot.js";
 import { literal, type QualifiedName, qualified } from "./sql.js";
 
 /** Well under `deadlock_timeout`, which is a second by default. */
@@ -23,6 +24,18 @@ export async function inTurns<T>(lockTimeoutMs: number, work: (limit: string) =>
   }
 }
 
+/** Runs `work` in a read-only transaction on the main connection, `inTurns`. */
+export function inReadingTurns<T>({ main, lockTimeoutMs }: Session, work: () => Promise<T>): Promise<T> {
+  return inTurns(lockTimeoutMs, async (limit) => {
+    await main.query(`${BEGIN_READING}; ${limit}`);
+    try {
+      return await work();
+    } finally {
+      await main.query("rollback");
+    }
+  });
+}
+
 /** Takes the weakest lock, which only keeps out TRUNCATE and most forms of ALTER TABLE. */
 export function lockStatement(names: QualifiedName[]): string {
   return names.length > 0 ? `lock table ${[...new Set(names.map(qualified))].join(", ")} in access share mode` : "";
@@ -33,7 +46,7 @@ type LockScope = "slot" | "sync";
 
 /** Runs `work` under a session advisory lock on the slot's name. */
 export async function withSlotLock<T>(
-  { main, lockTimeoutMs }: { main: Connection; lockTimeoutMs: number },
+  { main, lockTimeoutMs }: Session,
   name: string,
   scope: LockScope,
   work: () => Promise<T>,

@@ -14,6 +14,7 @@ export interface Server extends ServerIdentity {
   /** As `server_version_num`: 150004. */
   version: number;
   role: string;
+  standby: boolean;
   encoding: string;
   walLevel: string;
   /** `max_slot_wal_keep_size` in bytes; null when a slot may fill the disk. */
@@ -28,12 +29,12 @@ export const UNCAPPED_WAL = {
 const TIMELINE = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int";
 
 export async function readServer(connection: Connection): Promise<Server> {
-  const read = (systemId: string): Promise<Server & { standby: boolean }> =>
+  const read = (systemId: string): Promise<Server> =>
     connection.one(`
       select
           ${systemId} as "systemId",
           current_database() as database,
-          case when not pg_is_in_recovery() then ${connection.hidesWal ? 0 : TIMELINE} end as timeline,
+          case when pg_is_in_recovery() then 0 else ${connection.hidesWal ? 0 : TIMELINE} end as timeline,
           pg_postmaster_start_time()::text as "startedAt",
           pg_is_in_recovery() as standby,
           current_setting('server_version_num')::int as version,
@@ -47,21 +48,26 @@ export async function readServer(connection: Connection): Promise<Server> {
       if (sqlState(error) !== "42501") throw error;
       return read("(select 'oid-' || oid from pg_database where datname = current_database())");
     });
-  const { standby, ...server } = await identify().catch(async (error) => {
+  return identify().catch(async (error) => {
     // Aurora refuses the WAL functions unless wal_level is logical. Only tables that use the slot need them.
     if (connection.failure || (await connection.one("show wal_level")).wal_level === "logical") throw error;
     connection.hidesWal = true;
     return identify();
   });
-  if (standby) {
-    throw new Pg2DeltaError("SERVER_UNSUITABLE", `${connection.label} is a standby`, {
-      remedy: "Use the primary's direct connection (the writer endpoint), not a read replica.",
-    });
-  }
-  return server;
 }
 
-export function assertLogicalWal({ walLevel }: Server): void {
+export function assertPrimary({ standby }: Server): void {
+  if (!standby) return;
+  throw new Pg2DeltaError("SERVER_UNSUITABLE", "the source is a standby, and the slot must be on the primary", {
+    remedy:
+      "Use the primary's direct connection (the writer endpoint), and name the standby in source.replica.\n" +
+      "Or give each table `mode: full` or `mode: window`, which need no slot.",
+  });
+}
+
+export function assertLogicalWal(server: Server): void {
+  assertPrimary(server);
+  const { walLevel } = server;
   if (walLevel === "logical") return;
   throw new Pg2DeltaError("SERVER_UNSUITABLE", `wal_level is ${walLevel}, and logical replication needs logical`, {
     remedy:

@@ -3,6 +3,7 @@ import type { Connection } from "./connection.js";
 import { serverError, sqlState } from "./failures.js";
 import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
 import type { Server } from "./server.js";
+import { walPosition } from "./snapshot.js";
 import { literal, readable } from "./sql.js";
 
 export interface Slot {
@@ -27,7 +28,7 @@ export interface Slot {
 }
 
 export async function readSlots(connection: Connection): Promise<Slot[]> {
-  const now = connection.hidesWal ? "null::pg_lsn" : "pg_current_wal_lsn()";
+  const now = connection.hidesWal ? "null::pg_lsn" : walPosition("pg_current_wal_lsn()");
   const rows = await connection.query<Omit<Slot, "confirmed"> & { confirmed: string }>(`
     select
         slot_name as name,

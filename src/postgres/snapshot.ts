@@ -31,12 +31,17 @@ export class MvccSnapshot {
 
 export const BEGIN_READING = "begin isolation level repeatable read read only";
 
+/** The SQL for where the WAL stands: by `onPrimary`, or on a standby, as far as it is replayed. */
+export function walPosition(onPrimary: string): string {
+  return `(case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else ${onPrimary} end)`;
+}
+
 /** Takes the snapshot, and then the WAL position: every commit that the snapshot sees lies before it. */
 export async function takeSnapshot(
   connection: Connection,
   begin = "",
 ): Promise<{ snapshot: MvccSnapshot; position: Lsn }> {
-  const lsn = connection.hidesWal ? "'0/0'" : "pg_current_wal_insert_lsn()";
+  const lsn = connection.hidesWal ? "'0/0'" : walPosition("pg_current_wal_insert_lsn()");
   const { snapshot, position } = await connection.one<Record<string, string>>(
     `${begin} select pg_current_snapshot()::text as snapshot, ${lsn}::text as position`,
   );
@@ -65,9 +70,13 @@ export async function flushWal(session: Session, position: Lsn): Promise<void> {
 
 /**
  * The transactions of this database that are open now, and still open after `patienceMs`.
- * Call it outside a transaction, in which the view of them would stand still.
+ * `among` narrows them. Call it outside a transaction, in which the view of them would stand still.
  */
-export async function lingeringTransactions(connection: Connection, patienceMs: number): Promise<number[]> {
+export async function lingeringTransactions(
+  connection: Connection,
+  patienceMs: number,
+  among?: number[],
+): Promise<number[]> {
   const read = async (): Promise<number[]> => {
     const rows = await connection.query<{ xid: string }>(`
       select backend_xid::text as xid from pg_stat_activity where datname = current_database() and backend_xid is not null
@@ -75,7 +84,7 @@ export async function lingeringTransactions(connection: Connection, patienceMs: 
       select transaction::text from pg_prepared_xacts where database = current_database()`);
     return rows.map(({ xid }) => Number(xid));
   };
-  let open = await read();
+  let open = (await read()).filter((xid) => among?.includes(xid) ?? true);
   for (const deadline = Date.now() + patienceMs; open.length > 0 && Date.now() < deadline; ) {
     await sleep(20);
     const still = await read();

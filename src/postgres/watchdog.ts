@@ -2,6 +2,9 @@ import { Pg2DeltaError } from "../errors.js";
 import { formatDuration } from "../units.js";
 import type { Connection } from "./connection.js";
 
+/** A connection, or what stands for one that another thread uses. */
+export type Reader = Pick<Connection, "pid" | "destroy"> & Partial<Pick<Connection, "idle" | "query">>;
+
 /**
  * Ends a reader that has kept another session waiting for its lock, since every query on that table queues behind the
  * waiting DDL. Its checks also keep the server from timing out connections that are idle while the lake is busy.
@@ -9,7 +12,7 @@ import type { Connection } from "./connection.js";
 export class Watchdog {
   readonly #main: Connection;
   readonly #patienceMs: number;
-  readonly #readers = new Set<Connection>();
+  readonly #readers = new Set<Reader>();
   readonly #timer: NodeJS.Timeout;
   #checking: Promise<void> | undefined;
 
@@ -29,7 +32,7 @@ export class Watchdog {
   }
 
   /** Watches `reader` for the length of `work`. */
-  async watch<T>(reader: Connection, work: () => Promise<T>): Promise<T> {
+  async watch<T>(reader: Reader, work: () => Promise<T>): Promise<T> {
     this.#readers.add(reader);
     try {
       return await work();
@@ -47,7 +50,7 @@ export class Watchdog {
     for (const reader of this.#readers) {
       // With the main connection went the advisory lock, so nothing that is read now could be committed.
       if (main.failure) reader.destroy(main.failure);
-      else if (reader.idle) reader.query("select").catch(() => {});
+      else if (reader.idle) reader.query?.("select").catch(() => {});
     }
     if (!main.idle) return;
     const waiters = await main.query<{ pid: number; blockers: number[] }>(

@@ -7,15 +7,27 @@ import { decodeBatches } from "../postgres/copy/batches.js";
 import type { Misfit } from "../postgres/copy/values.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { subquery } from "../postgres/sql.js";
-import { lakeForm, sortForm } from "../postgres/types.js";
+import { lakeForm } from "../postgres/types.js";
 import type { Runtime } from "../runtime.js";
 import type { Analysis } from "./analysis.js";
 import { locateBadText, refusedBytes } from "./bad-text.js";
 import { assertCurrent } from "./catalog-changes.js";
 import { fieldsOf, type QueryColumn, reference } from "./columns.js";
+import {
+  ALLOW_SORT,
+  FORBID_SORT,
+  indexOrder,
+  indexScanBytes,
+  inKeyRange,
+  type KeyRange,
+  lakeOrder,
+} from "./key-order.js";
 import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { selectOf } from "./select.js";
+
+/** This much is sorted in memory, and a filter that leaves so little may have a better index than the key's. */
+const SMALL_SORT_BYTES = 2 ** 20;
 
 /** Text that is sure to fit both the type and a JavaScript number. */
 const SAFE_INTEGERS: Record<string, RegExp | undefined> = {
@@ -86,19 +98,32 @@ export class QueryReader {
   }
 
   /** The rows that meet `condition`, in key order, with the columns in the query's order. */
-  async *rows(condition?: string): AsyncGenerator<Batch> {
+  async *rows(condition = "true"): AsyncGenerator<Batch> {
+    const { connection, from, key } = this;
+    const isWhole = condition === "true" && key.length > 0;
+    const bytes = isWhole ? await indexScanBytes(connection, `select * from ${from}`, key) : undefined;
+    yield* this.#copy(condition, (bytes ?? 0) > SMALL_SORT_BYTES);
+  }
+
+  /** As `rows`, for a query whose key has an index. */
+  range(range: KeyRange): AsyncGenerator<Batch> {
+    return this.#copy(inKeyRange(this.key, range), true);
+  }
+
+  async *#copy(condition: string, byIndex: boolean): AsyncGenerator<Batch> {
     const { analysis, config, connection } = this;
     const { onProgress, cancel } = this.#options;
     // The key comes first, so that a row is known by its key before any of its values is refused.
     const order = [...new Set([...analysis.key, ...analysis.columns.keys()])];
     const columns = pick(analysis.columns, order);
-    const sort = this.key.map((column) => sortForm(column, reference(column))).join(", ");
+    const sort = byIndex ? indexOrder(this.key) : lakeOrder(this.key);
     const select = `select ${columns.map((column) => lakeForm(column, reference(column))).join(", ")}
-      from ${this.from} ${condition ? `where ${condition}` : ""} ${sort && `order by ${sort}`}`;
+      from ${this.from} where ${condition} ${sort && `order by ${sort}`}`;
 
-    const total = condition || !onProgress ? undefined : await this.#estimate();
+    const total = condition !== "true" || !onProgress ? undefined : await this.#estimate();
     const progress = { task: config.name, unit: "rows", total } as const;
-    const chunks = connection.copyOut(`copy (${select}) to stdout (format binary)`, cancel);
+    const copy = `copy (${select}) to stdout (format binary)`;
+    const chunks = connection.copyOut(byIndex ? `${FORBID_SORT}; ${copy}; ${ALLOW_SORT}` : copy, cancel);
     const batches = decodeBatches(chunks, fieldsOf(columns), {
       keyFields: this.key.length,
       partitionBy: pick(analysis.columns, analysis.partitionBy).map(({ name }) => name),

@@ -12,11 +12,19 @@ const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional" | "lower bound">,
   empty: ["is empty text in a partition column", "null"],
 };
 
+/** How many values of one kind were replaced in one column, and where the first was. */
+export interface Tally {
+  column: string;
+  misfit: Misfit;
+  count: number;
+  row: string;
+}
+
 /** Counts the values that Delta cannot hold, and refuses those that may not be replaced. */
 export class Replacements {
   readonly #config: TableConfig;
   readonly #key: QueryColumn[];
-  readonly #tallies = new Map<string, { column: string; misfit: Misfit; count: number; row: string }>();
+  readonly #tallies = new Map<string, Tally>();
 
   constructor(config: TableConfig, key: QueryColumn[]) {
     this.#config = config;
@@ -48,6 +56,19 @@ export class Replacements {
     const tally = this.#tallies.get(id) ?? { column, misfit, count: 0, row: row() };
     tally.count++;
     this.#tallies.set(id, tally);
+  }
+
+  get tallies(): Tally[] {
+    return [...this.#tallies.values()];
+  }
+
+  /** Adds what another reader of the same table counted. */
+  include(tallies: Tally[]): void {
+    for (const tally of tallies) {
+      const id = `${tally.misfit} ${tally.column}`;
+      const known = this.#tallies.get(id);
+      this.#tallies.set(id, known ? { ...known, count: known.count + tally.count } : tally);
+    }
   }
 
   /** One line for each column and kind of value that was replaced. */

@@ -51,7 +51,7 @@ export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: bo
   const { session, server, config } = pipeline;
   const { main } = session;
   const version = `${Math.floor(server.version / 10000)}.${server.version % 10000}`;
-  await list.run("server", () => `Postgres ${version}, a primary, at ${main.label}`);
+  await list.run("server", () => `Postgres ${version}, a ${server.standby ? "standby" : "primary"}, at ${main.label}`);
   if (!config.tables.some(({ mode }) => mode === "cdc")) return list.run("slot", () => checkNoSlot(pipeline));
 
   await list.run("wal_level", () => {

@@ -1,0 +1,179 @@
+/**
+ * Where to cut a table into key ranges, judged from a sample of its pages. Any ascending bounds give the right rows;
+ * good ones give short transactions and files of the right size.
+ * https://www.postgresql.org/docs/current/sql-select.html#SQL-FROM
+ */
+import { pick } from "../../columnar/batch.js";
+import type { Connection } from "../../postgres/connection.js";
+import { findInexactText } from "../../postgres/encoding.js";
+import { literal, qualified, subquery } from "../../postgres/sql.js";
+import { reference } from "../../query/columns.js";
+import { indexScanBytes } from "../../query/key-order.js";
+import type { TextRow } from "../../query/key-sql.js";
+import type { AnalysedQuery } from "../../query/reader.js";
+import { type Origin, selectOf } from "../../query/select.js";
+
+const MB = 2 ** 20;
+/** A smaller table is read in one piece, whatever its `file_size`. */
+const SMALLEST_TABLE = 4 * MB;
+/** Less than this takes no longer to read than a thread takes to start. */
+export const BYTES_PER_THREAD = 16 * MB;
+/** Rows compress to about a third, so this many times `file_size` fill one file. */
+const EXPANSION = 3;
+/** A range grows past this only to keep each partition's file from being small. */
+const LARGE_RANGE = 512 * MB;
+/** Threads alone never give a partition as many files as compaction takes for too many. */
+const MOST_RANGES_FOR_THREADS = 6;
+/** The checksum and the time of ingestion. */
+const SYSTEM_BYTES = 16;
+const SAMPLE_PAGES = { least: 1000, perRange: 100, most: 20_000 };
+const ROWS_PER_SAMPLED_PAGE = 2;
+
+export interface Cut {
+  /** The first key of each range but the first. */
+  bounds: TextRow[];
+  /** Estimates, for the whole table. */
+  rows: number;
+  bytes: number;
+}
+
+export interface CutOptions {
+  threads: number;
+  /** How many processes share the work. If given, a table is cut however small it is. */
+  parts?: number;
+  /** Cut a table that is only large enough for one range, too. */
+  evenIfOne?: boolean;
+}
+
+export interface SampledRow {
+  key: TextRow;
+  /** A hash of its partition's values. */
+  partition: number;
+  /** The bytes of the rows that it stands for. */
+  bytes: number;
+}
+
+interface TableSize {
+  bytes: number;
+  pages: number;
+  rowsPerPage: number;
+  /** A null would be in no range. */
+  keyIsNotNull: boolean;
+}
+
+/** Undefined if the table is small, or no index serves its key. Call it in a transaction. */
+export async function cutTable(
+  connection: Connection,
+  query: AnalysedQuery,
+  options: CutOptions,
+): Promise<Cut | undefined> {
+  const { config, analysis } = query;
+  const key = pick(analysis.columns, analysis.key);
+  // Another type's operators might not be found, and comparisons would then disagree with the order of the sample.
+  const isComparable = key.every(({ name, source, exact, type }) => {
+    return (
+      analysis.origin?.columns.includes(name) && type.kind !== "array" && (source.schema === "pg_catalog" || exact)
+    );
+  });
+  if (key.length === 0 || !isComparable) return undefined;
+
+  const size = await measure(connection, query);
+  const twoRanges = options.evenIfOne ? 0 : 2 * Math.min(BYTES_PER_THREAD, EXPANSION * config.file_size);
+  if (!size.keyIsNotNull || (!options.parts && size.bytes < Math.max(SMALLEST_TABLE, twoRanges))) return undefined;
+  const select = `select from ${subquery(selectOf(config, analysis.origin))} as q`;
+  if ((await indexScanBytes(connection, select, key)) === undefined) return undefined;
+
+  const { sample, rows } = await takeSample(connection, query, size);
+  const bounds = chooseBounds(sample, config.file_size, options);
+  // Text that came back as other bytes could put the bounds out of order, and a key in two ranges.
+  if ((await findInexactText(connection, bounds)) !== undefined) return undefined;
+  const isWorthIt = bounds.length > 0 || options.parts || options.evenIfOne;
+  return isWorthIt ? { bounds, rows, bytes: Math.round(bytesOf(sample)) } : undefined;
+}
+
+/** `sample` is in key order. The ranges are of equal size, and as many as keeps all threads or parts equally busy. */
+export function chooseBounds(sample: SampledRow[], fileSize: number, { threads, parts = 1 }: CutOptions): TextRow[] {
+  const total = bytesOf(sample);
+  const sharers = Math.max(
+    1,
+    Math.min(Math.max(2, threads), MOST_RANGES_FOR_THREADS, Math.floor(total / BYTES_PER_THREAD)),
+    Math.min(parts, Math.floor(total / fileSize)),
+  );
+  const count = sharers * Math.ceil(rangesThatFillFiles(sample, fileSize) / sharers);
+  const bounds: TextRow[] = [];
+  let passed = 0;
+  for (const { key, bytes } of sample) {
+    if (bounds.length < count - 1 && passed >= ((bounds.length + 1) * total) / count) bounds.push(key);
+    passed += bytes;
+  }
+  return bounds;
+}
+
+/** Each cut ends a file in every partition that has rows on both sides of it, so a range must fill that many files. */
+function rangesThatFillFiles(sample: SampledRow[], fileSize: number): number {
+  const lastOf = new Map(sample.map(({ partition }, index) => [partition, index]));
+  const straddling = new Set<number>();
+  let ranges = 0;
+  let filled = 0;
+  for (const [index, { partition, bytes }] of sample.entries()) {
+    filled += bytes;
+    if (lastOf.get(partition) === index) straddling.delete(partition);
+    else straddling.add(partition);
+    const files = Math.max(1, straddling.size) * fileSize;
+    if (filled < Math.max(files, Math.min(LARGE_RANGE, EXPANSION * files))) continue;
+    ranges++;
+    filled = 0;
+    straddling.clear();
+  }
+  return Math.max(1, ranges);
+}
+
+function bytesOf(sample: SampledRow[]): number {
+  return sample.reduce((sum, { bytes }) => sum + bytes, 0);
+}
+
+function measure(connection: Connection, { analysis }: AnalysedQuery): Promise<TableSize> {
+  return connection.one<TableSize>(
+    `with recursive family (oid) as (
+         select ${literal(qualified(analysis.origin as Origin))}::regclass::oid
+         union
+         select inhrelid from pg_inherits join family on inhparent = family.oid)
+     select sum(pg_table_size(oid))::float8 as bytes,
+            sum(pg_relation_size(oid))::float8 / current_setting('block_size')::int as pages,
+            coalesce(sum(reltuples) filter (where relpages > 0) / sum(relpages) filter (where relpages > 0), 100)::float8 as "rowsPerPage",
+            bool_and(relkind in ('r', 'p') and not exists (
+                select from pg_attribute where attrelid = oid and attname = any($1) and not attnotnull
+                union all
+                select from pg_constraint where conrelid = c.oid and contype = 'n' and not convalidated)) as "keyIsNotNull"
+     from pg_class as c join family using (oid)`,
+    [pick(analysis.columns, analysis.key).map(({ name }) => name)],
+  );
+}
+
+async function takeSample(
+  connection: Connection,
+  { config, analysis }: AnalysedQuery,
+  size: TableSize,
+): Promise<{ sample: SampledRow[]; rows: number }> {
+  const { least, perRange, most } = SAMPLE_PAGES;
+  const wanted = Math.min(most, Math.max(least, (perRange * size.bytes) / (EXPANSION * config.file_size)));
+  const pageShare = Math.min(1, wanted / size.pages);
+  const rowShare = Math.min(
+    1,
+    (ROWS_PER_SAMPLED_PAGE * wanted) / (pageShare * size.pages * Math.max(1, size.rowsPerPage)),
+  );
+  const { columns, origin } = analysis;
+  const key = pick(columns, analysis.key).map(reference);
+  // It gives a stored value's size without fetching it. Computed columns are left out, to spare computing them.
+  const sizes = columns.slice(0, origin?.columns.length).map((column) => `pg_column_size(${reference(column)})`);
+  const sampled = `${selectOf({ ...config, where: undefined }, origin)} tablesample system (${100 * pageShare})
+    where random() < ${rowShare} and (${config.where ?? "true"}\n)`;
+  const rows = await connection.query<SampledRow>(`
+    select array[${key.map((column) => `${column}::text collate "C"`).join(", ")}] as key,
+           hashtext(row(${pick(columns, analysis.partitionBy).map(reference).join(", ")})::text collate "C") as partition,
+           (select coalesce(sum(size), 0)::int from unnest(array[${sizes.join(", ")}]) as size) as bytes
+    from ${subquery(sampled)} as q order by ${key.join(", ")}`);
+  const weight = 1 / (pageShare * rowShare);
+  const sample = rows.map((row) => ({ ...row, bytes: weight * (row.bytes + SYSTEM_BYTES) }));
+  return { sample, rows: Math.round(weight * rows.length) };
+}

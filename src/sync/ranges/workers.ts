@@ -1,0 +1,74 @@
+/** Shares jobs out among workers: one on this thread, and one on each further core that there is a connection for. */
+import { availableParallelism } from "node:os";
+import { messageOf, type Pg2DeltaError } from "../../errors.js";
+import type { Pipeline, PipelineOptions } from "../../pipeline/pipeline.js";
+import type { Watchdog } from "../../postgres/watchdog.js";
+import type { Runtime } from "../../runtime.js";
+import type { RangeWorker } from "./range-reader.js";
+
+/** How many workers may run with this many connections. A thread cannot use the caller's own `storage`. */
+export function workerCount({ runtime }: Pipeline, connections: number): number {
+  return (runtime as PipelineOptions).storage ? 1 : Math.max(1, Math.min(availableParallelism(), connections));
+}
+
+export class Workers<Job, Event, Result> {
+  #workers: RangeWorker<Job, Event, Result>[];
+  readonly #all: RangeWorker<Job, Event, Result>[];
+  readonly #runtime: Runtime;
+  readonly #watchdog: Watchdog | undefined;
+
+  /** `watchdog` watches the server that they read from, if that is the primary. */
+  constructor(workers: RangeWorker<Job, Event, Result>[], runtime: Runtime, watchdog: Watchdog | undefined) {
+    this.#workers = workers;
+    this.#all = workers;
+    this.#runtime = runtime;
+    this.#watchdog = watchdog;
+  }
+
+  /**
+   * Gives each item to `work`, with a free worker to run its job. After a failure it starts no more, and waits for the
+   * rest. A worker that cannot connect, as at a role's connection limit, leaves its share to the others.
+   */
+  async forEach<Item>(
+    items: Item[],
+    work: (item: Item, run: RangeWorker<Job, Event, Result>["run"], worker: number) => Promise<void>,
+  ): Promise<void> {
+    const queue = [...items];
+    const failures: unknown[] = [];
+    const isOver = (): boolean => queue.length === 0 || failures.length > 0;
+    const drain = async (worker: RangeWorker<Job, Event, Result>): Promise<void> => {
+      while (!isOver()) {
+        this.#runtime.signal?.throwIfAborted();
+        const pid = await worker.connect().catch((error) => this.#retire(worker, error));
+        if (pid === undefined || isOver()) return;
+        const run: typeof worker.run = (job, emit) => this.#watched(pid, () => worker.run(job, emit));
+        await work(queue.shift() as Item, run, this.#all.indexOf(worker));
+      }
+    };
+    await Promise.all(this.#workers.map((worker) => drain(worker).catch((error) => failures.push(error))));
+    if (failures.length > 0) throw failures[0];
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#all.map((worker) => worker.close()));
+  }
+
+  #retire(worker: RangeWorker<Job, Event, Result>, error: unknown): undefined {
+    if (this.#workers.length === 1) throw error;
+    this.#workers = this.#workers.filter((other) => other !== worker);
+    this.#runtime.logger?.debug(`going on with one worker fewer: ${messageOf(error)}`);
+  }
+
+  /** The watchdog ends the server's process, so the worker itself sees only a lost connection. */
+  async #watched(pid: number, run: () => Promise<Result>): Promise<Result> {
+    let reason: Pg2DeltaError | undefined;
+    const destroy = (given: Pg2DeltaError): void => {
+      reason ??= given;
+    };
+    try {
+      return await (this.#watchdog?.watch({ pid, destroy }, run) ?? run());
+    } catch (error) {
+      throw reason ?? error;
+    }
+  }
+}
