@@ -7,7 +7,7 @@ import { type ColumnType, type Field, physicalOf, type ScalarType, typeName, wid
 /** Exact: a long is a bigint; decimals, dates and timestamps are text. */
 export type CellValue = null | boolean | number | bigint | string | Uint8Array | CellValue[];
 
-function valueAt(type: ColumnType, column: Column, row: number): CellValue {
+export function valueAt(type: ColumnType, column: Column, row: number): CellValue {
   if (column.isNull(row)) return null;
   const cell = column.cell(row);
   if (type.kind !== "array") return readScalar(type, cell, 0);
@@ -33,7 +33,7 @@ export function describeKey(fields: Field[], columns: Column[], row: number): st
   return fields.length === 1 ? `${names} = ${values}` : `(${names}) = (${values})`;
 }
 
-function asText(value: CellValue): string {
+export function asText(value: CellValue): string {
   if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString("hex")}`;
   if (!Array.isArray(value)) return Object.is(value, -0) ? "-0" : String(value);
   return `{${value.map((item) => (item === null ? "NULL" : `"${asText(item).replace(/["\\]/g, "\\$&")}"`)).join(",")}}`;

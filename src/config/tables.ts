@@ -58,6 +58,7 @@ const entry = z.strictObject({
   watermark: optional(text, "With `mode: window`: the date or timestamp column that places a row in the window."),
   lookback: withDefault(duration, "0s", "With `mode: window`: how far before the stored watermark the window starts."),
   freshness: optional(freshness, "When the table counts as stale."),
+  keep: withDefault(z.enum(["current", "deleted", "history"]), "current", "Which of a row's states the table keeps."),
   retain: withDefault(retention, "7 days", "How long old versions stay readable."),
   checks: withDefault(z.array(check), [], "Data checks that `verify` runs."),
   invalid_values: withDefault(z.enum(["replace", "fail"]), "replace", "What to do with values Delta cannot hold."),

@@ -2,6 +2,7 @@
 import type { TableConfig } from "../config/tables.js";
 import { retentionProperties } from "../delta/log/properties.js";
 import type { TableDefinition } from "../delta/schema/definition.js";
+import { KEEP_PROPERTY, ORIGINS_PROPERTY } from "../delta/schema/keep.js";
 import { digest } from "../digest.js";
 import type { Analysis } from "../query/analysis.js";
 
@@ -30,7 +31,12 @@ export function definitionOf(
     ingestedAtColumn: config.ingested_at_column,
     deletionVectors: config.deletion_vectors,
     changeFeed: config.change_feed,
+    keep: config.keep,
     properties: {
+      ...(config.keep !== "current" && {
+        [KEEP_PROPERTY]: config.keep,
+        [ORIGINS_PROPERTY]: JSON.stringify(analysis.columns.map(({ lakeName, origin }) => [lakeName, origin ?? null])),
+      }),
       ...retentionProperties(config.retain === "forever" ? config.retain : config.retain.ms),
       [SOURCE_PROPERTY]: owner.source,
       [PIPELINE_PROPERTY]: owner.slot,

@@ -14,6 +14,8 @@ export class SharedSnapshot {
   readonly mvcc: MvccSnapshot;
   /** Where the WAL stood just after it was taken. */
   readonly position: Lsn;
+  /** By this machine's clock. */
+  readonly takenAt = new Date();
   readonly #watchdog: Watchdog;
   #exported: Promise<{ id: string }> | undefined;
 

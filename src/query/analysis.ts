@@ -90,10 +90,11 @@ async function describe(
   const dependencies = await readDependencies(connection, tree, declared);
 
   const mappings = await mapTypes(connection, tree.columns, { timestampNtz: config.timestamp_ntz });
-  const columns = tree.columns.map(({ name }, index): QueryColumn => {
+  const columns = tree.columns.map(({ name, tableID, columnID }, index): QueryColumn => {
     const mapping = mappings[index];
     const exact = mapping.exact && !(dependencies.nondeterministicCollation && mapping.type.kind === "string");
-    return { ...mapping, exact, name, lakeName: safeColumnName(name) };
+    const shown = config.keep !== "current" && tableID > 0 && { origin: `${tableID}.${columnID}` };
+    return { ...mapping, exact, name, lakeName: safeColumnName(name), ...shown };
   });
   if (columns.length === 0)
     throw new Pg2DeltaError("QUERY_INVALID", "it has no columns", { remedy: "Select at least one." });

@@ -7,6 +7,8 @@ import type { TypeMapping } from "../postgres/types.js";
 export interface QueryColumn extends TypeMapping {
   name: string;
   lakeName: string;
+  /** `<relation>.<attribute number>`, if it shows a column as it is. Only for a table that keeps past rows. */
+  origin?: string;
 }
 
 /** By its name in the query, or in the lake. `role` is the setting that names it. */

@@ -25,5 +25,7 @@ const DEFINING = [
 ] as const;
 
 export function definitionDigest(config: TableConfig): string {
-  return digest([ANALYSIS_VERSION, ...DEFINING.map((key) => config[key])]);
+  // Later settings count only when they are used, so that an upgrade reconciles no table.
+  const later = config.keep === "current" ? [] : [{ keep: config.keep }];
+  return digest([ANALYSIS_VERSION, ...DEFINING.map((key) => config[key]), ...later]);
 }

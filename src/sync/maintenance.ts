@@ -33,13 +33,13 @@ export async function maintainTable(pipeline: Pipeline, table: SyncedTable): Pro
 async function compactChanged({ runtime }: Pipeline, table: SyncedTable, snapshot: Snapshot): Promise<Snapshot> {
   const added = table.actions.flatMap(({ add }) => add ?? []);
   if (added.length === 0) return snapshot;
-  const [{ compact, partitionId }, { layoutFor }] = await Promise.all([
+  const [{ compact, partitionId }, { layoutOf }] = await Promise.all([
     import("../delta/maintenance/compact.js"),
-    import("../delta/schema/definition.js"),
+    import("../delta/schema/layout.js"),
   ]);
   const partitions = new Set(added.map(({ partitionValues }) => partitionId(partitionValues)));
   const options = { ...runtime, minFiles: SMALL_FILES, deadShare: DEAD_SHARE, partitions, budgetBytes: BUDGET_BYTES };
-  return (await compact(table.lake.storage, snapshot, layoutFor(table.definition), options)).snapshot;
+  return (await compact(table.lake.storage, snapshot, layoutOf(snapshot, table.definition.fileSize), options)).snapshot;
 }
 
 async function vacuumIfDue({ state, runtime }: Pipeline, { config, lake, saved }: SyncedTable): Promise<void> {

@@ -1,6 +1,6 @@
 /** What the state says of a table that equals the run's snapshot. */
-import { liveRows } from "../delta/log/row-count.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
+import { currentRows } from "../delta/schema/keep.js";
 import { propertiesDigest } from "../pipeline/definition.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { Strategy, TableState } from "../pipeline/state.js";
@@ -23,7 +23,7 @@ export async function recordTable(
 ): Promise<number> {
   const { snapshot, strategy } = outcome;
   const { delta, rows } = snapshot
-    ? { delta: await lake.versionOf(snapshot), rows: liveRows(snapshot) }
+    ? { delta: await lake.versionOf(snapshot), rows: currentRows(snapshot) }
     : (saved as TableState);
   // A version that the state missed may be ours, from a run that died before `on_change`.
   const changed = outcome.changed || lakeStatus.drift !== undefined;

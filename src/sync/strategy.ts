@@ -45,8 +45,8 @@ export function isIdle(table: TableFacts, snapshot: MvccSnapshot, { full }: Full
 /** What to try when a decision has failed with `error`, if anything. */
 export function fallback(config: TableConfig, { strategy, audit }: Decision, error: unknown): Decision | undefined {
   if (error instanceof KeysUnknown) return { strategy: "reconcile", ...error.reason };
-  // A window table may hold rows that the source no longer has, so only the user may choose to rebuild it.
-  if (hasCode(error, "DAMAGED_FILE") && !audit && config.mode !== "window") {
+  // These tables may hold rows that the source no longer has, so only the user may choose to rebuild them.
+  if (hasCode(error, "DAMAGED_FILE") && !audit && config.mode !== "window" && config.keep === "current") {
     return { strategy: "reconcile", reason: error.message, audit: true };
   }
   if (strategy === "incremental" && reconcileRecovers("fetch by key", error)) {

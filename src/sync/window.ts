@@ -66,16 +66,19 @@ export function assertHistoryFits({ config, definition, analysis, saved }: Prepa
   const watermarkOf = ({ columns, watermark }: Analysis): string | undefined =>
     watermark === undefined ? undefined : columns[watermark].lakeName;
   const watermark = watermarkOf(analysis);
+  const has = (name: string | undefined): boolean => snapshot.schema.fields.some((field) => field.name === name);
+  // A table that keeps past rows is converted to its new columns, or refused then.
+  const converts = config.keep !== "current";
   const fits =
-    schemaChange(snapshot, layoutFor(definition)) !== "replaced" &&
-    [...definition.key, watermark].every((name) => snapshot.schema.fields.some((field) => field.name === name)) &&
+    (converts || (schemaChange(snapshot, layoutFor(definition)) !== "replaced" && definition.key.every(has))) &&
+    has(watermark) &&
     watermark === ((saved && watermarkOf(saved.analysis)) ?? watermark);
   if (fits) return;
   throw new Pg2DeltaError(
     "CONFIG_INVALID",
     "the key, the watermark, a column's type or the partitioning changed, so the history cannot be carried over",
     {
-      remedy: `Cast or rename the column back, or run sync --full --table ${config.name}, which keeps only what the source still has.`,
+      remedy: `Cast or rename the column back, or run sync --full --table ${config.name}, which ${converts ? "closes the rows that the source no longer has" : "keeps only what the source still has"}.`,
     },
   );
 }

@@ -3,6 +3,7 @@ import { changedKeys, KeysUnknown } from "../capture/changed-keys.js";
 import { newKeys } from "../capture/new-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
+import { convertTable } from "../delta/merge/convert-table.js";
 import { Merge } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
 import type { Stopwatch } from "../pipeline/stopwatch.js";
@@ -10,6 +11,7 @@ import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { hasNullKey } from "../query/key-sql.js";
 import { type QueryReader, readQuery } from "../query/reader.js";
 import type { Runtime } from "../runtime.js";
+import { conversionWarnings, toleratesDamage } from "./keep.js";
 import type { ObservedTable } from "./observe.js";
 import { clearScope, keepRowsOutsideScope, type Scope, whereScope } from "./scope.js";
 import type { Decision, FullRequest } from "./strategy.js";
@@ -52,10 +54,12 @@ export async function writeTable(
   const whole = comparesWholeTable(table, base, decision, request);
   const audit = decision.audit || request.where !== undefined;
   const transaction = new Transaction(table.lake.storage, base);
-  const options = { audit, tolerant: audit && whole, signal: runtime.signal, memoryShare };
-  const merge = new Merge(transaction, table.definition, options);
+  const tolerant = audit && whole && toleratesDamage(table.config, request);
+  const options = { audit, tolerant, signal: runtime.signal, memoryShare, at: snapshot.takenAt };
   const watermark = table.config.mode === "window" ? new Watermark(table.analysis, base, whole) : undefined;
   try {
+    const converted = await convertTable(transaction, table.definition, options);
+    const merge = new Merge(transaction, table.definition, { ...options, converted });
     const reading = { onProgress: runtime.onProgress, expectedRows: table.saved?.rows };
     const { fetched, replacements } = await readQuery(snapshot, table, reading, async (reader) => {
       const rows: Merging["rows"] = (condition) =>
@@ -72,7 +76,7 @@ export async function writeTable(
       transaction,
       merge,
       fetched,
-      warnings: replacements.warnings(),
+      warnings: [...replacements.warnings(), ...conversionWarnings(table.config, converted, merge)],
     };
   } catch (error) {
     await transaction.discard();

@@ -4,10 +4,11 @@ import { describeKey } from "../../columnar/values.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import { KeyGuard } from "../../delta/merge/key-guard.js";
 import { ALTERED, MISSING, SAME, Target } from "../../delta/merge/target.js";
-import { layoutFor } from "../../delta/schema/definition.js";
+import { layoutIn } from "../../delta/schema/conversion.js";
 import type { PreparedTable } from "../../pipeline/prepare.js";
 import type { QueryReader } from "../../query/reader.js";
 import { leftovers, type Scope } from "../../sync/scope.js";
+import { passOverPastRows } from "./past-rows.js";
 import { type Comparison, emptyComparison, note, type Tally } from "./report.js";
 
 /** One table as it is being verified. */
@@ -31,11 +32,12 @@ export async function compare(
   { table, snapshot, reader, scope, signal }: Verifying,
   pending: PendingKeys,
 ): Promise<Comparison> {
-  const layout = layoutFor(table.definition);
+  const layout = layoutIn(snapshot, table.definition);
   const { key, columns } = table.analysis;
   const naming = key.length > 0 ? key : [...columns.keys()].slice(0, NAMING_COLUMNS);
   const fields = pick(layout.fields, naming);
   const target = new Target({ storage: table.lake.storage, snapshot, layout, tolerant: true }, snapshot.files, true);
+  await passOverPastRows(target, layout);
   const index = Array.isArray(pending) ? new CellIndex(combine(pending)) : undefined;
   const result = emptyComparison();
 

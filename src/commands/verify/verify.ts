@@ -3,7 +3,7 @@ import { safeColumnName } from "../../columnar/names.js";
 import type { Config } from "../../config/schema.js";
 import { selectTables } from "../../config/select.js";
 import type { Check } from "../../config/tables.js";
-import { layoutFor, schemaChange } from "../../delta/schema/definition.js";
+import { hasColumnsOf } from "../../delta/schema/conversion.js";
 import { DeltaTable } from "../../delta/table.js";
 import { interruptible, Pg2DeltaError } from "../../errors.js";
 import {
@@ -24,6 +24,7 @@ import { Watermark, windowScope } from "../../sync/window.js";
 import { acceptedValues, notNull, orphans, unique } from "./checks.js";
 import { compare, type PendingKeys, type Verifying } from "./compare.js";
 import { LakeColumns } from "./lake-columns.js";
+import { checkPastRows } from "./past-rows.js";
 import { type CheckResult, emptyComparison, resultOf, type TableVerification, type VerifyReport } from "./report.js";
 import { unequalTotals } from "./totals.js";
 
@@ -81,7 +82,7 @@ async function verifyTable(
     return { ...unread, status: "pending", note: "it is new, and the next sync loads it" };
   if (!snapshot)
     return { ...unread, status: "different", note: saved ? "its folder is gone" : "it has never been synced" };
-  if (schemaChange(snapshot, layoutFor(table.definition)) !== "none") {
+  if (!hasColumnsOf(snapshot, table.definition)) {
     const cause = redefinitionReason(table)?.reason;
     const note = `its columns are not the query's${cause ? `, since ${cause}` : ""}; no rows were compared`;
     return { ...unread, status: cause ? "pending" : "different", note };
@@ -99,6 +100,7 @@ async function verifyTable(
     const status = wrong ? "different" : behind ? "pending" : "equal";
 
     const checks: CheckResult[] = [];
+    for await (const result of checkPastRows(table.lake.storage, snapshot)) checks.push(result);
     for (const check of config.checks)
       for await (const result of runCheck(verifying, lake, behind, check)) checks.push(result);
     return { ...unread, ...comparison, status, note: status === "equal" && !scope ? null : (note ?? null), checks };

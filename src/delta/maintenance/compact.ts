@@ -12,6 +12,7 @@ import { removeAction } from "../log/paths.js";
 import { assertWritable } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { DataFile } from "../read/data-file.js";
+import { holdings } from "../schema/keep.js";
 import { allIndexes, indexesOf, inKeyOrder, type Layout, ROW_GROUP_BYTES, VECTOR_ROWS } from "../schema/layout.js";
 import { Transaction } from "../transaction.js";
 import { LARGEST_EXPANSION } from "../write/file-sequence.js";
@@ -88,8 +89,9 @@ async function* bins(
 ): AsyncGenerator<DataFile[]> {
   const partitions = new Map<string, DataFile[]>();
   for (const add of snapshot.files) {
-    const id = partitionId(add.partitionValues);
-    if (options.partitions?.has(id) === false) continue;
+    const partition = partitionId(add.partitionValues);
+    if (options.partitions?.has(partition) === false) continue;
+    const id = partition + holdings(add, layout.closedAt);
     if (!partitions.has(id)) partitions.set(id, []);
     partitions.get(id)?.push(new DataFile({ storage, snapshot, layout }, add));
   }

@@ -22,14 +22,18 @@ import {
   schemaChange,
   type TableDefinition,
 } from "../schema/definition.js";
+import { holdings } from "../schema/keep.js";
 import { indexesOf } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
-import { memoryBudget } from "../write/memory.js";
+import { type MemoryBudget, memoryBudget } from "../write/memory.js";
 import { RowWriter } from "../write/row-writer.js";
 import { ChangeFeed, type ChangeObserver } from "./change-feed.js";
+import { type ConvertedTable, dropInterimFiles } from "./convert-table.js";
 import { FileEdits } from "./file-edits.js";
 import { KeyGuard } from "./key-guard.js";
+import { PastRows } from "./past-rows.js";
 import { MISSING, SAME, Target, type Unmatched } from "./target.js";
+import { recordWholeFiles } from "./whole-file-feed.js";
 
 export interface MergeCounts {
   inserted: number;
@@ -46,6 +50,10 @@ export interface MergeOptions {
   signal?: AbortSignal;
   /** From 0 to 1, its part of the memory when merges run side by side. */
   memoryShare?: number;
+  /** From `convertTable`. Without it, a row that is replaced or deleted is not kept, as befits a first load. */
+  converted?: ConvertedTable;
+  /** When the source was read, which is when past rows end and new versions start. */
+  at?: Date;
 }
 
 /**
@@ -61,11 +69,17 @@ export class Merge {
   readonly #writer: RowWriter;
   readonly #edits: FileEdits;
   readonly #feed: ChangeObserver | undefined;
+  readonly #past: PastRows | undefined;
+  readonly #converted: ConvertedTable | undefined;
+  readonly #memory: MemoryBudget;
+  readonly #hasFeed: boolean;
   readonly #signal: AbortSignal | undefined;
   readonly #now = constant({ kind: "timestamp" }, new Date(), 1).cell(0);
 
-  constructor(transaction: Transaction, definition: TableDefinition, options: MergeOptions = {}) {
-    const { storage, base: snapshot } = transaction;
+  constructor(transaction: Transaction, wanted: TableDefinition, options: MergeOptions = {}) {
+    const { storage, base } = transaction;
+    const { converted, at = new Date() } = options;
+    const { snapshot, definition } = converted ?? { snapshot: base, definition: wanted };
     const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
     const layout = layoutFor(definition);
@@ -79,11 +93,16 @@ export class Merge {
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
     this.#edits = new FileEdits(transaction, layout, memory);
-    // Across a schema change old rows do not fit the new columns. Readers then derive the feed from the added and removed files.
-    this.#feed =
-      definition.changeFeed && this.#change === "none" ? new ChangeFeed(transaction, layout, memory) : undefined;
+    this.#past = layout.closedAt ? new PastRows(table, this.#edits, { converted, at, memory }) : undefined;
+    this.#converted = converted;
+    this.#memory = memory;
+    this.#hasFeed = definition.changeFeed;
+    // Across a schema change the rows that are not merged change too, so `finish` records whole files instead.
+    const sameColumns = this.#change === "none" && (converted?.outdated ?? "none") === "none";
+    this.#feed = definition.changeFeed && sameColumns ? new ChangeFeed(transaction, layout, memory) : undefined;
 
-    const kept = snapshot && this.#change !== "replaced" ? snapshot.files : [];
+    const files = snapshot && this.#change !== "replaced" ? snapshot.files : [];
+    const kept = files.filter((add) => holdings(add, layout.closedAt) !== "past");
     this.target = new Target(table, kept, options.audit ?? false, memory);
     if (snapshot && this.#change === "replaced") {
       for (const add of snapshot.files) transaction.add({ remove: removeAction(add, true) });
@@ -99,7 +118,7 @@ export class Merge {
       this.#signal?.throwIfAborted();
       guard.check(pick(round, key));
       const rows = this.#withSystemColumns(round);
-      if (this.target.files.length > 0 || this.#feed) await this.#upsertRound(round, rows);
+      if (this.target.files.length > 0 || this.#feed || this.#converted) await this.#upsertRound(round, rows);
       else {
         this.counts.inserted += rowsOf(rows);
         await this.#writer.write(rows);
@@ -130,7 +149,7 @@ export class Merge {
     if (rowsOf(keys) === 0) return 0;
     const { files, positions } = await this.target.locate(keys);
     const found = rowsWhere(files.length, (row) => files[row] !== ABSENT);
-    for (const row of found) this.#edits.delete(this.target.files[files[row]], positions[row]);
+    for (const row of found) this.#delete(this.target.files[files[row]], positions[row]);
     this.counts.deleted += found.length;
     return files.length - found.length;
   }
@@ -139,7 +158,7 @@ export class Merge {
   deleteRows({ file, start, rows }: Omit<Unmatched, "columns">): void {
     for (const row of rows) {
       file.matched.add(start + row);
-      this.#edits.delete(file, start + row);
+      this.#delete(file, start + row);
     }
     this.counts.deleted += rows.length;
   }
@@ -154,10 +173,13 @@ export class Merge {
     // Files are matched to the schema by name, so an old one would bring a dropped column back if it returned.
     for (const file of this.target.files)
       if (file.damaged || this.#change === "evolved") this.#edits.forceRewrite(file);
+    await this.#past?.write(this.#writer, this.#feed, this.#signal);
     await this.#writer.close();
     await this.#edits.apply(this.#feed, this.#signal);
     await this.#feed?.close();
     await this.#transaction.settle();
+    if (this.#converted) await dropInterimFiles(this.#transaction);
+    if (this.#hasFeed) await recordWholeFiles(this.#transaction, this.layout, this.#memory, this.#converted?.sources);
   }
 
   /** For the commit's `commitInfo`, under Spark's names. */
@@ -174,6 +196,11 @@ export class Merge {
     };
   }
 
+  #delete(file: DataFile, position: number): void {
+    if (this.#past) this.#past.close(file, position);
+    else this.#edits.delete(file, position);
+  }
+
   /** A round as rows of the table. */
   #withSystemColumns(round: Batch): Batch {
     const { dataColumns, system } = this.layout;
@@ -183,12 +210,14 @@ export class Merge {
     };
     const rows = round.slice(0, dataColumns);
     for (const [role, index] of Object.entries(system)) rows[index] = values[role as SystemColumn];
+    this.#past?.fill(rows);
     return rows;
   }
 
   async #upsertRound(round: Batch, rows: Batch): Promise<void> {
     const count = rowsOf(rows);
-    const { files, positions, states } = await this.target.match(round);
+    const revised = await this.#past?.match(this.target, round, rows);
+    const { files, positions, states } = revised ?? (await this.target.match(round));
     const fileOf = (row: number): DataFile => this.target.files[files[row]];
     const isSame = (row: number): boolean => states[row] === SAME && this.#change === "none";
     const inserted = rowsWhere(count, (row) => states[row] === MISSING);
@@ -197,8 +226,8 @@ export class Merge {
     this.counts.inserted += inserted.length;
     this.counts.updated += updated.length;
     this.counts.unchanged += count - inserted.length - updated.length;
-    await this.#feed?.record("insert", rows, inserted);
-    await this.#feed?.record("update_postimage", rows, updated);
+    await this.#feed?.record("insert", rows, revised?.added ?? inserted);
+    await this.#feed?.record("update_postimage", rows, revised?.replacing ?? updated);
 
     const partition = indexesOf(this.layout, this.layout.partitionBy);
     const room = this.#edits.hasRoom;

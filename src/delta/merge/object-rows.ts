@@ -19,6 +19,7 @@ import {
   validateDefinition,
   validatePartitions,
 } from "../schema/definition.js";
+import { keepOf } from "../schema/keep.js";
 import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, type Layout, layoutOf } from "../schema/layout.js";
 import { Transaction } from "../transaction.js";
 import { RowWriter } from "../write/row-writer.js";
@@ -79,6 +80,7 @@ export async function appendRows(
   runtime: Runtime,
 ): Promise<Snapshot> {
   assertWritable(snapshot);
+  assertKeepsNoPast(storage, snapshot);
   const layout = layoutOf(snapshot);
   if (layout.key.length > 0)
     throw new Pg2DeltaError("USAGE", `${storage.location} has a key, which an append could repeat`, {
@@ -113,6 +115,7 @@ export async function mergeRows(
   changes: Changes,
   runtime: Runtime,
 ): Promise<MergeCounts & { snapshot: Snapshot }> {
+  assertKeepsNoPast(storage, snapshot);
   const layout = layoutOf(snapshot);
   if (layout.key.length === 0) {
     throw new Pg2DeltaError("USAGE", `${storage.location} has no key to merge by`, {
@@ -137,6 +140,17 @@ export async function mergeRows(
     await merge.finish();
   });
   return { ...merge.counts, snapshot: await commitOrRefuse(transaction, merge.describe(), runtime) };
+}
+
+function assertKeepsNoPast({ location }: Storage, { metadata }: Snapshot): void {
+  if (keepOf(metadata) === "current") return;
+  throw new Pg2DeltaError(
+    "UNSUPPORTED_FEATURE",
+    `${location} has keep: ${keepOf(metadata)}, which only a sync writes`,
+    {
+      remedy: "Change the rows in the source, and sync.",
+    },
+  );
 }
 
 /** The log does not name the system columns, and a pipeline may have renamed them. They are known by place and type. */

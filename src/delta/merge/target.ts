@@ -44,7 +44,7 @@ export interface Matches {
 
 export const MISSING = 0;
 export const SAME = 1;
-const DIFFERENT = 2;
+export const DIFFERENT = 2;
 /** The lake row's values do not match its stored checksum. Only an audit sees this. */
 export const ALTERED = 3;
 

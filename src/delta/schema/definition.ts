@@ -5,11 +5,12 @@
 
 import { randomUUID } from "node:crypto";
 import { safeColumnName } from "../../columnar/names.js";
-import type { ColumnType } from "../../columnar/types.js";
+import type { ColumnType, Field } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Action, Metadata } from "../log/actions.js";
 import { protocolFor } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
+import { closingColumn, KEEP_COLUMNS, type Keep } from "./keep.js";
 import { dataTypeOf, KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
 import { typeName } from "./types.js";
 
@@ -18,6 +19,9 @@ export interface TableDefinition extends Layout {
   checksumColumn: string;
   ingestedAtColumn: string;
   changeFeed: boolean;
+  keep?: Keep;
+  /** Columns that the source no longer has, which stay for the sake of past rows. */
+  retired?: Field[];
   /** Table properties to set; others are kept. */
   properties: Record<string, string>;
 }
@@ -42,7 +46,7 @@ export const SYSTEM_TYPES: Record<SystemColumn, ColumnType> = {
   ingestedAt: { kind: "timestamp" },
 };
 
-/** The layout of a table that is merged into: the data columns, then the system columns. */
+/** The layout of a table that is merged into: the data columns, those of `retired` and `keep`, then the system columns. */
 export interface MergeLayout extends Layout {
   /** How many of `fields` come from the source. Checksums cover exactly these. */
   dataColumns: number;
@@ -51,14 +55,16 @@ export interface MergeLayout extends Layout {
 }
 
 export function layoutFor(definition: TableDefinition): MergeLayout {
-  const { key, partitionBy, fileSize, deletionVectors } = definition;
-  const fields = [...definition.fields];
+  const { key, partitionBy, fileSize, deletionVectors, keep = "current", retired = [] } = definition;
+  const times = KEEP_COLUMNS[keep].map((name): Field => ({ name, type: { kind: "timestamp" } }));
+  const fields = [...definition.fields, ...retired, ...times];
   const append = (role: SystemColumn, name: string): number => fields.push({ name, type: SYSTEM_TYPES[role] }) - 1;
   const system = {
     checksum: append("checksum", definition.checksumColumn),
     ingestedAt: append("ingestedAt", definition.ingestedAtColumn),
   };
-  return { fields, key, partitionBy, fileSize, deletionVectors, dataColumns: definition.fields.length, system };
+  const dataColumns = definition.fields.length;
+  return { fields, key, partitionBy, fileSize, deletionVectors, closedAt: closingColumn(keep), dataColumns, system };
 }
 
 export function validateDefinition(definition: TableDefinition, layout: Layout = layoutFor(definition)): void {
@@ -130,7 +136,7 @@ export function definingActions(
   layout: Layout | MergeLayout = layoutFor(definition),
 ): Action[] {
   const { deletionVectors, changeFeed } = definition;
-  const timestampNtz = JSON.stringify(definition.fields.map(({ type }) => type)).includes("timestamp_ntz");
+  const timestampNtz = JSON.stringify(layout.fields.map(({ type }) => type)).includes("timestamp_ntz");
   const protocol = protocolFor(snapshot?.protocol, { deletionVectors, changeFeed, timestampNtz });
 
   const current = snapshot?.metadata;

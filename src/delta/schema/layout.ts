@@ -5,6 +5,7 @@ import { Pg2DeltaError } from "../../errors.js";
 import { isEnabled } from "../log/properties.js";
 import type { DataType, StructType } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
+import { closingColumn, keepOf } from "./keep.js";
 import { typeName } from "./types.js";
 
 /** How a table's rows are arranged in files. */
@@ -18,6 +19,8 @@ export interface Layout {
   fileSize: number;
   /** If set, each file is one row group of at most `VECTOR_ROWS` rows. */
   deletionVectors: boolean;
+  /** In a table that keeps past rows, the column that is null in the current ones. */
+  closedAt?: string;
 }
 
 export const KEY_PROPERTY = "pg2delta.key";
@@ -82,6 +85,7 @@ export function layoutOf({ schema, metadata }: Snapshot, fileSize = DEFAULT_FILE
     partitionBy: metadata.partitionColumns,
     fileSize,
     deletionVectors: isEnabled(metadata, "delta.enableDeletionVectors"),
+    closedAt: closingColumn(keepOf(metadata)),
   };
 }
 

@@ -4,6 +4,7 @@ import type { Chunk } from "../../parquet/native/chunk.js";
 import { ParquetWriter } from "../../parquet/native/writer.js";
 import type { PartitionValues } from "../log/actions.js";
 import { newDataFile } from "../log/paths.js";
+import { VALID_FROM } from "../schema/keep.js";
 import { FILE_SUFFIX, type Layout } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { encodeStatistics } from "./statistics.js";
@@ -64,7 +65,8 @@ export class FileSequence {
     const { actions, dataChange } = this.#transaction;
     if (this.#kind === "changes") actions.push({ cdc: { ...file, dataChange: false } });
     else {
-      const stats = encodeStatistics(writer.footer, this.#layout.key);
+      const { key, closedAt } = this.#layout;
+      const stats = encodeStatistics(writer.footer, closedAt ? [...key, closedAt, VALID_FROM] : key);
       actions.push({ add: { ...file, modificationTime: Date.now(), dataChange, stats } });
     }
   }

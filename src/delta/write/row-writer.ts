@@ -5,6 +5,7 @@
 
 import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, slices } from "../../columnar/batch.js";
 import { CellIndex } from "../../columnar/cell-index.js";
+import { Column, evenOffsets } from "../../columnar/column.js";
 import { textAt } from "../../columnar/values.js";
 import { encodeChunk } from "../../parquet/native/chunk.js";
 import type { PartitionValues } from "../log/actions.js";
@@ -80,7 +81,11 @@ export class RowWriter {
   *#route(batch: Batch): Generator<{ partition: Partition; rows: Uint32Array }> {
     const layout = this.#layout;
     const indexes = indexesOf(layout, layout.partitionBy);
-    const cells = indexes.length > 0 ? combine(pick(batch, indexes)) : undefined;
+    const groupBy = pick(batch, indexes);
+    // Current and past rows go to different files.
+    if (layout.closedAt && this.#kind === "data")
+      groupBy.push(nullFlags(batch[indexesOf(layout, [layout.closedAt])[0]]));
+    const cells = groupBy.length > 0 ? combine(groupBy) : undefined;
     for (const rows of cells ? new CellIndex(cells).groups() : [rowsWhere(rowsOf(batch), () => true)]) {
       const id = cells?.cell(rows[0]).toString("latin1") ?? "";
       let partition = this.#partitions.get(id);
@@ -120,4 +125,9 @@ export class RowWriter {
       partition.buffer = new BatchBuilder(this.#stored.length);
     }
   }
+}
+
+function nullFlags(column: Column): Column {
+  const flags = new Uint8Array(column.rows).map((_, row) => Number(column.isNull(row)));
+  return new Column(flags, evenOffsets(1, column.rows));
 }

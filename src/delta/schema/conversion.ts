@@ -1,0 +1,180 @@
+/**
+ * How a table that keeps past rows follows a change of its definition. Those rows exist nowhere else, so they are
+ * converted and never written again from the source. A change that they cannot follow is refused.
+ */
+
+import { type Field, typeName } from "../../columnar/types.js";
+import { Pg2DeltaError } from "../../errors.js";
+import type { Snapshot } from "../log/snapshot.js";
+import { layoutFor, type MergeLayout, schemaChange, type TableDefinition } from "./definition.js";
+import {
+  DELETED_AT,
+  holdings,
+  KEEP_COLUMNS,
+  KEEP_PROPERTY,
+  type Keep,
+  keepOf,
+  ORIGINS_PROPERTY,
+  VALID_FROM,
+  VALID_TO,
+} from "./keep.js";
+import { type Layout, layoutOf } from "./layout.js";
+
+export interface Conversion {
+  /** With the columns that only the table still has. */
+  definition: TableDefinition;
+  /** For each column of the new layout, the old column that fills it, if any does. */
+  sources: (string | undefined)[];
+  /** The files that do not fit the new layout. A file may lack a column, which then reads as null. */
+  outdated: "none" | "current" | "all";
+  /** The columns that have just left the query, under the names that they stay by. */
+  newlyRetired: string[];
+}
+
+type Origins = Map<string, string | null>;
+
+/** Undefined if neither the table nor its definition keeps past rows. */
+export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Conversion | undefined {
+  const [was, keep] = [keepOf(snapshot.metadata), wanted.keep ?? "current"];
+  if (was === "current" && keep === "current") return undefined;
+  const before = layoutOf(snapshot);
+  const hasPast = snapshot.files.some((add) => holdings(add, before.closedAt) !== "current");
+  if (hasPast && was !== keep && keep !== "history") throw wouldDiscard(was, keep);
+
+  const [checksum, ingestedAt] = systemColumns(before, wanted);
+  const ours = [checksum, ingestedAt, ...KEEP_COLUMNS[was]];
+  const old = before.fields.filter(({ name }) => !ours.includes(name));
+  const origins = was === "current" ? new Map() : originsIn(snapshot.metadata.configuration);
+  const filled = matchColumns(old, origins, wanted.fields, originsIn(wanted.properties));
+  const left = was === "current" || keep === "current" ? [] : old.filter(({ name }) => !filled.includes(name));
+  const retired = withFreeNames(left, layoutFor(wanted).fields);
+  const definition = { ...wanted, retired, properties: { ...wanted.properties, [KEEP_PROPERTY]: keep } };
+
+  const times: Record<string, string | undefined> = {
+    [VALID_FROM]: was === "history" ? VALID_FROM : ingestedAt,
+    [VALID_TO]: before.closedAt,
+    [DELETED_AT]: before.closedAt,
+  };
+  const sources = [
+    ...filled,
+    ...left.map(({ name }) => name),
+    ...KEEP_COLUMNS[keep].map((name) => times[name]),
+    checksum,
+    ingestedAt,
+  ];
+  const after = layoutFor(definition);
+  const key = after.key.map((name) => sources[after.fields.findIndex((field) => field.name === name)]);
+  if (keep !== "current" && !keyFits(before.key, key, hasPast)) throw keyChanged(was, before.key, after.key);
+
+  const newlyRetired = retired.filter((_, place) => origins.has(left[place].name)).map(({ name }) => name);
+  // Checksums cover the query's columns in order, and only outlast added ones.
+  const checksumsHold = JSON.stringify([...origins.keys()]) === JSON.stringify(filled.filter(Boolean));
+  const outdated = !staysReadable(before, after, sources) ? "all" : checksumsHold ? "none" : "current";
+  return { definition, sources, outdated, newlyRetired };
+}
+
+/** The layout that a sync gives this table. */
+export function layoutIn(snapshot: Snapshot | undefined, wanted: TableDefinition): MergeLayout {
+  return layoutFor((snapshot && planConversion(snapshot, wanted)?.definition) ?? wanted);
+}
+
+/** Whether the table has the definition's columns already. */
+export function hasColumnsOf(snapshot: Snapshot, wanted: TableDefinition): boolean {
+  const { definition = wanted, outdated = "none" } = planConversion(snapshot, wanted) ?? {};
+  return outdated === "none" && schemaChange(snapshot, layoutFor(definition)) === "none";
+}
+
+/** For a value that a column's new type cannot hold. */
+export function retypeRefused(snapshot: Snapshot, from: Field, to: Field, value: string): Pg2DeltaError {
+  const change = `column ${to.name} went from ${typeName(from.type)} to ${typeName(to.type)}`;
+  const remedy = `Cast it back in the query. Or select it under a new name, as with exclude: [${to.name}] and computed: { ${to.name}_2: ${to.name} }; the old column then stays beside it.`;
+  return refusal(keepOf(snapshot.metadata), `${change}, which cannot hold the stored value ${value}`, remedy);
+}
+
+function originsIn(properties: Record<string, string>): Origins {
+  return new Map(JSON.parse(properties[ORIGINS_PROPERTY] ?? "[]"));
+}
+
+/** They are known by name, or by place and type when the configuration has renamed them. */
+function systemColumns({ fields }: Layout, wanted: TableDefinition): (string | undefined)[] {
+  const [checksum, ingestedAt] = fields.slice(-2);
+  const isQueried = ({ name }: Field): boolean => wanted.fields.some((field) => field.name === name);
+  const inPlace =
+    checksum?.type.kind === "long" && ingestedAt?.type.kind === "timestamp" && ![checksum, ingestedAt].some(isQueried);
+  const named = (name: string): string | undefined => fields.find((field) => field.name === name)?.name;
+  return [
+    named(wanted.checksumColumn) ?? (inPlace ? checksum.name : undefined),
+    named(wanted.ingestedAtColumn) ?? (inPlace ? ingestedAt.name : undefined),
+  ];
+}
+
+/** For each new column, the old one that it continues: by source column, so across a rename, or else by name. */
+function matchColumns(old: Field[], were: Origins, fields: Field[], are: Origins): (string | undefined)[] {
+  const sameOrigin = (a: Field, b: Field): boolean => Boolean(are.get(b.name)) && were.get(a.name) === are.get(b.name);
+  const isRetired = ({ name }: Field): boolean => were.size > 0 && !were.has(name);
+  const tests: ((a: Field, b: Field) => boolean)[] = [
+    (a, b) => a.name === b.name && sameOrigin(a, b),
+    sameOrigin,
+    (a, b) => a.name === b.name && (!isRetired(a) || typeName(a.type) === typeName(b.type)),
+  ];
+  const matched: (string | undefined)[] = fields.map(() => undefined);
+  for (const test of tests) {
+    for (const [index, field] of fields.entries()) {
+      matched[index] ??= old.find((each) => !matched.includes(each.name) && test(each, field))?.name;
+    }
+  }
+  return matched;
+}
+
+/** A column that has left the query gives up its name to one that is in it. */
+function withFreeNames(retired: Field[], others: Field[]): Field[] {
+  const used = new Set(others.map(({ name }) => name.toLowerCase()));
+  const taken = new Set([...used, ...retired.map(({ name }) => name.toLowerCase())]);
+  return retired.map((field) => {
+    if (!used.has(field.name.toLowerCase())) return field;
+    let name = `${field.name}_dropped`;
+    for (let number = 2; taken.has(name.toLowerCase()); number++) name = `${field.name}_dropped_${number}`;
+    taken.add(name.toLowerCase());
+    return { ...field, name };
+  });
+}
+
+/** A key may gain columns that the rows have: what was unique at each moment then still is. `key` is in the old names. */
+function keyFits(old: string[], key: (string | undefined)[], hasPast: boolean): boolean {
+  if (old.length === 0 && key.length > 0 && hasPast) return false;
+  return !key.includes(undefined) && old.every((name) => key.includes(name));
+}
+
+/** Whether every old column keeps its name and type, and every file its folder. */
+function staysReadable(before: Layout, after: Layout, sources: Conversion["sources"]): boolean {
+  const isKept = (field: Field): boolean =>
+    after.fields.some(
+      ({ name, type }, index) =>
+        name === field.name && sources[index] === name && typeName(type) === typeName(field.type),
+    );
+  const samePartitions = JSON.stringify(before.partitionBy) === JSON.stringify(after.partitionBy);
+  return samePartitions && before.closedAt === after.closedAt && before.fields.every(isKept);
+}
+
+function wouldDiscard(was: Keep, keep: Keep): Pg2DeltaError {
+  return refusal(
+    was,
+    `keep: ${keep} would discard its ${was === "history" ? "history" : "deleted rows"}`,
+    `Set keep: ${was}. For a table without them, give the entry a new name, or move this table's folder out of the lake.`,
+  );
+}
+
+function keyChanged(was: Keep, old: string[], key: string[]): Pg2DeltaError {
+  const [from, to] = [old, key].map((names) => (names.length > 0 ? `(${names.join(", ")})` : "none"));
+  return refusal(
+    was,
+    `its key went from ${from} to ${to}, so the stored rows could not be matched with the source's`,
+    `Set key: [${old.join(", ")}]. Or give the entry a new name, which starts a new table and leaves this one as it is.`,
+  );
+}
+
+function refusal(was: Keep, message: string, remedy: string): Pg2DeltaError {
+  return new Pg2DeltaError("CONFIG_INVALID", message, {
+    remedy: was === "current" ? "Sync that change with keep: current first, and then set keep." : remedy,
+  });
+}

@@ -1,0 +1,30 @@
+import { expect } from "vitest";
+import { verify } from "../../src/commands/verify/verify.js";
+
+export async function allRows(p, name = "t") {
+  const rows = [];
+  for await (const row of (await p.table(name)).rows()) rows.push(row);
+  return rows;
+}
+
+/** Each row as text, such as `1 a` or `1 a closed`, by key and then by age. */
+export async function versions(p, columns = ["id", "v"], name = "t") {
+  const age = (row) => `${String(row[columns[0]]).padStart(9)} ${row._valid_from}`;
+  return (await allRows(p, name))
+    .sort((a, b) => age(a).localeCompare(age(b)))
+    .map(
+      (row) =>
+        columns.map((column) => String(row[column])).join(" ") + (row._valid_to || row._deleted_at ? " closed" : ""),
+    );
+}
+
+/** Runs each statement and a sync, which `verify` must agree with. Returns the last report. */
+export async function steps(p, ...statements) {
+  let report: unknown;
+  for (const statement of statements) {
+    await p.sql(statement);
+    [report] = Object.values(await p.sync());
+  }
+  expect(await verify(p.config)).toMatchObject({ ok: true, tables: [{ status: "equal" }] });
+  return report;
+}
