@@ -8,6 +8,7 @@ import { parseLsn } from "../postgres/lsn.js";
 import type { Server } from "../postgres/server.js";
 import type { Slot } from "../postgres/slot.js";
 import { readable } from "../postgres/sql.js";
+import { newPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
 import type { Capture } from "./capture.js";
 import { decodedRelations } from "./subscriptions.js";
@@ -36,10 +37,13 @@ export function coverageOf(
 ): Coverage {
   const relations = capture.plugin === "pgoutput" ? decodedRelations(analysis) : [];
   const members = capture.publication?.members;
-  const seenAs = digest([capture.plugin, ...relations.map(({ oid }) => members?.get(oid)?.stamp)]);
+  const digestOf = (sources: Relation[]): string =>
+    digest([capture.plugin, ...sources.map(({ oid }) => members?.get(oid)?.stamp)]);
+  const added = new Set(newPartitions(saved?.analysis, analysis));
   return {
-    digest: seenAs,
-    gap: capture.renewal ?? gapOf(saved, seenAs, capture.slot as Slot, server),
+    digest: digestOf(relations),
+    gap:
+      capture.renewal ?? gapOf(saved, digestOf(relations.filter((it) => !added.has(it))), capture.slot as Slot, server),
     unpublished: relations
       .filter(({ oid }) => !members?.has(oid))
       .map((relation) => whyUnpublished(relation, capture.name, server)),

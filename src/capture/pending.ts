@@ -4,6 +4,7 @@ import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { Reason } from "../query/reason.js";
 import { formatCount } from "../units.js";
+import type { KeyPresence } from "./hidden-moves.js";
 
 /** So many changed keys are always fetched by key, and more than `MOST_KEYS` never. */
 export const FEWEST_KEYS = 10_000;
@@ -25,6 +26,8 @@ export class PendingChanges {
   truncated = false;
   bytes = 0;
   keys = 0;
+  /** Kept only if an UPDATE may have hidden an old key. */
+  presence: KeyPresence | undefined;
   readonly #values = new Map<Rule, Set<string>>();
   /** The values whose first change was an INSERT. */
   readonly #inserted = new Map<Rule, string[]>();
@@ -54,6 +57,7 @@ export class PendingChanges {
   giveUp(reason: Reason): void {
     this.unknown ??= reason;
     this.#values.clear();
+    this.presence = undefined;
     this.#inserted.clear();
     this.bytes = 0;
   }

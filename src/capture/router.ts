@@ -1,14 +1,15 @@
 import type { PreparedTable } from "../pipeline/prepare.js";
 import type { Relation } from "../postgres/catalog/relations.js";
-import type { Subscription, Tuple } from "../postgres/decoding/decoder.js";
+import type { Subscription, Tuple, UnknownCause } from "../postgres/decoding/decoder.js";
 import type { ChangeSink, Operation } from "../postgres/decoding/peek.js";
 import { type Lsn, parseLsn } from "../postgres/lsn.js";
-import { readable } from "../postgres/sql.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
+import { newPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
+import { identityKey, KeyPresence } from "./hidden-moves.js";
 import { FEWEST_KEYS, keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
-import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed } from "./subscriptions.js";
+import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed, unknownChange } from "./subscriptions.js";
 
 /** The heap that all tables' keys may take together. */
 const KEY_BYTES = 128 * 2 ** 20;
@@ -26,6 +27,8 @@ interface Inbox {
 interface Route {
   inbox: Inbox;
   unfollowed: Reason | undefined;
+  /** The places of the key, if the table's `KeyPresence` must see this source's changes. */
+  keyPlaces: number[] | undefined;
   /** Each rule, with the places of its columns in the subscription's tuples. */
   rules: [Rule, number[]][];
 }
@@ -46,11 +49,19 @@ export class ChangeRouter implements ChangeSink {
       const aheadTo = saved?.aheadTo ? parseLsn(saved.aheadTo) : lsn;
       const inbox = { changes: new PendingChanges(), limit: keyLimit(saved), lsn, aheadTo };
       this.#inboxes.set(config.name, inbox);
-      for (const relation of decodedRelations(analysis)) {
+      // All rows of a new partition are read anyway, and its earlier changes were not yet this table's.
+      const added = new Set(newPartitions(saved?.analysis, analysis));
+      const relations = decodedRelations(analysis).filter((relation) => !added.has(relation));
+      const inDoubt = plugin === "test_decoding" && relations.some(({ oid }) => byOid.get(oid)?.altered?.identity);
+      for (const relation of relations) {
         const subscription = byOid.get(relation.oid) as Subscription;
         const places = (rule: Rule): number[] => rule.columns.map((column) => subscription.columns.indexOf(column));
         const rules = rulesFor(analysis, relation).map((rule): [Rule, number[]] => [rule, places(rule)]);
-        this.#routes.get(subscription)?.push({ inbox, unfollowed: unfollowed(analysis, relation, plugin), rules });
+        const key = inDoubt && analysis.rules.some(({ own }) => own) ? identityKey(analysis, relation) : undefined;
+        const keyPlaces = key?.map((column) => subscription.columns.indexOf(column));
+        this.#routes
+          .get(subscription)
+          ?.push({ inbox, keyPlaces, unfollowed: unfollowed(analysis, relation, plugin), rules });
       }
     }
     this.#ahead = [...this.#inboxes.values()];
@@ -61,28 +72,29 @@ export class ChangeRouter implements ChangeSink {
     return new Map(Array.from(this.#inboxes, ([name, { changes }]) => [name, changes]));
   }
 
-  row(subscription: Subscription, operation: Operation, tuples: Tuple[]): void {
+  row(subscription: Subscription, operation: Operation, tuples: Tuple[], unproven = false): void {
     for (const route of this.#routes.get(subscription) ?? []) {
       const { changes } = route.inbox;
       changes.events++;
       if (changes.unknown) continue;
       this.#bytes -= changes.bytes;
-      const reason = route.unfollowed ?? this.#collect(route, subscription.relation, operation, tuples);
+      const { relation } = subscription;
+      const reason =
+        route.unfollowed ??
+        this.#collect(route, relation, operation, tuples) ??
+        (isPlausible(route, operation, tuples, unproven) ? undefined : unknownChange(relation, "identity"));
       if (reason) changes.giveUp(reason);
       this.#bytes += changes.bytes;
     }
   }
 
-  unknown(subscription: Subscription, cause: "truncate" | "oversized"): void {
-    const name = readable(subscription.relation);
-    const reason =
-      cause === "truncate" ? `${name} was emptied by TRUNCATE` : `a changed row of ${name} is too large to decode`;
+  unknown(subscription: Subscription, cause: UnknownCause): void {
     for (const { inbox } of this.#routes.get(subscription) ?? []) {
       const { changes } = inbox;
       changes.events++;
       changes.truncated ||= cause === "truncate" && !changes.unknown;
       this.#bytes -= changes.bytes;
-      changes.giveUp({ reason });
+      changes.giveUp(unknownChange(subscription.relation, cause));
     }
   }
 
@@ -115,4 +127,16 @@ export class ChangeRouter implements ChangeSink {
     const crowded = this.#bytes + changes.bytes > KEY_BYTES && changes.keys > FEWEST_KEYS;
     return crowded ? tooManyKeys(changes.keys - 1) : undefined;
   }
+}
+
+function isPlausible(
+  { inbox: { changes }, keyPlaces }: Route,
+  operation: Operation,
+  tuples: Tuple[],
+  unproven: boolean,
+): boolean {
+  if (!keyPlaces) return !unproven;
+  changes.presence ??= new KeyPresence();
+  const keys = tuples.map((tuple) => keyPlaces.map((place) => tuple[place] ?? null));
+  return changes.presence.note(operation, keys, unproven);
 }

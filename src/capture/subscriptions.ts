@@ -1,17 +1,18 @@
 /** What the decoder must keep of each source table, and which changes cannot be followed to keys. */
 import type { Config } from "../config/schema.js";
 import type { Relation } from "../postgres/catalog/relations.js";
-import type { Subscription } from "../postgres/decoding/decoder.js";
+import type { Alteration, Subscription, UnknownCause } from "../postgres/decoding/decoder.js";
 import type { Operation } from "../postgres/decoding/peek.js";
 import { readable } from "../postgres/sql.js";
-import type { Analysis } from "../query/analysis.js";
+import type { Analysis, SourceRelation } from "../query/analysis.js";
 import type { Rule } from "../query/follow.js";
+import { alterationOf } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
 
 export type Plugin = Config["source"]["plugin"];
 
 /** The tables whose rows the query reads and logical decoding can see. */
-export function decodedRelations({ relations }: Analysis): Relation[] {
+export function decodedRelations({ relations }: Analysis): SourceRelation[] {
   return relations.filter(({ kind, logged }) => kind === "r" && logged);
 }
 
@@ -19,16 +20,39 @@ export function rulesFor({ rules }: Analysis, { oid }: Relation): Rule[] {
   return rules.filter((rule) => rule.relations.includes(oid));
 }
 
-export function subscriptionsOf(tables: { analysis: Analysis }[]): Subscription[] {
+export function subscriptionsOf(tables: { analysis: Analysis; saved?: { analysis: Analysis } }[]): Subscription[] {
   const byOid = new Map<number, Subscription>();
-  for (const { analysis } of tables) {
+  for (const { analysis, saved } of tables) {
     for (const relation of decodedRelations(analysis)) {
       const wanted = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
-      const columns = [...new Set([...(byOid.get(relation.oid)?.columns ?? []), ...wanted])];
-      byOid.set(relation.oid, { relation, columns });
+      const known = byOid.get(relation.oid);
+      const columns = [...new Set([...(known?.columns ?? []), ...wanted])];
+      const altered = either(known?.altered, alterationOf(saved?.analysis, analysis, relation, wanted));
+      byOid.set(relation.oid, { relation, columns, altered });
     }
   }
   return [...byOid.values()];
+}
+
+function either(a: Alteration | undefined, b: Alteration | undefined): Alteration | undefined {
+  if (!a || !b) return a ?? b;
+  return {
+    schemaName: a.schemaName || b.schemaName,
+    identity: a.identity || b.identity,
+    columnNames: a.columnNames || b.columnNames,
+  };
+}
+
+/** For a change whose keys cannot be read. */
+export function unknownChange(relation: Relation, cause: UnknownCause): Reason {
+  const name = readable(relation);
+  const reasons: Record<UnknownCause, string> = {
+    truncate: `${name} was emptied by TRUNCATE`,
+    oversized: `a changed row of ${name} is too large to decode`,
+    renamed: `${name} was altered, and rows may have changed while its schema or a key column had another name`,
+    identity: `${name} was altered, and rows may have changed while it had another replica identity`,
+  };
+  return { reason: reasons[cause] };
 }
 
 /** Why any change to this source table leaves the keys unknown, if it does. */

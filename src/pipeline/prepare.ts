@@ -3,7 +3,7 @@ import type { TableConfig } from "../config/tables.js";
 import { isImmutable } from "../delta/log/files.js";
 import { type TableDefinition, validateDefinition } from "../delta/schema/definition.js";
 import type { Analysis } from "../query/analysis.js";
-import { catalogChanges } from "../query/catalog-changes.js";
+import { type CatalogCheck, checkCatalog } from "../query/catalog-changes.js";
 import { definitionDigest } from "../query/definition-digest.js";
 import { ReadCache } from "../storage/read-cache.js";
 import type { Storage } from "../storage/storage.js";
@@ -56,17 +56,17 @@ export async function analyseTable(pipeline: Pipeline, table: InspectedTable): P
   return withAnalysis(pipeline, table, await analyse(pipeline.session, table.config, pipeline.server.role));
 }
 
-/** The tables whose analysis does not fit the catalog as the main connection sees it, each with what changed. */
-export async function outdatedTables(
+/** Compares each table's analysis with the catalog as the main connection sees it. */
+export async function checkTables(
   { session }: Pipeline,
   tables: OrFailure<PreparedTable>[],
-): Promise<Map<PreparedTable, string>> {
+): Promise<Map<PreparedTable, CatalogCheck>> {
   const prepared = succeeded(tables);
-  const changes = await catalogChanges(
+  const checks = await checkCatalog(
     session.main,
     prepared.map(({ analysis }) => analysis),
   );
-  return new Map(prepared.flatMap((table, index) => (changes[index] ? [[table, changes[index]]] : [])));
+  return new Map(prepared.map((table, index) => [table, checks[index]]));
 }
 
 /** Whether this run asked Postgres for the analysis, instead of taking it from the state. */

@@ -21,8 +21,13 @@ import { namingValues, riskyShapes, undecodedRelations, unfollowedInputs, unlock
 import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
 import { ownRule, type Rule, resolveRules } from "./follow.js";
+import { namedColumns } from "./named-columns.js";
 import type { Reason } from "./reason.js";
 import { type Origin, originOf, selectOf } from "./select.js";
+
+export interface SourceRelation extends Relation {
+  columns: string[];
+}
 
 export interface Analysis {
   /** The `definitionDigest` that it was made for. */
@@ -39,7 +44,9 @@ export interface Analysis {
   watermark?: number;
 
   /** Every table, partition and view that the query reads. */
-  relations: Relation[];
+  relations: SourceRelation[];
+  /** The source columns that its SQL may use, beside those of `origin`. Undefined if it may use any. */
+  namedColumns?: string[];
   /** Those to lock; the locks reach the others. */
   lock: QualifiedName[];
   rules: Rule[];
@@ -105,9 +112,7 @@ async function describe(
   const warnings: string[] = [];
   const context = { connection, config, key: key.map((index) => columns[index]), tree, dependencies, warnings };
   const declaredRules = config.mode === "cdc" ? await resolveRules(context) : [];
-  const relations = dependencies.relations.map(
-    ({ key: _key, columns: _columns, types: _types, ...relation }) => relation,
-  );
+  const relations = dependencies.relations.map(({ key: _key, types: _types, ...relation }) => relation);
   const named = [...tree.relations, ...dependencies.indirect];
   return {
     definition: definitionDigest(config),
@@ -119,6 +124,7 @@ async function describe(
     partitionBy: (config.partition_by ?? []).map((name) => columnIndex(columns, "partition_by", name)),
     watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),
     relations,
+    namedColumns: namedColumns(config, tree, dependencies),
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
     rules: [...declaredRules, ...(family && origin ? await ownRule(context, family, origin.columns) : [])],
     blindSpots: [

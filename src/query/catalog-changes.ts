@@ -1,45 +1,55 @@
 /** DDL can change a query's result without any change in the slot. It shows as a change of the catalog's fingerprint. */
 import { Pg2DeltaError } from "../errors.js";
-import { type Fingerprint, firstDifference, readFingerprints } from "../postgres/catalog/fingerprint.js";
+import { differences, type Fingerprint, isTrace, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import type { Connection } from "../postgres/connection.js";
 import { readable } from "../postgres/sql.js";
 import type { Analysis } from "./analysis.js";
 
-/** For each analysis, what has changed in the catalog that this connection sees, if anything has. */
-export async function catalogChanges(connection: Connection, analyses: Analysis[]): Promise<(string | undefined)[]> {
+export interface CatalogCheck {
+  fingerprint: Fingerprint;
+  /** Whether any DDL touched what the query reads, if only a GRANT. */
+  touched: boolean;
+  /** What has changed so that the analysis no longer holds, if anything has. */
+  change: string | undefined;
+}
+
+/** Compares each analysis with the catalog that this connection sees. */
+export async function checkCatalog(connection: Connection, analyses: Analysis[]): Promise<CatalogCheck[]> {
   if (analyses.length === 0) return [];
   const fingerprints = await readFingerprints(
     connection,
     analyses.map(({ objects }) => objects),
   );
-  return analyses.map((analysis, index) => describeChange(analysis, fingerprints[index]));
+  return analyses.map((analysis, index) => {
+    const keys = differences(analysis.fingerprint, fingerprints[index]);
+    const key = keys.find((each) => !isTrace(each));
+    return { fingerprint: fingerprints[index], touched: keys.length > 0, change: key && describeChange(analysis, key) };
+  });
 }
 
 export async function assertCurrent(connection: Connection, analysis: Analysis): Promise<void> {
-  const [change] = await catalogChanges(connection, [analysis]);
+  const [{ change }] = await checkCatalog(connection, [analysis]);
   if (change) throw sourceChanged(change);
 }
 
 export function sourceChanged(change: string): Pg2DeltaError {
-  return new Pg2DeltaError("SOURCE_CHANGED", `its sources kept changing during the run: ${change}`, {
+  return new Pg2DeltaError("SOURCE_CHANGED", `${change} during the run`, {
     remedy: "Run again when the migration has ended.",
   });
 }
 
-/** What may have changed the query's result between two analyses. */
-export function redefinition(before: Analysis, after: Analysis): string | undefined {
-  if (before.definition !== after.definition) return "its query or its configuration changed";
-  return describeChange({ ...before, relations: [...before.relations, ...after.relations] }, after.fingerprint);
-}
-
-function describeChange({ fingerprint, relations }: Analysis, now: Fingerprint): string | undefined {
-  const key = firstDifference(fingerprint, now);
-  if (!key) return undefined;
+/** A difference at one key of the fingerprint, in words. */
+export function describeChange({ relations }: Analysis, key: string): string {
   const [kind, id] = key.split(/ (.*)/s);
   const relation = relations.find(({ oid }) => String(oid) === id);
   const name = relation ? readable(relation) : "a type that it uses";
   const changes: Record<string, string> = {
     storage: `${name} was truncated, rewritten or replaced`,
+    rename: `${name} was renamed, moved to another schema or given to another owner`,
+    identity: `the primary key or the replica identity of ${name} changed`,
+    columns: `the columns of ${name} changed`,
+    partitions: `the partitions of ${name} changed`,
+    constraints: `the constraints of ${name} changed`,
     function: `the function ${id}() changed`,
     name: `the name ${id} now stands for another table`,
     expressions: "a cast, operator, collation or setting that it may use changed",

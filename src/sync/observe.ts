@@ -7,9 +7,9 @@ import { hasCode, type Pg2DeltaError } from "../errors.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import {
   analyseTable,
+  checkTables,
   followsSlot,
   isNewlyAnalysed,
-  outdatedTables,
   type PreparedTable,
   prepareTables,
 } from "../pipeline/prepare.js";
@@ -17,7 +17,8 @@ import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../p
 import type { Lsn } from "../postgres/lsn.js";
 import { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { lingeringTransactions } from "../postgres/snapshot.js";
-import { sourceChanged } from "../query/catalog-changes.js";
+import { type CatalogCheck, sourceChanged } from "../query/catalog-changes.js";
+import { alterationOf, newPartitions, redefinition } from "../query/migrations.js";
 
 /** How many snapshots are taken, in search of one that every table's analysis fits. */
 const MOST_SNAPSHOTS = 5;
@@ -79,30 +80,45 @@ export async function observe<T>(
   let setUp = await setUpCapture(pipeline, await prepareTables(pipeline, chosen, options.adopt ?? false), options);
   for (let attempt = 1; ; attempt++) {
     const snapshot = await SharedSnapshot.take(session, config.source.give_way_after.ms);
-    let outdated: Map<PreparedTable, string>;
+    let checks: Map<PreparedTable, CatalogCheck>;
     try {
-      outdated = await outdatedTables(pipeline, setUp.tables);
-      if (outdated.size === 0 || attempt === MOST_SNAPSHOTS) {
+      checks = await checkTables(pipeline, setUp.tables);
+      if (attempt === MOST_SNAPSHOTS || !Array.from(checks).some(([table, check]) => isOutdated(table, check))) {
         const tables = await mapTables(pipeline, setUp.tables, (table) => {
-          const change = outdated.get(table);
+          const { change, touched, fingerprint } = checks.get(table) as CatalogCheck;
           if (change) throw sourceChanged(change);
-          return table;
+          // The traces must be the snapshot's: they tell the peek which changes to check.
+          return touched ? { ...table, analysis: { ...table.analysis, fingerprint } } : table;
         });
         return await work(await peekAt(pipeline, snapshot, { ...setUp, tables }));
       }
     } finally {
       await snapshot.release();
     }
-    setUp = await setUpCapture(pipeline, await analyseAgain(pipeline, setUp.tables, outdated), options, setUp);
+    setUp = await setUpCapture(pipeline, await analyseAgain(pipeline, setUp.tables, checks), options, setUp);
   }
+}
+
+/** A GRANT may change what the role can lock, so it is analysed again; but only once, since more may keep coming. */
+function isOutdated(table: PreparedTable, check: CatalogCheck | undefined): boolean {
+  return check !== undefined && (check.change !== undefined || (check.touched && !isNewlyAnalysed(table)));
 }
 
 function analyseAgain(
   pipeline: Pipeline,
   tables: OrFailure<PreparedTable>[],
-  outdated: Map<PreparedTable, string>,
+  checks: Map<PreparedTable, CatalogCheck>,
 ): Promise<OrFailure<PreparedTable>[]> {
-  return mapTables(pipeline, tables, (table) => (outdated.has(table) ? analyseTable(pipeline, table) : table));
+  return mapTables(pipeline, tables, (table) =>
+    isOutdated(table, checks.get(table)) ? analyseTable(pipeline, table) : table,
+  );
+}
+
+/** A commit that is under way when a slot, a publication or a name changes may never be decoded, or not as this table's. */
+function mayMissOpenTransactions({ saved, analysis }: PreparedTable, { gap }: Coverage, { plugin }: Capture): boolean {
+  if (gap || !saved || redefinition(saved.analysis, analysis)) return true;
+  if (plugin === "pgoutput") return newPartitions(saved.analysis, analysis).length > 0;
+  return analysis.relations.some((relation) => alterationOf(saved.analysis, analysis, relation, [])?.schemaName);
 }
 
 /** Finds or makes the slot, and judges how it covers each table. `earlier` is this run's previous attempt. */
@@ -127,8 +143,7 @@ async function setUpCapture(
   const tables = await mapTables(pipeline, made?.tables ?? prepared, async (table): Promise<CoveredTable> => {
     if (!capture || !followsSlot(table)) return { ...table, coverage: noCoverage(table.saved) };
     const coverage = awaiting(coverageOf(table, capture, server), before.get(table.config) ?? []);
-    if (!options.create || !(coverage.gap || isNewlyAnalysed(table))) return { ...table, coverage };
-    // A commit that is under way when a slot, a publication or a name changes may never be decoded.
+    if (!options.create || !mayMissOpenTransactions(table, coverage, capture)) return { ...table, coverage };
     open ??= await lingeringTransactions(session.main, LINGER_MS);
     return { ...table, coverage: awaiting(coverage, open) };
   });
@@ -143,8 +158,8 @@ async function makeCapture(
 ): Promise<{ tables: OrFailure<PreparedTable>[]; capture: Capture }> {
   // Nothing is made on the server from a stored analysis that no longer holds.
   const changesServer = found.renewal || found.plugin === "pgoutput";
-  const outdated = await outdatedTables(pipeline, changesServer ? prepared.filter(followsSlot) : []);
-  const tables = await analyseAgain(pipeline, prepared, outdated);
+  const checks = await checkTables(pipeline, changesServer ? prepared.filter(followsSlot) : []);
+  const tables = await analyseAgain(pipeline, prepared, checks);
   const [failure] = failed(tables);
   if (found.renewal && failure && (!pipeline.state.exists || !succeeded(tables).some(followsSlot))) throw failure.error;
   return { tables, capture: await ensureCapture(pipeline, found, succeeded(tables), adopt) };

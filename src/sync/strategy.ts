@@ -7,7 +7,7 @@ import { reconcileRecovers } from "../pipeline/recovery.js";
 import type { Strategy } from "../pipeline/state.js";
 import type { MvccSnapshot } from "../postgres/snapshot.js";
 import type { Analysis } from "../query/analysis.js";
-import { redefinition } from "../query/catalog-changes.js";
+import { newPartitions, redefinition } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
 import type { ObservedTable } from "./observe.js";
 
@@ -39,7 +39,9 @@ export function chooseStrategy(table: TableFacts, snapshot: MvccSnapshot, { full
 /** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */
 export function isIdle(table: TableFacts, snapshot: MvccSnapshot, { full }: FullRequest): boolean {
   if (full || table.changes.keys > 0 || table.saved?.properties !== propertiesDigest(table.config)) return false;
-  return chooseStrategy(table, snapshot).strategy === "incremental";
+  const { saved, analysis } = table;
+  const grew = isReshaped(table) || newPartitions(saved.analysis, analysis).length > 0;
+  return !grew && chooseStrategy(table, snapshot).strategy === "incremental";
 }
 
 /** What to try when a decision has failed with `error`, if anything. */

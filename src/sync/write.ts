@@ -11,6 +11,7 @@ import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { hasNullKey } from "../query/key-sql.js";
 import { type QueryReader, readQuery } from "../query/reader.js";
 import type { Runtime } from "../runtime.js";
+import { assertNoHiddenMove, newPartitionRows } from "./after-migration.js";
 import { conversionWarnings, toleratesDamage } from "./keep.js";
 import type { ObservedTable } from "./observe.js";
 import { clearScope, keepRowsOutsideScope, type Scope, whereScope } from "./scope.js";
@@ -65,7 +66,7 @@ export async function writeTable(
       const rows: Merging["rows"] = (condition) =>
         tap(clock.waitingFor("fetch", reader.rows(condition)), (batch) => watermark?.see(batch));
       const merging = { merge, reader, rows, watermark };
-      await (whole ? mergeWhole(merging, request) : mergePart(merging, table, decision, request));
+      await (whole ? mergeWhole(merging, request) : mergePart(merging, table, base, decision, request));
       return reader;
     });
     await merge.finish();
@@ -107,6 +108,7 @@ async function mergeWhole({ merge, reader, rows }: Merging, { where }: FullReque
 async function mergePart(
   { merge, reader, rows, watermark }: Merging,
   table: ObservedTable,
+  base: Snapshot | undefined,
   decision: Decision,
   { where }: FullRequest,
 ): Promise<void> {
@@ -116,6 +118,11 @@ async function mergePart(
   if (backfill) scopes.push(backfill);
   const changed = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
   const conditions = [...scopes, ...(changed ? [changed] : [])].map(({ condition }) => `(${condition})`);
+  await assertNoHiddenMove(table, base, reader);
+  const attached = watermark ? undefined : await newPartitionRows(table, reader);
+  if (attached && !changed?.sawNull) await merge.upsert(rows(hasNullKey(reader.key)));
+  // Apart from the other rows, since OR would keep the planner from its indexes.
+  if (attached) await merge.upsert(rows(`${attached} and (${conditions.join(" or ") || "false"}) is not true`));
   if (conditions.length === 0) return;
   // A window table whose definition changed takes every row that the source has, and keeps those that it has not.
   const fetched = decision.strategy === "reconcile" && reader.key.length > 0 ? "true" : conditions.join(" or ");

@@ -181,7 +181,8 @@ test("each change of columns is one commit, and every older version stays as it 
     "alter table t alter id type text",
   ];
   for (const change of changes) {
-    expect(await p.step("t", change)).toMatchObject({ strategy: "reconcile", version: versions.length });
+    const strategy = change.endsWith("add w text") ? "incremental" : "reconcile";
+    expect(await p.step("t", change)).toMatchObject({ strategy, version: versions.length });
     versions.push(await p.rows("t"));
   }
   for (const [version, rows] of versions.entries()) expect(await p.rows("t", version)).toEqual(rows);

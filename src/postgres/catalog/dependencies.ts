@@ -12,6 +12,8 @@ export interface Dependencies {
   /** `readsSession` is of the views that they read. */
   functions: FunctionUse & { readsSession: boolean };
   objects: CatalogObjects;
+  /** The tables and composite types whose whole rows are values somewhere in it. */
+  composites: number[];
   /** A column's collation may call different strings equal. */
   nondeterministicCollation: boolean;
 }
@@ -34,7 +36,7 @@ export async function readDependencies(
     relationNames: [...new Set(relations.map(({ name }) => name))],
     functionNames: functions.names,
   };
-  return { relations, indirect, functions, objects, nondeterministicCollation };
+  return { relations, indirect, functions, objects, composites, nondeterministicCollation };
 }
 
 /** A function may read a view, which may call more functions. */

@@ -10,30 +10,63 @@ export interface CatalogObjects {
   functionNames: string[];
 }
 
-/** A short digest of each entry's catalog rows, under a key such as `relation 16384`. */
+/** What each catalog entry looks like, under a key such as `columns 16384` or `function lower`. */
 export type Fingerprint = Record<string, string>;
+
+const digest = (text: string): string => `to_hex(hashtextextended(${text}, 0) & x'ffffffffffff'::int8)`;
+const eachColumn = (entry: string): string => `(
+  select string_agg(${entry}, ' ' order by attnum)
+  from pg_attribute as a where attrelid = c.oid and attnum > 0 and not attisdropped)`;
+
+/**
+ * The aspects of a relation `c`, in namespace `n`. Any DDL gives a catalog row a new `xmin`, even DDL that is later
+ * undone; VACUUM and ANALYZE write in place and do not. An aspect uses `xmin` wherever harmless DDL leaves it alone.
+ */
+const ASPECTS = {
+  storage: "relfilenode::text",
+  // A rename, or a move to another schema, also renames the table's row type. A GRANT does not touch that.
+  rename: digest("concat_ws(' ', nspname, relname, (select xmin from pg_type where oid = reltype))"),
+  definition: digest(`concat_ws(' ', relkind, relpersistence, relrowsecurity, relforcerowsecurity,
+    case relkind when 'v' then reloptions end,
+    (select string_agg(oid || ' ' || xmin, ' ' order by oid) from pg_rewrite where ev_class = c.oid and ev_type = '1'))`),
+  // A primary key is known by its constraint, which outlives REINDEX CONCURRENTLY.
+  identity: digest(`concat_ws(' ', relreplident, (
+    select string_agg(concat_ws(' ', indkey, indimmediate, case when indisreplident then xmin end,
+                                (select oid from pg_constraint where conrelid = indrelid and contype = 'p')),
+                      ' ' order by indisprimary)
+    from pg_index where indrelid = c.oid and (indisprimary or indisreplident)))`),
+  // A word for each column. It ends in + if rows that are older than the column have a value in it.
+  columns: eachColumn(`${digest(`concat_ws(' ', attnum, attname, atttypid, atttypmod, attcollation, attgenerated,
+      case when attgenerated <> '' then (select xmin from pg_attrdef where adrelid = c.oid and adnum = attnum) end)`)}
+    || case when atthasmissing or attgenerated <> '' then '+' else '' end`),
+  partitions:
+    "(select string_agg(inhrelid || ':' || xmin, ' ' order by inhrelid) from pg_inherits where inhparent = c.oid)",
+  constraints: digest(`concat_ws(' ', ${eachColumn("attnotnull::text")},
+    (select string_agg(oid || ' ' || convalidated, ' ' order by oid) from pg_constraint where conrelid = c.oid))`),
+  "table-trace": "c.xmin::text",
+  "column-trace": eachColumn("a.xmin::text"),
+  "schema-trace": "n.xmin::text",
+};
+
+export type Aspect = keyof typeof ASPECTS;
+
+/** A trace shows only that some DDL touched the entry: harmless DDL, or harmful DDL that was undone. */
+export function isTrace(key: string): boolean {
+  return /^\w+-trace /.test(key);
+}
+
+export function aspectOf(fingerprint: Fingerprint, aspect: Aspect, oid: number): string | undefined {
+  return fingerprint[`${aspect} ${oid}`];
+}
 
 /**
  * Reads the rows themselves, since helpers such as `pg_get_viewdef` show the newest catalog and not the snapshot's.
- * Any DDL gives a row a new `xmin`, even DDL that is later undone; VACUUM and ANALYZE write in place and do not.
  */
 export async function readFingerprints(connection: Connection, all: CatalogObjects[]): Promise<Fingerprint[]> {
   const list = (key: keyof CatalogObjects, type: string): string =>
     `any(${arrayLiteral([...new Set(all.flatMap((objects) => objects[key].map(String)))], type)})`;
   const relations = list("relations", "oid");
   const parts = [
-    `select 'relation ' || c.oid, c.xmin || ' ' || n.xmin
-     from pg_class as c join pg_namespace as n on n.oid = relnamespace where c.oid = ${relations}`,
-    `select 'storage ' || oid, relfilenode::text from pg_class where oid = ${relations}`,
-    `select 'relation ' || attrelid, attnum || ' ' || xmin from pg_attribute where attrelid = ${relations} and attnum > 0`,
-    `select 'relation ' || adrelid, oid || ' ' || xmin from pg_attrdef where adrelid = ${relations}`,
-    `select 'relation ' || ev_class, oid || ' ' || xmin from pg_rewrite where ev_class = ${relations}`,
-    `select 'relation ' || inhparent, inhrelid || ' ' || xmin from pg_inherits where inhparent = ${relations}`,
-    // While an identity is away, an UPDATE of the key logs no old key. A primary key is known by its constraint, which
-    // outlives REINDEX CONCURRENTLY.
-    `select 'relation ' || indrelid, concat_ws(' ', indkey, indimmediate, case when indisreplident then xmin end,
-                (select oid from pg_constraint where conrelid = indrelid and contype = 'p'))
-     from pg_index where indrelid = ${relations} and (indisprimary or indisreplident)`,
     `select 'name ' || relname, oid::text from pg_class
      where relname = ${list("relationNames", "name")} and relpersistence <> 't' and pg_table_is_visible(oid)`,
     `select 'session', concat(current_user, current_schemas(false), current_setting('datestyle'),
@@ -64,9 +97,15 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
     );
   }
   const rows = await connection.query<{ key: string; digest: string }>(`
-    select key, to_hex(hashtextextended(string_agg(entry, ',' order by entry collate "C"), 0)) as digest
+    select key, ${digest(`string_agg(entry, ',' order by entry collate "C")`)} as digest
     from (${parts.join("\nunion all ")}) as entries (key, entry)
-    group by key`);
+    group by key
+    union all
+    select aspect || ' ' || c.oid, value
+    from pg_class as c
+    join pg_namespace as n on n.oid = relnamespace
+    cross join unnest(${arrayLiteral(Object.keys(ASPECTS))}, array[${Object.values(ASPECTS).join(", ")}]) as aspects (aspect, value)
+    where c.oid = ${relations}`);
   const digests = new Map(rows.map(({ key, digest }) => [key, digest]));
   return all.map((objects) => Object.fromEntries(keysOf(objects).map((key) => [key, digests.get(key) ?? ""])));
 }
@@ -79,7 +118,7 @@ function hasExpressions({ functionNames, types }: CatalogObjects): boolean {
 function keysOf(objects: CatalogObjects): string[] {
   const { relations, types, relationNames, functionNames } = objects;
   return [
-    ...relations.flatMap((oid) => [`storage ${oid}`, `relation ${oid}`]),
+    ...relations.flatMap((oid) => Object.keys(ASPECTS).map((aspect) => `${aspect} ${oid}`)),
     ...types.map((oid) => `type ${oid}`),
     ...functionNames.map((name) => `function ${name}`),
     ...relationNames.map((name) => `name ${name}`),
@@ -88,7 +127,7 @@ function keysOf(objects: CatalogObjects): string[] {
   ];
 }
 
-/** The first key at which two fingerprints differ. */
-export function firstDifference(before: Fingerprint, after: Fingerprint): string | undefined {
-  return [...Object.keys(before), ...Object.keys(after)].find((key) => before[key] !== after[key]);
+/** The keys of `before` whose values differ in `after`. */
+export function differences(before: Fingerprint, after: Fingerprint): string[] {
+  return Object.keys(before).filter((key) => before[key] !== after[key]);
 }

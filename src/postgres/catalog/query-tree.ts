@@ -28,6 +28,8 @@ export interface QueryTree {
   readsSession: boolean;
   /** Whether it handles values that print as the names of other objects, such as a `regclass`. */
   readsNames: boolean;
+  /** Whether it uses a whole row as a value, as `to_jsonb(t)` does. */
+  readsWholeRow: boolean;
   samples: boolean;
   hasWindow: boolean;
   hasLimit: boolean;
@@ -63,6 +65,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     parameterTypes: oids(/\{PARAM :paramkind 0 :paramid \d+ :paramtype (\d+)/g),
     readsSession: readsSession(tree) || hasClockLiteral(statement, tree),
     readsNames: NAMING_VALUE.test(tree.replace(OWN_TABLE_NAME, "")),
+    readsWholeRow: tree.includes(" :varattno 0 "),
     samples: tree.includes("{TABLESAMPLECLAUSE "),
     hasWindow: tree.includes(" :hasWindowFuncs true"),
     hasLimit: / :limit(Count|Offset) \{/.test(tree),

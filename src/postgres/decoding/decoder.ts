@@ -2,17 +2,33 @@ import type { Relation } from "../catalog/relations.js";
 
 /** A table whose changes matter, and the only columns whose values are kept. */
 export interface Subscription {
-  relation: Relation;
+  relation: Relation & { columns: string[] };
   columns: string[];
+  /** Set if DDL has touched the table since a lake table last read it. Its changes are then checked. */
+  altered?: Alteration;
 }
+
+/** What may have been different for a while, as far as the catalog can tell. */
+export interface Alteration {
+  schemaName: boolean;
+  identity: boolean;
+  /** Of the subscribed columns. */
+  columnNames: boolean;
+}
+
+/** Why a change's keys cannot be read. `renamed` and `identity`: it was made while an `Alteration` was in force. */
+export type UnknownCause = "truncate" | "oversized" | "renamed" | "identity";
 
 /** The subscribed columns as Postgres prints them; undefined where the WAL does not say. */
 export type Tuple = (string | null | undefined)[];
 
-/** What a plugin printed. `old` is there only if the WAL had it, and then holds only the replica identity. */
+/**
+ * What a plugin printed. `old` is there only if the WAL had it, and then holds only the replica identity. An UPDATE
+ * with no `old` left the identity as it was, unless the table then had another one; `unproven` says that it may have.
+ */
 export type Message =
-  | { kind: "insert" | "update" | "delete"; subscription: Subscription; old?: Tuple; new?: Tuple }
-  | { kind: "truncate" | "oversized"; subscriptions: Subscription[] }
+  | { kind: "insert" | "update" | "delete"; subscription: Subscription; old?: Tuple; new?: Tuple; unproven?: boolean }
+  | { kind: UnknownCause; subscriptions: Subscription[] }
   | { kind: "commit" };
 
 /** An output plugin, as read through `pg_logical_slot_peek_binary_changes`. */

@@ -3,7 +3,7 @@ import { RowSplitter } from "../copy/rows.js";
 import { formatLsn, type Lsn } from "../lsn.js";
 import type { MvccSnapshot } from "../snapshot.js";
 import { literal } from "../sql.js";
-import type { Decoder, Message, Subscription, Tuple } from "./decoder.js";
+import type { Decoder, Message, Subscription, Tuple, UnknownCause } from "./decoder.js";
 
 /** A longer message is not sent; its table is reconciled instead. */
 const LARGEST_MESSAGE = 32 * 2 ** 20;
@@ -11,10 +11,10 @@ const LARGEST_MESSAGE = 32 * 2 ** 20;
 export type Operation = "insert" | "update" | "delete";
 
 export interface ChangeSink {
-  /** `tuples` are the row's values before and after, as far as it has a before and an after. */
-  row(subscription: Subscription, operation: Operation, tuples: Tuple[]): void;
+  /** `tuples` are the row's values before and after, as far as it has a before and an after. `unproven` is as in `Message`. */
+  row(subscription: Subscription, operation: Operation, tuples: Tuple[], unproven?: boolean): void;
   /** Rows changed, but which is not known. */
-  unknown(subscription: Subscription, cause: "truncate" | "oversized"): void;
+  unknown(subscription: Subscription, cause: UnknownCause): void;
   commit(end: Lsn): void;
 }
 
@@ -78,5 +78,6 @@ function deliver(message: Exclude<Message, { kind: "commit" }>, sink: ChangeSink
     kind !== "insert" && relation.identity.includes(name) ? (message.old ?? message.new)?.[index] : undefined,
   );
   const after = columns.map((_, index) => (message.new?.[index] === undefined ? before[index] : message.new[index]));
-  sink.row(subscription, kind, kind === "insert" ? [after] : kind === "delete" ? [before] : [before, after]);
+  const tuples = kind === "insert" ? [after] : kind === "delete" ? [before] : [before, after];
+  sink.row(subscription, kind, tuples, message.unproven);
 }

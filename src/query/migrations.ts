@@ -1,0 +1,95 @@
+/**
+ * What the DDL between two analyses means for rows that the slot does not mention. A reconcile is skipped only where
+ * no such row can have changed; docs/migrations.md gives the reason for each kind.
+ */
+import { type Aspect, aspectOf, differences, isTrace } from "../postgres/catalog/fingerprint.js";
+import type { Alteration } from "../postgres/decoding/decoder.js";
+import { readable } from "../postgres/sql.js";
+import type { Analysis, SourceRelation } from "./analysis.js";
+import { describeChange } from "./catalog-changes.js";
+
+/** Why the query's result may differ beyond the slot's changes and the rows of `newPartitions`, if it may. */
+export function redefinition(before: Analysis, after: Analysis): string | undefined {
+  if (before === after) return undefined;
+  if (Object.keys(before.fingerprint).some((key) => key.startsWith("relation ")))
+    return "it was last synced by an earlier pg2delta, which kept less about its sources";
+  if (before.definition !== after.definition) return "its query or its configuration changed";
+  for (const key of differences(before.fingerprint, after.fingerprint)) {
+    const [kind, id] = key.split(" ");
+    if (isTrace(key) || kind === "constraints") continue;
+    const [old, now] = [before, after].map(({ relations }) => relations.find(({ oid }) => oid === Number(id)));
+    const judge = kind === "columns" ? columnChange : kind === "partitions" ? partitionChange : undefined;
+    const change = judge && old && now ? judge(before, after, old, now) : describeChange(before, key);
+    if (change) return change;
+  }
+  return unsafeNewColumn(before, after) ?? ruleChange(before, after);
+}
+
+/** The tables that joined the query's sources as partitions or children, with whatever rows they had. */
+export function newPartitions(before: Analysis | undefined, after: Analysis): SourceRelation[] {
+  if (!before || before === after) return [];
+  const known = new Set(before.relations.map(({ oid }) => oid));
+  return after.relations.filter(({ oid }) => !known.has(oid));
+}
+
+/** What DDL may have done to a source table, and undone again, in a way that hides changes to `columns`. */
+export function alterationOf(
+  before: Analysis | undefined,
+  after: Analysis,
+  { oid, columns: all }: SourceRelation,
+  columns: string[],
+): Alteration | undefined {
+  if (!before || before === after || aspectOf(before.fingerprint, "table-trace", oid) === undefined) return undefined;
+  const differs = (aspect: Aspect, place = 0): boolean =>
+    wordsOf(before, aspect, oid)[place] !== wordsOf(after, aspect, oid)[place];
+  const alteration = {
+    schemaName: differs("schema-trace"),
+    identity: differs("table-trace"),
+    columnNames: columns.some((name) => differs("column-trace", all.indexOf(name))),
+  };
+  return Object.values(alteration).includes(true) ? alteration : undefined;
+}
+
+function wordsOf({ fingerprint }: Analysis, aspect: Aspect, oid: number): string[] {
+  return aspectOf(fingerprint, aspect, oid)?.split(" ").filter(Boolean) ?? [];
+}
+
+/** Only new columns that the SQL does not name are harmless. */
+function columnChange(before: Analysis, after: Analysis, old: SourceRelation, now: SourceRelation): string | undefined {
+  const name = readable(now);
+  const [was, is] = [wordsOf(before, "columns", old.oid), wordsOf(after, "columns", now.oid)];
+  const changed = old.columns.find((_, place) => was[place] !== is[place]);
+  if (changed !== undefined) {
+    const what = now.columns.includes(changed) ? "was retyped or replaced" : "was dropped or renamed";
+    return `the column ${changed} of ${name} ${what}`;
+  }
+  const used = now.columns.slice(was.length).find((column) => after.namedColumns?.includes(column) ?? true);
+  return used === undefined ? undefined : `${name} has a new column, ${used}, which the query may use`;
+}
+
+/** A `table:` entry selects new columns. Every older row must be null in them, in each partition and child. */
+function unsafeNewColumn(before: Analysis, after: Analysis): string | undefined {
+  const added = after.origin?.columns.filter((name) => !before.origin?.columns.includes(name)) ?? [];
+  for (const old of added.length > 0 ? before.relations : []) {
+    const { columns } = after.relations.find(({ oid }) => oid === old.oid) ?? old;
+    const words = wordsOf(after, "columns", old.oid);
+    const filled = added.find((name) => old.columns.includes(name) || words[columns.indexOf(name)]?.endsWith("+"));
+    if (filled !== undefined) return `the new column ${filled} of ${readable(old)} has a value in the existing rows`;
+  }
+  return undefined;
+}
+
+function partitionChange(before: Analysis, after: Analysis, { oid }: SourceRelation): string | undefined {
+  const kept = new Set(wordsOf(after, "partitions", oid));
+  const gone = wordsOf(before, "partitions", oid).find((word) => !kept.has(word));
+  const partition = before.relations.find((relation) => relation.oid === Number.parseInt(gone ?? "", 10));
+  return gone && `the partition ${partition ? readable(partition) : "of one of its sources"} was detached or dropped`;
+}
+
+/** Rules may rest on constraints. Their lists of partitions may grow. */
+function ruleChange(before: Analysis, after: Analysis): string | undefined {
+  const [was, is] = [before, after].map(({ rules }) =>
+    JSON.stringify(rules, (key, value) => (key === "relations" ? undefined : value)),
+  );
+  return was === is ? undefined : "a constraint changed on which the following of its sources rests";
+}

@@ -1,0 +1,43 @@
+/** What a merge by key owes to DDL that needs no reconcile. Where that cannot be done, it throws `KeysUnknown`. */
+import { assertExactText, KeysUnknown } from "../capture/changed-keys.js";
+import { unknownChange } from "../capture/subscriptions.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
+import { Merge } from "../delta/merge/merge.js";
+import { Transaction } from "../delta/transaction.js";
+import { readable } from "../postgres/sql.js";
+import type { SourceRelation } from "../query/analysis.js";
+import { newPartitions } from "../query/migrations.js";
+import { firstWithRows, inPartitions, mirrorsRows } from "../query/partition-rows.js";
+import type { QueryReader } from "../query/reader.js";
+import type { ObservedTable } from "./observe.js";
+
+/** Checks that the lake holds every key that an UPDATE claimed was there; capture/hidden-moves.ts has the reason. */
+export async function assertNoHiddenMove(
+  table: ObservedTable,
+  base: Snapshot | undefined,
+  reader: QueryReader,
+): Promise<void> {
+  const assumed = table.changes.presence?.assumed ?? [];
+  if (assumed.length === 0) return;
+  await assertExactText(reader, assumed);
+  const keys = await reader.lakeKeys(assumed);
+  // A merge that is never finished writes nothing.
+  const trial = new Merge(new Transaction(table.lake.storage, base), table.definition);
+  if (!keys || (await trial.deleteKeys(keys)) > 0)
+    throw new KeysUnknown(unknownChange(table.analysis.origin as SourceRelation, "identity"));
+}
+
+/** The condition for the rows that new partitions add to the query; undefined if they add none. */
+export async function newPartitionRows(
+  { saved, analysis }: ObservedTable,
+  reader: QueryReader,
+): Promise<string | undefined> {
+  const partitions = newPartitions(saved?.analysis, analysis).filter(({ kind }) => kind !== "p");
+  if (mirrorsRows(analysis, partitions)) return inPartitions(reader, partitions);
+  const filled = await firstWithRows(reader.connection, partitions);
+  if (!filled) return undefined;
+  throw new KeysUnknown({
+    reason: `the new partition ${readable(filled)} has rows, which the slot may not have seen`,
+    remedy: "Create partitions ahead of their rows, with a sync in between.",
+  });
+}
