@@ -49,7 +49,7 @@ export class FileSequence {
 
   #open(): { writer: ParquetWriter; logPath: string } {
     const [folder, stem] = this.#kind === "data" ? ["", "part"] : ["_change_data/", "cdc"];
-    const name = `${stem}-${randomUUID()}${FILE_SUFFIX}`;
+    const name = [stem, this.#transaction.fileTag, randomUUID()].filter(Boolean).join("-") + FILE_SUFFIX;
     const { path, logPath } = newDataFile(this.#layout.partitionBy, this.#values, name);
     const writer = new ParquetWriter(this.#transaction.createFile(folder + path), this.#fields);
     this.#current = { writer, logPath: folder + logPath };

@@ -112,16 +112,19 @@ export function chooseBounds(sample: SampledRow[], fileSize: number, { threads, 
 /** Each cut ends a file in every partition that has rows on both sides of it, so a range must fill that many files. */
 function rangesThatFillFiles(sample: SampledRow[], fileSize: number): number {
   const lastOf = new Map(sample.map(({ partition }, index) => [partition, index]));
+  const firstOf = new Map(sample.map(({ partition }, index) => [partition, index] as const).reverse());
   const straddling = new Set<number>();
+  let start = 0;
   let ranges = 0;
   let filled = 0;
   for (const [index, { partition, bytes }] of sample.entries()) {
     filled += bytes;
-    if (lastOf.get(partition) === index) straddling.delete(partition);
+    if (lastOf.get(partition) === index && (firstOf.get(partition) as number) >= start) straddling.delete(partition);
     else straddling.add(partition);
     const files = Math.max(1, straddling.size) * fileSize;
     if (filled < Math.max(files, Math.min(LARGE_RANGE, EXPANSION * files))) continue;
     ranges++;
+    start = index + 1;
     filled = 0;
     straddling.clear();
   }
