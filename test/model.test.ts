@@ -22,7 +22,9 @@ const SCHEMA = `
   set client_min_messages = warning; drop schema public cascade; create schema public;
   create type state as enum ('new', 'paid');
   create table customer (id int primary key, name text);
-  create table orders (id int primary key, customer_id int, year int, note text);
+  create table orders (id int primary key, customer_id int, year int, note text, serial serial constraint orders_serial unique);
+  create table events (id int, kind int, note text, primary key (id, kind)) partition by list (kind);
+  create table events0 partition of events for values in (0);
   create table status (id serial primary key, order_id int, state state);
   alter table status replica identity full;
   insert into customer select g, 'c' || g from generate_series(0, 3) as g;
@@ -54,7 +56,12 @@ const WRITES = [
   (a) => `insert into status (order_id, state) values (${a}, enum_last(null::state))`,
   (a, b) => `update status set order_id = ${b} where order_id = ${a}`,
   (a) => `delete from status where order_id = ${a}`,
+  (a, b, text) => `insert into events values (${a}, ${b % 4}, ${text})`,
+  (a, b) => `update events set kind = ${b % 4} where id % 4 = ${a % 4}`,
 ];
+const move = (n) => `update orders set id = ${n} where id = (select min(id) from orders)`;
+const SWAP =
+  "alter table orders rename id to x; alter table orders rename customer_id to id; alter table orders rename x to customer_id";
 const DDL = [
   (n) => label(`$1 || ${n}`),
   (n) => view(`id % 5 <> ${n % 5}`),
@@ -63,6 +70,22 @@ const DDL = [
   (n) => `alter table orders replica identity ${n % 2 ? "full" : "default"}`,
   (n) => `alter table status alter order_id type int using order_id + ${n % 2}`,
   () => "alter table orders drop column if exists extra1",
+  (n) => `alter table orders add plain${n} text`,
+  (n) => `${n % 2 ? "grant" : "revoke"} select on all tables in schema public ${n % 2 ? "to" : "from"} public`,
+  () => "grant usage on schema public to public",
+  (n) => `alter table orders alter id set default ${n}, add check (id >= -${n}), set (fillfactor = ${50 + n})`,
+  // Each of these hides a change behind DDL that is undone at once.
+  (n) =>
+    `alter table orders replica identity using index orders_serial; ${move(n)}; alter table orders replica identity default`,
+  (n) => `${SWAP}; delete from orders where customer_id = ${n}; ${SWAP}`,
+  (n) =>
+    `alter schema public rename to away; delete from away.orders where id = ${n}; alter schema away rename to public`,
+  (n) => `create table events${n % 4} partition of events for values in (${n % 4})`,
+  (
+    n,
+  ) => `create table if not exists events${n % 4} (like events including all); insert into events${n % 4} values (${n}, ${n % 4}, 'early');
+          alter table events attach partition events${n % 4} for values in (${n % 4})`,
+  (n) => `alter table events detach partition events${n % 4}`,
   () => "truncate status",
   () => "vacuum full customer",
   () => "vacuum analyze orders",
@@ -84,7 +107,7 @@ const ddl = fc.record({
 });
 const event = fc.oneof(
   { weight: 20, arbitrary: write },
-  { weight: 2, arbitrary: ddl },
+  { weight: 4, arbitrary: ddl },
   { weight: 1, arbitrary: fc.record({ kind: fc.constant("crash"), atWrite: fc.nat(8) }) },
 );
 /** Some events, then a sync, during which more writes may commit. */
@@ -99,7 +122,7 @@ const history = fc.record({
 
 /** A writer that meets another's lock or key just loses that statement. */
 function expectedClash(error) {
-  if (!/^(55P03|23505|42701|22023|42710)$/.test(error.code)) throw error;
+  if (!/^(55P03|23505|42701|22023|42710|23514|23502|42P07|42P01|42809)$/.test(error.code)) throw error;
 }
 
 test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${SEED}`, {
@@ -136,7 +159,7 @@ test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${
   }
 
   async function syncAndCompare(during) {
-    const queries = { sales: QUERY, orders: "select * from orders" };
+    const queries = { sales: QUERY, orders: "select * from orders", events: "select * from events" };
     const expected = {};
     for (const [name, text] of Object.entries(queries)) {
       expected[name] = asLines((await p.client.query({ text, rowMode: "array" })).rows);
@@ -157,7 +180,7 @@ test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${
     await p.sql(SCHEMA);
     rmSync(join(p.lake), { recursive: true, force: true });
     const sales = { ...ORDERS_TABLE, query: QUERY, ...settings };
-    p.configure({ sales, orders: { table: "orders", ...settings } });
+    p.configure({ sales, orders: { table: "orders", ...settings }, events: { table: "events" } });
     await p.sync();
     for (const { before, during } of rounds) {
       for (const event of before) await play(event);

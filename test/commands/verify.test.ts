@@ -180,3 +180,27 @@ test("a repeated key is reported, and the other tables are still compared", asyn
     tables: [{ status: "different", error: { code: "DUPLICATE_KEY" } }, { status: "pending" }],
   });
 });
+
+test("it says when pending changes keep it from judging a table", async () => {
+  const p = await createPipeline();
+  await p.sql("create table keyless as select 1 as n; create table keyed (id int primary key)");
+  p.configure({ keyless: { table: "keyless" }, keyed: { table: "keyed" } }, { source: { plugin: "test_decoding" } });
+  await p.sync();
+  await p.sql("insert into keyless values (2); insert into keyed values (2)");
+  expect(await verify(p.config)).toMatchObject({
+    ok: true,
+    judged: false,
+    tables: [{ judged: false }, { judged: true }],
+  });
+  expect(await p.run("verify")).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/keyless +not judged/),
+    stderr: expect.stringContaining("keyless could not be judged"),
+  });
+  await p.sync();
+  await p.sql("alter table keyed add note text");
+  expect((await verify(p.config)).tables).toMatchObject([
+    { status: "equal", judged: true },
+    { status: "pending", judged: false },
+  ]);
+});

@@ -8,7 +8,7 @@ const KINDS = ["missing", "extra", "differing", "pending"] as const;
 export function renderVerification({ tables }: VerifyReport): string {
   const rows = tables.map((table) => [
     table.name,
-    table.error ? "failed" : table.status,
+    table.error ? "failed" : table.judged ? table.status : "not judged",
     ...[table.rows, ...KINDS.map((kind) => table[kind].count)].map(formatCount),
     table.checks.length === 0
       ? "none"
@@ -18,13 +18,16 @@ export function renderVerification({ tables }: VerifyReport): string {
   return [formatTable(["table", "result", "rows", ...KINDS, "checks"], rows), ...details].join("\n");
 }
 
-/** One line for each table that is wrong, with the remedy. */
+/** One line for each table that is wrong or was not judged, with the remedy. */
 export function verdicts({ tables }: VerifyReport): string[] {
-  return tables.flatMap(({ name, status, checks, error }) => [
+  return tables.flatMap(({ name, status, judged, checks, error }) => [
     ...(error ? [describeAlert(error)] : []),
     ...(status === "different" && !error
       ? [`${name} differs from its source; \`pg2delta sync --full --table ${name}\` repairs it`]
       : []),
+    ...(judged
+      ? []
+      : [`${name} could not be judged: it differs from its source, and pending changes may or may not explain that`]),
     ...checks.filter((check) => check.status === "failed").map(({ check }) => `${name} fails the check ${check}`),
   ]);
 }

@@ -32,6 +32,8 @@ export interface CheckResult {
 export interface TableVerification extends Comparison {
   name: string;
   status: "equal" | "pending" | "different";
+  /** False if it differs from the source, and nothing tells whether pending changes explain that. `note` says why. */
+  judged: boolean;
   version: number | null;
   /** What limited the comparison, if anything did. */
   note: string | null;
@@ -43,6 +45,8 @@ export interface TableVerification extends Comparison {
 export interface VerifyReport {
   /** No table is different, and no check failed. */
   ok: boolean;
+  /** Every table was judged. Without that, `ok` says little. */
+  judged: boolean;
   tables: TableVerification[];
 }
 

@@ -3,6 +3,7 @@ import { safeColumnName } from "../../columnar/names.js";
 import type { Config } from "../../config/schema.js";
 import { selectTables } from "../../config/select.js";
 import type { Check } from "../../config/tables.js";
+import type { Snapshot } from "../../delta/log/snapshot.js";
 import { hasColumnsOf } from "../../delta/schema/conversion.js";
 import { DeltaTable } from "../../delta/table.js";
 import { interruptible, Pg2DeltaError } from "../../errors.js";
@@ -18,6 +19,7 @@ import { mapTables, TableFailure } from "../../pipeline/table-failure.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
 import { type QueryReader, readQuery } from "../../query/reader.js";
 import type { Storage } from "../../storage/storage.js";
+import { assertNoHiddenMove, newPartitionRows } from "../../sync/after-migration.js";
 import { type ObservedTable, observe } from "../../sync/observe.js";
 import { everyRunReason, fallback, redefinitionReason } from "../../sync/strategy.js";
 import { Watermark, windowScope } from "../../sync/window.js";
@@ -54,7 +56,7 @@ function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyRepor
       });
       const isSound = ({ status, checks }: TableVerification): boolean =>
         status !== "different" && checks.every((check) => check.status !== "failed");
-      return { ok: tables.every(isSound), tables };
+      return { ok: tables.every(isSound), judged: tables.every(({ judged }) => judged), tables };
     }),
   );
 }
@@ -83,16 +85,17 @@ async function verifyTable(
   if (!snapshot)
     return { ...unread, status: "different", note: saved ? "its folder is gone" : "it has never been synced" };
   if (!hasColumnsOf(snapshot, table.definition)) {
-    const cause = redefinitionReason(table)?.reason;
+    const extended = saved && saved.analysis.columns.length < analysis.columns.length;
+    const cause = redefinitionReason(table)?.reason ?? (extended ? "its source has a new column" : undefined);
     const note = `its columns are not the query's${cause ? `, since ${cause}` : ""}; no rows were compared`;
-    return { ...unread, status: cause ? "pending" : "different", note };
+    return { ...unread, status: cause ? "pending" : "different", judged: !cause, note };
   }
 
   return readQuery(shared, table, { onProgress: runtime.onProgress, expectedRows: saved?.rows }, async (reader) => {
     const scope =
       config.mode === "window" ? await windowScope(reader, new Watermark(analysis, snapshot).stored) : undefined;
     const verifying = { table, snapshot, reader, scope, signal: runtime.signal };
-    const { pending, note } = await pendingKeys(table, reader);
+    const { pending, note } = await pendingKeys(table, snapshot, reader);
     const comparison = await compare(verifying, pending);
     const { missing, extra, differing, damaged } = comparison;
     const wrong = missing.count + extra.count + differing.count + damaged.length > 0;
@@ -103,16 +106,25 @@ async function verifyTable(
     for await (const result of checkPastRows(table.lake.storage, snapshot)) checks.push(result);
     for (const check of config.checks)
       for await (const result of runCheck(verifying, lake, behind, check)) checks.push(result);
-    return { ...unread, ...comparison, status, note: status === "equal" && !scope ? null : (note ?? null), checks };
+    const judged = wrong || !behind || pending !== "all";
+    return {
+      ...unread,
+      ...comparison,
+      status,
+      judged,
+      note: status === "equal" && !scope ? null : (note ?? null),
+      checks,
+    };
   });
 }
 
 function uncompared(name: string, version: number | undefined): Omit<TableVerification, "status" | "note"> {
-  return { name, version: version ?? null, ...emptyComparison(), checks: [] };
+  return { name, judged: true, version: version ?? null, ...emptyComparison(), checks: [] };
 }
 
 async function pendingKeys(
   table: ObservedTable,
+  snapshot: Snapshot,
   reader: QueryReader,
 ): Promise<{ pending: PendingKeys; note?: string }> {
   const { config, changes } = table;
@@ -122,6 +134,9 @@ async function pendingKeys(
     return { pending: undefined, note: "no slot follows it, so a change since the last sync counts as a difference" };
   let unknown = changes.unknown ?? redefinitionReason(table);
   try {
+    if (!unknown) await assertNoHiddenMove(table, snapshot, reader);
+    if (!unknown && (await reader.connection.savepoint(() => newPartitionRows(table, reader))))
+      unknown = { reason: "its source has a new partition" };
     const known = !unknown && changes.keys > 0;
     const changed = known ? await reader.connection.savepoint(() => changedKeys(table, reader)) : undefined;
     if (!unknown) return { pending: changed?.keys, note: (table.coverage.gap ?? everyRunReason(table))?.reason };
