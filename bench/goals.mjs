@@ -1,7 +1,9 @@
 // The goals, as ratios within one run. A goal whose figures this run lacks is left out.
+import { lakeGoals } from "./lake.mjs";
+
 const MB = 2 ** 20;
 
-export function judge({ sync = [], watch, dou, load }) {
+export function judge({ sync = [], watch, dou, load, lake }) {
   const find = (kind, rows) => sync.find((it) => it.kind === kind && it.rows === rows);
   const [wide311, wide10k, narrow1m, narrow10m] = [
     find("wide", 311),
@@ -60,6 +62,7 @@ export function judge({ sync = [], watch, dou, load }) {
     ["load, 230,000 rows: time over \\copy", load?.month.ratio, "<=", 2],
     ["load, 230,000 rows: MB", load?.month.peakBytes / MB, "<=", 200],
     ["load: memory at ten times the rows", load?.tenfold?.peakBytes / load?.month.peakBytes, "<=", 1.1],
+    ...lakeGoals(lake),
   ];
   return goals
     .filter(([, measured]) => Number.isFinite(measured))

@@ -38,6 +38,11 @@ async function findPeer() {
 const sources = await loadSources(
   "test/support/cluster.ts",
   "src/postgres/connection.ts",
+  "test/support/meter.ts",
+  "src/commands/sync.ts",
+  "src/config/load.ts",
+  "src/storage/open.ts",
+  ...["checkpoint-writer", "commit", "files", "paths", "properties", "snapshot"].map((it) => `src/delta/log/${it}.ts`),
   "src/delta/table.ts",
   "src/columnar/values.ts",
   "src/parquet/native/chunk.ts",
@@ -96,14 +101,16 @@ try {
     load: "benchLoad",
     dou: "benchDou",
     watch: "benchWatch",
+    lake: "benchLake",
   })) {
-    if (!wanted(name)) continue;
+    if (!wanted(name) && !flags.only.includes(`${name}-`)) continue;
     console.error(`${name}…`);
     results[name] = await (await import(`./${name}.mjs`))[entry]({
       server: cluster.url,
       sources,
       folder,
       large: flags.large,
+      wanted,
     });
   }
 

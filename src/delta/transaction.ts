@@ -22,7 +22,7 @@ export class Transaction {
   readonly fileTag: string | undefined;
   /** Plain JSON, so that they can be stored, or made in another process. Complete after `settle`. */
   readonly actions: Action[] = [];
-  readonly #files: FileWriter[] = [];
+  readonly #files: Pick<FileWriter, "abort">[] = [];
   readonly #inFlight = new Set<Promise<void>>();
   readonly #failures: unknown[] = [];
 
@@ -50,6 +50,11 @@ export class Transaction {
     const file = this.storage.create(path);
     this.#files.push(file);
     return file;
+  }
+
+  /** Has `discard` also free something, such as a temporary file. `abort` must not fail. */
+  onDiscard(abort: () => Promise<void>): void {
+    this.#files.push({ abort });
   }
 
   /** Lets a write go on in the background, waiting only while too many do. */

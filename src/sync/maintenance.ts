@@ -7,9 +7,6 @@ import type { Storage } from "../storage/storage.js";
 import { DAY } from "../units.js";
 import type { SyncedTable } from "./task.js";
 
-/** A partition is compacted once it has this many small files, and a file once this share of its rows is deleted. */
-const SMALL_FILES = 8;
-const DEAD_SHARE = 0.5;
 /** A sync is not held up by more compaction than this; the next one goes on. */
 const BUDGET_BYTES = 128 * 2 ** 20;
 
@@ -38,7 +35,7 @@ async function compactChanged({ runtime }: Pipeline, table: SyncedTable, snapsho
     import("../delta/schema/layout.js"),
   ]);
   const partitions = new Set(added.map(({ partitionValues }) => partitionId(partitionValues)));
-  const options = { ...runtime, minFiles: SMALL_FILES, deadShare: DEAD_SHARE, partitions, budgetBytes: BUDGET_BYTES };
+  const options = { ...runtime, partitions, budgetBytes: BUDGET_BYTES };
   return (await compact(table.lake.storage, snapshot, layoutOf(snapshot, table.definition.fileSize), options)).snapshot;
 }
 

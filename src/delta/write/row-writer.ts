@@ -3,7 +3,7 @@
  * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#add-file-and-remove-file
  */
 
-import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, slices } from "../../columnar/batch.js";
+import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, sizeOf, slices } from "../../columnar/batch.js";
 import { CellIndex } from "../../columnar/cell-index.js";
 import { Column, evenOffsets } from "../../columnar/column.js";
 import { textAt } from "../../columnar/values.js";
@@ -20,21 +20,44 @@ import {
 import type { Transaction } from "../transaction.js";
 import { type FileKind, FileSequence } from "./file-sequence.js";
 import { memoryBudget } from "./memory.js";
+import { Spill } from "./spill.js";
 
-interface Partition {
+/** Partitions are written directly while they number no more than this, and have no more columns than this in all. */
+const MOST_OPEN_PARTITIONS = 64;
+const MOST_OPEN_COLUMNS = 2048;
+
+/** An open partition gives up its place once this much has gone to others, as when rows come sorted by partition. */
+const IDLE_BYTES = 8 * 2 ** 20;
+
+/** Of each other partition, twice the size of a file is gathered before it is written, within these limits. */
+const FEWEST_SPILLED_BYTES = 4 * 2 ** 20;
+const MOST_SPILLED_BYTES = 32 * 2 ** 20;
+
+interface Output {
   buffer: BatchBuilder;
   files: FileSequence;
+  /** How much had been written when it last took a row. */
+  lastUsed: number;
 }
 
-/** Sorts rows into their partitions and writes them in the order given. */
+interface Partition {
+  values: PartitionValues;
+}
+
+/** Sorts rows into their partitions and writes them in the order given, in memory that does not grow with either. */
 export class RowWriter {
   readonly #transaction: Transaction;
   readonly #layout: Layout;
   readonly #kind: FileKind;
   readonly #stored: number[];
   readonly #partitions = new Map<string, Partition>();
+  /** The rows of the other partitions go through the spill. */
+  readonly #open = new Map<Partition, Output>();
+  readonly #spill: Spill<Partition>;
   readonly #bufferBytes: number;
+  #spare: BatchBuilder | undefined;
   #buffered = 0;
+  #written = 0;
 
   constructor(transaction: Transaction, layout: Layout, memory = memoryBudget(), kind: FileKind = "data") {
     this.#bufferBytes = memory.partitions;
@@ -42,13 +65,27 @@ export class RowWriter {
     this.#layout = layout;
     this.#kind = kind;
     this.#stored = storedIndexes(layout);
+    const spilledBytes = Math.min(MOST_SPILLED_BYTES, Math.max(FEWEST_SPILLED_BYTES, 2 * layout.fileSize));
+    const spill = new Spill<Partition>(this.#stored.length, spilledBytes, () =>
+      transaction.onDiscard(() => spill.close()),
+    );
+    this.#spill = spill;
   }
 
   /** `batch` has every column of the layout. It is not used after this resolves. */
   async write(batch: Batch): Promise<void> {
     for (const slice of slices(batch, ROW_GROUP_BYTES)) {
       const stored = pick(slice, this.#stored);
-      for (const { partition, rows } of this.#route(slice)) await this.#append(partition, stored, rows);
+      for (const { partition, rows, isNew } of this.#route(slice)) {
+        if (isNew) await this.#tryToOpen(partition);
+        const output = this.#open.get(partition);
+        if (output) await this.#append(output, stored, rows);
+        else this.#spill.add(partition, stored, rows);
+      }
+      this.#written += sizeOf(slice);
+      if (this.#spill.inMemory > this.#bufferBytes / 4) {
+        for (const partition of await this.#spill.flush()) await this.#writeSpilled(partition);
+      }
       if (this.#buffered > this.#bufferBytes) await this.#flushFullest();
     }
   }
@@ -56,14 +93,54 @@ export class RowWriter {
   /** The files are durable once the transaction has settled. */
   async close(): Promise<void> {
     for (const partition of this.#partitions.values()) {
-      await this.#flush(partition);
-      await partition.files.close();
+      const output = this.#open.get(partition);
+      this.#open.delete(partition);
+      await (output ? this.#finish(output) : this.#writeSpilled(partition));
     }
     this.#partitions.clear();
+    await this.#spill.close();
   }
 
-  async #append(partition: Partition, batch: Batch, rows: Uint32Array): Promise<void> {
-    const { buffer } = partition;
+  async #tryToOpen(partition: Partition): Promise<void> {
+    const { size } = this.#open;
+    if (size >= MOST_OPEN_PARTITIONS || size * this.#stored.length >= MOST_OPEN_COLUMNS) {
+      const idle = [...this.#open].find(([, { lastUsed }]) => this.#written - lastUsed > IDLE_BYTES);
+      if (!idle) return;
+      this.#open.delete(idle[0]);
+      await this.#finish(idle[1]);
+    }
+    this.#open.set(partition, this.#outputFor(partition, new BatchBuilder(this.#stored.length)));
+  }
+
+  #outputFor({ values }: Partition, buffer: BatchBuilder): Output {
+    return {
+      buffer,
+      files: new FileSequence(this.#transaction, this.#layout, values, this.#kind),
+      lastUsed: this.#written,
+    };
+  }
+
+  async #writeSpilled(partition: Partition): Promise<void> {
+    this.#spare ??= new BatchBuilder(this.#stored.length);
+    const output = this.#outputFor(partition, this.#spare);
+    for await (const batch of this.#spill.take(partition)) {
+      await this.#append(
+        output,
+        batch,
+        rowsWhere(rowsOf(batch), () => true),
+      );
+    }
+    await this.#finish(output);
+  }
+
+  async #finish(output: Output): Promise<void> {
+    await this.#flush(output);
+    await output.files.close();
+  }
+
+  async #append(output: Output, batch: Batch, rows: Uint32Array): Promise<void> {
+    const { buffer } = output;
+    output.lastUsed = this.#written;
     const most = this.#layout.deletionVectors ? VECTOR_ROWS : Number.POSITIVE_INFINITY;
     for (let done = 0; done < rows.length; ) {
       const next = rows.subarray(done, Math.min(rows.length, done + most - buffer.rows));
@@ -74,11 +151,11 @@ export class RowWriter {
       done += next.length;
       const { size } = buffer;
       if (size >= 0.9 * rowGroupBytes(this.#layout, buffer.rows, size) || buffer.rows >= most)
-        await this.#flush(partition);
+        await this.#flush(output);
     }
   }
 
-  *#route(batch: Batch): Generator<{ partition: Partition; rows: Uint32Array }> {
+  *#route(batch: Batch): Generator<{ partition: Partition; rows: Uint32Array; isNew: boolean }> {
     const layout = this.#layout;
     const indexes = indexesOf(layout, layout.partitionBy);
     const groupBy = pick(batch, indexes);
@@ -89,15 +166,15 @@ export class RowWriter {
     for (const rows of cells ? new CellIndex(cells).groups() : [rowsWhere(rowsOf(batch), () => true)]) {
       const id = cells?.cell(rows[0]).toString("latin1") ?? "";
       let partition = this.#partitions.get(id);
+      const isNew = !partition;
       if (!partition) {
         const values: PartitionValues = Object.fromEntries(
           indexes.map((index) => [layout.fields[index].name, this.#partitionValue(batch, index, rows[0])]),
         );
-        const files = new FileSequence(this.#transaction, layout, values, this.#kind);
-        partition = { buffer: new BatchBuilder(this.#stored.length), files };
+        partition = { values };
         this.#partitions.set(id, partition);
       }
-      yield { partition, rows };
+      yield { partition, rows, isNew };
     }
   }
 
@@ -107,7 +184,7 @@ export class RowWriter {
     return type.kind === "timestamp_ntz" ? (text?.replace("T", " ") ?? null) : text;
   }
 
-  async #flush({ buffer, files }: Partition): Promise<void> {
+  async #flush({ buffer, files }: Output): Promise<void> {
     const { rows, size } = buffer;
     if (rows === 0) return;
     const chunks = buffer
@@ -119,10 +196,10 @@ export class RowWriter {
   }
 
   async #flushFullest(): Promise<void> {
-    for (const partition of [...this.#partitions.values()].sort((a, b) => b.buffer.size - a.buffer.size)) {
-      if (this.#buffered <= this.#bufferBytes / 2 && partition.buffer.rows > 0) continue;
-      await this.#flush(partition);
-      partition.buffer = new BatchBuilder(this.#stored.length);
+    for (const output of [...this.#open.values()].sort((a, b) => b.buffer.size - a.buffer.size)) {
+      if (this.#buffered <= this.#bufferBytes / 2 && output.buffer.rows > 0) continue;
+      await this.#flush(output);
+      output.buffer = new BatchBuilder(this.#stored.length);
     }
   }
 }

@@ -1,0 +1,179 @@
+// Shapes of table that are hard on the lake's side, each at a size and at ten times that. Most figures are counts.
+import { randomUUID } from "node:crypto";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { timedCommand } from "./measure.mjs";
+
+const MB = 2 ** 20;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const uuid = (n) => `md5((${n})::text)::uuid`;
+const round = (value) => Number(value.toPrecision(3));
+
+/** pgbench's accounts at scale 1 and 10: each commit updates 25 rows at random, as a watch at 100 a second does. */
+async function vectors({ sql, sync, configure, lake }, scale) {
+  const rows = 100_000 * scale;
+  await sql(`create table t (id int primary key, branch int, balance int, filler char(84));
+    insert into t select g, g / 100000, 0, '' from generate_series(1, ${rows}) as g; select setseed(0)`);
+  configure({ deletion_vectors: true });
+  await sync();
+  const files = () => readdirSync(join(lake, "t"), { recursive: true }).length;
+  const [before, syncs] = [files(), 100];
+  for (let run = 0; run < syncs; run++) {
+    await sql(`update t set balance = balance + 1
+      where id = any(array(select 1 + floor(random() * ${rows})::int from generate_series(1, 25)))`);
+    await sync();
+  }
+  return { rows, filesPerSync: round((files() - before) / syncs) };
+}
+
+/** Twenty one-row syncs, each a process. They are the worst twenty: ten end the checkpoint interval. */
+async function tombstones({ sql, sync, command, configure, lake, sources }, count) {
+  await sql("create table t (id int primary key, n int); insert into t select g, 0 from generate_series(1, 1000) as g");
+  configure({});
+  await sync();
+  let { storage, snapshot } = await sources.DeltaTable.open(join(lake, "t"));
+  const commit = async (actions) => {
+    ({ snapshot } = await sources.commit(storage, snapshot, actions, { operation: "OPTIMIZE" }));
+  };
+  for (let left = count; left > 0; left -= 25_000) {
+    const file = () => ({ path: `part-${randomUUID()}.pg2delta.zstd.parquet`, partitionValues: {}, size: 1e6 });
+    await commit(Array.from({ length: 25_000 }, () => ({ remove: sources.removeAction(file(), false) })));
+    await sources.writeCheckpoint(storage, snapshot);
+    snapshot = await sources.loadSnapshot(storage);
+  }
+  for (let left = sources.checkpointInterval(snapshot.metadata, count) - 10; left > 0; left--) await commit([]);
+  await sync();
+  const runs = [];
+  for (let run = 0; run < 20; run++) {
+    await sql("update t set n = n + 1 where id = 1");
+    runs.push(await command("sync"));
+  }
+  const { version } = (await sources.loadSnapshot(storage)).checkpoint;
+  const checkpointMB = round((await storage.stat(sources.checkpointPath(version))).size / MB);
+  const peakMB = round(Math.max(...runs.map(({ peakBytes }) => peakBytes)) / MB);
+  return { tombstones: count, seconds: round(sum(runs.map(({ seconds }) => seconds))), peakMB, checkpointMB };
+}
+
+/** The cost of one insert, and of one update, with a UUID key over 365 partitions. */
+async function partitions({ sql, sync, configure }, rows) {
+  await sql(`create table t (id uuid primary key, day date, v text);
+    insert into t select ${uuid("g")}, date '2025-01-01' + g % 365, 'v' from generate_series(1, ${rows}) as g`);
+  configure({ partition_by: "day" });
+  await sync();
+  const costs = [];
+  for (let run = 1; run <= 12; run++) {
+    await sql(`insert into t values (${uuid(-run)}, date '2025-01-01' + ${run}, 'new')`);
+    costs.push(await sync({ latencyMs: 30 }));
+  }
+  await sql(`update t set v = 'new' where id = ${uuid(100)}`);
+  const update = await sync({ latencyMs: 30 });
+  return {
+    rows,
+    insertRequests: Math.max(...costs.map(({ requests }) => requests.length)),
+    insertRoundTrips: costs.at(-1).roundTrips,
+    updateRequests: update.requests.length,
+    updateRoundTrips: update.roundTrips,
+  };
+}
+
+/** Sixty syncs of 500 inserts with UUID keys, then `optimize`. */
+async function inserts({ sql, sync, command, configure, lake, sources }, rows) {
+  const insert = (from, to) =>
+    sql(`insert into t select ${uuid("g")}, md5(g || 'v') from generate_series(${from}, ${to}) as g`);
+  await sql("create table t (id uuid primary key, v text)");
+  await insert(1, rows);
+  configure({});
+  await sync();
+  const costs = [];
+  for (let run = 0; run < 60; run++) {
+    await insert(rows + 500 * run + 1, rows + 500 * run + 500);
+    costs.push(await sync());
+  }
+  const overlap = async () => {
+    const ranges = (await sources.DeltaTable.open(join(lake, "t"))).files.map(({ stats }) => JSON.parse(stats));
+    const holding = (key) => ranges.filter(({ minValues, maxValues }) => minValues.id <= key && key <= maxValues.id);
+    return Math.max(...ranges.map(({ minValues }) => holding(minValues.id).length));
+  };
+  const filesPerKey = await overlap();
+  await command("optimize");
+  const dataKBReadPerSync = round(sum(costs.map(({ dataBytesRead }) => dataBytesRead)) / costs.length / 1024);
+  return { rows, dataKBReadPerSync, filesPerKey, afterOptimize: await overlap() };
+}
+
+/** Peak memory of a first load and of a reconcile, with 300 columns over 365 interleaved partitions. */
+async function columns({ sql, command, configure, lake, sources }, rows) {
+  const values = Array.from({ length: 298 }, (_, n) => `hashint4(g + ${n}) % 1000 as c${n}`);
+  await sql(`create table t as select g as id, date '2025-01-01' + g % 365 as day, ${values}
+    from generate_series(1, ${rows}) as g; alter table t add primary key (id)`);
+  configure({ partition_by: "day" });
+  const loadMB = round((await command("sync")).peakBytes / MB);
+  const files = (await sources.DeltaTable.open(join(lake, "t"))).files.length;
+  return { rows, loadMB, files, reconcileMB: round((await command("sync", "--full")).peakBytes / MB) };
+}
+
+const SHAPES = [
+  [vectors, [1, 10]],
+  [tombstones, [0, 300_000, 700_000]],
+  [partitions, [30_000, 300_000]],
+  [inserts, [30_000, 300_000]],
+  [columns, [12_000, 120_000]],
+];
+
+export async function benchLake({ server, sources, folder, wanted }) {
+  const results = {};
+  for (const [shape, sizes] of SHAPES.filter(([{ name }]) => wanted(`lake-${name}`))) {
+    results[shape.name] = [];
+    for (const size of sizes) {
+      const measure = (context) => shape(context, size);
+      results[shape.name].push(await withPipeline(server, sources, join(folder, "lake-shape"), measure));
+    }
+    console.table(results[shape.name]);
+  }
+  return results;
+}
+
+/** Gives `measure` a new database and lake, and returns its figures only if the lake then equals the table `t`. */
+async function withPipeline(server, sources, folder, measure) {
+  const admin = (statement) => sources.withConnection(`${server}/postgres`, {}, (db) => db.query(statement));
+  const [url, lake] = [`${server}/bench_lake`, join(folder, "lake")];
+  let config;
+  const configure = (settings) => {
+    const input = { source: { url }, lake, tables: { t: { table: "public.t", ...settings } } };
+    writeFileSync(join(folder, "pg2delta.yaml"), JSON.stringify(input));
+    config = sources.defineConfig(input, folder);
+  };
+  const sync = async (options) => {
+    const { storage, cost } = sources.metered(await sources.openStorage(lake), options);
+    await sources.sync(config, { storage });
+    return cost;
+  };
+  const command = (...args) => timedCommand("pg2delta", args, { cwd: folder });
+  mkdirSync(folder);
+  await admin("create database bench_lake");
+  const figures = await sources.withConnection(url, {}, (db) =>
+    measure({ sql: (statement) => db.query(statement), sync, command, configure, lake, sources }),
+  );
+  await command("verify");
+  await admin("drop database bench_lake with (force)");
+  rmSync(folder, { recursive: true });
+  return figures;
+}
+
+/** For `judge`. */
+export function lakeGoals({ vectors, tombstones, partitions, inserts, columns } = {}) {
+  return [
+    ["Deletion vectors: new files for each sync", vectors?.[1].filesPerSync, "<=", 4],
+    ["300,000 tombstones: time over a new table's", tombstones?.[1].seconds / tombstones?.[0].seconds, "<=", 1.5],
+    ["700,000 tombstones: time over a new table's", tombstones?.[2].seconds / tombstones?.[0].seconds, "<=", 1.5],
+    ["700,000 tombstones: MB", tombstones?.[2].peakMB, "<=", 300],
+    ["One UUID insert, 365 partitions: requests", partitions?.[1].insertRequests, "<=", 50],
+    [
+      "UUID inserts: reads at ten times the rows",
+      inserts?.[1].dataKBReadPerSync / inserts?.[0].dataKBReadPerSync,
+      "<=",
+      1.3,
+    ],
+    ["300 columns, 365 partitions: MB of a first load", columns?.[1].loadMB, "<=", 350],
+    ["300 columns, 365 partitions: MB of a reconcile", columns?.[1].reconcileMB, "<=", 350],
+  ];
+}
