@@ -2,6 +2,7 @@
 
 export { type DropOptions, type DropReport, drop } from "./commands/drop.js";
 export { type PlanOptions, type PlanReport, plan } from "./commands/plan/plan.js";
+export { type StagedTableReport, type StageOptions, type StageReport, stage } from "./commands/stage.js";
 export { status } from "./commands/status.js";
 export { sync } from "./commands/sync.js";
 export type { TableVerification, VerifyReport } from "./commands/verify/report.js";

@@ -10,6 +10,7 @@ import { registerLoad } from "./commands/load.js";
 import { registerOptimize } from "./commands/optimize.js";
 import { registerPlan } from "./commands/plan.js";
 import { registerShow } from "./commands/show.js";
+import { registerStage } from "./commands/stage.js";
 import { registerStatus } from "./commands/status.js";
 import { registerSync } from "./commands/sync.js";
 import { registerVacuum } from "./commands/vacuum.js";
@@ -31,6 +32,7 @@ void runProgram(pg2delta, (program) => {
   registerInit(program);
   registerPlan(program);
   registerSync(program);
+  registerStage(program);
   registerStatus(program);
   registerVerify(program);
   registerShow(program);

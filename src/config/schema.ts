@@ -6,6 +6,7 @@ import { bytes, duration, optional, text, withDefault } from "./values.js";
 
 const source = z.strictObject({
   url: optional(text, "A postgresql:// URL. Without it, the PG* variables apply."),
+  replica: optional(text, "The URL of a streaming replica, from which the ranges of first loads are read."),
   slot: optional(
     z.string().check(z.regex(/^[a-z0-9_]{1,63}$/, "takes up to 63 lower-case letters, digits and underscores")),
     "The replication slot. The default derives from the lake's location.",

@@ -23,7 +23,8 @@ export async function assertNoHiddenMove(
   const keys = await reader.lakeKeys(assumed);
   // A merge that is never finished writes nothing.
   const trial = new Merge(new Transaction(table.lake.storage, base), table.definition);
-  if (!keys || (await trial.deleteKeys(keys)) > 0)
+  // Staged rows come from later snapshots, and so cannot tell which keys were there before.
+  if (!keys || table.staged || (await trial.deleteKeys(keys)) > 0)
     throw new KeysUnknown(unknownChange(table.analysis.origin as SourceRelation, "identity"));
 }
 

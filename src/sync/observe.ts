@@ -4,6 +4,7 @@ import { awaiting, type Coverage, coverageOf, noCoverage } from "../capture/gaps
 import { type Peeked, peekChanges } from "../capture/peek.js";
 import { PendingChanges } from "../capture/pending.js";
 import { hasCode, type Pg2DeltaError } from "../errors.js";
+import type { StagedFiles } from "../pipeline/manifest.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import {
   analyseTable,
@@ -38,9 +39,16 @@ export interface ObserveOptions extends Omissions {
   /** Create the slot and the publication where needed. Without it, nothing is changed. */
   create: boolean;
   adopt?: boolean;
+  /** Writes the ranges of first loads, before the snapshot is taken. */
+  stage?(tables: OrFailure<CoveredTable>[], capture: Capture | undefined): Promise<OrFailure<CoveredTable>[]>;
 }
 
-interface CoveredTable extends PreparedTable {
+interface StagedTable extends PreparedTable {
+  /** The ranges of its first load. Then `saved` is the manifest's, and tells where the slot stood before them. */
+  readonly staged?: StagedFiles;
+}
+
+export interface CoveredTable extends StagedTable {
   readonly coverage: Coverage;
 }
 
@@ -58,7 +66,7 @@ export interface Observation {
   confirmable: Lsn;
 }
 
-interface SetUp {
+export interface SetUp {
   tables: OrFailure<CoveredTable>[];
   capture: Capture | undefined;
 }
@@ -69,15 +77,8 @@ export async function observe<T>(
   options: ObserveOptions,
   work: (seen: Observation) => Promise<T>,
 ): Promise<T> {
-  const { session, config, clock } = pipeline;
-  const chosen = config.tables
-    .filter(({ name }) => !options.deferred?.has(name))
-    .map((table) => {
-      const failure = options.failing?.get(table.name);
-      return failure ? new TableFailure(table, failure) : { config: table };
-    });
-  clock.enter("prepare");
-  let setUp = await setUpCapture(pipeline, await prepareTables(pipeline, chosen, options.adopt ?? false), options);
+  const { session, config } = pipeline;
+  let setUp = await stageFirstLoads(pipeline, await setUpTables(pipeline, options), options);
   for (let attempt = 1; ; attempt++) {
     const snapshot = await SharedSnapshot.take(session, config.source.give_way_after.ms);
     let checks: Map<PreparedTable, CatalogCheck>;
@@ -102,6 +103,29 @@ export async function observe<T>(
 /** A GRANT may change what the role can lock, so it is analysed again; but only once, since more may keep coming. */
 function isOutdated(table: PreparedTable, check: CatalogCheck | undefined): boolean {
   return check !== undefined && (check.change !== undefined || (check.touched && !isNewlyAnalysed(table)));
+}
+
+/** Prepares the tables, and finds or makes the slot. */
+export async function setUpTables(pipeline: Pipeline, options: ObserveOptions): Promise<SetUp> {
+  const { config, clock } = pipeline;
+  const chosen = config.tables
+    .filter(({ name }) => !options.deferred?.has(name))
+    .map((table) => {
+      const failure = options.failing?.get(table.name);
+      return failure ? new TableFailure(table, failure) : { config: table };
+    });
+  clock.enter("prepare");
+  return setUpCapture(pipeline, await prepareTables(pipeline, chosen, options.adopt ?? false), options);
+}
+
+async function stageFirstLoads(pipeline: Pipeline, setUp: SetUp, options: ObserveOptions): Promise<SetUp> {
+  if (!options.stage || succeeded(setUp.tables).every(({ lakeStatus }) => lakeStatus.exists)) return setUp;
+  const tables = await options.stage(setUp.tables, setUp.capture);
+  pipeline.clock.enter("prepare");
+  // Ranges may have taken hours, in which the slot or the publication may have changed.
+  return succeeded(tables).some(({ staged }) => staged)
+    ? setUpCapture(pipeline, tables, options, setUp)
+    : { ...setUp, tables };
 }
 
 function analyseAgain(
@@ -140,13 +164,19 @@ async function setUpCapture(
 
   const before = new Map(succeeded(earlier?.tables ?? []).map(({ config, coverage }) => [config, coverage.awaited]));
   let open: number[] | undefined;
-  const tables = await mapTables(pipeline, made?.tables ?? prepared, async (table): Promise<CoveredTable> => {
-    if (!capture || !followsSlot(table)) return { ...table, coverage: noCoverage(table.saved) };
-    const coverage = awaiting(coverageOf(table, capture, server), before.get(table.config) ?? []);
-    if (!options.create || !mayMissOpenTransactions(table, coverage, capture)) return { ...table, coverage };
-    open ??= await lingeringTransactions(session.main, LINGER_MS);
-    return { ...table, coverage: awaiting(coverage, open) };
-  });
+  const tables = await mapTables(
+    pipeline,
+    made?.tables ?? prepared,
+    async (table: StagedTable): Promise<CoveredTable> => {
+      if (!capture || !followsSlot(table)) return { ...table, coverage: noCoverage(table.saved) };
+      // A slot that this run made is no gap for ranges that were read after it.
+      const since = table.staged ? { ...capture, renewal: undefined } : capture;
+      const coverage = awaiting(coverageOf(table, since, server), before.get(table.config) ?? []);
+      if (!options.create || !mayMissOpenTransactions(table, coverage, capture)) return { ...table, coverage };
+      open ??= await lingeringTransactions(session.main, LINGER_MS);
+      return { ...table, coverage: awaiting(coverage, open) };
+    },
+  );
   return { tables, capture };
 }
 

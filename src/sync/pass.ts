@@ -4,11 +4,11 @@ import { messageOf, type Pg2DeltaError } from "../errors.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { followsSlot, isNewlyAnalysed } from "../pipeline/prepare.js";
 import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../pipeline/table-failure.js";
-import type { Lsn } from "../postgres/lsn.js";
+import { type Lsn, parseLsn } from "../postgres/lsn.js";
 import { confirm, type Slot } from "../postgres/slot.js";
 import { confirmation } from "./confirm.js";
 import { maintainTable } from "./maintenance.js";
-import { type Observation, type ObservedTable, type Omissions, observe } from "./observe.js";
+import { type Observation, type ObservedTable, type ObserveOptions, type Omissions, observe } from "./observe.js";
 import { emptyReport, type TableReport } from "./report.js";
 import { chooseStrategy, type FullRequest, isIdle } from "./strategy.js";
 import { reportOf, runTask, type SyncedTable, skipTask } from "./task.js";
@@ -27,7 +27,9 @@ export interface PassResult {
 
 /** The order is the guarantee: a table's files, then its commit, then its state, and only then the slot. */
 export async function runPass(pipeline: Pipeline, options: PassOptions): Promise<PassResult> {
-  const { seen, outcomes } = await observe(pipeline, { ...options, create: true }, async (seen) => ({
+  const stage: ObserveOptions["stage"] = async (tables, capture) =>
+    (await import("./ranges/stage.js")).stageLoads(pipeline, tables, capture);
+  const { seen, outcomes } = await observe(pipeline, { ...options, create: true, stage }, async (seen) => ({
     seen,
     outcomes: await runTasks(pipeline, seen, options),
   }));
@@ -35,6 +37,7 @@ export async function runPass(pipeline: Pipeline, options: PassOptions): Promise
 
   pipeline.clock.enter("commit");
   const maintained = await mapTables(pipeline, outcomes, (table) => maintainTable(pipeline, table));
+  await removeAbandonedLoads(pipeline, maintained);
   // If this is lost, the next run finds a compaction that the state does not know, which changed no row.
   await pipeline.state.save().catch((error) => pipeline.runtime.logger?.warn(messageOf(error)));
   const tables = maintained.map((table, index) =>
@@ -74,34 +77,53 @@ async function confirmSlot(pipeline: Pipeline, seen: Observation, tables: OrFail
   const { session, server, state, clock } = pipeline;
   clock.enter("commit");
   const slot = seen.capture?.slot;
-  const position = slot && positionToConfirm(pipeline, slot, seen.confirmable, tables);
+  const position = slot && (await positionToConfirm(pipeline, slot, seen.confirmable, tables));
   await state.save();
   clock.enter("confirm");
   if (slot && position !== undefined) await confirm(session.main, slot.name, position, server);
 }
 
 /** Also records the tables that the slot leaves behind. */
-function positionToConfirm(
-  { config, server, state, runtime }: Pipeline,
+async function positionToConfirm(
+  { config, server, state, runtime, lake }: Pipeline,
   slot: Slot,
   confirmable: Lsn,
   tables: OrFailure<SyncedTable>[],
-): Lsn | undefined {
+): Promise<Lsn | undefined> {
   const followers = tables.filter(followsSlot);
+  const failing = new Map(failed(followers).map(({ config: { name } }) => [name, state.table(name)]));
+  // The slot waits for a first load that can resume, as it does for a table.
+  const loads = failing.size > 0 ? await (await import("../pipeline/manifest.js")).readLoads(lake, slot.name) : [];
+  for (const [name, load] of loads)
+    if (failing.has(name) && parseLsn(load.state.lsn) >= slot.confirmed) failing.set(name, load.state);
   const { position, owed } = confirmation({
     slot,
     confirmable,
     anySucceeded: succeeded(followers).length > 0,
-    failing: new Map(failed(followers).map(({ config: { name } }) => [name, state.table(name)])),
+    failing,
     serverStartedAt: server.startedAt,
     retainedLimit: config.alerts.retained_wal,
   });
   for (const { name, reason, overLimit } of owed) {
-    state.amend(name, { owed: reason });
+    if (state.table(name)) state.amend(name, { owed: reason });
     if (overLimit)
       runtime.logger?.warn(`the slot no longer waits for table ${name}, which will be reconciled once it works`);
   }
   return position;
+}
+
+/** When a table was vacuumed, removes the staged files of all but the failed tables, whose loads may yet resume. */
+async function removeAbandonedLoads(
+  { config, lake, state, runtime }: Pipeline,
+  tables: OrFailure<SyncedTable>[],
+): Promise<void> {
+  const wasVacuumed = ({ config, saved, staged }: SyncedTable): boolean =>
+    saved !== undefined && !staged && saved.lastVacuum !== state.table(config.name)?.lastVacuum;
+  if (!succeeded(tables).some(wasVacuumed)) return;
+  const resumable = failed(tables).map((table) => table.config.name);
+  await (await import("../pipeline/manifest.js"))
+    .removeLoads(lake, config.source.slot, resumable)
+    .catch((error) => runtime.logger?.warn(`the files of abandoned first loads were not removed: ${messageOf(error)}`));
 }
 
 function failureReport(

@@ -48,7 +48,9 @@ export async function runTask(
         return write(next);
       });
     };
-    const written = await write(chooseStrategy(table, seen.snapshot.mvcc, request));
+    const written = table.staged
+      ? await (await import("./ranges/finish.js")).finishLoad(table, table.staged, seen, context)
+      : await write(chooseStrategy(table, seen.snapshot.mvcc, request));
 
     clock.enter("commit");
     const { decision, merge, fetched, transaction } = written;
@@ -56,6 +58,7 @@ export async function runTask(
     for (const warning of written.warnings) runtime.logger?.warn(warning);
     const version = await recordTable(pipeline, seen, table, { ...committed, strategy: decision.strategy });
     await state.save();
+    if (table.staged) await (await import("./ranges/finish.js")).removeLoad(pipeline, table);
 
     const { actions } = transaction;
     const report = { ...reportOf(table, decision, version), ...merge.counts, fetched, bytes_written: bytesOf(actions) };

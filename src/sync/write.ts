@@ -59,7 +59,8 @@ export async function writeTable(
   const options = { audit, tolerant, signal: runtime.signal, memoryShare, at: snapshot.takenAt };
   const watermark = table.config.mode === "window" ? new Watermark(table.analysis, base, whole) : undefined;
   try {
-    const converted = await convertTable(transaction, table.definition, options);
+    // Staged rows were never in a version, so those that are replaced are no past rows.
+    const converted = table.staged ? undefined : await convertTable(transaction, table.definition, options);
     const merge = new Merge(transaction, table.definition, { ...options, converted });
     const reading = { onProgress: runtime.onProgress, expectedRows: table.saved?.rows };
     const { fetched, replacements } = await readQuery(snapshot, table, reading, async (reader) => {

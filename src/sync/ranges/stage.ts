@@ -1,0 +1,48 @@
+/**
+ * sync/ranges/ reads a large table as ranges of its key. In a first load each range has a short transaction of its own,
+ * under any snapshot later than the slot's position, so ranges share nothing: they resume, and run on threads, on a
+ * replica or on other machines. This file stages their files, and finish.ts commits them. See docs/first-loads.md.
+ */
+import type { Capture } from "../../capture/capture.js";
+import { stagedTables } from "../../pipeline/manifest.js";
+import type { Pipeline } from "../../pipeline/pipeline.js";
+import { analyseTable, isNewlyAnalysed } from "../../pipeline/prepare.js";
+import { mapTables, type OrFailure } from "../../pipeline/table-failure.js";
+import type { CoveredTable } from "../observe.js";
+import { type Load, planLoad, stagedDefinition } from "./plan.js";
+
+export type PlannedTable = CoveredTable & { load?: Load };
+
+/** Gives each table that loads by ranges its `load`. With `parts`, consecutive ranges go to consecutive parts. */
+export async function planLoads(
+  pipeline: Pipeline,
+  tables: OrFailure<CoveredTable>[],
+  capture: Capture | undefined,
+  parts?: number,
+): Promise<OrFailure<PlannedTable>[]> {
+  const staged = await stagedTables(pipeline.lake, pipeline.config.source.slot);
+  let firstPart = 0;
+  return mapTables(pipeline, tables, async (found): Promise<PlannedTable> => {
+    if (found.lakeStatus.exists) return found;
+    const table = isNewlyAnalysed(found) ? found : { ...found, ...(await analyseTable(pipeline, found)) };
+    const load = await planLoad(pipeline, table, capture, { staged, parts, firstPart });
+    if (load) firstPart += load.manifest.bounds.length + 1;
+    return { ...table, load };
+  });
+}
+
+/** Writes every range that is not written yet. A table that loads by ranges comes back `staged`. */
+export async function stageLoads(
+  pipeline: Pipeline,
+  tables: OrFailure<CoveredTable>[],
+  capture: Capture | undefined,
+): Promise<OrFailure<CoveredTable>[]> {
+  const planned = await planLoads(pipeline, tables, capture);
+  pipeline.clock.enter("merge");
+  return mapTables(pipeline, planned, async ({ load, ...table }): Promise<CoveredTable> => {
+    if (!load) return table;
+    const { receipts, fetched } = await (await import("./write-ranges.js")).writeRanges(pipeline, load);
+    const definition = stagedDefinition(pipeline, table, load.manifest);
+    return { ...table, saved: load.manifest.state, staged: { receipts: [...receipts.values()], definition, fetched } };
+  });
+}
