@@ -11,7 +11,11 @@ import type { Storage } from "../storage/storage.js";
 
 const FORMAT = 1;
 
-type List = "alerts" | "runs" | "freshness";
+const ERASED = "(the message was removed by pg2delta erase)";
+
+const LISTS = ["alerts", "runs", "freshness"] as const;
+
+type List = (typeof LISTS)[number];
 
 interface Stored {
   format: number;
@@ -67,6 +71,34 @@ export class Journal {
       this.#unsaved.set(list, stored);
       this.#logger?.debug(`${list}.json was not saved: ${messageOf(error)}`);
     });
+  }
+
+  /**
+   * Removes what may quote a row of this table, from every copy: the messages of errors and alerts that name it, and
+   * its newest value. Unlike the other methods, it fails if it cannot.
+   */
+  async forget(table: string): Promise<void> {
+    const blank = (key: string, value: unknown): unknown =>
+      key === "message" ? ERASED : key === "remedy" ? undefined : value;
+    const name = new RegExp(`(?<!\\w)${JSON.stringify(table).slice(1, -1).replace(/\W/g, "\\$&")}(?!\\w)`);
+    const mentions = (entry: unknown): boolean => name.test(JSON.stringify(entry));
+    for (const list of LISTS) {
+      for (const [storage, path] of [
+        [this.lake, this.#lakePath(list)],
+        [this.#machine, `${list}.json`],
+      ] as const) {
+        if (!storage || !(await storage.stat(path))) continue;
+        const stored = await readList(storage, path);
+        // Freshness is found again from the lake. A list that cannot be read cannot be searched either.
+        if (list === "freshness" || !isValid(stored)) await storage.delete(path);
+        else if (stored.entries.some(mentions)) {
+          const entries = stored.entries.map((entry) =>
+            mentions(entry) ? JSON.parse(JSON.stringify(entry, blank)) : entry,
+          );
+          await storage.put(path, Buffer.from(`${JSON.stringify({ ...stored, entries })}\n`));
+        }
+      }
+    }
   }
 
   /** A folder without this pipeline's state may be a mistyped path, or someone else's lake. */

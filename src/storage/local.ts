@@ -1,5 +1,5 @@
 import { constants } from "node:fs";
-import { type FileHandle, link, open, readdir, readFile, stat, unlink } from "node:fs/promises";
+import { type FileHandle, link, open, readdir, readFile, rmdir, stat, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import { type AtomicOptions, makeFolder, syncFolder, writeAtomically } from "../io/atomic-file.js";
@@ -83,6 +83,15 @@ export class LocalStorage implements Storage {
   async delete(path: string): Promise<void> {
     const file = this.#locate(path);
     await unlessMissing("delete", file, unlink(file));
+  }
+
+  async removeEmptyFolders(): Promise<void> {
+    for (const name of await this.folders()) {
+      const folder = this.#locate(name);
+      await new LocalStorage(folder).removeEmptyFolders();
+      const removed = rmdir(folder).catch((error) => (error.code === "ENOTEMPTY" ? undefined : Promise.reject(error)));
+      await unlessMissing("delete", folder, removed);
+    }
   }
 
   #locate(path: string): string {

@@ -51,4 +51,6 @@ export interface Storage {
   create(path: string): FileWriter;
   /** Succeeds when there is no such file. */
   delete(path: string): Promise<void>;
+  /** Where folders outlast their files: removes the empty ones below the root. */
+  removeEmptyFolders?(): Promise<void>;
 }

@@ -3,6 +3,7 @@ import type { Storage } from "../../storage/storage.js";
 import type { Action, Remove } from "./actions.js";
 import { type Section, sectionsOf, tombstonesIn } from "./checkpoint-reader.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
+import { withoutExcluded } from "./excluded-statistics.js";
 import { type Checkpoint, checkpointPath, LAST_CHECKPOINT, lastCheckpointVersion } from "./files.js";
 import { fileKey } from "./paths.js";
 import { tombstoneRetention } from "./properties.js";
@@ -25,7 +26,7 @@ export async function writeCheckpoint(storage: Storage, snapshot: Snapshot): Pro
     { metaData: { ...metadata, format: { ...metadata.format, options: metadata.format.options ?? {} } } },
     ...Array.from(snapshot.transactions.values(), (txn) => ({ txn })),
     ...Array.from(snapshot.domains.values(), (domainMetadata) => ({ domainMetadata })),
-    ...files.map((add) => ({ add: { ...add, dataChange: false } })),
+    ...files.map(withoutExcluded(metadata)).map((add) => ({ add: { ...add, dataChange: false } })),
   ];
   const expectedBytes = 2 ** 16 + BYTES_PER_TOMBSTONE * (snapshot.checkpoint?.tombstones ?? 0);
   const writer = new RecordWriter(CHECKPOINT_SCHEMA, expectedBytes);

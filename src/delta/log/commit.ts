@@ -4,6 +4,7 @@ import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
 import { type Action, type CommitInfo, ENGINE } from "./actions.js";
 import { cleanLog } from "./cleanup.js";
+import { withoutExcluded } from "./excluded-statistics.js";
 import { commitPath, encodeCommit, listLog, readCommit } from "./files.js";
 import { decodePath } from "./paths.js";
 import { checkpointInterval } from "./properties.js";
@@ -29,6 +30,9 @@ export async function commit(
   runtime: Runtime = {},
 ): Promise<CommitResult> {
   const txnId = randomUUID();
+  const metadata = actions.findLast(({ metaData }) => metaData)?.metaData ?? base?.metadata;
+  const forLog = metadata && withoutExcluded(metadata);
+  const logged = actions.map((action) => (action.add && forLog ? { add: forLog(action.add) } : action));
   for (let previous = base; ; ) {
     const commitInfo: CommitInfo = {
       timestamp: Date.now(),
@@ -38,7 +42,7 @@ export async function commit(
       engineInfo: ENGINE,
       txnId,
     };
-    const lines = [{ commitInfo }, ...actions];
+    const lines = [{ commitInfo }, ...logged];
     // Built first, so that actions which leave an invalid table never reach the log.
     const snapshot = previous ? previous.apply(lines) : new Snapshot(0, [lines]);
     if (await nextVersionIsStale(storage, previous)) return { outcome: "conflict" };

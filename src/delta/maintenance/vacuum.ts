@@ -99,20 +99,25 @@ class ListedFiles {
 }
 
 /** Some disks ignore case, or list accents in another form than they were given. */
-function fold(path: string): string {
+export function fold(path: string): string {
   return path.normalize().toLowerCase();
 }
 
 /** A file that the log does not mention is deleted only if a writer could have left it: notes and exports stay. */
-function isTableData(path: string): boolean {
+export function isTableData(path: string): boolean {
   return /(?:\.parquet|(?:^|\/)deletion_vector_[^/]*\.bin)$/.test(path);
 }
 
-/** Every file under the table, except its log, hidden names and tables nested in it. */
-async function tableFiles(storage: Storage, partitionColumns: string[]): Promise<Entry[]> {
+/** Every file under the table, except its log, hidden names and tables nested in it. A partition's name may look hidden. */
+export async function tableFiles(
+  storage: Storage,
+  partitionColumns: string[],
+  { formerPartitions = false } = {},
+): Promise<Entry[]> {
   const visible = (name: string): boolean =>
     !/^[_.]/.test(name) ||
     name === "_change_data" ||
+    (formerPartitions && name.includes("=")) ||
     partitionColumns.some((column) => decodePath(name).startsWith(`${column}=`));
   const files: Entry[] = [];
   for await (const file of storage.list("")) files.push(file);

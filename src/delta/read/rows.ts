@@ -5,7 +5,7 @@ import type { StructField } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { typeName } from "../schema/types.js";
 import { parseValue, sameValue, type Value } from "../schema/value.js";
-import { fieldNamed, scanFile } from "./scan.js";
+import { fieldNamed, scanFile, type ValueBatch } from "./scan.js";
 import { mayHold } from "./statistics.js";
 
 export type Row = Record<string, Value>;
@@ -18,15 +18,31 @@ export interface RowOptions {
   where?: Record<string, Value | Date>;
 }
 
-interface Condition {
+export interface Condition {
   field: StructField;
   value: Value;
 }
 
 /** A version's rows, file by file, in no promised order. */
 export async function* readRows(storage: Storage, snapshot: Snapshot, options: RowOptions): AsyncIterable<Row> {
-  const fields = options.columns?.map((name) => fieldNamed(snapshot, name)) ?? snapshot.schema.fields;
-  const names = fields.map((field) => field.name);
+  const names = selectedFields(snapshot, options).map((field) => field.name);
+  for await (const { rows, columns } of readBatches(storage, snapshot, options)) {
+    for (let row = 0; row < rows; row++)
+      yield Object.fromEntries(names.map((name, column) => [name, columns[column][row]]));
+  }
+}
+
+export function selectedFields(snapshot: Snapshot, { columns }: RowOptions): StructField[] {
+  return columns?.map((name) => fieldNamed(snapshot, name)) ?? snapshot.schema.fields;
+}
+
+/** The same rows as columns, a row group at a time. No batch is empty. */
+export async function* readBatches(
+  storage: Storage,
+  snapshot: Snapshot,
+  options: RowOptions,
+): AsyncIterable<ValueBatch> {
+  const names = selectedFields(snapshot, options).map((field) => field.name);
   const conditions = Object.entries(options.where ?? {}).map(([name, value]) => condition(snapshot, name, value));
   let left = options.limit ?? Number.POSITIVE_INFINITY;
   for (const add of snapshot.files) {
@@ -35,17 +51,19 @@ export async function* readRows(storage: Storage, snapshot: Snapshot, options: R
     if (wanted?.size === 0) continue;
     let position = 0;
     for await (const { rows, columns } of scanFile(storage, snapshot, add, names)) {
-      for (let row = 0; row < rows; row++) {
-        if (wanted && !wanted.delete(position++)) continue;
-        yield Object.fromEntries(names.map((name, column) => [name, columns[column][row]]));
-        if (--left <= 0) return;
-      }
+      const kept: number[] = [];
+      for (let row = 0; row < rows && kept.length < left; row++)
+        if (!wanted || wanted.delete(position++)) kept.push(row);
+      const selected = kept.length === rows ? columns : columns.map((column) => kept.map((row) => column[row]));
+      if (kept.length > 0) yield { rows: kept.length, columns: selected };
+      left -= kept.length;
+      if (left <= 0) return;
       if (wanted?.size === 0) break;
     }
   }
 }
 
-function condition(snapshot: Snapshot, name: string, given: Value | Date): Condition {
+export function condition(snapshot: Snapshot, name: string, given: Value | Date): Condition {
   const field = fieldNamed(snapshot, name);
   const value = wantedValue(field, given);
   if (value !== undefined) return { field, value };
