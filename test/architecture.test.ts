@@ -90,7 +90,7 @@ test("the council application imports only these modules of the engine", () => {
 
 test.each([
   [/^hyparquet|zstd/, "parquet"],
-  [/^@aws-sdk/, "storage"],
+  [/^@aws-sdk|^@azure/, "storage"],
   [/^pg($|-|pass)/, "postgres"],
 ])("only one folder uses the libraries %s", (library, home) => {
   const users = sources.filter(({ imports }) => imports.some((name) => !name.startsWith(".") && library.test(name)));
@@ -107,6 +107,6 @@ test("the library never prints or exits", () => {
 test("every dependency is used, and every import is a dependency", () => {
   const packageOf = (name) => /^(@[^/]+\/)?[^/]+/.exec(name)[0];
   const used = sources.flatMap(({ imports }) => imports.filter((name) => !/^(\.|node:)/.test(name)).map(packageOf));
-  const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-  expect([...new Set(used)].sort()).toEqual(Object.keys(dependencies).sort());
+  const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  expect([...new Set(used)].sort()).toEqual(Object.keys({ ...dependencies, ...peerDependencies }).sort());
 });

@@ -19,6 +19,18 @@ const SCHEMES: Scheme[] = [
     example: "s3://bucket/prefix",
     open: async (authority, s3) => (await import("./s3/bucket.js")).S3Bucket.open(authority, s3),
   },
+  {
+    name: "az",
+    aliases: ["azure"],
+    example: "az://container/prefix",
+    open: async (authority) => (await import("./azure/container.js")).AzureContainer.open("az", authority),
+  },
+  {
+    name: "abfss",
+    aliases: ["abfs"],
+    example: "abfss://container@account.dfs.core.windows.net/prefix",
+    open: async (authority) => (await import("./azure/container.js")).AzureContainer.open("abfss", authority),
+  },
 ];
 
 /** For messages: what a lake's location may be. */

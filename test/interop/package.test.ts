@@ -66,7 +66,11 @@ test.each([
   }
   expect(await command("pg2delta", "--version")).toMatch(/^\d+\.\d+\.\d+\n$/);
 
-  // Large enough for the threads that compress.
+  await expect(command("pg2delta", "show", "--lake", "az://container/lake")).rejects.toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("npm install @azure/storage-blob@"),
+  });
+
   const db = await createDatabase();
   await db.sql(
     "create table t as select g as id, repeat(md5(g::text), 20) as v from generate_series(1, 20000) as g; alter table t add primary key (id)",

@@ -1,28 +1,19 @@
 // Tables that syncs wrote, as other engines read them. docs/reading.md shows these same calls.
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { verify } from "../../src/commands/verify/verify.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { startMinio } from "../support/minio.js";
 import { asLines, createPipeline, loadedTable } from "../support/pipeline.js";
 import { python } from "../support/python.js";
+import { plainPipeline, sourceLines } from "./engines.js";
 
 let minio: Awaited<ReturnType<typeof startMinio>>;
 beforeAll(async () => {
   minio = await startMinio();
 });
 afterAll(() => minio?.stop());
-
-/** Polars cannot open a path with a space. */
-function plainPipeline() {
-  const folder = mkdtempSync(join(tmpdir(), "pg2delta-readers-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  return createPipeline({ folder });
-}
-
-const sourceLines = async (p, text) => asLines((await p.client.query({ text, rowMode: "array" })).rows);
 
 test.each(["disk", "MinIO"])("after checkpoints, compaction, vacuum and a schema change on %s", async (where) => {
   const p = await plainPipeline();

@@ -19,7 +19,10 @@ export function registerInit(program: Command): void {
     .description("write a commented configuration from a database's catalog")
     .option("-c, --config <file>", "the file to write (default: pg2delta.yaml)")
     .option("--source <url>", "the database (default: the PG* variables)")
-    .option("--lake <location>", "the lake's folder, or s3://bucket/prefix (default: lake, beside the file)")
+    .option(
+      "--lake <location>",
+      "the lake's folder, or an s3://, az:// or abfss:// URL (default: lake, beside the file)",
+    )
     .option("--schema <name>", "every table of this schema (repeatable; default: all schemas)", collect)
     .option("--table <name>", "this table (repeatable)", collect)
     .option("--discover", "write schemas in place of a list of tables, so that each run finds new ones")

@@ -18,7 +18,7 @@ export function pipelineCommand(program: Command, name: string): Command {
     .command(name)
     .option("-c, --config <file>", "the configuration (default: pg2delta.yaml)")
     .option("--source <url>", "with no file: the database")
-    .option("--lake <location>", "with no file: the lake's folder, or s3://bucket/prefix");
+    .option("--lake <location>", "with no file: the lake's folder, or an s3://, az:// or abfss:// URL");
 }
 
 export async function configFrom({ config, source, lake }: PipelineFlags): Promise<Config> {
