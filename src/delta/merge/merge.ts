@@ -170,9 +170,12 @@ export class Merge {
 
   /** Writes what is left to write and makes it durable. If nothing changed, it has added no action. */
   async finish(): Promise<void> {
-    // Files are matched to the schema by name, so an old one would bring a dropped column back if it returned.
-    for (const file of this.target.files)
-      if (file.damaged || this.#change === "evolved") this.#edits.forceRewrite(file);
+    for (const file of this.target.files) {
+      // Once the property is off, Trino ignores the deletion vectors of a checkpoint, and returns their rows.
+      const strayVector = file.add.deletionVector && !this.layout.deletionVectors;
+      // Files are matched to the schema by name, so an old one would bring a dropped column back if it returned.
+      if (file.damaged || strayVector || this.#change === "evolved") this.#edits.forceRewrite(file);
+    }
     await this.#past?.write(this.#writer, this.#feed, this.#signal);
     await this.#writer.close();
     await this.#edits.apply(this.#feed, this.#signal);
