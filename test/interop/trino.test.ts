@@ -1,0 +1,128 @@
+// Tables that syncs wrote, as Trino reads them. TRINO_PREFIX is a conda environment with trino-server; .ci/run sets it.
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { asLines } from "../support/pipeline.js";
+import { startTrino } from "../support/trino.js";
+import { plainPipeline, sourceLines } from "./engines.js";
+import { EVERY_TYPE, FILTERED, selectAsText } from "./every-type.js";
+
+let trino: Awaited<ReturnType<typeof startTrino>>;
+beforeAll(async () => {
+  trino = await startTrino(process.env.TRINO_PREFIX ?? expect.unreachable("set TRINO_PREFIX, as .ci/run does"));
+  await trino.sql("create schema lake");
+}, 400_000);
+afterAll(() => trino?.stop());
+
+/** Creates a table, syncs it and registers it. */
+async function registered(name, statements, settings) {
+  const p = await plainPipeline();
+  await p.sql(statements);
+  p.mirror(name, settings);
+  await p.sync();
+  await trino.sql(`call system.register_table('lake', '${name}', 'file://${p.lake}/${name}')`);
+  return p;
+}
+
+async function synced(p, statements) {
+  await p.sql(statements);
+  await p.sync();
+}
+
+/** A warm cache can hide a wrong result. */
+async function read(query) {
+  await trino.sql("call system.flush_metadata_cache()");
+  return asLines(await trino.sql(query));
+}
+
+async function expectSame(p, query, inPostgres = query) {
+  expect(await read(query)).toEqual(await sourceLines(p, inPostgres));
+}
+
+const numbered = (name, rows) => `
+  create table ${name} as select g as id, 'old' as v from generate_series(1, ${rows}) as g;
+  alter table ${name} add primary key (id)`;
+
+test("every type is exact, plain or in a dictionary, and filters lose no row", async () => {
+  const p = await registered("kinds", EVERY_TYPE, { timestamp_ntz: true });
+  await synced(
+    p,
+    "update kinds set t = 'ação 300', s = null where id in (5, 19999); delete from kinds where id = 8000",
+  );
+  await expectSame(p, selectAsText("trino"), selectAsText("postgres"));
+  await expectSame(p, FILTERED);
+});
+
+test("partitions, checkpoints, compaction and changed columns", async () => {
+  const p = await registered(
+    "parts",
+    `create table parts (id int primary key, name text, day date, n numeric(6, 2), gone text);
+     insert into parts values (0, 'a b/é', '2020-01-01', -1.5, 'x'), (-1, null, null, null, null)`,
+    { partition_by: ["name", "day", "n"] },
+  );
+  for (let id = 1; id <= 12; id++) {
+    if (id === 3) await p.sql("alter table parts drop gone");
+    if (id === 11) await p.sql("alter table parts add added int");
+    await synced(p, `insert into parts (id, name, day, n) values (${id}, 'a b/é', '2020-01-01', -1.5)`);
+  }
+  await synced(p, "update parts set added = 7, name = '100%' where id = 0");
+  await expectSame(p, "select id, name, cast(day as varchar), n, added from parts");
+  await expectSame(p, "select id from parts where name = 'a b/é' and n < 0");
+  expect(await read('select distinct operation from "parts$history"')).toContain('["OPTIMIZE"]');
+});
+
+test("deletion vectors hide their rows, and so does turning them off after a checkpoint", async () => {
+  const p = await registered("marked", numbered("marked", 10_000), { deletion_vectors: true });
+  for (let id = 1; id <= 10; id++) {
+    await synced(p, `delete from marked where id = ${id}; update marked set v = '${id}' where id = 9000`);
+  }
+  expect((await p.table("marked")).snapshot.checkpoint.version).toBe(10);
+  await expectSame(p, "select id, v from marked");
+  p.mirror("marked");
+  await p.sync();
+  await expectSame(p, "select id, v from marked");
+});
+
+test("the change feed lists each change, and can be read across changes of columns", async () => {
+  const p = await registered("fed", numbered("fed", 3), { change_feed: true });
+  const changes = (since) =>
+    read(`select _change_type, id, v from table(system.table_changes('lake', 'fed', ${since}))`);
+  await synced(
+    p,
+    "update fed set v = 'new' where id = 1; delete from fed where id = 2; insert into fed values (4, 'more')",
+  );
+  expect(await changes(0)).toEqual(
+    asLines([
+      ["update_preimage", 1, "old"],
+      ["update_postimage", 1, "new"],
+      ["delete", 2, "old"],
+      ["insert", 4, "more"],
+    ]),
+  );
+
+  await synced(p, "update fed set v = 'newer' where id = 3; alter table fed add day date default '2020-01-01'");
+  await synced(p, "delete from fed where id = 4; alter table fed drop day");
+  // The rows of version 0, with every change since, are today's.
+  const replayed = `
+    select id, v from (
+      select id, v, if(_change_type in ('insert', 'update_postimage'), 1, -1) as n from table(system.table_changes('lake', 'fed', 0))
+      union all select id, 'old', 1 from unnest(sequence(1, 3)) as first (id))
+    group by id, v having sum(n) <> 0`;
+  await expectSame(p, replayed, "table fed");
+});
+
+test.each([
+  [
+    "history",
+    "_valid_to",
+    [
+      [1, "old"],
+      [2, "old"],
+    ],
+  ],
+  ["deleted", "_deleted_at", [[2, "old"]]],
+])("with keep: %s, %s tells current rows from past ones", async (keep, column, past) => {
+  const name = `keep_${keep}`;
+  const p = await registered(name, numbered(name, 100), { keep });
+  await synced(p, `update ${name} set v = 'new' where id = 1; delete from ${name} where id = 2`);
+  await expectSame(p, `select id, v from ${name} where ${column} is null`, `table ${name}`);
+  expect(await read(`select id, v from ${name} where ${column} > timestamp '2020-01-01 UTC'`)).toEqual(asLines(past));
+});
