@@ -1,6 +1,7 @@
 import type { Connection } from "../connection.js";
 import type { CatalogObjects } from "./fingerprint.js";
 import { type FunctionUse, followFunctions } from "./functions.js";
+import { descendants, parseNodes } from "./nodes.js";
 import { FIRST_USER_OID, functionsIn, type QueryTree, readsSession } from "./query-tree.js";
 import { type DescribedRelation, readRelations } from "./relations.js";
 
@@ -47,7 +48,7 @@ async function followIndirect(
 ): Promise<Pick<Dependencies, "functions" | "indirect">> {
   const functions = await followFunctions(connection, roots);
   const reached = await throughViews(connection, [...functions.relations, ...declared]);
-  const trees = reached.map(({ tree }) => tree).join(" ");
+  const trees = descendants(reached.flatMap(({ tree }) => parseNodes(tree ?? "")));
   const more = functionsIn(trees).filter((oid) => !roots.includes(oid));
   if (more.length > 0) return followIndirect(connection, [...roots, ...more], declared);
   return {

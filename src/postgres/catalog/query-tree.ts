@@ -3,6 +3,7 @@ import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../connection.js";
 import { serverError } from "../failures.js";
 import { subquery } from "../sql.js";
+import { descendants, type Node, oidsIn, parseNodes } from "./nodes.js";
 
 /** The first oid that is not built into Postgres. */
 export const FIRST_USER_OID = 16_384;
@@ -10,13 +11,15 @@ export const FIRST_USER_OID = 16_384;
 /** date, time, timestamp, timestamptz and timetz, with their arrays, ranges and multiranges. */
 const TIME_TYPES = [1082, 1083, 1114, 1184, 1266, 1115, 1182, 1183, 1185, 1270, 3908, 3910, 3912, 4533, 4534, 4535];
 const CLOCK_LITERAL = /^(e?'|\$\w*\$)[^'$]*\b(now|today|tomorrow|yesterday)\b/i;
-/** A value of regproc, regprocedure, regoper, regoperator, regclass, regtype, regnamespace or regrole, or an array. */
-const NAMING_VALUE = / :(vartype|resulttype|funcresulttype) (24|1008|220[2-9]|221[01]|4089|4090|409[67]) /;
-/** `tableoid::regclass` names one of the query's own tables, whose renaming is seen. */
-const OWN_TABLE_NAME = /\{RELABELTYPE :arg \{VAR :varno \d+ :varattno -6 [^}]*\} :resulttype 2205 /g;
+/** regproc, regprocedure, regoper, regoperator, regclass, regtype, regnamespace and regrole, with their arrays. */
+const NAMING_TYPES = [24, 1008, 2202, 2203, 2204, 2205, 2206, 2207, 2208, 2209, 2210, 2211, 4089, 4090, 4096, 4097];
+const REGCLASS = 2205;
+const TABLEOID_COLUMN = -6;
 
 /** What the server found in a query, once it had expanded the views. */
 export interface QueryTree {
+  /** `select * from (…) as q where not true`, around the query. */
+  root: Node;
   columns: pg.FieldDef[];
   /** Tables and views, once for each time that they are named. */
   relations: number[];
@@ -33,6 +36,8 @@ export interface QueryTree {
   samples: boolean;
   hasWindow: boolean;
   hasLimit: boolean;
+  /** Whether any part of it groups, ranks or limits rows, which can keep a condition from reaching the tables. */
+  combinesRows: boolean;
 }
 
 /**
@@ -43,7 +48,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   await connection.query(
     "set local debug_pretty_print = off; set local client_min_messages = log; set local debug_print_rewritten = on",
   );
-  const statement = `select * from ${subquery(sql)} as q where false`;
+  const statement = `select * from ${subquery(sql)} as q where not true`;
   const { fields, notices } = await connection.describe(statement, Array(parameters).fill(null)).catch((error) => {
     // No row was read, so a bad value is one of the query's constants; 08P01 is a wrong number of parameters.
     const { code = "", message = "" } = serverError(error) ?? {};
@@ -53,45 +58,53 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   });
   await connection.query("set local debug_print_rewritten = off; set local client_min_messages = warning");
 
-  // Spaces inside names are escaped, so a name cannot pass for a field of the tree.
-  const tree = notices.join(" ").replace(/\s+/g, " ");
-  if (!tree.includes("{QUERY ")) throw new Error("the server did not send the query's parse tree");
-  const oids = (field: RegExp): number[] => Array.from(tree.matchAll(field), (match) => Number(match[1]));
+  // Planning can run a function, whose own statements are printed after ours.
+  const trees = notices.filter((notice) => /^\(\s*\{QUERY\s/.test(notice)).flatMap(parseNodes);
+  if (trees.length === 0) throw new Error("the server did not send the query's parse tree");
+  const nodes = descendants(trees);
+  const tagged = (tag: string): Node[] => nodes.filter((node) => node.tag === tag);
+  const hasWindow = tagged("WINDOWCLAUSE").length > 0;
+  const combines = (query: Node): boolean =>
+    query.flag("hasAggs") ||
+    ["groupClause", "distinctClause", "limitCount", "setOperations"].some((it) => query.has(it));
   return {
+    root: trees[0],
     columns: fields,
-    relations: oids(/ :rtekind \d+ :relid (\d+)/g).concat(viewsAmong(oids(/ :relid (\d+)/g), tree)),
-    functions: functionsIn(tree),
-    types: [...new Set(oids(/ :\w*type\w* (\d+)/g))].filter((oid) => oid >= FIRST_USER_OID),
-    parameterTypes: oids(/\{PARAM :paramkind 0 :paramid \d+ :paramtype (\d+)/g),
-    readsSession: readsSession(tree) || hasClockLiteral(statement, tree),
-    readsNames: NAMING_VALUE.test(tree.replace(OWN_TABLE_NAME, "")),
-    readsWholeRow: tree.includes(" :varattno 0 "),
-    samples: tree.includes("{TABLESAMPLECLAUSE "),
-    hasWindow: tree.includes(" :hasWindowFuncs true"),
-    hasLimit: / :limit(Count|Offset) \{/.test(tree),
+    relations: tagged("RANGETBLENTRY").flatMap((entry) => oidsIn([entry], /^relid$/)),
+    functions: functionsIn(nodes),
+    types: oidsIn(nodes, /type/).filter((oid) => oid >= FIRST_USER_OID),
+    parameterTypes: tagged("PARAM").flatMap((it) => (it.number("paramkind") === 0 ? it.number("paramtype") : [])),
+    readsSession: readsSession(nodes) || tagged("CONST").some((constant) => isClockLiteral(constant, statement)),
+    readsNames: nodes.some(isNamingValue),
+    readsWholeRow: tagged("VAR").some((it) => it.number("varattno") === 0),
+    samples: tagged("TABLESAMPLECLAUSE").length > 0,
+    hasWindow,
+    hasLimit: tagged("QUERY").some((it) => it.has("limitCount") || it.has("limitOffset")),
+    combinesRows: hasWindow || tagged("QUERY").some(combines),
   };
 }
 
-export function functionsIn(tree: string): number[] {
-  const calls = tree.matchAll(/ :(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)/g);
-  return [...new Set(Array.from(calls, (match) => Number(match[1])))].filter(Boolean);
+export function functionsIn(nodes: Node[]): number[] {
+  return oidsIn(nodes, /^(funcid|opfuncid|aggfnoid|winfnoid)$/);
 }
 
-export function readsSession(tree: string): boolean {
-  return tree.includes("{SQLVALUEFUNCTION ");
+export function readsSession(nodes: Node[]): boolean {
+  return nodes.some(({ tag }) => tag === "SQLVALUEFUNCTION");
 }
 
 /** A literal such as 'today' becomes a plain constant when it is parsed; only its place in the text gives it away. */
-function hasClockLiteral(statement: string, tree: string): boolean {
-  const bytes = Buffer.from(statement);
-  return Array.from(tree.matchAll(/\{CONST :consttype (\d+) [^}]*? :location (\d+)/g)).some(([, type, place]) => {
-    // The place counts bytes of the server's encoding, which may be UTF-8 or have one for each character.
-    const texts = [bytes.toString("utf8", Number(place), Number(place) + 200), statement.slice(Number(place))];
-    return TIME_TYPES.includes(Number(type)) && texts.some((text) => CLOCK_LITERAL.test(text));
-  });
+function isClockLiteral(constant: Node, statement: string): boolean {
+  const place = constant.number("location");
+  if (place < 0 || !TIME_TYPES.includes(constant.number("consttype"))) return false;
+  // The place counts bytes of the server's encoding, which may be UTF-8 or have one for each character.
+  const texts = [Buffer.from(statement).toString("utf8", place, place + 200), statement.slice(place)];
+  return texts.some((text) => CLOCK_LITERAL.test(text));
 }
 
-/** From version 16 an expanded view keeps its oid, but no longer right after its kind. */
-function viewsAmong(all: number[], tree: string): number[] {
-  return [...new Set(all)].filter((oid) => oid !== 0 && !tree.includes(` :rtekind 0 :relid ${oid} `));
+function isNamingValue(node: Node): boolean {
+  const [type] = oidsIn([node], /^(var|result|funcresult)type$/);
+  if (!NAMING_TYPES.includes(type)) return false;
+  // `tableoid::regclass` names one of the query's own tables, whose renaming is seen.
+  const argument = node.tag === "RELABELTYPE" && type === REGCLASS ? node.node("arg") : undefined;
+  return !(argument?.tag === "VAR" && argument.number("varattno") === TABLEOID_COLUMN);
 }

@@ -1,0 +1,126 @@
+/** A lookup as SQL: one statement for each hop, which takes the rows found so far as arrays of text. */
+import { identifier, literal, operatorName, type QualifiedName, qualified } from "../../postgres/sql.js";
+import { printed } from "../../postgres/types.js";
+import type { Column, Operation, Term, ValueType } from "../tree/terms.js";
+import type { Hop, Match, TableName } from "./lookup.js";
+
+/** How to write a column, a function's name, and so on. */
+export interface Style {
+  column(column: Column): string;
+  name(name: QualifiedName): string;
+  operator(name: QualifiedName): string;
+}
+
+/** One statement. Its parameters are an array for each of `given`, then for each of `oldColumns`. */
+export interface Step {
+  given: Column[];
+  /** Absent if it only computes `results` from the given rows. */
+  hop?: Hop;
+  /** The columns of the rows that the hop's table had before its changes, if there are any. */
+  oldColumns?: Column[];
+  results: Term[];
+}
+
+/** Selects the distinct results as text. */
+export function stepSql({ given, hop, oldColumns, results }: Step, limit: number): string {
+  const style: Style = {
+    column({ occurrence, name }) {
+      const place = given.findIndex((it) => it.occurrence === occurrence && it.name === name);
+      return place >= 0 ? `given.c${place}` : `found.${identifier(name)}`;
+    },
+    name: qualified,
+    operator: operatorName,
+  };
+  const tables = [`given as materialized (${typedRows(given, 0, (_, place) => `c${place}`)})`];
+  const sources = hop ? [tableSql(hop.table)] : [];
+  if (oldColumns) {
+    tables.push(`old_rows as materialized (${typedRows(oldColumns, given.length, ({ name }) => identifier(name))})`);
+    sources.push("old_rows");
+  }
+  const joins = hop
+    ? sources.flatMap((source) => conditionsOf(hop.on, style).map((on) => `join ${source} as found on ${on}`))
+    : [""];
+  const select = results.map((term, place) => `${printed(termSql(term, style))} collate "C" as c${place}`).join(", ");
+  const arms = joins.map((join) => `select ${select} from given ${join}`);
+  return `with ${tables.join(", ")} select distinct * from (${arms.join(" union all ")}) as reached limit ${limit}`;
+}
+
+export function tableSql(table: TableName): string {
+  return `${table.only ? "only " : ""}${qualified(table)}`;
+}
+
+function typedRows(columns: Column[], firstParameter: number, nameOf: (it: Column, place: number) => string): string {
+  if (columns.length === 0) return "select";
+  const values = columns.map((it, place) => `${typed(`c${place}`, it.type, qualified)} as ${nameOf(it, place)}`);
+  const arrays = columns.map((_, place) => `$${firstParameter + place + 1}::text[]`);
+  const names = columns.map((_, place) => `c${place}`);
+  return `select ${values.join(", ")} from unnest(${arrays.join(", ")}) as t (${names.join(", ")})`;
+}
+
+/** Postgres cannot hash a join in which nulls match, so that one is apart, and runs only if there are nulls. */
+function conditionsOf(matches: Match[], style: Style): string[] {
+  const sql = (term: Term): string => termSql(term, style);
+  const equal = ({ known, sought, operator, collation }: Match): string =>
+    `${sql(sought)} ${style.operator(operator)} (${sql(known)}${collation ? ` collate ${style.name(collation)}` : ""})`;
+  const plain = matches.map(equal).join(" and ");
+  const nullable = matches.filter((match) => match.nullable);
+  if (nullable.length === 0) return [plain];
+  const hasNull = `num_nulls(${nullable.map(({ known }) => sql(known)).join(", ")}) > 0`;
+  const alike = matches.map((it) =>
+    it.nullable ? `(${equal(it)} or ${sql(it.sought)} is null and ${sql(it.known)} is null)` : equal(it),
+  );
+  return [plain, [`exists (select from given where ${hasNull})`, hasNull, ...alike].join(" and ")];
+}
+
+export function termSql(term: Term, style: Style): string {
+  if (term.kind === "column") return style.column(term);
+  if (term.kind === "operation") return operationSql(term, style);
+  if (term.kind !== "constant") throw new Error(`a lookup cannot compute a term of the kind ${term.kind}`);
+  const text = term.text === null ? "null" : literal(term.text).replace(/^E(?!.*\\)/s, "");
+  return term.type.name === "unknown" ? text : typed(text, term.type, style.name);
+}
+
+function operationSql({ form, type, ...operation }: Operation, style: Style): string {
+  const name = operation.name as QualifiedName;
+  const args = operation.args.map((argument) => termSql(argument, style));
+  switch (form) {
+    case "call":
+      return `${style.name(name)}(${args.join(", ")})`;
+    case "variadic call":
+      return `${style.name(name)}(${[...args.slice(0, -1), `variadic ${args.at(-1)}`].join(", ")})`;
+    case "operator":
+      return `(${args.length > 1 ? `${args[0]} ` : ""}${style.operator(name)} ${args.at(-1)})`;
+    case "any":
+    case "all":
+      return `(${args[0]} ${style.operator(name)} ${form}(${args[1]}))`;
+    case "cast":
+    case "relabel":
+      return `${args[0]}::${style.name(type)}`;
+    case "collate":
+      return `(${args[0]} collate ${style.name(type.collation as QualifiedName)})`;
+    case "array":
+      return `array[${args.join(", ")}]::${style.name(type)}`;
+    case "coalesce":
+    case "nullif":
+    case "greatest":
+    case "least":
+      return `${form}(${args.join(", ")})`;
+    case "case": {
+      const words = args.map((it, at) => `${at === args.length - 1 ? "else" : at % 2 ? "then" : "when"} ${it}`);
+      return `(case ${words.join(" ")} end)`;
+    }
+    case "and":
+    case "or":
+      return `(${args.join(` ${form} `)})`;
+    case "not":
+      return `(not ${args[0]})`;
+    case "is null":
+    case "is not null":
+      return `(${args[0]} ${form})`;
+  }
+}
+
+function typed(value: string, type: ValueType, name: Style["name"]): string {
+  const cast = `${value}::${name(type)}`;
+  return type.collation ? `(${cast} collate ${name(type.collation)})` : cast;
+}

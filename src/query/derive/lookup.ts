@@ -1,0 +1,54 @@
+/** How the changed rows of a source table lead to keys. The state stores these, so they hold names and never SQL. */
+import type { QualifiedName } from "../../postgres/sql.js";
+import { readable } from "../../postgres/sql.js";
+import { type Column, columnsIn, type Term } from "../tree/terms.js";
+
+export interface TableName extends QualifiedName {
+  /** Without its partitions or children. */
+  only?: true;
+}
+
+/** Its terms call the changed rows occurrence 0, and the table of each hop 1, 2 and so on. */
+export interface Lookup {
+  hops: Hop[];
+  key: Term[];
+  /** Whether a key with a null may be a row's. If not, it is only a by-product. */
+  nullable?: true;
+  /** Whether a key may equal a row's and yet be written differently. */
+  inexact?: true;
+}
+
+/** A join of the rows found so far to one more table. */
+export interface Hop {
+  table: TableName;
+  on: Match[];
+  /** Whether it also reads the rows that the table had before its changes. */
+  withOldRows?: true;
+}
+
+export interface Match {
+  /** Of the rows found so far, and of the hop's table. */
+  known: Term;
+  sought: Term;
+  operator: QualifiedName;
+  collation?: QualifiedName;
+  /** Whether a null matches a null. */
+  nullable?: true;
+}
+
+/** The table as a person would write it, which is also how a rule names it. */
+export function labelOf(table: TableName): string {
+  return `${table.only ? "only " : ""}${readable(table)}`;
+}
+
+/** The distinct columns that are still needed once `done` hops are made, of the occurrences that pass `wanted`. */
+export function columnsNeeded({ hops, key }: Lookup, done: number, wanted: (occurrence: number) => boolean): Column[] {
+  const terms = [...hops.slice(done).flatMap(({ on }) => on.flatMap(({ known, sought }) => [known, sought])), ...key];
+  const columns = columnsIn(terms).filter(({ occurrence }) => wanted(occurrence));
+  return [...new Map(columns.map((column) => [`${column.occurrence} ${column.name}`, column])).values()];
+}
+
+/** The columns that the lookup reads of one occurrence. */
+export function columnsOf(lookup: Lookup, occurrence: number): Column[] {
+  return columnsNeeded(lookup, 0, (other) => other === occurrence);
+}
