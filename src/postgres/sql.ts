@@ -31,6 +31,12 @@ export function qualified({ schema, name }: QualifiedName): string {
   return `${identifier(schema)}.${identifier(name)}`;
 }
 
+/** An operator, which is then found whatever the search path. Its name cannot be quoted, so it is checked. */
+export function operatorName({ schema, name }: QualifiedName): string {
+  if (!/^(?!.*(--|\/\*))[-+*/<>=~!@#%^&|`?]+$/.test(name)) throw new Error(`${name} is not the name of an operator`);
+  return `operator(${identifier(schema)}.${name})`;
+}
+
 /** A name as a person would write it: quoted only where it must be. */
 export function readable(name: string | QualifiedName): string {
   if (typeof name !== "string") return `${readable(name.schema)}.${readable(name.name)}`;

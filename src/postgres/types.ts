@@ -127,8 +127,13 @@ export function lakeForm({ type, conversion }: TypeMapping, value: string): stri
   if (conversion === "none") return value;
   const target = type.kind === "array" ? "text[]" : "text";
   if (conversion === "cast") return `${value}::${target}`;
+  return `${printed(value)}::${target}`;
+}
+
+/** The value as its type prints it, and reads it back. */
+export function printed(value: string): string {
   // `is null` would also be true of a composite whose fields are all null.
-  return `(case when num_nulls(${value}) = 0 then format('%s', ${value}) end)::${target}`;
+  return `(case when num_nulls(${value}) = 0 then format('%s', ${value}) end)`;
 }
 
 /** The expression that sorts as the lake form does, so that file statistics are tight and duplicates adjacent. */

@@ -21,6 +21,7 @@ import { namingValues, riskyShapes, undecodedRelations, unfollowedInputs, unlock
 import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
 import { ownRule, type Rule, resolveRules } from "./follow.js";
+import { withEqualities } from "./key-sql.js";
 import { namedColumns } from "./named-columns.js";
 import type { Reason } from "./reason.js";
 import { type Origin, originOf, selectOf } from "./select.js";
@@ -42,6 +43,8 @@ export interface Analysis {
   key: number[];
   partitionBy: number[];
   watermark?: number;
+  /** Whether it groups, ranks or limits rows anywhere, so that a list of keys may not reach its tables. */
+  combinesRows?: true;
 
   /** Every table, partition and view that the query reads. */
   relations: SourceRelation[];
@@ -97,12 +100,13 @@ async function describe(
   const dependencies = await readDependencies(connection, tree, declared);
 
   const mappings = await mapTypes(connection, tree.columns, { timestampNtz: config.timestamp_ntz });
-  const columns = tree.columns.map(({ name, tableID, columnID }, index): QueryColumn => {
+  const described = tree.columns.map(({ name, tableID, columnID }, index): QueryColumn => {
     const mapping = mappings[index];
     const exact = mapping.exact && !(dependencies.nondeterministicCollation && mapping.type.kind === "string");
     const shown = config.keep !== "current" && tableID > 0 && { origin: `${tableID}.${columnID}` };
     return { ...mapping, exact, name, lakeName: safeColumnName(name), ...shown };
   });
+  const columns = await withEqualities(connection, described);
   if (columns.length === 0)
     throw new Pg2DeltaError("QUERY_INVALID", "it has no columns", { remedy: "Select at least one." });
   const key = (config.key ?? family?.[0].key ?? []).map((name) =>
@@ -123,6 +127,7 @@ async function describe(
     key,
     partitionBy: (config.partition_by ?? []).map((name) => columnIndex(columns, "partition_by", name)),
     watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),
+    combinesRows: tree.combinesRows || undefined,
     relations,
     namedColumns: namedColumns(config, tree, dependencies),
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),

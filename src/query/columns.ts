@@ -1,12 +1,14 @@
 import type { Field } from "../columnar/types.js";
 import { Pg2DeltaError } from "../errors.js";
-import { identifier } from "../postgres/sql.js";
+import { identifier, type QualifiedName } from "../postgres/sql.js";
 import type { TypeMapping } from "../postgres/types.js";
 
 /** A column of a query's result. */
 export interface QueryColumn extends TypeMapping {
   name: string;
   lakeName: string;
+  /** For a type that an extension or a user made: its operator for "equal". */
+  equality?: QualifiedName;
   /** `<relation>.<attribute number>`, if it shows a column as it is. Only for a table that keeps past rows. */
   origin?: string;
 }

@@ -1,5 +1,6 @@
 /** SQL that selects rows by key. */
-import { arrayLiteral, identifier } from "../postgres/sql.js";
+import type { Connection } from "../postgres/connection.js";
+import { arrayLiteral, identifier, operatorName, type QualifiedName, qualified } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
 import { type QueryColumn, reference } from "./columns.js";
 
@@ -12,18 +13,86 @@ const ENDS_OF_TIME = [
   { pattern: /^(-infinity|0001-01-01(.00:00:00(\.0+)?(Z|\+00)?)?)$/, values: ["-infinity", "0001-01-01"] },
 ];
 
+/**
+ * Lists of the values of a composite key's columns let Postgres prune partitions and enter subqueries. But it estimates
+ * each value for each partition, and an index scan tries every combination, so they are given only up to this many.
+ */
+const MOST_COMBINATIONS = 1000;
+
 /** The condition for the rows with these keys, which are not null. */
 export function hasKeyIn(key: QueryColumn[], given: TextRow[]): string {
   const keys = key.reduce(withBothEndsOfTime, given);
-  const typed = key.map((column) => fromText({ ...column, modifiers: [] }, reference(column)));
-  // One list for each column lets Postgres push it into joins and indexes; the tuples then make it exact.
-  const lists = key.flatMap((column, place) => {
-    if (column.type.kind === "array") return [];
-    const values = keys.map((row) => row[place]);
-    return `${typed[place]} = any(${fromText(column, arrayLiteral(values))}[])`;
+  const lists = key
+    .map((column, place) => ({ column, values: [...new Set(keys.map((row) => row[place]))] }))
+    .filter(({ column }) => column.type.kind !== "array")
+    .sort((a, b) => a.values.length - b.values.length);
+  const isIn = ({ column, values }: (typeof lists)[number]): string =>
+    equals(column, `any(${typedArray(column, values)})`);
+  if (key.length === 1 && lists.length === 1) return isIn(lists[0]);
+
+  let combinations = 1;
+  const short = lists.filter(({ values }) => {
+    combinations *= values.length;
+    return combinations <= MOST_COMBINATIONS;
   });
-  if (key.length === 1 && lists.length === 1) return lists[0];
-  return [...lists, `(${typed.join(", ")}) in (select * from ${valuesTable(key, keys)})`].join(" and ");
+  return [...short.map(isIn), `exists (select from ${keysTable(key, keys)} where ${matchesKey(key)})`].join(" and ");
+}
+
+/**
+ * The same rows as a FROM item named `q`, from a query that runs once for each key. Unlike a list, a single value
+ * reaches a grouped subquery that is joined on the key. Only for a key whose columns are all `exact`.
+ */
+export function forEachKey(from: string, key: QueryColumn[], given: TextRow[]): string {
+  const keys = `(select distinct * from ${keysTable(key, key.reduce(withBothEndsOfTime, given))}) as wanted`;
+  return `(select q.* from ${keys}, lateral (select * from ${from} where ${matchesKey(key)} offset 0) as q) as q`;
+}
+
+/** Adds to each column whose type is not built in the operator for "equal", which may be off the search path. */
+export async function withEqualities(connection: Connection, columns: QueryColumn[]): Promise<QueryColumn[]> {
+  if (columns.every(({ source }) => source.schema === "pg_catalog")) return columns;
+  const found = await connection.query<QualifiedName & { place: number }>(
+    `select place::int - 1 as place, (select nspname from pg_namespace where oid = oprnamespace) as schema, oprname as name
+     from unnest($1::name[], $2::name[]) with ordinality as given (nspname, typname, place)
+     join pg_namespace as n using (nspname)
+     join pg_type as t on t.typname = given.typname and typnamespace = n.oid
+     join pg_opclass on opcintype = t.oid and opcdefault and opcmethod = (select oid from pg_am where amname = 'btree')
+     join pg_amop on amopfamily = opcfamily and amoplefttype = t.oid and amoprighttype = t.oid and amopstrategy = 3
+     join pg_operator as o on o.oid = amopopr
+     where nspname <> 'pg_catalog'`,
+    [columns.map(({ source }) => source.schema), columns.map(({ source }) => source.name)],
+  );
+  return columns.map((column, index) => {
+    const operator = found.find(({ place }) => place === index);
+    return operator ? { ...column, equality: { schema: operator.schema, name: operator.name } } : column;
+  });
+}
+
+function equals(column: QueryColumn, value: string): string {
+  const operator = column.equality ? operatorName(column.equality) : "=";
+  return `${fromText({ ...column, modifiers: [] }, reference(column))} ${operator} ${value}`;
+}
+
+function matchesKey(key: QueryColumn[]): string {
+  return key.map((column, place) => equals(column, `wanted.c${place}`)).join(" and ");
+}
+
+/** A constant of the column's own type. A cast from text[] would be done again for each row that is compared with it. */
+function typedArray(column: QueryColumn, values: TextRow): string {
+  const array = arrayLiteral(values, qualified(column.source));
+  return column.modifiers.length > 0 ? `${fromText(column, array)}[]` : array;
+}
+
+/** The keys as a FROM item named `wanted`, with the columns c0, c1 and so on. */
+function keysTable(key: QueryColumn[], keys: TextRow[]): string {
+  const arrays = key.map((column, place) => {
+    const values = keys.map((row) => row[place]);
+    // unnest would take an array or a composite apart.
+    const isScalar = column.type.kind !== "array" && (column.source.schema === "pg_catalog" || column.equality);
+    return isScalar ? typedArray(column, values) : arrayLiteral(values);
+  });
+  const names = key.map((_, place) => `c${place}`);
+  const typed = key.map((column, place) => `${fromText(column, names[place])} as ${names[place]}`);
+  return `(select ${typed.join(", ")} from unnest(${arrays.join(", ")}) as t (${names.join(", ")})) as wanted`;
 }
 
 export function hasNullKey(key: QueryColumn[]): string {

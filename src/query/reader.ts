@@ -5,6 +5,7 @@ import { asPg2DeltaError } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { decodeBatches } from "../postgres/copy/batches.js";
 import type { Misfit } from "../postgres/copy/values.js";
+import { explain } from "../postgres/explain.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { subquery } from "../postgres/sql.js";
 import { lakeForm } from "../postgres/types.js";
@@ -22,7 +23,7 @@ import {
   type KeyRange,
   lakeOrder,
 } from "./key-order.js";
-import { type TextRow, valuesTable } from "./key-sql.js";
+import { forEachKey, hasKeyIn, type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { selectOf } from "./select.js";
 
@@ -110,7 +111,21 @@ export class QueryReader {
     return this.#copy(inKeyRange(this.key, range), true);
   }
 
-  async *#copy(condition: string, byIndex: boolean): AsyncGenerator<Batch> {
+  /** As `rows`, for those with these keys. Of the two ways to ask for them, it takes the one that Postgres rates cheaper. */
+  async *rowsWithKeys(keys: TextRow[]): AsyncGenerator<Batch> {
+    const { analysis, from, key } = this;
+    const condition = hasKeyIn(key, keys);
+    if (analysis.combinesRows && key.every(({ exact }) => exact)) {
+      const oneByOne = forEachKey(from, key, keys);
+      const cost = async (source: string): Promise<number> =>
+        (await explain(this.connection, `select * from ${source}`))["Total Cost"];
+      if ((await cost(oneByOne)) < (await cost(`${from} where ${condition}`)))
+        return yield* this.#copy("true", false, oneByOne);
+    }
+    yield* this.#copy(condition, false);
+  }
+
+  async *#copy(condition: string, byIndex: boolean, from = this.from): AsyncGenerator<Batch> {
     const { analysis, config, connection } = this;
     const { onProgress, cancel } = this.#options;
     // The key comes first, so that a row is known by its key before any of its values is refused.
@@ -118,9 +133,9 @@ export class QueryReader {
     const columns = pick(analysis.columns, order);
     const sort = byIndex ? indexOrder(this.key) : lakeOrder(this.key);
     const select = `select ${columns.map((column) => lakeForm(column, reference(column))).join(", ")}
-      from ${this.from} where ${condition} ${sort && `order by ${sort}`}`;
+      from ${from} where ${condition} ${sort && `order by ${sort}`}`;
 
-    const total = condition !== "true" || !onProgress ? undefined : await this.#estimate();
+    const total = condition !== "true" || from !== this.from || !onProgress ? undefined : await this.#estimate();
     const progress = { task: config.name, unit: "rows", total } as const;
     const copy = `copy (${select}) to stdout (format binary)`;
     const chunks = connection.copyOut(byIndex ? `${FORBID_SORT}; ${copy}; ${ALLOW_SORT}` : copy, cancel);
@@ -162,8 +177,6 @@ export class QueryReader {
 
   async #estimate(): Promise<number> {
     if (this.#options.expectedRows) return this.#options.expectedRows;
-    type Explained = { "QUERY PLAN": [{ Plan: { "Plan Rows": number } }] };
-    const plan = await this.connection.one<Explained>(`explain (format json) select from ${this.from}`);
-    return plan["QUERY PLAN"][0].Plan["Plan Rows"];
+    return (await explain(this.connection, `select from ${this.from}`))["Plan Rows"];
   }
 }
