@@ -41,6 +41,13 @@ test("a syntax error gives its line and never quotes the file", async () => {
 });
 
 test.each([
+  [{ colour: "red" }, 'unknown key "colour"; the keys here are source, lake,'],
+  [{ tables: { t: { table: "t", retain: "6M" } } }, 'write "6 months" or "6 minutes"'],
+  [{ defaults: { retain: "soon" }, tables: { t: { table: "t" } } }, /valid: defaults.retain: "soon" is not/],
+  [{ defaults: { retian: "1d" } }, 'defaults: unknown key "retian"; did you mean "retain"?'],
+  [{ defaults: { key: "id" } }, "defaults: key describes one table"],
+  [{ schemas: { public: { exlude: ["a"] } } }, 'schemas.public: unknown key "exlude"; did you mean "exclude"?'],
+  [{ schemas: ["public"], lake: undefined }, "lake: is missing"],
   [{ tabels: {} }, 'unknown key "tabels"; did you mean "tables"?'],
   [
     { tables: { t: { table: "t", partiton_by: "a" } } },
@@ -74,6 +81,15 @@ test("every form of a follow rule becomes a list of rules", () => {
     c: [{ columns: ["k"], lookup: "q" }],
     d: [{ columns: ["id"] }, { columns: ["k"], lookup: "q" }],
   });
+});
+
+test("an entry's own setting wins over the defaults, also when it is the built-in one", () => {
+  const defaults = { retain: "30 days", mode: "window", watermark: "at", change_feed: true };
+  const tables = { a: { table: "a" }, b: { table: "b", retain: "7 days", mode: "cdc", change_feed: false } };
+  expect(defineConfig({ lake: "lake", defaults, tables }).tables).toMatchObject([
+    { retain: { count: 30 }, mode: "window", watermark: "at", change_feed: true },
+    { retain: { count: 7 }, mode: "cdc", change_feed: false },
+  ]);
 });
 
 test("~/ is the home folder", () => {

@@ -15,8 +15,18 @@ import {
   readPublication,
 } from "../postgres/decoding/publication.js";
 import { assertLogicalWal, UNCAPPED_WAL } from "../postgres/server.js";
-import { assertFreeSlot, assertReplicationRight, createSlot, dropSlot, readSlot, type Slot } from "../postgres/slot.js";
+import type { Session } from "../postgres/session.js";
+import {
+  assertFreeSlot,
+  assertReplicationRight,
+  createSlot,
+  dropSlot,
+  lossOf,
+  readSlot,
+  type Slot,
+} from "../postgres/slot.js";
 import type { Reason } from "../query/reason.js";
+import type { Logger } from "../runtime.js";
 import { type Plugin, subscriptionsOf } from "./subscriptions.js";
 
 /** The slot and, with pgoutput, the publication. */
@@ -27,7 +37,7 @@ export interface Capture {
   /** Undefined if there is none that can be read. */
   slot: Slot | undefined;
   /** Why the slot is, or would be, a new one. */
-  renewal: (Reason & { lost?: true }) | undefined;
+  renewal: (Reason & { lost?: true; lostReason?: string }) | undefined;
   publication: Publication | undefined;
 }
 
@@ -81,12 +91,9 @@ export function publicationGoal({ config }: Pipeline, tables: PreparedTable[]): 
 function renewalOf(slot: Slot | undefined, { config: { source } }: Pipeline): Capture["renewal"] {
   if (!slot) return { reason: `the slot ${source.slot} is new or missing, and holds no earlier changes` };
   if (slot.lost) {
-    const remedy = "Sync more often, or raise max_slot_wal_keep_size.";
-    return {
-      reason: `the server invalidated the slot ${source.slot} and removed the WAL that it needed`,
-      remedy,
-      lost: true,
-    };
+    const { cause, prevention: remedy } = lossOf(slot.lostReason);
+    const reason = `the server invalidated the slot ${source.slot}, because ${cause}`;
+    return { reason, remedy, lost: true, lostReason: slot.lostReason ?? undefined };
   }
   return slot.plugin === source.plugin
     ? undefined
@@ -110,11 +117,19 @@ async function renewSlot(
   if (old) await dropSlot(session.main, name, server);
   // Left in place, it would go on restricting its tables' updates for nothing.
   if (old?.plugin === "pgoutput" && plugin !== "pgoutput") await dropPublication(session.main, name);
-  const patience = setTimeout(() => logger?.info("Creating the slot waits for open transactions to end…"), 3000);
+  const patience = setTimeout(() => void nameBlockers(session, logger), 2000);
   await createSlot(session.main, name, plugin, server).finally(() => clearTimeout(patience));
   logger?.info(
     `Created the replication slot ${name}. Postgres keeps WAL for it until the next sync; ` +
       "when you stop syncing, remove it with `pg2delta drop`.",
   );
   if (server.walCap === null) logger?.warn(`${UNCAPPED_WAL.message}. ${UNCAPPED_WAL.remedy}`);
+}
+
+/** The main connection is the one that waits, so another one looks. It is a warning, since the wait has no end of its own. */
+async function nameBlockers({ pool }: Session, logger: Logger | undefined): Promise<void> {
+  const { describeTransactions, howToEnd, longTransactions } = await import("../postgres/activity.js");
+  const open = await pool.use(longTransactions).catch(() => []);
+  if (open.length === 0) logger?.info("Creating the slot waits for open transactions to end…");
+  else logger?.warn(`creating the slot waits for ${describeTransactions(open)}. ${howToEnd(open)}`);
 }

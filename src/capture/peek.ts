@@ -2,7 +2,7 @@
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { PreparedTable } from "../pipeline/prepare.js";
-import { reconcileRecovers } from "../pipeline/recovery.js";
+import { isOverflow, reconcileRecovers } from "../pipeline/recovery.js";
 import type { Decoder, Subscription } from "../postgres/decoding/decoder.js";
 import { peek } from "../postgres/decoding/peek.js";
 import { testDecoding } from "../postgres/decoding/test-decoding.js";
@@ -15,6 +15,13 @@ import { findSlot } from "./capture.js";
 import type { PendingChanges } from "./pending.js";
 import { ChangeRouter } from "./router.js";
 import { subscriptionsOf } from "./subscriptions.js";
+
+const OVERFLOW_REMEDIES = {
+  test_decoding:
+    "test_decoding decodes the changes of every table, also those that the lake does not read. Set " +
+    "`source.plugin: pgoutput`, which decodes only its own; or sync more often, or give the server more temporary space.",
+  pgoutput: "Sync more often, set source.key_columns_only, or give the server more temporary space (temp_file_limit).",
+};
 
 export interface Peeked {
   /** How far the slot may be confirmed, once the tables equal the snapshot. */
@@ -44,7 +51,10 @@ export async function peekChanges(
     if ((await findSlot(pipeline))?.confirmed === slot.confirmed) return { confirmable, changes: router.changes };
   } catch (error) {
     if (!reconcileRecovers("peek", error)) throw slotFailure(error, slot.name, server);
-    const gap = { reason: `the slot's changes cannot be decoded: ${messageOf(error).split("\n")[0]}` };
+    const gap = {
+      reason: `the slot's changes cannot be decoded: ${messageOf(error).split("\n")[0]}`,
+      remedy: isOverflow(error) ? OVERFLOW_REMEDIES[config.source.plugin] : undefined,
+    };
     return { confirmable: upTo, changes: router.changes, undecodable: { gap, awaited: await unseenBy(snapshot) } };
   }
   throw new Pg2DeltaError("BUSY", `another program moved the slot ${slot.name} during the run`, {

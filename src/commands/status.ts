@@ -1,6 +1,6 @@
 import type { Config } from "../config/schema.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
-import { notify } from "../health/alerts/notify.js";
+import { notify, recordedAlerts } from "../health/alerts/notify.js";
 import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
 import { Journal } from "../health/journal.js";
 import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "../health/report.js";
@@ -27,16 +27,20 @@ export async function status(config: Config, options: PipelineOptions = {}): Pro
   });
 }
 
-/** `transient` are alerts about a slot that a run has since replaced. */
+/** `transient` are alerts about a slot that a run has since replaced. A watch gives `stalled`, which it knows first-hand. */
 export async function checkHealth(
   config: Config,
   journal: Journal,
   runtime: Runtime,
-  { sizes, transient = [] }: { sizes?: Sizes; transient?: Alert[] },
+  { sizes, transient = [], stalled }: { sizes?: Sizes; transient?: Alert[]; stalled?: Alert[] },
 ): Promise<StatusReport> {
   const checked_at = new Date().toISOString();
   const { state, settings, tables } = await inspectTables(config, journal, sizes);
-  const { source, slot, other_slots, files } = await inspectSource({ ...config, tables: settings }, state, runtime);
+  const { source, slot, other_slots, files, holders, syncRunning } = await inspectSource(
+    { ...config, tables: settings },
+    state,
+    runtime,
+  );
   const runs = await journal.read<Run>("runs");
   const { error } = source;
   const unavailable: Alert[] = error
@@ -45,8 +49,15 @@ export async function checkHealth(
   const found = [
     ...unavailable,
     ...(slot.state === "ok" ? transient : slotAlerts(slot)),
-    ...retentionAlerts(config, slot.retained_bytes, 2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0)),
+    ...retentionAlerts(
+      config,
+      slot.retained_bytes,
+      2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0),
+      holders,
+    ),
     ...runAlerts(config, runs.at(-1)),
+    // Only the stalled process can tell that it is. What it recorded holds for as long as it has the lock.
+    ...(stalled ?? (syncRunning === false ? [] : await recordedAlerts(journal, "stalled_run"))),
     ...activityAlerts("table", tables, settings),
     ...activityAlerts("files", files, config.files),
   ];

@@ -5,13 +5,23 @@ import { activityAlerts, describeAlert, retentionAlerts, runAlerts, slotAlerts }
 import { Journal } from "../health/journal.js";
 import { type Alert, SOURCE_KINDS } from "../health/report.js";
 import { runOf, saveRuns } from "../health/runs.js";
+import { StallTimer } from "../health/stall.js";
 import { inspectTables } from "../health/tables.js";
 import { runOnce, type SyncOptions } from "../sync/coordinator.js";
 import { outcomeOf, type RunOutcome, type SyncReport } from "../sync/report.js";
 
 /** One run. Afterwards it is recorded and alerts are raised; neither can change how it ends. */
 export async function sync(config: Config, options: SyncOptions = {}): Promise<SyncReport> {
-  const outcome = await outcomeOf(() => interruptible(options.signal, () => runOnce(config, options)));
+  let alerting: Promise<unknown> = Promise.resolve();
+  const stall = new StallTimer(config, () => {
+    const { alert } = stall;
+    if (alert) options.logger?.warn(describeAlert(alert));
+    alerting = alerting.then(() => notifyOfStall(config, alert, options)).catch(() => {});
+  });
+  const timed = { ...options, ...stall.hooks(options) };
+  const outcome = await outcomeOf(() => interruptible(options.signal, () => runOnce(config, timed)));
+  stall.stop();
+  await alerting;
   // A wrong flag or a Ctrl-C says nothing about the health of the pipeline.
   if (!hasCode(outcome.error, "USAGE", "ABORTED")) {
     await recordAndAlert(config, outcome, options).catch((error) => {
@@ -20,6 +30,11 @@ export async function sync(config: Config, options: SyncOptions = {}): Promise<S
   }
   if (outcome.error) throw outcome.error;
   return outcome.report as SyncReport;
+}
+
+async function notifyOfStall(config: Config, alert: Alert | undefined, options: SyncOptions): Promise<void> {
+  const found = { alerts: alert ? [alert] : [], unjudged: ({ kind }: Alert) => kind !== "stalled_run" };
+  await notify(config, await Journal.open(config, options), found, options);
 }
 
 /** Uses only the run's report and the state file, to keep an idle run fast. */
@@ -34,12 +49,14 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
     saveRuns(journal, [run]),
   ]);
   const alerts = [
-    ...(report?.slot?.was_lost ? slotAlerts({ name: report.slot.name, state: "lost" }) : []),
+    ...(report?.slot?.was_lost ? slotAlerts({ ...report.slot, state: "lost" }) : []),
     ...retentionAlerts(config, report?.slot?.retained_bytes ?? null, !outcome.error),
     ...activityAlerts("table", tables, judged),
   ];
   for (const alert of alerts) options.logger?.warn(describeAlert(alert));
   const unjudged = ({ kind, subject }: Alert): boolean => {
+    // The run that kept this one out may be the stalled one.
+    if (kind === "stalled_run") return !report;
     // A sync reads no more of the lake than it must, so only `status` can clear what `status` found there.
     if (kind === "unreadable_table")
       return !judged.some(({ name, freshness }) => name === subject && freshness?.column);

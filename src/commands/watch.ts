@@ -7,6 +7,7 @@ import { type Address, type Health, serve } from "../health/export/server.js";
 import { Journal } from "../health/journal.js";
 import type { Alert, Run, StatusReport } from "../health/report.js";
 import { fold, runOf, saveRuns } from "../health/runs.js";
+import { StallTimer } from "../health/stall.js";
 import type { Sizes } from "../health/tables.js";
 import type { RunOutcome } from "../sync/report.js";
 import { pause, type WatchLoopOptions, watchLoop } from "../sync/watch/loop.js";
@@ -30,6 +31,7 @@ export async function watch(config: Config, options: WatchOptions = {}): Promise
   try {
     await watchLoop(config, {
       ...options,
+      ...monitor.stall.hooks(options),
       onRun: (outcome) => {
         monitor.record(outcome);
         options.onRun?.(outcome);
@@ -42,6 +44,7 @@ export async function watch(config: Config, options: WatchOptions = {}): Promise
 }
 
 class Monitor {
+  readonly stall: StallTimer;
   readonly #config: Config;
   readonly #journal: Journal;
   readonly #options: WatchOptions;
@@ -60,13 +63,15 @@ class Monitor {
     this.#config = config;
     this.#journal = journal;
     this.#options = options;
+    this.stall = new StallTimer(config, () => this.#news.abort());
     this.#sizes = options.listen && new Map();
   }
 
   record(outcome: RunOutcome): void {
+    this.stall.stop();
     const run = runOf(outcome);
     const slot = outcome.report?.slot;
-    if (slot?.was_lost) this.#transient = slotAlerts({ name: slot.name, state: "lost" });
+    if (slot?.was_lost) this.#transient = slotAlerts({ ...slot, state: "lost" });
     if (!this.#last || slot?.created || this.#last.error?.code !== run.error?.code) this.#news.abort();
     this.#last = run;
     fold(this.#unsaved, run);
@@ -90,13 +95,17 @@ class Monitor {
   }
 
   stop(): void {
+    this.stall.stop();
     this.#stop.abort();
     this.#news.abort();
   }
 
   health(): Health {
-    const status = !this.#last ? "starting" : this.#last.error ? "failing" : "ok";
-    const alerts = (this.#report?.alerts ?? []).map(({ kind, subject }) => ({ kind, subject }));
+    const { alert: stalled } = this.stall;
+    const status = stalled ? "stalled" : !this.#last ? "starting" : this.#last.error ? "failing" : "ok";
+    // The last check may be older than the stall, or stuck on the same storage.
+    const checked = (this.#report?.alerts ?? []).filter(({ kind }) => kind !== "stalled_run");
+    const alerts = [...checked, ...(stalled ? [stalled] : [])].map(({ kind, subject }) => ({ kind, subject }));
     return { status, last_run: this.#last?.ended_at ?? null, alerts };
   }
 
@@ -122,7 +131,11 @@ class Monitor {
     try {
       await saveRuns(this.#journal, runs);
       const before = this.#report?.alerts ?? [];
-      this.#report = await checkHealth(this.#config, this.#journal, this.#options, { sizes: this.#sizes, transient });
+      this.#report = await checkHealth(this.#config, this.#journal, this.#options, {
+        sizes: this.#sizes,
+        transient,
+        stalled: this.stall.alert ? [this.stall.alert] : [],
+      });
       // The caller hears of runs through `onRun`.
       const news = (these: Alert[], those: Alert[]): Alert[] =>
         these.filter((alert) => alert.kind !== "failed_run" && !those.some((other) => sameAlert(alert, other)));

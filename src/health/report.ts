@@ -41,6 +41,8 @@ export interface SlotStatus {
   /** How much more WAL may be written before the server invalidates the slot; null without a cap. */
   safe_bytes: number | null;
   wal_status: string | null;
+  /** Why it is lost, as Postgres 17 and later tell it. */
+  lost_reason?: string;
 }
 
 export interface OtherSlot {
@@ -89,6 +91,7 @@ export const ALERT_KINDS = [
   "missing_slot",
   "source_unavailable",
   "failed_run",
+  "stalled_run",
   "stale_table",
   "unreadable_table",
   "stale_files",

@@ -1,15 +1,22 @@
 /** The health of the source database and its slots. It takes no lock that a sync holds. */
 import type { Config } from "../config/schema.js";
-import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { asPg2DeltaError } from "../errors.js";
+import { otherSource } from "../pipeline/other-source.js";
 import type { State } from "../pipeline/state.js";
+import { longTransactions, type Transaction } from "../postgres/activity.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
+import { isSyncRunning } from "../postgres/locks.js";
 import { assertPrimary, readServer } from "../postgres/server.js";
 import { readSlot, readSlots, type Slot } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
 import { inspectFiles, unknownActivity } from "./files.js";
 import type { Activity, SlotStatus, StatusReport } from "./report.js";
 
-type SourceHealth = Pick<StatusReport, "source" | "slot" | "other_slots" | "files">;
+interface SourceHealth extends Pick<StatusReport, "source" | "slot" | "other_slots" | "files"> {
+  /** The transactions that keep the slot from releasing WAL; looked for only when it retains too much. */
+  holders?: Transaction[];
+  syncRunning?: boolean;
+}
 
 /** An unavailable server is reported in the result, and not thrown. */
 export async function inspectSource(config: Config, state: State | undefined, runtime: Runtime): Promise<SourceHealth> {
@@ -27,11 +34,8 @@ async function ask(connection: Connection, config: Config, state: State | undefi
   const server = await readServer(connection);
   const { systemId, database } = server;
   if (config.tables.some(({ mode }) => mode === "cdc")) assertPrimary(server);
-  if (state && state.source !== `${systemId}/${database}`) {
-    throw new Pg2DeltaError("NOT_OURS", `the lake comes from ${state.source}, not from ${systemId}/${database}`, {
-      remedy: "Check the source's URL, or run sync --adopt to make the lake equal to this database.",
-    });
-  }
+  const source = `${systemId}/${database}`;
+  if (state && state.source !== source) throw otherSource("the lake", state.source, source);
   const slot = await readSlot(connection, config.source.slot, database);
   const others = (await readSlots(connection))
     .filter(({ name, retainedBytes }) => name !== config.source.slot && retainedBytes > 0)
@@ -49,6 +53,8 @@ async function ask(connection: Connection, config: Config, state: State | undefi
       retained_bytes: retainedBytes,
     })),
     files,
+    holders: slot && slot.retainedBytes > config.alerts.retained_wal ? await longTransactions(connection) : [],
+    syncRunning: await isSyncRunning(connection, config.source.slot),
   };
 }
 
@@ -61,5 +67,6 @@ function slotStatus({ source, alerts }: Config, state: SlotStatus["state"], slot
     limit_bytes: alerts.retained_wal,
     safe_bytes: slot?.safeBytes ?? null,
     wal_status: slot?.walStatus ?? null,
+    lost_reason: slot?.lostReason ?? undefined,
   };
 }

@@ -6,6 +6,7 @@ import { digest } from "../digest.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Storage } from "../storage/storage.js";
 import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "./definition.js";
+import { otherSource } from "./other-source.js";
 import type { RecordedVersion } from "./state.js";
 
 export interface Owner {
@@ -79,16 +80,13 @@ export class LakeTable {
     const [theirSource, theirSlot] = [configuration[SOURCE_PROPERTY], configuration[PIPELINE_PROPERTY]];
     if (theirSource === source && theirSlot === slot) return undefined;
     if (adopt) return "the table is being adopted";
-    const [problem, advice] = !theirSource
-      ? ["was not made by pg2delta", "Choose another name or lake"]
-      : theirSource !== source
-        ? [`comes from another database (${theirSource}, not ${source})`, "Check the source's URL"]
-        : [
-            `belongs to the pipeline whose slot is ${theirSlot}`,
-            `If the lake has moved, set source.slot to ${theirSlot}`,
-          ];
-    throw new Pg2DeltaError("NOT_OURS", `${this.storage.location} ${problem}`, {
-      remedy: `${advice}, or run sync --adopt to make the table equal to this source; its history is kept.`,
+    const { location } = this.storage;
+    if (theirSource && theirSource !== source) throw otherSource(location, theirSource, source);
+    const [problem, advice] = theirSource
+      ? [`belongs to the pipeline whose slot is ${theirSlot}`, `If the lake has moved, set source.slot to ${theirSlot}`]
+      : ["was not made by pg2delta", "Choose another name or lake"];
+    throw new Pg2DeltaError("NOT_OURS", `${location} ${problem}`, {
+      remedy: `${advice}, or run sync --adopt, which overwrites the table's rows with this source's; its history is kept.`,
     });
   }
 

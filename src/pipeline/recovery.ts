@@ -17,12 +17,17 @@ export function recoveryOf(error: unknown): Recovery {
 
 /** The steps that only save work, and the server's errors after which comparing the whole table still can succeed. */
 const SHORTCUT_FAILURES = {
-  // A value that cannot be printed, a row or a spool that is too large, a publication missing at the time of a change.
-  peek: /^(22|54|XX000|53[24]00|42704|55000)/,
+  // A value that cannot be printed, a row or a spool too large for a limit or the disk, a publication missing at the time of a change.
+  peek: /^(22|54|XX000|53[124]00|42704|55000)/,
   // A key that cannot be cast or compared, or a statement that is too large.
   "fetch by key": /^(2[23]|42|0A|54)/,
 };
 
 export function reconcileRecovers(step: keyof typeof SHORTCUT_FAILURES, error: unknown): boolean {
   return SHORTCUT_FAILURES[step].test(sqlState(error) ?? "");
+}
+
+/** Whether the server ran out of disk or memory, or met one of its limits on size. */
+export function isOverflow(error: unknown): boolean {
+  return /^(53[124]00|54)/.test(sqlState(error) ?? "");
 }

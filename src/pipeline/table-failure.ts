@@ -26,11 +26,12 @@ export function failed<Table>(tables: OrFailure<Table>[]): TableFailure[] {
 
 /** Takes each table that has not failed through `phase`, at most `limit` at once. The order is kept. */
 export async function mapTables<From extends { config: TableConfig }, To>(
-  { session, runtime }: Pipeline,
+  pipeline: Pipeline,
   tables: OrFailure<From>[],
   phase: (table: From) => To | Promise<To>,
   limit = 1,
 ): Promise<OrFailure<To>[]> {
+  const { session, runtime } = pipeline;
   const results: OrFailure<To>[] = [];
   await forEachLimited(tables.entries(), limit, async ([index, table]) => {
     try {
@@ -39,7 +40,10 @@ export async function mapTables<From extends { config: TableConfig }, To>(
       // Only an interruption, or the loss of the main connection, ends the whole run.
       runtime.signal?.throwIfAborted();
       if (session.main.failure) throw session.main.failure;
-      results[index] = new TableFailure(table.config, asPg2DeltaError(error).within(`table ${table.config.name}`));
+      const { explainFailure } = await import("./explain.js");
+      const plain = asPg2DeltaError(error);
+      const explained = await explainFailure(pipeline, table.config, plain).catch(() => plain);
+      results[index] = new TableFailure(table.config, explained.within(`table ${table.config.name}`));
     }
   });
   return results;

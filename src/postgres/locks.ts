@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pg2DeltaError } from "../errors.js";
+import { advisoryLockHolder, describeTransactions } from "./activity.js";
+import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
 import type { Session } from "./session.js";
 import { BEGIN_READING } from "./snapshot.js";
@@ -44,6 +46,14 @@ export function lockStatement(names: QualifiedName[]): string {
 /** Whatever reads the slot takes `slot`. A sync takes `sync` first, and keeps it through its `on_change`. */
 type LockScope = "slot" | "sync";
 
+function lockKey(name: string, scope: LockScope): string {
+  return `hashtextextended(${literal(scope === "slot" ? `pg2delta ${name}` : `pg2delta ${name} sync`)}, 0)`;
+}
+
+export async function isSyncRunning(connection: Connection, name: string): Promise<boolean> {
+  return (await advisoryLockHolder(connection, lockKey(name, "sync"))) !== undefined;
+}
+
 /** Runs `work` under a session advisory lock on the slot's name. */
 export async function withSlotLock<T>(
   { main, lockTimeoutMs }: Session,
@@ -51,12 +61,14 @@ export async function withSlotLock<T>(
   scope: LockScope,
   work: () => Promise<T>,
 ): Promise<T> {
-  const key = `hashtextextended(${literal(scope === "slot" ? `pg2delta ${name}` : `pg2delta ${name} sync`)}, 0)`;
+  const key = lockKey(name, scope);
   const deadline = Date.now() + lockTimeoutMs;
   // Polled: a statement that waited would hold a snapshot, and so hold back vacuum.
   while (!(await main.one<{ ok: boolean }>(`select pg_try_advisory_lock(${key}) as ok`)).ok) {
     if (Date.now() >= deadline) {
-      throw new Pg2DeltaError("BUSY", `another run is using the slot ${name}`, {
+      const holder = await advisoryLockHolder(main, key);
+      const who = holder ? `: ${describeTransactions([holder])}` : "";
+      throw new Pg2DeltaError("BUSY", `another run is using the slot ${name}${who}`, {
         remedy: "Run again when it has ended, or raise source.lock_timeout to wait longer.",
       });
     }

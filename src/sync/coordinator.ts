@@ -4,7 +4,6 @@
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Capture, findSlot } from "../capture/capture.js";
-import { shortRetention } from "../config/retention.js";
 import type { Config } from "../config/schema.js";
 import { selectTables } from "../config/select.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
@@ -21,6 +20,7 @@ import { recoveryOf } from "../pipeline/recovery.js";
 import { withSlotLock } from "../postgres/locks.js";
 import { formatLsn } from "../postgres/lsn.js";
 import type { Session } from "../postgres/session.js";
+import { warnIfHeldBack, warnOfShortRetention, withHeartbeat } from "./notices.js";
 import type { Omissions } from "./observe.js";
 import { runPass } from "./pass.js";
 import { combineReports, SyncError, type SyncReport, type TableReport } from "./report.js";
@@ -40,6 +40,8 @@ export interface SyncOptions extends PipelineOptions {
   where?: string;
   /** Take over tables, or a slot, that this pipeline did not create. */
   adopt?: boolean;
+  /** Called when a run begins with its tables, and when it starts `on_change`. */
+  onStage?: (stage: "tables" | "on_change") => void;
   /** For `watch`. `failingHook` is to `on_change` what `failing` is to a table. */
   omit?: Omissions & { failingHook?: Pg2DeltaError };
 }
@@ -52,19 +54,21 @@ export async function runOnce(config: Config, options: SyncOptions = {}): Promis
 
 /** One run on a session that the caller keeps open. */
 export async function runOn(session: Session, config: Config, options: SyncOptions): Promise<SyncReport> {
+  options.onStage?.("tables");
   try {
     return await withSlotLock(session, config.source.slot, "sync", async () => {
       const { pipeline, report, failures } = await exclusively(session, config, async () => {
         const pipeline = await openPipeline(session, config, options);
         selectTables(pipeline.config, options.tables);
         warnOfShortRetention(pipeline);
-        return { pipeline, ...(await runPasses(pipeline, options)) };
+        return { pipeline, ...(await withHeartbeat(pipeline, () => runAndReclaim(pipeline, options))) };
       });
       // One connection is kept for the next run of a watch.
       await session.pool.trim(1);
       // The slot is free by now, so that the command can be `pg2delta verify`.
       if (options.omit?.failingHook) failures.push(options.omit.failingHook);
       else if (config.on_change && pipeline.state.undelivered.length > 0) {
+        options.onStage?.("on_change");
         const { runOnChange } = await import("./on-change.js");
         await runOnChange(pipeline, config.on_change, report).catch((error) => failures.push(asPg2DeltaError(error)));
       }
@@ -74,6 +78,22 @@ export async function runOn(session: Session, config: Config, options: SyncOptio
   } catch (error) {
     throw asPg2DeltaError(error);
   }
+}
+
+async function runAndReclaim(pipeline: Pipeline, options: SyncOptions): ReturnType<typeof runPasses> {
+  const reclaim = async (failed: string[], errors: unknown[]): Promise<void> =>
+    (await import("./reclaim.js")).reclaimSpace(pipeline, failed, errors);
+  const result = await runPasses(pipeline, options).catch(async (error) => {
+    await reclaim([], [error]);
+    throw error;
+  });
+  const failed = result.report.tables.filter(({ name, error }) => error && !options.omit?.failing?.has(name));
+  if (failed.length > 0)
+    await reclaim(
+      failed.map(({ name }) => name),
+      result.failures,
+    );
+  return result;
 }
 
 /**
@@ -126,11 +146,18 @@ async function runPasses(
     }
     const slot = await findSlot(pipeline);
     if (slot && !usesSlot) logger?.warn(`no table uses the slot ${slot.name}; free its WAL with \`pg2delta drop\``);
+    if (slot) await warnIfHeldBack(pipeline, slot);
     const report: SyncReport = {
       lsn: formatLsn(position),
       tables: [...reports.values()],
       slot: slot
-        ? { name: slot.name, created: !!renewal, was_lost: renewal?.lost, retained_bytes: slot.retainedBytes }
+        ? {
+            name: slot.name,
+            created: !!renewal,
+            was_lost: renewal?.lost,
+            lost_reason: renewal?.lostReason,
+            retained_bytes: slot.retainedBytes,
+          }
         : null,
       timings: pipeline.clock.read(),
     };
@@ -147,11 +174,6 @@ async function droppedMeanwhile(pipeline: Pipeline, failed: string[]): Promise<s
   const gone = await missingSources(session.main, suspects);
   for (const { name, table = name } of gone) warnOnce(pipeline, goneWarning({ name, table }));
   return gone.map(({ name }) => name);
-}
-
-function warnOfShortRetention(pipeline: Pipeline): void {
-  const short = shortRetention(pipeline.config.tables);
-  if (short) warnOnce(pipeline, `${short.message}. ${short.remedy}`, "retain");
 }
 
 function checkOptions(config: Config, { full, tables, where }: SyncOptions): void {

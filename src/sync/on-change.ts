@@ -1,8 +1,12 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { Pg2DeltaError } from "../errors.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { aborted, Pg2DeltaError } from "../errors.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { SyncReport } from "./report.js";
+
+/** How long the command has to end after SIGTERM, before it is killed. */
+const GRACE_MS = 5000;
 
 /**
  * Runs `on_change` with the report on its standard input. `changed` there names every table that changed since the
@@ -13,11 +17,17 @@ export async function runOnChange(
   command: string,
   report: SyncReport,
 ): Promise<void> {
-  // Its output joins our logs, so that standard output holds only the result.
-  const child = spawn(command, { shell: true, cwd: config.folder, stdio: ["pipe", 2, 2], signal: runtime.signal });
+  runtime.signal?.throwIfAborted();
+  // Its output joins our logs, so that standard output holds only the result. It leads a process group of its own,
+  // so that a signal can reach every program that it starts.
+  const child = spawn(command, { shell: true, cwd: config.folder, stdio: ["pipe", 2, 2], detached: true });
   // A command need not read its input.
   child.stdin?.on("error", () => {}).end(`${JSON.stringify({ ...report, changed: state.undelivered })}\n`);
-  const [code, signal] = await once(child, "exit");
+  const [code, signal] = await once(child, "exit", { signal: runtime.signal }).catch(async (error) => {
+    if (!runtime.signal?.aborted) throw error;
+    await endProcessGroup(child);
+    throw aborted();
+  });
   if (code !== 0) {
     throw new Pg2DeltaError(
       "HOOK_FAILED",
@@ -29,4 +39,19 @@ export async function runOnChange(
   }
   state.clearUndelivered();
   await state.save();
+}
+
+async function endProcessGroup({ pid }: ChildProcess): Promise<void> {
+  const send = (signal: NodeJS.Signals | 0): boolean => {
+    try {
+      return pid !== undefined && process.kill(-pid, signal);
+    } catch {
+      // No process of the group is left.
+      return false;
+    }
+  };
+  send("SIGTERM");
+  for (const deadline = Date.now() + GRACE_MS; send(0); await sleep(20)) {
+    if (Date.now() >= deadline) return void send("SIGKILL");
+  }
 }

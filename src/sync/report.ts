@@ -30,10 +30,13 @@ export interface SyncReport {
   lsn: string;
   tables: TableReport[];
   /** Null if no table uses one. `retained_bytes` is as the run left it; `was_lost`, if it replaced an invalid one. */
-  slot: { name: string; created: boolean; was_lost?: true; retained_bytes: number } | null;
+  slot: { name: string; created: boolean; was_lost?: true; lost_reason?: string; retained_bytes: number } | null;
   /** Milliseconds, summed over tables that ran side by side. `fetch` is the time spent waiting for rows and decoding them. */
   timings: Record<Phase, number>;
 }
+
+/** The message of a run in which hundreds of tables fail names this many. The report has them all. */
+const MOST_FAILURES = 20;
 
 /** A run in which something failed after other work may have succeeded. It takes the first failure's code. */
 export class SyncError extends Pg2DeltaError {
@@ -42,9 +45,12 @@ export class SyncError extends Pg2DeltaError {
   readonly failures: Pg2DeltaError[];
 
   constructor(failures: Pg2DeltaError[], report: SyncReport) {
-    const [first, ...others] = failures;
-    const more = others.map(({ message }) => `\nalso ${message}`).join("");
-    const remedy = [...new Set(failures.flatMap((failure) => failure.remedy ?? []))].join("\n");
+    const [first, ...others] = failures.slice(0, MOST_FAILURES);
+    const untold = failures.length - MOST_FAILURES;
+    const more =
+      others.map(({ message }) => `\nalso ${message}`).join("") +
+      (untold > 0 ? `\nand ${untold} more, which --json lists` : "");
+    const remedy = [...new Set([first, ...others].flatMap((failure) => failure.remedy?.split("\n") ?? []))].join("\n");
     super(first.code, first.message + more, { remedy, cause: first });
     this.report = report;
     this.failures = failures;

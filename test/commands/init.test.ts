@@ -115,6 +115,42 @@ describe("init", () => {
     expect(text()).toMatch("public.t ");
   });
 
+  it.each([false, true])(
+    "takes unique keys, spares children and points out secrets; discover: %s",
+    async (discover) => {
+      const p = await database(`
+      create table users (email text not null unique, "passwordHash" text, api_key text, token_expires_at date, passenger text);
+      create table log (id int); create table log_2020 () inherits (log); insert into users values ('a', 'b', 'c')`);
+      const { tables, sensitive } = await p.init({ discover });
+      expect(tables.map(({ name, key }) => [name, key])).toEqual([
+        ["log", []],
+        ["users", ["email"]],
+      ]);
+      expect(sensitive).toEqual([{ table: "public.users", columns: ["passwordHash", "api_key"] }]);
+      expect((await loadConfig(p.file)).tables).toHaveLength(discover ? 0 : 2);
+      writeFileSync(
+        p.file,
+        p
+          .text()
+          .replace(/# (users:|exclude: \[pass| {2}table: public.users| {2}key: \[email| {2}exclude: \[pass)/g, "$1"),
+      );
+      p.config = await loadConfig(p.file);
+      expect(Object.keys(await p.sync()).sort()).toEqual(["log", "users"]);
+      expect(await p.rows("users")).toEqual([["a", null, null]]);
+    },
+  );
+
+  it("gives two databases different slots, which commands with no file find", async () => {
+    const [p, other] = [await database("create table t (id int)"), await database("create table u (id int)")];
+    await p.init();
+    await init(join(p.folder, "other.yaml"), { source: other.url });
+    p.config = await loadConfig(p.file);
+    expect((await loadConfig(join(p.folder, "other.yaml"))).source.slot).not.toBe(p.config.source.slot);
+    await p.sync();
+    const { stdout } = await p.cli("drop", "--yes", "--json", "--source", p.url, "--lake", "lake");
+    expect(JSON.parse(stdout)).toMatchObject({ slot: p.config.source.slot, slot_dropped: true });
+  });
+
   it("points editors to the JSON schema only where it is installed", async () => {
     const p = await database("create table t (id int primary key)");
     await p.init();

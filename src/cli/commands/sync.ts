@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Address } from "../../health/export/server.js";
-import { SyncError } from "../../sync/report.js";
+import { SyncError, type SyncReport } from "../../sync/report.js";
 import { address, collect, period } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
 import { renderSync } from "../render/sync.js";
@@ -63,11 +63,12 @@ export function registerSync(program: Command): void {
       });
       return 0;
     }
+    const render = (report: SyncReport): string => renderSync(report, options);
     const { sync } = await import("../../commands/sync.js");
     try {
-      show(await sync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }), renderSync);
+      show(await sync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }), render);
     } catch (error) {
-      if (error instanceof SyncError) show(error.report, renderSync);
+      if (error instanceof SyncError) show(error.report, render);
       throw error;
     }
     return 0;

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { type Command, CommanderError } from "commander";
 import { asPg2DeltaError, Pg2DeltaError, redact } from "../../errors.js";
 import type { Logger, Runtime } from "../../runtime.js";
-import { createProgressLine } from "./progress.js";
+import { createProgress } from "./progress.js";
 import { createLogger, type ReportingOptions, reportError } from "./reporting.js";
 import { print, printable, printJson } from "./terminal.js";
 
@@ -16,7 +16,7 @@ export interface CommonOptions extends ReportingOptions {
 export interface Invocation<Options> {
   args: string[];
   options: Options & CommonOptions;
-  /** Its signal fires on Ctrl-C and SIGTERM. */
+  /** Its signal fires on Ctrl-C, SIGTERM and SIGHUP. */
   runtime: Runtime & { logger: Logger; signal: AbortSignal };
   /** Prints the result: as JSON under --json, else as `render` formats it, unless --quiet. */
   show<Result>(result: Result, render: (result: Result) => string): void;
@@ -42,7 +42,7 @@ export function action<Options>(
       };
       try {
         const logger = await createLogger(options);
-        const runtime = { logger, signal: interruption(), onProgress: createProgressLine(options) };
+        const runtime = { logger, signal: interruption(), onProgress: createProgress(options, logger) };
         process.exitCode = (await work({ args: command.args, options, runtime, show })) ?? 0;
       } catch (thrown) {
         const error = asPg2DeltaError(thrown);
@@ -85,6 +85,6 @@ export async function runProgram(program: Command, register: (program: Command) 
 /** The first signal asks for a clean stop; a second one ends the process, which is safe too. */
 function interruption(): AbortSignal {
   const controller = new AbortController();
-  for (const name of ["SIGINT", "SIGTERM"] as const) process.once(name, () => controller.abort());
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.once(name, () => controller.abort());
   return controller.signal;
 }

@@ -1,5 +1,5 @@
 import { isatty } from "node:tty";
-import type { Progress } from "../../runtime.js";
+import type { Logger, Progress, Runtime } from "../../runtime.js";
 import { formatBytes, formatCount, formatDuration, SECOND } from "../../units.js";
 import type { ReportingOptions } from "./reporting.js";
 import { displayWidth, note, printable, STDERR, showTransient } from "./terminal.js";
@@ -7,6 +7,8 @@ import { displayWidth, note, printable, STDERR, showTransient } from "./terminal
 /** Work that ends sooner than this shows no progress. */
 const FIRST_DRAW_MS = 500;
 const REDRAW_MS = 200;
+const FIRST_LOG_MS = 5 * SECOND;
+const LOG_EVERY_MS = 15 * SECOND;
 
 interface Task extends Progress {
   began: number;
@@ -31,9 +33,25 @@ export class RunningTasks {
   }
 }
 
-/** One line that is redrawn, with rate and time left. It appears only on a terminal, and only for slow work. */
-export function createProgressLine({ quiet, logJson }: ReportingOptions): ((progress: Progress) => void) | undefined {
-  if (quiet || logJson || !isatty(STDERR)) return undefined;
+/** Shows the rate and the time left of slow work: on a terminal as one line that is redrawn, elsewhere in the log. */
+export function createProgress({ quiet, logJson }: ReportingOptions, logger: Logger): Runtime["onProgress"] {
+  if (quiet) return undefined;
+  return logJson || !isatty(STDERR) ? logProgress(logger) : drawProgress();
+}
+
+function logProgress(logger: Logger): (progress: Progress) => void {
+  const tasks = new RunningTasks();
+  let logged = 0;
+  return (progress) => {
+    const now = Date.now();
+    tasks.update(progress, now);
+    const phrases = now - logged < LOG_EVERY_MS ? [] : tasks.describe(now, FIRST_LOG_MS);
+    for (const text of phrases) logger.info(text);
+    if (phrases.length > 0) logged = now;
+  };
+}
+
+function drawProgress(): (progress: Progress) => void {
   const tasks = new RunningTasks();
   let drawn = 0;
   return (progress) => {

@@ -12,8 +12,12 @@ export async function createLogger({ verbose, quiet, logJson }: ReportingOptions
   if (logJson) {
     const { default: pino } = await import("pino");
     const level = verbose ? "debug" : quiet ? "warn" : "info";
-    const logger: Logger = pino({ level }, pino.destination({ fd: STDERR, sync: true }));
-    return logger;
+    const logger = pino({ level }, pino.destination({ fd: STDERR, sync: true }));
+    return {
+      debug: (message) => logger.debug(redact(message)),
+      info: (message) => logger.info(redact(message)),
+      warn: (message) => logger.warn(redact(message)),
+    };
   }
   const line = (message: string): string => `${printable(redact(message), true)}\n`;
   return {

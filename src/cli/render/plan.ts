@@ -1,7 +1,8 @@
 import type { PlanCheck, PlanReport, TableEffect, TablePlan } from "../../commands/plan/plan.js";
 import type { Reason } from "../../query/reason.js";
-import { plural } from "../../units.js";
+import { formatCount, listSome, plural } from "../../units.js";
 import { displayWidth, pad, paint, printable } from "../kit/terminal.js";
+import { FEW_TABLES, groupRemarks } from "./summary.js";
 
 const COLOURS = { ok: "green", warning: "yellow", failed: "red" } as const;
 const LABEL_WIDTH = 15;
@@ -9,11 +10,60 @@ const LABEL_WIDTH = 15;
 /** A table of many partitions would otherwise fill the screen. */
 const MOST_ITEMS = 12;
 
-export function renderPlan({ checks, tables, exit_code }: PlanReport): string {
+/** `only` names the tables to describe. Without it or `verbose`, many tables are summarised. */
+export function renderPlan(
+  { checks, tables, left_out, exit_code }: PlanReport,
+  { verbose, only }: { verbose?: boolean; only?: string[] } = {},
+): string {
   const verdict = exit_code === 0 ? "A sync can run." : "A sync would fail.";
-  return [checks.map(renderCheck).join("\n"), ...tables.map(renderTable), `${verdict} Nothing was changed.`].join(
-    "\n\n",
+  const shown = tables.filter(({ name }) => only?.includes(name) ?? true);
+  const body = verbose || only || shown.length <= FEW_TABLES ? shown.map(renderTable) : summarise(shown);
+  const omitted = `Left out, since no lake table reads them: ${listSome(left_out, verbose ? left_out.length : FEW_TABLES)}.`;
+  return [
+    checks.map(renderCheck).join("\n"),
+    ...body,
+    ...(left_out.length > 0 && !only ? [printable(omitted)] : []),
+    `${verdict} Nothing was changed.`,
+  ].join("\n\n");
+}
+
+function summarise(tables: TablePlan[]): string[] {
+  const count = (test: (table: TablePlan) => unknown, what: string): string[] => {
+    const { length } = tables.filter(test);
+    return length > 0 ? [`${formatCount(length)} ${what}`] : [];
+  };
+  const totals = [
+    ...count(({ strategy }) => strategy === "initial", "to load"),
+    ...count((it) => it.strategy === "incremental" && it.pending_changes > 0, "with changes to merge"),
+    ...count((it) => it.strategy === "incremental" && it.pending_changes === 0, "with nothing pending"),
+    ...count(({ strategy }) => strategy === "reconcile", "to reconcile"),
+    ...count(({ strategy }) => strategy === "window", "with a window to compare"),
+    ...count(({ strategy, error }) => !strategy && !error, "waiting for the checks above"),
+    ...count(({ error }) => error, "failing"),
+  ];
+  // Failures come first, so that they are never among what is cut.
+  const remarks = [...tables.filter(({ error }) => error), ...tables.filter(({ error }) => !error)].flatMap((table) =>
+    exceptionsOf(table).map((lines) => ({ table: table.name, lines })),
   );
+  const exceptions = groupRemarks(remarks).map((line) => printable(line));
+  return [
+    `${paint("bold", plural(tables.length, "table"))}: ${totals.join(", ")}. --table NAME describes one, and --verbose all.`,
+    ...(exceptions.length > 0 ? [exceptions.join("\n")] : []),
+  ];
+}
+
+/** How a table differs from one whose changes are simply merged by key. */
+function exceptionsOf(table: TablePlan): string[][] {
+  const { error, effect, strategy } = table;
+  if (error) return [[`fails: ${error.message}`, ...(error.remedy?.split("\n").map((line) => `  ${line}`) ?? [])]];
+  if (!effect) return [];
+  const prefixed = (prefix: string) => (it: Reason) => explained({ ...it, reason: `${prefix} ${it.reason}` });
+  return [
+    ...(strategy === "reconcile" && effect.reconciles_always.length === 0 ? [nextSync(table)] : []),
+    ...effect.reconciles_always.slice(0, 1).map(prefixed("every run reconciles, because")),
+    ...effect.reconciles_if.slice(0, 1).map(prefixed("reconciles if")),
+    ...[...effect.column_changes, ...effect.risks, ...effect.warnings].map((line) => [line]),
+  ];
 }
 
 function renderCheck({ status, message, remedy }: PlanCheck): string {

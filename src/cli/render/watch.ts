@@ -8,14 +8,15 @@ import { print, printable } from "../kit/terminal.js";
 import { renderSync } from "./sync.js";
 
 /** Prints the first run in full, then only the runs that changed something, and each failure once. */
-export function watchLog({ json, quiet }: CommonOptions, logger: Logger): (outcome: WatchedRun) => void {
+export function watchLog({ json, quiet, verbose }: CommonOptions, logger: Logger): (outcome: WatchedRun) => void {
   let first = true;
   let failure: string | undefined;
   return ({ report, error, durationMs, fatal }) => {
     const changed = report?.tables.filter((table) => changedRows(table) > 0) ?? [];
     if (report && (first || changed.length > 0)) {
       if (json) print(printable(JSON.stringify(report)));
-      else if (!quiet) print(first ? renderSync(report) : changed.map((table) => line(table, durationMs)).join("\n"));
+      else if (!quiet)
+        print(first ? renderSync(report, { verbose }) : changed.map((table) => line(table, durationMs)).join("\n"));
     }
     if (fatal) return;
     if (error && error.message !== failure)

@@ -10,16 +10,23 @@ import { openLake, type Pipeline, type PipelineOptions } from "../../pipeline/pi
 import { assertUnclaimed } from "../../pipeline/slot-ownership.js";
 import { stateFolder } from "../../pipeline/state.js";
 import { readState } from "../../pipeline/state-files.js";
+import { describeTransactions, howToEnd, longTransactions } from "../../postgres/activity.js";
 import { assertCanPublish, readPublication } from "../../postgres/decoding/publication.js";
 import { assertLogicalWal, UNCAPPED_WAL } from "../../postgres/server.js";
-import { assertFreeSlot, assertReplicationRight } from "../../postgres/slot.js";
+import {
+  assertFreeSlot,
+  assertReplicationRight,
+  lossOf,
+  pluginNotAllowed,
+  readSlotLimits,
+} from "../../postgres/slot.js";
 import { diskFailure } from "../../storage/local.js";
 import { isRemote } from "../../storage/schemes.js";
-import { formatBytes, plural } from "../../units.js";
+import { formatBytes, formatDuration, plural } from "../../units.js";
 import type { PlanCheck } from "./report.js";
 
-/** Text says what is well; a message with a remedy is a warning. */
-type Finding = string | { message: string; remedy: string };
+/** Text says what is well; a message with a remedy is a warning; undefined is nothing worth a line. */
+type Finding = undefined | string | { message: string; remedy: string };
 
 export class Checklist {
   readonly checks: PlanCheck[] = [];
@@ -28,6 +35,7 @@ export class Checklist {
   async run(name: PlanCheck["name"], check: () => Finding | Promise<Finding>): Promise<void> {
     try {
       const found = await check();
+      if (found === undefined) return;
       this.checks.push(
         typeof found === "string" ? { name, status: "ok", message: found } : { name, status: "warning", ...found },
       );
@@ -58,16 +66,18 @@ export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: bo
     assertLogicalWal(server);
     return "wal_level is logical";
   });
-  let missing = false;
+  let [missing, renewed] = [false, false];
   await list.run("slot", async () => {
     const slot = await findSlot(pipeline);
     missing = !slot;
+    renewed = !slot || slot.lost || slot.plugin !== config.source.plugin;
     const { slot: name, plugin } = config.source;
     if (!slot) return `a sync will create the slot ${name}, with ${plugin}`;
     if (!pipeline.state.exists && !adopt) await assertUnclaimed(pipeline);
     if (slot.lost) {
-      const remedy = "A sync will replace it and reconcile. Sync more often, or raise max_slot_wal_keep_size.";
-      return { message: `the server has invalidated the slot ${name}`, remedy };
+      const { cause, prevention } = lossOf(slot.lostReason);
+      const remedy = `A sync will replace it and reconcile. ${prevention}`;
+      return { message: `the server has invalidated the slot ${name}, because ${cause}`, remedy };
     }
     if (slot.plugin !== plugin) return `a sync will replace the slot ${name}, to go from ${slot.plugin} to ${plugin}`;
     const message = `the slot ${name} retains ${formatBytes(slot.retainedBytes)} of WAL`;
@@ -79,6 +89,10 @@ export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: bo
     return `the role ${server.role} may use replication slots`;
   });
   if (missing) await list.run("free_slot", async () => `room for ${plural(await assertFreeSlot(main), "more slot")}`);
+  await list.run("transactions", () => checkTransactions(pipeline, renewed));
+  const limits = await readSlotLimits(main);
+  await list.run("plugin", () => checkPlugin(pipeline, limits.plugins));
+  await list.run("idle_slot", () => checkIdleTimeout(limits.idleMs));
   await list.run("wal_cap", () => checkWalCap(pipeline));
   if (config.source.plugin === "pgoutput") await list.run("publication", () => checkPublication(pipeline));
 }
@@ -87,6 +101,32 @@ async function checkNoSlot(pipeline: Pipeline): Promise<Finding> {
   const slot = await findSlot(pipeline);
   if (!slot) return "no table needs a slot";
   return { message: `no table uses the slot ${slot.name}`, remedy: "Free its WAL with `pg2delta drop`." };
+}
+
+async function checkTransactions({ session, config }: Pipeline, createsSlot: boolean): Promise<Finding> {
+  const open = await longTransactions(session.main);
+  if (open.length === 0) return undefined;
+  const message = createsSlot
+    ? `creating the slot would wait for ${describeTransactions(open)}`
+    : `the slot ${config.source.slot} is held back by ${describeTransactions(open)}: while that is open it releases no newer WAL, and each run decodes that WAL again`;
+  return { message, remedy: howToEnd(open) };
+}
+
+function checkPlugin({ session, config: { source } }: Pipeline, allowed: string[] | null): Finding {
+  if (allowed && !allowed.includes(source.plugin)) throw pluginNotAllowed(source.plugin);
+  if (source.plugin === "pgoutput" || !/\.neon\.tech:\d+\//.test(session.main.label)) return undefined;
+  return {
+    message: "Neon's manual does not list test_decoding among its plugins",
+    remedy: "Set `source.plugin: pgoutput`.",
+  };
+}
+
+function checkIdleTimeout(idleMs: number): Finding {
+  if (idleMs === 0) return undefined;
+  return {
+    message: `the server invalidates a slot that is idle for ${formatDuration(idleMs)}, and this one is idle between runs`,
+    remedy: "Sync more often than that, or raise idle_replication_slot_timeout. A lost slot costs one reconcile.",
+  };
 }
 
 function checkWalCap({ server: { walCap }, config }: Pipeline): Finding {

@@ -2,6 +2,7 @@
 import { type Capture, publicationGoal } from "../../capture/capture.js";
 import { changedKeys } from "../../capture/changed-keys.js";
 import { coverageOf } from "../../capture/gaps.js";
+import { shortRetention } from "../../config/retention.js";
 import type { Config } from "../../config/schema.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import { hasCode } from "../../errors.js";
@@ -22,6 +23,7 @@ import { chooseStrategy, type Decision, fallback } from "../../sync/strategy.js"
 import { comparesWholeTable } from "../../sync/write.js";
 import { Checklist, checkLake, checkServer, checkWebhook } from "./checks.js";
 import { effectOf, type PlannedTable } from "./effect.js";
+import { leftOut } from "./left-out.js";
 import type { PlanReport, TablePlan } from "./report.js";
 
 export type * from "./report.js";
@@ -42,16 +44,21 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   const list = new Checklist();
   const adopt = options.adopt ?? false;
   let foreseen: OrFailure<ForeseenTable>[] = [];
+  let left_out: string[] = [];
+  let resolved = config;
   await withSession(config, options, (session) =>
     exclusively(session, config, async () => {
       const pipeline = await openPipeline(session, config, options);
+      resolved = pipeline.config;
       await checkServer(list, pipeline, adopt);
+      await list.run("retain", () => shortRetention(resolved.tables));
       foreseen = await foresee(list, pipeline, adopt);
+      left_out = await leftOut(pipeline, succeeded(foreseen));
     }),
   ).catch((error) => list.fail(hasCode(error, "BUSY") ? "run" : "server", error));
   // In the order in which a sync meets them: it writes to the lake last.
   const failures = [...list.failures, ...failed(foreseen).map(({ error }) => error)];
-  await list.run("lake", () => checkLake(config, options));
+  await list.run("lake", () => checkLake(resolved, options));
   const { webhook } = config.alerts;
   if (webhook) await list.run("webhook", () => checkWebhook(webhook));
   failures.push(...list.failures);
@@ -60,7 +67,7 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   // A sync stops at a failed check before it reaches any table.
   if (list.failures.length > 0)
     for (const table of tables) Object.assign(table, { strategy: null, reason: null, remedy: undefined });
-  return { exit_code: failures[0]?.exitCode ?? 0, checks: list.checks, tables };
+  return { exit_code: failures[0]?.exitCode ?? 0, checks: list.checks, tables, left_out };
 }
 
 async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Promise<OrFailure<ForeseenTable>[]> {

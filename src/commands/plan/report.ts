@@ -9,6 +9,10 @@ export interface PlanCheck {
     | "slot"
     | "replication"
     | "free_slot"
+    | "transactions"
+    | "plugin"
+    | "idle_slot"
+    | "retain"
     | "wal_cap"
     | "publication"
     | "lake"
@@ -71,4 +75,6 @@ export interface PlanReport {
   exit_code: 0 | 1 | 2 | 3;
   checks: PlanCheck[];
   tables: TablePlan[];
+  /** The database's tables that no lake table reads, by their SQL names. */
+  left_out: string[];
 }

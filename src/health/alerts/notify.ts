@@ -60,6 +60,11 @@ export async function notify(
   return holding.map(held);
 }
 
+/** The alerts of one kind that an earlier check found, and that have not ended. */
+export async function recordedAlerts(journal: Journal, kind: Alert["kind"]): Promise<Alert[]> {
+  return (await journal.read<Entry>("alerts")).filter((entry) => entry.kind === kind && !entry.ended).map(held);
+}
+
 export function sameAlert(a: Alert, b: Alert): boolean {
   return a.kind === b.kind && a.subject === b.subject;
 }

@@ -1,33 +1,43 @@
 /** The conditions that raise an alert, and their messages. docs/operations.md has a section for each kind. */
 import type { Config } from "../../config/schema.js";
+import { describeTransactions, howToEnd, type Transaction } from "../../postgres/activity.js";
+import { lossOf } from "../../postgres/slot.js";
 import { formatBytes, formatDuration, SECOND } from "../../units.js";
 import { type FreshnessRule, staleAfter } from "../freshness.js";
 import type { Activity, Alert, Run, SlotStatus } from "../report.js";
 
 /** `caughtUp`: syncs have confirmed most of that WAL, so "run a sync" would be the wrong advice. */
-export function retentionAlerts({ source, alerts }: Config, retained: number | null, caughtUp: boolean): Alert[] {
+export function retentionAlerts(
+  { source, alerts }: Config,
+  retained: number | null,
+  caughtUp: boolean,
+  holders: Transaction[] = [],
+): Alert[] {
   if (retained === null || retained <= alerts.retained_wal) return [];
   return [
     {
       kind: "retained_wal",
       subject: source.slot,
       message: `the slot ${source.slot} retains ${formatBytes(retained)} of WAL, above the limit of ${formatBytes(alerts.retained_wal)}`,
-      remedy: caughtUp
-        ? "The lake has caught up, and Postgres releases WAL a step behind: sync again in a minute, or now after a " +
-          "`checkpoint`. If it stays, end the server's oldest open transaction."
-        : "Run `pg2delta sync`, and fix any table that fails. If the lake is no longer wanted, run `pg2delta drop`.",
+      remedy:
+        caughtUp && holders.length > 0
+          ? `It is held back by ${describeTransactions(holders)}. ${howToEnd(holders)}`
+          : caughtUp
+            ? "The lake has caught up, and Postgres releases WAL a step behind: sync again in a minute, or now after a " +
+              "`checkpoint`. If it stays, end the server's oldest open transaction."
+            : "Run `pg2delta sync`, and fix any table that fails. If the lake is no longer wanted, run `pg2delta drop`.",
     },
   ];
 }
 
-export function slotAlerts({ name, state }: Pick<SlotStatus, "name" | "state">): Alert[] {
+export function slotAlerts({ name, state, lost_reason }: Pick<SlotStatus, "name" | "state" | "lost_reason">): Alert[] {
   const remedy = "A sync makes a new slot and reconciles every table, so no row is lost.";
   if (state === "missing") {
     return [{ kind: "missing_slot", subject: name, message: `the slot ${name} no longer exists`, remedy }];
   }
   if (state !== "lost") return [];
-  const message = `the server invalidated the slot ${name}`;
-  const prevention = "To prevent it, sync more often or raise max_slot_wal_keep_size.";
+  const { cause, prevention } = lossOf(lost_reason);
+  const message = `the server invalidated the slot ${name}, because ${cause}`;
   return [{ kind: "lost_slot", subject: name, message, remedy: `${remedy} ${prevention}` }];
 }
 

@@ -12,7 +12,7 @@ export interface Address {
 
 /** The body of /healthz. It leaves out messages, which may quote a row. */
 export interface Health {
-  status: "starting" | "ok" | "failing";
+  status: "starting" | "ok" | "failing" | "stalled";
   last_run: string | null;
   alerts: Pick<Alert, "kind" | "subject">[];
 }
@@ -52,5 +52,9 @@ function answer(endpoints: Endpoints, method?: string, path?: string): [code: nu
   if (path === "/metrics") return [200, "text/plain; version=0.0.4; charset=utf-8", endpoints.metrics()];
   if (path !== "/healthz") return [404, "text/plain", "There are /metrics and /healthz.\n"];
   const health = endpoints.health();
-  return [health.status === "failing" ? 503 : 200, "application/json", `${JSON.stringify(health)}\n`];
+  return [
+    ["failing", "stalled"].includes(health.status) ? 503 : 200,
+    "application/json",
+    `${JSON.stringify(health)}\n`,
+  ];
 }

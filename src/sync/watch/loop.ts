@@ -16,7 +16,7 @@ import { Schedule } from "./schedule.js";
 const GRACE_MS = 8 * SECOND;
 const POLL_TIMEOUT_MS = 30 * SECOND;
 
-export interface WatchLoopOptions extends PipelineOptions {
+export interface WatchLoopOptions extends PipelineOptions, Pick<SyncOptions, "onStage"> {
   /** How often to ask whether anything was committed; 200 by default. */
   pollMs?: number;
   /** How often every table is synced, commits or not; a minute by default. */
@@ -69,10 +69,10 @@ class Watcher {
   #started = false;
 
   constructor(config: Config, options: WatchLoopOptions, signal: AbortSignal) {
-    const { logger, onProgress, storage, intervalMs = MINUTE } = options;
+    const { logger, onProgress, onStage, storage, intervalMs = MINUTE } = options;
     this.#config = config;
     this.#options = options;
-    this.#runOptions = { logger, onProgress, storage, signal };
+    this.#runOptions = { logger, onProgress, onStage, storage, signal };
     this.#schedule = new Schedule(config, intervalMs);
   }
 
