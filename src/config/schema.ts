@@ -29,6 +29,7 @@ const s3 = z.strictObject({
 
 const alerts = z.strictObject({
   retained_wal: withDefault(bytes, "1GB", "Alert when the slot retains more WAL than this."),
+  stalled_after: withDefault(duration, "10 min", "Alert when a run, or on_change, makes no progress for this long."),
   webhook: optional(z.string(), "A URL that receives each alert as a POST of JSON."),
   remind_every: withDefault(duration, "1 day", "How often to repeat an alert that still holds."),
 });

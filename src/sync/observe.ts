@@ -191,7 +191,11 @@ async function makeCapture(
   const checks = await checkTables(pipeline, changesServer ? prepared.filter(followsSlot) : []);
   const tables = await analyseAgain(pipeline, prepared, checks);
   const [failure] = failed(tables);
-  if (found.renewal && failure && (!pipeline.state.exists || !succeeded(tables).some(followsSlot))) throw failure.error;
+  // A slot that no table can follow would only retain WAL.
+  if (found.renewal && failure && !succeeded(tables).some(followsSlot)) {
+    if (succeeded(tables).length === 0) throw failure.error;
+    return { tables, capture: found };
+  }
   return { tables, capture: await ensureCapture(pipeline, found, succeeded(tables), adopt) };
 }
 

@@ -132,6 +132,7 @@ describe("init", () => {
         p.file,
         p
           .text()
+          .split("  # A lake table can be")[0]
           .replace(/# (users:|exclude: \[pass| {2}table: public.users| {2}key: \[email| {2}exclude: \[pass)/g, "$1"),
       );
       p.config = await loadConfig(p.file);

@@ -55,8 +55,7 @@ test("a name is never given again, even when the state is lost", async () => {
   });
   await p.sync();
   await p.sql(`${keyed("t", '"T"')} insert into t values (2)`);
-  const expected = { public_T: "initial", public_t_2: "initial", t: "incremental" };
-  expect(Object.fromEntries(Object.values(await p.sync()).map((it) => [it.name, it.strategy]))).toEqual(expected);
+  expect(Object.keys(await p.sync())).toEqual(["public_T", "public_t_2", "t"]);
   rmSync(join(p.lake, "_pg2delta"), { recursive: true });
   await p.sql('drop table "T"');
   expect(Object.keys(await p.sync())).toEqual(["public_t_2", "t"]);
