@@ -65,6 +65,10 @@ const entry = z.strictObject({
   deletion_vectors: withDefault(z.boolean(), false, "Mark deleted rows instead of rewriting their files."),
   change_feed: withDefault(z.boolean(), false, "Write Delta's change data feed."),
   timestamp_ntz: withDefault(z.boolean(), false, "Store `timestamp` columns as timestamp_ntz."),
+  statistics: optional(
+    z.strictObject({ exclude: described(columns, "Columns whose smallest and largest values stay out of the log.") }),
+    "What the Delta log records of each file.",
+  ),
   file_size: withDefault(bytes, "8MB", "The size at which a data file is closed."),
   checksum_column: withDefault(text, "_checksum", "The name of the column that holds each row's checksum."),
   ingested_at_column: withDefault(text, "_ingested_at", "The name of the column that says when a row was written."),

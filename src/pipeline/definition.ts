@@ -1,6 +1,8 @@
 /** A table's configuration as the lake sees it. */
+import { safeColumnName } from "../columnar/names.js";
 import type { TableConfig } from "../config/tables.js";
 import { retentionProperties } from "../delta/log/properties.js";
+import type { Comments } from "../delta/schema/comments.js";
 import type { TableDefinition } from "../delta/schema/definition.js";
 import { KEEP_PROPERTY, ORIGINS_PROPERTY } from "../delta/schema/keep.js";
 import { digest } from "../digest.js";
@@ -11,9 +13,14 @@ export const PIPELINE_PROPERTY = "pg2delta.pipeline";
 /** The source table of a discovered table, set when it is created, so that its name outlasts the state. */
 export const TABLE_PROPERTY = "pg2delta.table";
 
-/** The settings that change only the table's properties. */
-export function propertiesDigest({ retain, deletion_vectors, change_feed }: TableConfig): string {
-  return digest([retain === "forever" ? retain : retain.ms, deletion_vectors, change_feed]);
+/** The settings and comments that change only the table's metadata. */
+export function propertiesDigest(
+  { retain, deletion_vectors, change_feed, statistics }: TableConfig,
+  comments: Comments = [],
+): string {
+  // Later settings count only when they are used, so that an upgrade leaves idle tables idle.
+  const later = statistics || comments.length > 0 ? [statistics, comments] : [];
+  return digest([retain === "forever" ? retain : retain.ms, deletion_vectors, change_feed, ...later]);
 }
 
 export function definitionOf(
@@ -32,6 +39,7 @@ export function definitionOf(
     deletionVectors: config.deletion_vectors,
     changeFeed: config.change_feed,
     keep: config.keep,
+    excludedStatistics: config.statistics?.exclude.map(safeColumnName) ?? [],
     properties: {
       ...(config.keep !== "current" && {
         [KEEP_PROPERTY]: config.keep,

@@ -8,6 +8,7 @@ import { definitionDigest } from "../query/definition-digest.js";
 import { ReadCache } from "../storage/read-cache.js";
 import type { Storage } from "../storage/storage.js";
 import { definitionOf } from "./definition.js";
+import { checkExcludedStatistics } from "./excluded-statistics.js";
 import { LakeTable, type LakeTableStatus } from "./lake-table.js";
 import type { Pipeline } from "./pipeline.js";
 import type { TableState } from "./state.js";
@@ -98,5 +99,6 @@ function withAnalysis({ state, config }: Pipeline, table: InspectedTable, analys
     creates: !table.lakeStatus.exists,
   });
   validateDefinition(definition);
+  checkExcludedStatistics(definition, config.defaults);
   return { ...table, analysis, definition };
 }

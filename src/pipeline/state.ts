@@ -36,6 +36,11 @@ export interface TableState {
   owed?: string;
 
   delta: RecordedVersion;
+  /** The snapshot that `delta` equals. Tables with the same one form a consistent cut. */
+  pass?: Pass;
+  /** The one before, which is the latest cut while a run is committing; and its version, unless that is `delta`'s. */
+  previousPass?: Pass;
+  previousVersion?: number;
   rows: number;
   /** A digest of the settings that become table properties. */
   properties: string;
@@ -51,6 +56,12 @@ export interface TableState {
   lastSuccess: string;
   lastChange: string;
   lastVacuum: string;
+}
+
+/** Names the snapshot of one pass of a run. */
+export interface Pass {
+  lsn: string;
+  time: string;
 }
 
 /** Tells one version of one Delta table from any other. */

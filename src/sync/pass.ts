@@ -1,6 +1,7 @@
 /** One pass of a run: every table is brought to one snapshot, and the slot follows them. */
 import type { Capture } from "../capture/capture.js";
 import { messageOf, type Pg2DeltaError } from "../errors.js";
+import { addComments } from "../pipeline/comments.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { followsSlot, isNewlyAnalysed } from "../pipeline/prepare.js";
 import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../pipeline/table-failure.js";
@@ -59,7 +60,8 @@ async function runTasks(
   for (const { config, analysis } of succeeded(seen.tables).filter(isNewlyAnalysed))
     for (const warning of analysis.warnings) runtime.logger?.warn(`table ${config.name}: ${warning}`);
 
-  const tables = await mapTables<ObservedTable, ObservedTable | SyncedTable>(pipeline, seen.tables, (table) =>
+  const commented = await addComments(pipeline, seen.tables);
+  const tables = await mapTables<ObservedTable, ObservedTable | SyncedTable>(pipeline, commented, (table) =>
     isIdle(table, seen.snapshot.mvcc, requestFor(table.config.name)) ? skipTask(pipeline, seen, table) : table,
   );
   const busy = succeeded(tables).filter((table) => !("report" in table)).length;

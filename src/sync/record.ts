@@ -3,7 +3,7 @@ import type { Snapshot } from "../delta/log/snapshot.js";
 import { currentRows } from "../delta/schema/keep.js";
 import { propertiesDigest } from "../pipeline/definition.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import type { Strategy, TableState } from "../pipeline/state.js";
+import type { Pass, Strategy, TableState } from "../pipeline/state.js";
 import { formatLsn } from "../postgres/lsn.js";
 import type { Observation, ObservedTable } from "./observe.js";
 
@@ -14,11 +14,20 @@ export interface TableOutcome {
   changed: boolean;
 }
 
+const passes = new WeakMap<Observation["snapshot"], Pass>();
+
+/** The same for all the tables of one snapshot. A position alone is not enough: two snapshots can share one. */
+function passOf({ snapshot, confirmable }: Observation): Pass {
+  const pass = passes.get(snapshot) ?? { lsn: formatLsn(confirmable), time: new Date().toISOString() };
+  passes.set(snapshot, pass);
+  return pass;
+}
+
 /** Puts the table in the state, without saving that, and returns its version. */
 export async function recordTable(
   { state, server, config: { on_change } }: Pipeline,
   seen: Observation,
-  { config, saved, analysis, coverage, lake, lakeStatus }: ObservedTable,
+  { config, saved, analysis, definition, coverage, lake, lakeStatus }: ObservedTable,
   outcome: TableOutcome,
 ): Promise<number> {
   const { snapshot, strategy } = outcome;
@@ -38,8 +47,12 @@ export async function recordTable(
     capture: coverage.digest,
     awaited: coverage.awaited.filter((xid) => !seen.snapshot.mvcc.sees(xid)),
     delta,
+    pass: passOf(seen),
+    // A table that was replaced or changed by another writer may no longer have that version.
+    previousPass: lakeStatus.exists && !lakeStatus.drift ? saved?.pass : undefined,
+    previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,
     rows,
-    properties: propertiesDigest(config),
+    properties: propertiesDigest(config, definition.comments),
     mirrors: config.table,
     analysis,
     strategy,

@@ -23,7 +23,8 @@ export interface FullRequest {
   where?: string;
 }
 
-export type TableFacts = Pick<ObservedTable, "config" | "saved" | "analysis" | "lakeStatus" | "coverage" | "changes">;
+export type TableFacts = Pick<ObservedTable, "config" | "saved" | "analysis" | "lakeStatus" | "coverage" | "changes"> &
+  Partial<Pick<ObservedTable, "definition">>;
 
 /** Anything short of certainty about the changed keys means comparing the whole table. */
 export function chooseStrategy(table: TableFacts, snapshot: MvccSnapshot, { full, where }: FullRequest = {}): Decision {
@@ -38,7 +39,12 @@ export function chooseStrategy(table: TableFacts, snapshot: MvccSnapshot, { full
 
 /** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */
 export function isIdle(table: TableFacts, snapshot: MvccSnapshot, { full }: FullRequest): boolean {
-  if (full || table.changes.keys > 0 || table.saved?.properties !== propertiesDigest(table.config)) return false;
+  if (
+    full ||
+    table.changes.keys > 0 ||
+    table.saved?.properties !== propertiesDigest(table.config, table.definition?.comments)
+  )
+    return false;
   const { saved, analysis } = table;
   const grew = isReshaped(table) || newPartitions(saved.analysis, analysis).length > 0;
   return !grew && chooseStrategy(table, snapshot).strategy === "incremental";

@@ -1,3 +1,4 @@
+import type { Cut } from "../../commands/cut.js";
 import type { HistoryEntry } from "../../delta/log/history.js";
 import { formatCount } from "../../units.js";
 import { formatTable } from "../kit/terminal.js";
@@ -8,6 +9,12 @@ const ROW_METRICS = [
   ["numTargetRowsUpdated", "numUpdatedRows", "num_target_rows_updated", "num_updated_rows"],
   ["numTargetRowsDeleted", "numDeletedRows", "num_target_rows_deleted", "num_deleted_rows"],
 ];
+
+export function renderCut({ lsn, time, versions }: Cut): string {
+  const rows = Object.entries(versions).map(([name, version]) => [name, String(version)]);
+  const when = time.slice(0, 19).replace("T", " ");
+  return `${formatTable(["table", "version"], rows)}\n\nThese versions equal the source at ${lsn}, synced at ${when} UTC.`;
+}
 
 export function renderHistory(entries: HistoryEntry[], limit: number): string {
   const rows = entries.map((entry) => [

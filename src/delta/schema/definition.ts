@@ -8,8 +8,10 @@ import { safeColumnName } from "../../columnar/names.js";
 import type { ColumnType, Field } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Action, Metadata } from "../log/actions.js";
+import { EXCLUDED_STATISTICS_PROPERTY } from "../log/excluded-statistics.js";
 import { protocolFor } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
+import { type Comments, withComments } from "./comments.js";
 import { closingColumn, KEEP_COLUMNS, type Keep } from "./keep.js";
 import { dataTypeOf, KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
 import { typeName } from "./types.js";
@@ -22,6 +24,9 @@ export interface TableDefinition extends Layout {
   keep?: Keep;
   /** Columns that the source no longer has, which stay for the sake of past rows. */
   retired?: Field[];
+  /** Columns whose minimum and maximum stay out of the log. Without it, or `comments`, the table keeps its own. */
+  excludedStatistics?: string[];
+  comments?: Comments;
   /** Table properties to set; others are kept. */
   properties: Record<string, string>;
 }
@@ -145,19 +150,23 @@ export function definingActions(
   const added = "system" in layout ? addedColumns(snapshot, layout) : [];
   if (added.length > 0) configuration[ADDED_COLUMNS_PROPERTY] = JSON.stringify(added);
   else delete configuration[ADDED_COLUMNS_PROPERTY];
+  const { excludedStatistics: excluded } = definition;
+  if (excluded?.length) configuration[EXCLUDED_STATISTICS_PROPERTY] = JSON.stringify(excluded);
+  else if (excluded) delete configuration[EXCLUDED_STATISTICS_PROPERTY];
   const switches = { "delta.enableDeletionVectors": deletionVectors, "delta.enableChangeDataFeed": changeFeed };
   for (const [property, on] of Object.entries(switches)) {
     if (on || property in configuration) configuration[property] = String(on);
   }
-  // An unchanged schema keeps its text, and with it any comments that another engine added.
+  // An unchanged schema keeps its text, and with it any metadata that another engine added.
   const keepSchema =
     snapshot && schemaChange(snapshot, layout) === "none" && snapshot.schema.fields.every(({ nullable }) => nullable);
-  const metaData: Metadata = {
+  const uncommented: Metadata = {
     ...(current ?? { id: randomUUID(), format: { provider: "parquet", options: {} }, createdTime: Date.now() }),
     schemaString: keepSchema ? snapshot.metadata.schemaString : JSON.stringify(schemaOf(layout.fields)),
     partitionColumns: layout.partitionBy,
     configuration,
   };
+  const metaData = withComments(uncommented, current, definition.comments);
   return [
     ...(protocol === snapshot?.protocol ? [] : [{ protocol }]),
     ...(JSON.stringify(metaData) === JSON.stringify(current) ? [] : [{ metaData }]),
