@@ -13,7 +13,7 @@ const MAY_IMPORT = {
   postgres: ["columnar"],
   load: ["config", "io", "postgres", "parquet", "storage"],
   query: ["config", "postgres", "columnar"],
-  pipeline: ["config", "query", "postgres", "delta", "storage"],
+  pipeline: ["columnar", "config", "query", "postgres", "delta", "storage"],
   capture: ["config", "pipeline", "query", "postgres", "columnar"],
   sync: ["config", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
   health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
