@@ -59,6 +59,10 @@ const entry = z.strictObject({
   lookback: withDefault(duration, "0s", "With `mode: window`: how far before the stored watermark the window starts."),
   freshness: optional(freshness, "When the table counts as stale."),
   keep: withDefault(z.enum(["current", "deleted", "history"]), "current", "Which of a row's states the table keeps."),
+  discard_columns: optional(
+    columns,
+    "With `keep`: columns that have left the query, and whose old values need not stay.",
+  ),
   retain: withDefault(retention, "7 days", "How long old versions stay readable."),
   checks: withDefault(z.array(check), [], "Data checks that `verify` runs."),
   invalid_values: withDefault(z.enum(["replace", "fail"]), "replace", "What to do with values Delta cannot hold."),

@@ -7,6 +7,7 @@ import type { StructField } from "../delta/log/schema.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { fieldNamed, partitionValue, scanFile } from "../delta/read/scan.js";
 import { columnRange, epochMs, parseStatistics } from "../delta/read/statistics.js";
+import { closingColumn, holdings, keepOf } from "../delta/schema/keep.js";
 import { FILE_SUFFIX } from "../delta/schema/layout.js";
 import { typeName } from "../delta/schema/types.js";
 import { Pg2DeltaError } from "../errors.js";
@@ -41,14 +42,20 @@ export async function findNewest(
     if (value > horizon) next = Math.min(next, value);
     else if (value > newest) newest = value;
   };
-  const spans = snapshot.files.flatMap((add) => spanOf(snapshot, add, field) ?? []);
+  // Past rows do not count, unless it is their end that is asked for.
+  const closing = closingColumn(keepOf(snapshot.metadata));
+  const closedAt = closing === field.name ? undefined : closing;
+  const spans = snapshot.files
+    .filter((add) => holdings(add, closedAt) !== "past")
+    .flatMap((add) => spanOf(snapshot, add, field) ?? []);
   for (const { add, min, max, attained } of spans.sort((a, b) => b.max - a.max || 0)) {
     if (max <= newest) break;
     if (min > horizon) see(min);
-    else if (attained && max <= horizon) see(max);
+    else if (attained && max <= horizon && holdings(add, closedAt) === "current") see(max);
     else {
-      for await (const { columns } of scanFile(storage, snapshot, add, [field.name])) {
-        for (const value of columns[0]) if (value !== null) see(epochMs(value));
+      for await (const { columns } of scanFile(storage, snapshot, add, [field.name, ...(closedAt ? [closedAt] : [])])) {
+        const [values, closed] = columns;
+        for (const [row, value] of values.entries()) if (value !== null && !closed?.[row]) see(epochMs(value));
       }
     }
   }

@@ -29,6 +29,8 @@ export function definitionOf(
   owner: { source: string; slot: string; creates?: boolean },
 ): TableDefinition {
   const names = (indexes: number[]): string[] => indexes.map((index) => analysis.columns[index].lakeName);
+  // Another database, as after a restore, may give other columns the same numbers.
+  const origins = analysis.columns.map(({ lakeName, origin }) => [lakeName, origin && digest([owner.source, origin])]);
   return {
     fields: analysis.columns.map(({ lakeName, type }) => ({ name: lakeName, type })),
     key: names(analysis.key),
@@ -39,11 +41,12 @@ export function definitionOf(
     deletionVectors: config.deletion_vectors,
     changeFeed: config.change_feed,
     keep: config.keep,
+    discardColumns: config.discard_columns?.map(safeColumnName),
     excludedStatistics: config.statistics?.exclude.map(safeColumnName) ?? [],
     properties: {
       ...(config.keep !== "current" && {
         [KEEP_PROPERTY]: config.keep,
-        [ORIGINS_PROPERTY]: JSON.stringify(analysis.columns.map(({ lakeName, origin }) => [lakeName, origin ?? null])),
+        [ORIGINS_PROPERTY]: JSON.stringify(origins),
       }),
       ...retentionProperties(config.retain === "forever" ? config.retain : config.retain.ms),
       [SOURCE_PROPERTY]: owner.source,

@@ -26,6 +26,6 @@ const DEFINING = [
 
 export function definitionDigest(config: TableConfig): string {
   // Later settings count only when they are used, so that an upgrade reconciles no table.
-  const later = config.keep === "current" ? [] : [{ keep: config.keep }];
+  const later = config.keep === "current" ? [] : [{ keep: config.keep, discard: config.discard_columns }];
   return digest([ANALYSIS_VERSION, ...DEFINING.map((key) => config[key]), ...later]);
 }

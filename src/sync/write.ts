@@ -12,7 +12,7 @@ import { hasNullKey } from "../query/key-sql.js";
 import { type QueryReader, readQuery } from "../query/reader.js";
 import type { Runtime } from "../runtime.js";
 import { assertNoHiddenMove, newPartitionRows } from "./after-migration.js";
-import { conversionWarnings, toleratesDamage } from "./keep.js";
+import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
 import type { ObservedTable } from "./observe.js";
 import { clearScope, keepRowsOutsideScope, type Scope, whereScope } from "./scope.js";
 import type { Decision, FullRequest } from "./strategy.js";
@@ -82,7 +82,7 @@ export async function writeTable(
     };
   } catch (error) {
     await transaction.discard();
-    throw error;
+    throw withDamageRemedy(table.config, error);
   }
 }
 

@@ -11,6 +11,7 @@ export function registerShow(program: Command): void {
     .argument("[table]", "the table, if there are several")
     .option("--columns <names>", "only these columns, with commas between", collect)
     .option("--key <value>", "only the row with this key; or COLUMN=VALUE; may be repeated", collect)
+    .option("--current", "only the current rows of a table that keeps deleted rows or history")
     .option("--limit <count>", "at most this many rows, or all (default: 20 as a table, else all)", countOrAll)
     .option("--version <number>", "the table as it was at this version", wholeNumber)
     .addOption(format.default("table").conflicts("json"))

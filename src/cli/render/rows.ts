@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream/promises";
 import { isatty } from "node:tty";
-import { type RowSelection, selectRows } from "../../commands/show.js";
+import { type RowSelection, selectRows, shownRows } from "../../commands/show.js";
 import type { StoredTable } from "../../commands/stored-tables.js";
 import type { StructField } from "../../delta/log/schema.js";
 import type { Row } from "../../delta/read/rows.js";
@@ -25,14 +25,14 @@ export async function* showRows(stored: StoredTable, options: ShowOptions): Asyn
   if (options.format === "table") {
     const limit = options.limit ?? TABLE_ROWS;
     const rows: Row[] = [];
-    for await (const row of table.rows({ ...query, limit: limit + 1 })) rows.push(row);
+    for await (const row of shownRows(table, { ...query, limit: limit + 1 })) rows.push(row);
     const more = rows.splice(limit).length > 0;
     const summary = `${more ? "first " : ""}${plural(rows.length, "row")} of ${stored.name}, version ${table.version}`;
     const body = options.key && rows.length === 1 ? record(fields, rows[0]) : grid(fields, rows);
     yield `${body}\n\n${printable(summary)}${more ? "; --limit shows more" : ""}\n`;
     return;
   }
-  const rows = table.rows({ ...query, limit: options.limit });
+  const rows = shownRows(table, { ...query, limit: options.limit });
   yield* options.format === "csv" ? csv(fields, rows) : json(stored.name, table.version, fields, rows);
 }
 

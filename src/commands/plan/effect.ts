@@ -4,7 +4,9 @@ import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed } fro
 import { pick } from "../../columnar/batch.js";
 import type { TableConfig } from "../../config/tables.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
+import { planConversion } from "../../delta/schema/conversion.js";
 import { layoutFor } from "../../delta/schema/definition.js";
+import { closingColumn } from "../../delta/schema/keep.js";
 import { dataTypeOf } from "../../delta/schema/layout.js";
 import { typeName } from "../../delta/schema/types.js";
 import { followsSlot, type PreparedTable } from "../../pipeline/prepare.js";
@@ -37,9 +39,11 @@ export function effectOf(table: PlannedTable): TableEffect {
     deletes: deletes(table),
     history: history(config),
     schema_changes:
-      config.mode === "window"
-        ? "added and dropped columns arrive in one commit; a retyped one stops the table until sync --full"
-        : "the table is reconciled, and takes its new columns in one commit",
+      config.keep !== "current"
+        ? "past rows follow in the same commit; a dropped column stays, and a type that cannot hold their values stops the table"
+        : config.mode === "window"
+          ? "added and dropped columns arrive in one commit; a retyped one stops the table until sync --full"
+          : "the table is reconciled, and takes its new columns in one commit",
     columns: analysis.columns.map(({ name, lakeName, label, type }) => ({
       name,
       lake_name: lakeName,
@@ -112,25 +116,36 @@ function writes({ config }: PlannedTable, upkeep: TableEffect["upkeep"], always:
 }
 
 function deletes({ config }: PlannedTable): string {
-  const how = config.deletion_vectors ? "by a deletion vector" : "by rewriting its file";
-  if (config.mode !== "window") return `a row that the query no longer returns is deleted, ${how}`;
-  return `a row that is gone is deleted only inside the window, ${how}; older rows stay`;
+  const closedAt = closingColumn(config.keep);
+  const removal = config.deletion_vectors ? "by a deletion vector" : "by rewriting its file";
+  const [what, how] = closedAt ? ["closed", `by a time in ${closedAt}`] : ["deleted", removal];
+  if (config.mode !== "window") return `a row that the query no longer returns is ${what}, ${how}`;
+  return `a row that is gone is ${what} only inside the window, ${how}; older rows stay`;
 }
 
-function history({ retain, change_feed }: TableConfig): string {
+function history({ retain, change_feed, keep }: TableConfig): string {
   const kept = retain === "forever" ? "forever" : `for ${inWords(retain)}`;
   const feed = change_feed ? ", with a change data feed" : "";
-  return `one version for each run that changes it, readable ${kept}${feed}; states between runs are not kept`;
+  const rows = { current: "", deleted: "deleted rows stay; ", history: "each state of a row that a run saw stays; " };
+  return `${rows[keep]}one version for each run that changes it, readable ${kept}${feed}; states between runs are not kept`;
 }
 
 function* columnChanges({ snapshot, definition }: PlannedTable): Generator<string> {
   if (!snapshot) return;
   const before = new Map(snapshot.schema.fields.map(({ name, type }) => [name, typeName(type)]));
-  for (const { name, type } of layoutFor(definition).fields) {
-    const [old, now] = [before.get(name), typeName(dataTypeOf(type))];
+  const conversion = planConversion(snapshot, definition);
+  const { fields } = layoutFor(conversion?.definition ?? definition);
+  for (const [index, { name, type }] of fields.entries()) {
+    const source = conversion ? conversion.sources[index] : name;
+    // Under a new `keep`, `_valid_from` starts as a copy of a column that stays.
+    const isCopy =
+      source !== name && fields.some((it, place) => it.name === source && conversion?.sources[place] === source);
+    const [old, now] = [source && !isCopy ? before.get(source) : undefined, typeName(dataTypeOf(type))];
+    if (old && source !== name) yield `${source} is renamed ${name}`;
     if (old !== now) yield old ? `${name} goes from ${old} to ${now}` : `${name} is added`;
-    before.delete(name);
+    if (old) before.delete(source as string);
   }
+  for (const name of conversion?.newlyRetired ?? []) yield `${name} leaves the query, and stays in the table`;
   for (const name of before.keys()) yield `${name} is dropped`;
 }
 

@@ -20,7 +20,7 @@ import {
   type TableDefinition,
 } from "../schema/definition.js";
 import { DELETED_AT, holdings } from "../schema/keep.js";
-import { allIndexes, indexesOf, layoutOf } from "../schema/layout.js";
+import { allIndexes, indexesOf } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { memoryBudget } from "../write/memory.js";
 import { RowWriter } from "../write/row-writer.js";
@@ -50,8 +50,8 @@ export async function convertTable(
   const conversion = base && planConversion(base, definition);
   if (!conversion) return undefined;
   assertWritable(base);
-  const { sources, outdated } = conversion;
-  const [before, layout] = [layoutOf(base), layoutFor(conversion.definition)];
+  const { before, sources, outdated } = conversion;
+  const layout = layoutFor(conversion.definition);
   transaction.add(...definingActions(base, conversion.definition));
   const added = indexesOf(layout, addedColumns(base, layout));
   const refuse: OnLoss = (from, to, value) => {
@@ -62,6 +62,8 @@ export async function convertTable(
     const rows = holdings(add, before.closedAt);
     if (outdated === "all" || rows === "mixed") return true;
     if (rows === "current") return outdated === "current";
+    // The merge does not see the past rows' files, and with vectors turned off no file may keep one.
+    if (add.deletionVector && !layout.deletionVectors) return true;
     if (!tolerant) return false;
     const file = open(add);
     for await (const _ of file.scan(allIndexes(before))) signal?.throwIfAborted();

@@ -78,7 +78,7 @@ export class Merge {
 
   constructor(transaction: Transaction, wanted: TableDefinition, options: MergeOptions = {}) {
     const { storage, base } = transaction;
-    const { converted, at = new Date() } = options;
+    const { converted, at = new Date(), audit = false } = options;
     const { snapshot, definition } = converted ?? { snapshot: base, definition: wanted };
     const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
@@ -93,7 +93,7 @@ export class Merge {
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
     this.#edits = new FileEdits(transaction, layout, memory);
-    this.#past = layout.closedAt ? new PastRows(table, this.#edits, { converted, at, memory }) : undefined;
+    this.#past = layout.closedAt ? new PastRows(table, this.#edits, { converted, at, audit, memory }) : undefined;
     this.#converted = converted;
     this.#memory = memory;
     this.#hasFeed = definition.changeFeed;
@@ -103,7 +103,7 @@ export class Merge {
 
     const files = snapshot && this.#change !== "replaced" ? snapshot.files : [];
     const kept = files.filter((add) => holdings(add, layout.closedAt) !== "past");
-    this.target = new Target(table, kept, options.audit ?? false, memory);
+    this.target = new Target(table, kept, audit, memory);
     if (snapshot && this.#change === "replaced") {
       for (const add of snapshot.files) transaction.add({ remove: removeAction(add, true) });
       this.counts.deleted = liveRows(snapshot);
@@ -200,7 +200,7 @@ export class Merge {
   }
 
   #delete(file: DataFile, position: number): void {
-    if (this.#past) this.#past.close(file, position);
+    if (this.#past) this.#past.delete(file, position);
     else this.#edits.delete(file, position);
   }
 

@@ -1,6 +1,6 @@
-import { type Batch, BatchBuilder, pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
+import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
-import { ABSENT } from "../../columnar/cell-index.js";
+import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import { Column, ColumnBuilder } from "../../columnar/column.js";
 import { constant } from "../../columnar/values.js";
 import type { DataFile, RowGroup, TableFiles } from "../read/data-file.js";
@@ -22,6 +22,8 @@ export interface PastRowsOptions {
   converted: ConvertedTable | undefined;
   /** When the source was read. */
   at: Date;
+  /** Another writer may have changed the table. */
+  audit: boolean;
   memory: MemoryBudget;
 }
 
@@ -44,10 +46,14 @@ export class PastRows {
   readonly #added: number[];
   /** Under `keep: deleted`, the deleted rows. One gives way when its key returns. */
   readonly #deleted: Target | undefined;
-  readonly #closing = new Map<DataFile, Bitmap>();
+  /** In an audit, the current rows once more, among which to find what another writer has doubled. */
+  readonly #copies: Target | undefined;
+  /** The rows whose key has a new version, and those whose key is gone. */
+  readonly #replaced = new Map<DataFile, Bitmap>();
+  readonly #gone = new Map<DataFile, Bitmap>();
 
   constructor(table: TableFiles & { layout: MergeLayout }, edits: FileEdits, options: PastRowsOptions) {
-    const { converted, at, memory } = options;
+    const { converted, at, audit, memory } = options;
     const { layout } = table;
     this.#layout = layout;
     this.#edits = edits;
@@ -60,10 +66,13 @@ export class PastRows {
     this.#added = allIndexes(layout).filter(
       (index) => converted && index < layout.dataColumns && !converted.sources[index],
     );
-    if (converted && !this.#keepsHistory && layout.key.length > 0) {
-      const files = converted.snapshot.files.filter((add) => holdings(add, layout.closedAt) === "past");
-      this.#deleted = new Target(table, files, false, memory);
-    }
+    if (!converted || layout.key.length === 0) return;
+    const targetOf = (rows: "current" | "past"): Target => {
+      const files = converted.snapshot.files.filter((add) => holdings(add, layout.closedAt) === rows);
+      return new Target(table, files, false, memory);
+    };
+    if (!this.#keepsHistory) this.#deleted = targetOf("past");
+    if (audit) this.#copies = targetOf("current");
   }
 
   get #keepsHistory(): boolean {
@@ -98,50 +107,85 @@ export class PastRows {
 
     // Neither a new column's first value nor the repair of another writer's edit is a change in the source.
     const amended = new Map<number, number>();
+    const foreign = new Set<number>();
     if (doubtful.length > 0) {
       const stored = await this.#storedRows(target, matches, doubtful);
       const sums = [stored[system.checksum], await this.#checksums(stored.slice(0, dataColumns))];
       for (const [place, row] of doubtful.entries()) {
-        if (sums.some((sum) => sum.sameCell(place, compared[dataColumns], row))) amended.set(row, place);
+        if (sums[0].isNull(place)) foreign.add(row);
+        else if (sums.some((sum) => sum.sameCell(place, compared[dataColumns], row))) amended.set(row, place);
       }
       for (let index = dataColumns; index < system.checksum; index++) {
         rows[index] = overlay(rows[index], stored[index], amended);
       }
     }
-    for (const row of rowsWhere(states.length, (it) => states[it] === DIFFERENT && !amended.has(it))) {
-      this.close(target.files[files[row]], positions[row]);
+    const ends = (row: number): boolean => states[row] === DIFFERENT && !amended.has(row) && !foreign.has(row);
+    for (const row of rowsWhere(states.length, ends)) {
+      mark(this.#replaced, target.files[files[row]], positions[row]);
       isNew[row] = 1;
     }
     return revision(matches, isNew);
   }
 
-  /** Moves a current row to the past. */
-  close(file: DataFile, position: number): void {
-    if (this.#isFirstLoad) {
-      this.#edits.delete(file, position);
-      return;
-    }
-    this.#edits.supersede(file, position);
-    const positions = this.#closing.get(file) ?? new Bitmap();
-    positions.add(position);
-    this.#closing.set(file, positions);
+  /** For a row that the source no longer has. */
+  delete(file: DataFile, position: number): void {
+    if (this.#isFirstLoad) this.#edits.delete(file, position);
+    else mark(this.#gone, file, position);
   }
 
-  /** Writes the closed rows. To the change feed, closing is an update. */
+  /** Moves the closed rows to the past, before the edits are applied. To the change feed, closing is an update. */
   async write(writer: RowWriter, feed: ChangeObserver | undefined, signal?: AbortSignal): Promise<void> {
     const [closedAt] = indexesOf(this.#layout, [this.#layout.closedAt as string]);
-    for (const [file, positions] of this.#closing) {
-      for await (const { batch } of this.#rowsAt(file, positions)) {
-        signal?.throwIfAborted();
-        const closed = batch.with(closedAt, Column.repeat(this.#time, rowsOf(batch)));
-        await writer.write(closed);
-        await feed?.record(
-          "update_postimage",
-          closed,
-          rowsWhere(rowsOf(closed), () => true),
+    const close = async (rows: Batch): Promise<void> => {
+      signal?.throwIfAborted();
+      const closed = rows.with(closedAt, Column.repeat(this.#time, rowsOf(rows)));
+      const all = rowsWhere(rowsOf(closed), () => true);
+      await writer.write(closed);
+      await feed?.record("update_postimage", closed, all);
+    };
+    for (const [file, positions] of this.#replaced) {
+      for await (const { batch } of this.#rowsAt(file, positions)) await close(batch);
+    }
+    const findStrays = this.#strayFinder();
+    for (const [file, positions] of this.#gone) {
+      for await (const { batch, at } of this.#rowsAt(file, positions)) {
+        const isStray = await findStrays(batch);
+        for (const [row, position] of at.entries()) {
+          if (isStray(row)) this.#edits.delete(file, position);
+          else this.#edits.supersede(file, position);
+        }
+        await close(
+          take(
+            batch,
+            rowsWhere(at.length, (row) => !isStray(row)),
+          ),
         );
       }
     }
+  }
+
+  /**
+   * Among rows that the source lacks, finds those that were never its rows: another writer made them up, or copied them
+   * from a row that is still there. To keep them would give a key two versions at one time.
+   */
+  #strayFinder(): (rows: Batch) => Promise<(row: number) => boolean> {
+    const { dataColumns, system, key } = this.#layout;
+    const gone = new Map(Array.from(this.#gone, ([file, positions]) => [file.add, positions]));
+    for (const file of this.#copies?.files ?? []) {
+      for (const position of gone.get(file.add)?.between() ?? []) file.matched.add(position);
+    }
+    const doubled = new Set<string>();
+    return async (rows) => {
+      const sums = rows[system.checksum];
+      if (!this.#copies) return (row) => sums.isNull(row);
+      const keys = pick(rows, indexesOf(this.#layout, key));
+      const { firsts } = new CellIndex(combine(keys));
+      const distinct = rowsWhere(sums.rows, (row) => firsts[row] === row && keys.every((it) => !it.isNull(row)));
+      const { states } = await this.#copies.match(take([...rows.slice(0, dataColumns), sums], distinct));
+      const sumAt = (row: number): string => sums.cell(row).toString("latin1");
+      for (const [place, row] of distinct.entries()) if (states[place] === SAME) doubled.add(sumAt(row));
+      return (row) => sums.isNull(row) || doubled.has(sumAt(row));
+    };
   }
 
   /** The round with the checksums that its rows would have if the added columns were null, as the stored rows' are. */
@@ -191,6 +235,12 @@ export class PastRows {
       yield { batch: take(group.columns, rows), at };
     }
   }
+}
+
+function mark(rows: Map<DataFile, Bitmap>, file: DataFile, position: number): void {
+  const positions = rows.get(file) ?? new Bitmap();
+  positions.add(position);
+  rows.set(file, positions);
 }
 
 function revision(matches: Matches, isNew: Uint8Array): Revision {

@@ -8,6 +8,7 @@ import { Pg2DeltaError } from "../../errors.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { layoutFor, type MergeLayout, schemaChange, type TableDefinition } from "./definition.js";
 import {
+  closingColumn,
   DELETED_AT,
   holdings,
   KEEP_COLUMNS,
@@ -18,11 +19,12 @@ import {
   VALID_FROM,
   VALID_TO,
 } from "./keep.js";
-import { type Layout, layoutOf } from "./layout.js";
+import { KEY_PROPERTY, type Layout, layoutOf } from "./layout.js";
 
 export interface Conversion {
   /** With the columns that only the table still has. */
   definition: TableDefinition;
+  before: Layout;
   /** For each column of the new layout, the old column that fills it, if any does. */
   sources: (string | undefined)[];
   /** The files that do not fit the new layout. A file may lack a column, which then reads as null. */
@@ -35,18 +37,21 @@ type Origins = Map<string, string | null>;
 
 /** Undefined if neither the table nor its definition keeps past rows. */
 export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Conversion | undefined {
-  const [was, keep] = [keepOf(snapshot.metadata), wanted.keep ?? "current"];
+  const { keep = "current", discardColumns = [] } = wanted;
+  const isOurs = KEY_PROPERTY in snapshot.metadata.configuration;
+  const was = isOurs ? keepOf(snapshot.metadata) : adoptedAs(snapshot, keep);
   if (was === "current" && keep === "current") return undefined;
-  const before = layoutOf(snapshot);
+  const before = { ...layoutOf(snapshot), closedAt: closingColumn(was) };
   const hasPast = snapshot.files.some((add) => holdings(add, before.closedAt) !== "current");
   if (hasPast && was !== keep && keep !== "history") throw wouldDiscard(was, keep);
 
-  const [checksum, ingestedAt] = systemColumns(before, wanted);
+  const [checksum, ingestedAt] = systemColumns(before, wanted, isOurs);
   const ours = [checksum, ingestedAt, ...KEEP_COLUMNS[was]];
   const old = before.fields.filter(({ name }) => !ours.includes(name));
   const origins = was === "current" ? new Map() : originsIn(snapshot.metadata.configuration);
-  const filled = matchColumns(old, origins, wanted.fields, originsIn(wanted.properties));
-  const left = was === "current" || keep === "current" ? [] : old.filter(({ name }) => !filled.includes(name));
+  const filled = matchColumns(old, origins, wanted);
+  const stays = ({ name }: Field): boolean => !filled.includes(name) && !discardColumns.includes(name);
+  const left = was === "current" || keep === "current" ? [] : old.filter(stays);
   const retired = withFreeNames(left, layoutFor(wanted).fields);
   const definition = { ...wanted, retired, properties: { ...wanted.properties, [KEEP_PROPERTY]: keep } };
 
@@ -64,13 +69,13 @@ export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Con
   ];
   const after = layoutFor(definition);
   const key = after.key.map((name) => sources[after.fields.findIndex((field) => field.name === name)]);
-  if (keep !== "current" && !keyFits(before.key, key, hasPast)) throw keyChanged(was, before.key, after.key);
+  if (keep !== "current" && !keyFits(before.key, key, hasPast && isOurs)) throw keyChanged(was, before.key, after.key);
 
   const newlyRetired = retired.filter((_, place) => origins.has(left[place].name)).map(({ name }) => name);
   // Checksums cover the query's columns in order, and only outlast added ones.
   const checksumsHold = JSON.stringify([...origins.keys()]) === JSON.stringify(filled.filter(Boolean));
   const outdated = !staysReadable(before, after, sources) ? "all" : checksumsHold ? "none" : "current";
-  return { definition, sources, outdated, newlyRetired };
+  return { definition, before, sources, outdated, newlyRetired };
 }
 
 /** The layout that a sync gives this table. */
@@ -87,8 +92,14 @@ export function hasColumnsOf(snapshot: Snapshot, wanted: TableDefinition): boole
 /** For a value that a column's new type cannot hold. */
 export function retypeRefused(snapshot: Snapshot, from: Field, to: Field, value: string): Pg2DeltaError {
   const change = `column ${to.name} went from ${typeName(from.type)} to ${typeName(to.type)}`;
-  const remedy = `Cast it back in the query. Or select it under a new name, as with exclude: [${to.name}] and computed: { ${to.name}_2: ${to.name} }; the old column then stays beside it.`;
+  const remedy = `Cast it back in the query, or undo the setting that changed it. Or select it under a new name, as with exclude: [${to.name}] and computed: { ${to.name}_2: ${to.name} }; the old column then stays beside it.`;
   return refusal(keepOf(snapshot.metadata), `${change}, which cannot hold the stored value ${value}`, remedy);
+}
+
+/** Another engine's table may have kept past rows under the same column names. */
+function adoptedAs({ schema }: Snapshot, keep: Keep): Keep {
+  const has = (name: string): boolean => schema.fields.some((it) => it.name === name && it.type === "timestamp");
+  return KEEP_COLUMNS[keep].every(has) ? keep : "current";
 }
 
 function originsIn(properties: Record<string, string>): Origins {
@@ -96,11 +107,14 @@ function originsIn(properties: Record<string, string>): Origins {
 }
 
 /** They are known by name, or by place and type when the configuration has renamed them. */
-function systemColumns({ fields }: Layout, wanted: TableDefinition): (string | undefined)[] {
+function systemColumns({ fields }: Layout, wanted: TableDefinition, isOurs: boolean): (string | undefined)[] {
   const [checksum, ingestedAt] = fields.slice(-2);
   const isQueried = ({ name }: Field): boolean => wanted.fields.some((field) => field.name === name);
   const inPlace =
-    checksum?.type.kind === "long" && ingestedAt?.type.kind === "timestamp" && ![checksum, ingestedAt].some(isQueried);
+    isOurs &&
+    checksum?.type.kind === "long" &&
+    ingestedAt?.type.kind === "timestamp" &&
+    ![checksum, ingestedAt].some(isQueried);
   const named = (name: string): string | undefined => fields.find((field) => field.name === name)?.name;
   return [
     named(wanted.checksumColumn) ?? (inPlace ? checksum.name : undefined),
@@ -109,13 +123,20 @@ function systemColumns({ fields }: Layout, wanted: TableDefinition): (string | u
 }
 
 /** For each new column, the old one that it continues: by source column, so across a rename, or else by name. */
-function matchColumns(old: Field[], were: Origins, fields: Field[], are: Origins): (string | undefined)[] {
+function matchColumns(
+  old: Field[],
+  were: Origins,
+  { fields, key, properties }: TableDefinition,
+): (string | undefined)[] {
+  const are = originsIn(properties);
+  const sameType = (a: Field, b: Field): boolean => typeName(a.type) === typeName(b.type);
   const sameOrigin = (a: Field, b: Field): boolean => Boolean(are.get(b.name)) && were.get(a.name) === are.get(b.name);
   const isRetired = ({ name }: Field): boolean => were.size > 0 && !were.has(name);
   const tests: ((a: Field, b: Field) => boolean)[] = [
     (a, b) => a.name === b.name && sameOrigin(a, b),
-    sameOrigin,
-    (a, b) => a.name === b.name && (!isRetired(a) || typeName(a.type) === typeName(b.type)),
+    // With both a new name and a new type it is a new column, which is the way past a type that cannot be converted.
+    (a, b) => sameOrigin(a, b) && (sameType(a, b) || key.includes(b.name)),
+    (a, b) => a.name === b.name && (!isRetired(a) || sameType(a, b)),
   ];
   const matched: (string | undefined)[] = fields.map(() => undefined);
   for (const test of tests) {

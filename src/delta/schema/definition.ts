@@ -24,6 +24,8 @@ export interface TableDefinition extends Layout {
   keep?: Keep;
   /** Columns that the source no longer has, which stay for the sake of past rows. */
   retired?: Field[];
+  /** Those that do not stay. */
+  discardColumns?: string[];
   /** Columns whose minimum and maximum stay out of the log. Without it, or `comments`, the table keeps its own. */
   excludedStatistics?: string[];
   comments?: Comments;

@@ -25,6 +25,10 @@ export const KEEP_COLUMNS: Record<Keep, string[]> = {
   history: [VALID_FROM, VALID_TO],
 };
 
+const COUNTS = Object.fromEntries(
+  ["numRecords", DELETED_AT, VALID_TO].map((name) => [name, new RegExp(`[{,]\\s*"${name}":\\s*(\\d+)`)]),
+);
+
 export function keepOf({ configuration }: Metadata): Keep {
   const keep = configuration[KEEP_PROPERTY];
   return keep === "deleted" || keep === "history" ? keep : "current";
@@ -64,6 +68,6 @@ export function latestVersionTime({ files }: Snapshot): number {
 
 /** A timestamp's only whole number among the statistics is its count of nulls. Parsing them all would be slow. */
 function countIn({ stats }: Add, name: string): number | undefined {
-  const count = new RegExp(`[{,]\\s*"${name}":\\s*(\\d+)`).exec(stats ?? "")?.[1];
+  const count = COUNTS[name].exec(stats ?? "")?.[1];
   return count === undefined ? undefined : Number(count);
 }
