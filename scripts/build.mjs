@@ -13,7 +13,7 @@ const commands = {
 };
 
 // Large, rarely needed, or reliant on their own files: these load from node_modules when first used.
-const external = ["@aws-sdk/*", "@azure/*", "pino", "pg-native", "iconv-lite", "undici"];
+const external = ["@aws-sdk/*", "@azure/*", "pino", "pg-native", "iconv-lite", "undici", "apache-arrow"];
 
 /** A command that is starting meanwhile gets the old file or the new, never half of one. */
 function replace(path, text, mode) {

@@ -1,6 +1,8 @@
 /** The library. It never prints or exits: pass a `logger` and a `signal`, and catch `Pg2DeltaError`. */
 
+export { type Cut, type CutOptions, consistentCut } from "./commands/cut.js";
 export { type DropOptions, type DropReport, drop } from "./commands/drop.js";
+export { type EraseOptions, type EraseReport, erase } from "./commands/erase/erase.js";
 export { type PlanOptions, type PlanReport, plan } from "./commands/plan/plan.js";
 export { type StagedTableReport, type StageOptions, type StageReport, stage } from "./commands/stage.js";
 export { status } from "./commands/status.js";

@@ -4,6 +4,7 @@
  */
 import { Command } from "commander";
 import { registerDrop } from "./commands/drop.js";
+import { registerErase } from "./commands/erase.js";
 import { registerHistory } from "./commands/history.js";
 import { registerInit } from "./commands/init.js";
 import { registerLoad } from "./commands/load.js";
@@ -39,6 +40,7 @@ void runProgram(pg2delta, (program) => {
   registerHistory(program);
   registerOptimize(program);
   registerVacuum(program);
+  registerErase(program);
   registerDrop(program);
   registerLoad(program);
 });
