@@ -98,6 +98,7 @@ try {
   await admin.close();
   for (const [name, entry] of Object.entries({
     encoder: "benchEncoder",
+    readers: "benchReaders",
     load: "benchLoad",
     dou: "benchDou",
     watch: "benchWatch",
