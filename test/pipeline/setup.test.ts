@@ -55,7 +55,7 @@ describe("a set-up that cannot work", () => {
 
   it("a table is missing, or policies would hide its rows", async () => {
     const p = await unloadedTable();
-    p.configure({ t: { table: "t" }, typo: { table: "public.tt" } });
+    p.configure({ typo: { table: "public.tt" } });
     await expectRefusal(p, 2, "public.tt does not exist", "schema.table");
     const { url } = await createRole(
       p,
@@ -64,6 +64,13 @@ describe("a set-up that cannot work", () => {
     p.mirror("t", {}, { source: { url, plugin: "test_decoding" } });
     await expectRefusal(p, 2, "row-level security", "bypassrls");
     expect([await p.confirmed(), existsSync(p.lake)]).toEqual([undefined, false]);
+  });
+
+  it("one table is missing, which does not stop the first sync of the others", async () => {
+    const p = await unloadedTable();
+    p.configure({ t: { table: "t" }, typo: { table: "public.tt" } });
+    await expectRefusal(p, 2, "public.tt does not exist", "schema.table");
+    await p.expectEqual("t");
   });
 
   it.each([
