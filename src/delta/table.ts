@@ -4,6 +4,7 @@
  * https://github.com/delta-io/delta/blob/master/PROTOCOL.md
  */
 
+import type { RecordBatch } from "apache-arrow";
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
@@ -72,6 +73,11 @@ export class DeltaTable {
   /** Streams rows of exact values, holding one row group in memory. */
   rows(options: RowOptions = {}): AsyncIterable<Row> {
     return readRows(this.storage, this.snapshot, options);
+  }
+
+  /** Streams the same rows as Apache Arrow record batches. The library is loaded at the first call. */
+  async *recordBatches(options: RowOptions = {}): AsyncIterable<RecordBatch> {
+    yield* (await import("./read/arrow.js")).readRecordBatches(this.storage, this.snapshot, options);
   }
 
   /** The commits up to this version, newest first. */
