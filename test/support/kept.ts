@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { verify } from "../../src/commands/verify/verify.js";
+import { loadedTable } from "./pipeline.js";
 
 export async function allRows(p, name = "t") {
   const rows = [];
@@ -27,4 +28,11 @@ export async function steps(p, ...statements) {
   }
   expect(await verify(p.config)).toMatchObject({ ok: true, tables: [{ status: "equal" }] });
   return report;
+}
+
+/** A table with `1 a closed`, `1 a2`, `2 b closed` and `3 c`. */
+export async function withHistory(settings = {}) {
+  const p = await loadedTable({ keep: "history", ...settings });
+  await steps(p, "update t set v = 'a2' where id = 1; delete from t where id = 2");
+  return p;
 }
