@@ -23,7 +23,7 @@ const pg2delta = new Command("pg2delta")
   .addHelpText(
     "after",
     examples(
-      "pg2delta init --source $DATABASE_URL --lake lake   # write pg2delta.yaml",
+      "pg2delta init --discover --source $DATABASE_URL    # write pg2delta.yaml",
       "pg2delta plan                                      # check the server, and change nothing",
       "pg2delta sync                                      # load the tables; after that, only what changed",
     ),

@@ -22,7 +22,7 @@ export async function withSelection(
   { schemas = [], tables = [], mayBeEmpty }: Selection & { mayBeEmpty?: boolean } = {},
   runtime: Runtime = {},
 ): Promise<Config> {
-  const config = await withLakesSlot(base, runtime);
+  const config = await withSlotInUse(base, runtime);
   if (schemas.length + tables.length === 0) return { ...config, resume: true };
   const lake = await openLake(config);
   const state = await readState(lake, config.source.slot);
@@ -46,14 +46,24 @@ export function slotForDatabase({ source }: Config, { systemId, database }: Serv
   return `${source.slot}_${digest([systemId, database]).slice(0, 8)}`;
 }
 
-/** `config` with the slot that `init` chose for this lake, if that is the one that has synced it. */
-export async function withLakesSlot(config: Config, runtime: Runtime): Promise<Config> {
+/**
+ * `config` with the slot that `init` chose, if that is the one in use. The lake tells, or else the server does. If one
+ * of them cannot be reached, the command meets the same failure, and may have something to say without it.
+ */
+async function withSlotInUse(config: Config, runtime: Runtime): Promise<Config> {
   const { source } = config;
-  const folders = await (await openLake(config)).at(STATE_ROOT).folders();
+  const folders = await (await openLake(config))
+    .at(STATE_ROOT)
+    .folders()
+    .catch(() => []);
   const slots = folders.filter((name) => name.startsWith(source.slot));
-  if (slots.length < 2) return { ...config, source: { ...source, slot: slots[0] ?? source.slot } };
-  const own = slotForDatabase(config, await withSession(config, runtime, ({ main }) => readServer(main)));
-  return slots.includes(own) ? { ...config, source: { ...source, slot: own } } : config;
+  const askServer = (): Promise<string | undefined> =>
+    withSession(config, runtime, async ({ main }) => {
+      const own = slotForDatabase(config, await readServer(main));
+      return slots.includes(own) || (await readSlots(main)).some(({ name }) => name === own) ? own : undefined;
+    }).catch(() => undefined);
+  const slot = slots.length === 1 ? slots[0] : await askServer();
+  return { ...config, source: { ...source, slot: slot ?? source.slot } };
 }
 
 /** The tables or views that these SQL names stand for. */

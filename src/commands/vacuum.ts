@@ -1,3 +1,4 @@
+import { shortRetention } from "../config/retention.js";
 import type { Config } from "../config/schema.js";
 import { loadSnapshot } from "../delta/log/snapshot.js";
 import { vacuumRetention } from "../delta/maintenance/retention.js";
@@ -33,6 +34,8 @@ export async function vacuumLake(config: Config, options: VacuumOptions = {}): P
   const { force, dryRun = false } = options;
   const chosen = await storedTables(config, options.tables);
   const asked = askedRetention(options);
+  const short = asked === undefined && shortRetention(chosen.flatMap((table) => table.config ?? []));
+  if (short) options.logger?.warn(`${short.message}. ${short.remedy}`);
   const tables = await reportOnEach<Vacuumed>(chosen, { files: [], bytes: 0 }, options, async (table) => {
     const snapshot = await loadSnapshot(table.storage);
     if (!snapshot) return { skipped: "it has not been synced yet" };

@@ -8,7 +8,7 @@ export function shortRetention(tables: TableConfig[]): { message: string; remedy
   );
   if (short.length === 0) return undefined;
   return {
-    message: `retain is under an hour for ${listSome(short, 5)}, so a sync deletes files that a running query may still read`,
+    message: `retain is under an hour for ${listSome(short, 5)}, so vacuum deletes files that a running query may still read`,
     remedy: 'Set retain to 1 hour or more. "6m" is six minutes; write "6 months" for months.',
   };
 }

@@ -26,7 +26,7 @@ export function registerSync(program: Command): void {
     .option("--table <name>", "with --full: only this table; with no file: mirror this table (repeatable)", collect)
     .option("--where <condition>", "with --full: only the rows that meet this SQL condition")
     .option("--schema <name>", "with no file: mirror every table of this schema (repeatable)", collect)
-    .option("--adopt", "take over tables that this pipeline did not create")
+    .option("--adopt", "take over tables that this pipeline did not create, overwriting their rows")
     .addOption(
       new Option("--watch", "keep running, and sync whenever something is committed").conflicts(["full", "where"]),
     )
