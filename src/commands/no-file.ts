@@ -9,6 +9,7 @@ import { findRelation } from "../postgres/catalog/relations.js";
 import { type ListedTable, listRelations } from "../postgres/catalog/tables.js";
 import type { Connection } from "../postgres/connection.js";
 import { readServer, type ServerIdentity } from "../postgres/server.js";
+import { readSlots } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
 
 export interface Selection {

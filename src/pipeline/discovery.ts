@@ -47,7 +47,7 @@ export async function discoverTables(
   const listed = await listRelations(connection, [...new Set(schemas)]);
   await assertSchemasExist(connection, config, listed, state);
 
-  const entries = await sourcesOfEntries(connection, config, listed);
+  const entries = await sourcesOfEntries(connection, config, listed, state);
   const unlisted = listed.filter(({ oid }) => !entries.includes(oid));
   const kept = unlisted.filter((table) => known.has(readable(table)));
   const candidates = unlisted.filter(
@@ -111,15 +111,23 @@ export function goneWarning({ name, table }: { name: string; table: string }): s
 }
 
 /** The oids of the tables that have an entry. One that cannot be resolved fails later, on its own. */
-async function sourcesOfEntries(connection: Connection, config: Config, listed: ListedTable[]): Promise<number[]> {
+async function sourcesOfEntries(
+  connection: Connection,
+  config: Config,
+  listed: ListedTable[],
+  state: State | undefined,
+): Promise<number[]> {
   const byName = new Map(listed.map((table) => [readable(table), table.oid]));
   const oids: number[] = [];
-  for (const { table } of config.tables) {
+  for (const { name, table } of config.tables) {
     if (table === undefined) continue;
     try {
       oids.push(byName.get(table) ?? (await findRelation(connection, table))[0].oid);
     } catch (error) {
       if (!hasCode(error, "QUERY_INVALID", "PERMISSION_DENIED")) throw error;
+      // If it was renamed, it must not arrive under its new name with the columns that the entry leaves out.
+      const { origin, relations = [] } = state?.tables[name]?.analysis ?? {};
+      oids.push(...relations.filter((each) => origin && readable(each) === readable(origin)).map(({ oid }) => oid));
     }
   }
   return oids;

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createProgress } from "../../src/cli/kit/progress.js";
 import { renderPlan } from "../../src/cli/render/plan.js";
+import { groupRemarks } from "../../src/cli/render/summary.js";
 import { renderSync } from "../../src/cli/render/sync.js";
 import { plan } from "../../src/commands/plan/plan.js";
 import { sync } from "../../src/commands/sync.js";
@@ -32,6 +33,11 @@ test("with many tables, plan and sync print totals and the exceptions", async ()
   const lines = renderSync(await sync(p.config)).split("\n");
   expect(lines.map((line) => line.split(" ")[0]).slice(0, 4)).toEqual(["table", "t9", "t0", "t0:"]);
   expect(lines.at(-2)).toBe("22 tables: 2 synced, 20 with nothing to do. Rows: 3 inserted, 0 updated, 0 deleted.");
+});
+
+test("remarks that differ only in their table's name are said once", () => {
+  const remarks = ["x", "y"].map((table) => ({ table, lines: [`table ${table}: /lake/${table} is not s.${table}`] }));
+  expect(groupRemarks(remarks)).toEqual(["x: table x: /lake/x is not s.x", "  Likewise 1 other table: y."]);
 });
 
 test("a long run logs its progress where there is no terminal, and a short one does not", async () => {

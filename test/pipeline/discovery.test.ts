@@ -49,6 +49,14 @@ test("tables arrive and leave, under the defaults, and an entry replaces the dis
   expect((await p.sync({ full: true, tables: ["b"] })).b.strategy).toBe("reconcile");
 });
 
+test("a renamed table does not get past its entry's exclude", async () => {
+  const p = await discovering(keyed("users", "other"), {}, { users: { table: "users", exclude: "v" } });
+  await p.sync();
+  await p.sql("alter table users rename to accounts");
+  expect((await p.failure()).message).toMatch("it is now public.accounts");
+  expect(readdirSync(p.lake).sort()).toEqual(["_pg2delta", "other", "users"]);
+});
+
 test("a name is never given again, even when the state is lost", async () => {
   const p = await discovering(`create schema s; ${keyed("s.t")} insert into s.t values (1)`, {
     schemas: ["public", "s"],

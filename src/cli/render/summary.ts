@@ -19,7 +19,9 @@ export function groupRemarks(remarks: Remark[]): string[] {
   for (const remark of remarks) {
     const shape = remark.lines[0]
       .replace(/(?:"[^"]*"|[\w$]+)\.(?:"[^"]*"|[\w$]+)/g, "")
-      .replaceAll(` ${remark.table}`, "");
+      .split(/([\s/:,]+)/)
+      .filter((word) => word !== remark.table)
+      .join("");
     groups.set(shape, [...(groups.get(shape) ?? []), remark]);
   }
   const lines = [...groups.values()]
