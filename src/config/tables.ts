@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { numericType } from "./numeric.js";
 import { bytes, columns, described, duration, freshness, optional, retention, text, withDefault } from "./values.js";
 
 /** Says which keys a change to a source table can affect. */
@@ -73,6 +74,7 @@ const entry = z.strictObject({
     z.strictObject({ exclude: described(columns, "Columns whose smallest and largest values stay out of the log.") }),
     "What the Delta log records of each file.",
   ),
+  numeric: optional(numericType, "The type for money, and for numeric with no precision: decimal(p,s), or string."),
   file_size: withDefault(bytes, "8MB", "The size at which a data file is closed."),
   checksum_column: withDefault(text, "_checksum", "The name of the column that holds each row's checksum."),
   ingested_at_column: withDefault(text, "_ingested_at", "The name of the column that says when a row was written."),

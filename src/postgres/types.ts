@@ -3,8 +3,16 @@ import type { ColumnType, PlainKind, ScalarType } from "../columnar/types.js";
 import type { Connection } from "./connection.js";
 import { type QualifiedName, qualified } from "./sql.js";
 
-/** How a value becomes its lake form: as it is sent, by a cast to text, or as its type prints it. */
-export type Conversion = "none" | "cast" | "print";
+/** How a value becomes its lake form: as it is sent, by a cast to text, as its type prints it, or as money's amount. */
+export type Conversion = "none" | "cast" | "print" | "amount";
+
+export interface TypeOptions {
+  timestampNtz: boolean;
+  /** The type for `money`, and for `numeric` with no precision. Without it they are text. */
+  numeric?: { precision: number; scale: number };
+  /** The key's places among the columns. */
+  key?: number[];
+}
 
 export interface TypeMapping {
   /** The Postgres type; for a domain, its base. */
@@ -17,7 +25,16 @@ export interface TypeMapping {
   conversion: Conversion;
   /** Whether values that Postgres calls equal are also the same bytes in the lake. 1.0 and 1.00 are not. */
   exact: boolean;
+  /** Set if the `numeric` setting chooses its type. */
+  unsized?: true;
+  /** For an amount: how many digits the database's currency has after the point. */
+  moneyScale?: number;
 }
+
+type ScalarMapping = Omit<TypeMapping, "source" | "label" | "type"> & { type: ScalarType };
+
+/** Our sessions handle money in the C locale, which has this many digits after the point. */
+const SESSION_MONEY_SCALE = 2;
 
 interface PgType extends QualifiedName {
   oid: number;
@@ -51,7 +68,7 @@ const EXACT_TEXT = ["text", "varchar", "name", "uuid", "time", "oid", "inet", "c
 export async function mapTypes(
   connection: Connection,
   columns: { dataTypeID: number; dataTypeModifier: number }[],
-  options: { timestampNtz: boolean },
+  options: TypeOptions,
 ): Promise<TypeMapping[]> {
   const oids = columns.map((column) => column.dataTypeID);
   const rows = await connection.query<PgType>(
@@ -76,23 +93,43 @@ export async function mapTypes(
     const type = types.get(oid) as PgType;
     return type.kind === "d" ? unwrap(type.base, modifier < 0 ? type.baseModifier : modifier) : [type, modifier];
   };
+  const moneyScale =
+    options.numeric && rows.some(({ name }) => name === "money") ? await readMoneyScale(connection) : undefined;
   return columns.map((column, index): TypeMapping => {
     const [outer, outerModifier] = unwrap(column.dataTypeID, column.dataTypeModifier);
     const [inner, modifier] = outer.element ? unwrap(outer.element, outerModifier) : [outer, outerModifier];
     const mapping = { source: { schema: outer.schema, name: outer.name }, label: labels[index] };
-    const scalar = mapScalar(inner, modifier, options.timestampNtz);
+    // A key goes back to Postgres as text, where our sessions would misread an amount of another scale.
+    const misread = inner.name === "money" && moneyScale !== SESSION_MONEY_SCALE && options.key?.includes(index);
+    const scalar = mapScalar(inner, modifier, misread ? { ...options, numeric: undefined } : options, moneyScale);
     if (!outer.element) return { ...mapping, ...scalar };
     // A printed array reads back as text[], unless its type parts elements with something other than a comma.
     const conversion = scalar.conversion === "print" && inner.delimiter !== "," ? "cast" : scalar.conversion;
-    return { ...mapping, modifiers: [], type: { kind: "array", element: scalar.type }, conversion, exact: false };
+    return {
+      ...mapping,
+      ...scalar,
+      modifiers: [],
+      type: { kind: "array", element: scalar.type },
+      conversion,
+      exact: false,
+    };
   });
+}
+
+/** Money is a count of the smallest units, and only `lc_monetary` says how large those are. Call it in a transaction. */
+async function readMoneyScale(connection: Connection): Promise<number> {
+  await connection.query("set local lc_monetary to default");
+  const { scale } = await connection.one<{ scale: number }>("select scale(0::money::numeric)");
+  await connection.query("set local lc_monetary = 'C'");
+  return scale;
 }
 
 function mapScalar(
   source: PgType,
   modifier: number,
-  timestampNtz: boolean,
-): { type: ScalarType; conversion: Conversion; exact: boolean; modifiers: number[] } {
+  { timestampNtz, numeric }: TypeOptions,
+  moneyScale: number | undefined,
+): ScalarMapping {
   const name = source.schema === "pg_catalog" ? source.name : "";
   if (Object.hasOwn(PLAIN, name)) {
     const kind = name === "timestamp" && timestampNtz ? "timestamp_ntz" : PLAIN[name];
@@ -112,6 +149,18 @@ function mapScalar(
       modifiers,
     };
   }
+  const unsized = name === "numeric" || name === "money" ? true : undefined;
+  if (unsized && numeric) {
+    // It is exact because a key that would have to be rounded is refused.
+    const decimal: ScalarMapping = {
+      type: { kind: "decimal", ...numeric },
+      conversion: "none",
+      exact: true,
+      modifiers: [],
+      unsized,
+    };
+    return name === "money" ? { ...decimal, conversion: "amount", moneyScale } : decimal;
+  }
   const padded = name === "bpchar" && modifier >= 4;
   const asText = SENT_AS_TEXT.includes(name) || source.kind === "e";
   return {
@@ -119,12 +168,14 @@ function mapScalar(
     conversion: asText ? "none" : CAST_PRINTS.includes(name) ? "cast" : "print",
     exact: padded || source.kind === "e" || EXACT_TEXT.includes(name),
     modifiers: padded ? [modifier - 4] : [],
+    ...(unsized && { unsized }),
   };
 }
 
 /** The expression whose binary COPY form `valueDecoder` reads. */
-export function lakeForm({ type, conversion }: TypeMapping, value: string): string {
+export function lakeForm({ type, conversion, moneyScale }: TypeMapping, value: string): string {
   if (conversion === "none") return value;
+  if (conversion === "amount") return amountOf(value, type.kind === "array", moneyScale);
   const target = type.kind === "array" ? "text[]" : "text";
   if (conversion === "cast") return `${value}::${target}`;
   return `${printed(value)}::${target}`;
@@ -134,6 +185,14 @@ export function lakeForm({ type, conversion }: TypeMapping, value: string): stri
 export function printed(value: string): string {
   // `is null` would also be true of a composite whose fields are all null.
   return `(case when num_nulls(${value}) = 0 then format('%s', ${value}) end)`;
+}
+
+function amountOf(money: string, isArray: boolean, scale = SESSION_MONEY_SCALE): string {
+  const factor = `1e${SESSION_MONEY_SCALE - scale}`;
+  if (!isArray) return `(${money}::numeric * ${factor})`;
+  // An array that is null, empty or multi-dimensional keeps its shape.
+  return `(case when array_ndims(${money}) = 1
+    then array(select amount * ${factor} from unnest(${money}::numeric[]) as amount) else ${money}::numeric[] end)`;
 }
 
 /** The expression that sorts as the lake form does, so that file statistics are tight and duplicates adjacent. */

@@ -99,7 +99,12 @@ async function describe(
   for (const name of config.depends_on ?? []) declared.push((await findRelation(connection, name))[0].oid);
   const dependencies = await readDependencies(connection, tree, declared);
 
-  const mappings = await mapTypes(connection, tree.columns, { timestampNtz: config.timestamp_ntz });
+  const keyNames = config.key ?? family?.[0].key ?? [];
+  const mappings = await mapTypes(connection, tree.columns, {
+    timestampNtz: config.timestamp_ntz,
+    numeric: config.numeric === "string" ? undefined : config.numeric,
+    key: keyNames.map((name) => tree.columns.findIndex((it) => [it.name, safeColumnName(it.name)].includes(name))),
+  });
   const described = tree.columns.map(({ name, tableID, columnID }, index): QueryColumn => {
     const mapping = mappings[index];
     const exact = mapping.exact && !(dependencies.nondeterministicCollation && mapping.type.kind === "string");
@@ -109,9 +114,7 @@ async function describe(
   const columns = await withEqualities(connection, described);
   if (columns.length === 0)
     throw new Pg2DeltaError("QUERY_INVALID", "it has no columns", { remedy: "Select at least one." });
-  const key = (config.key ?? family?.[0].key ?? []).map((name) =>
-    columnIndex(columns, config.key ? "key" : "the primary key", name),
-  );
+  const key = keyNames.map((name) => columnIndex(columns, config.key ? "key" : "the primary key", name));
 
   const warnings: string[] = [];
   const context = { connection, config, key: key.map((index) => columns[index]), tree, dependencies, warnings };

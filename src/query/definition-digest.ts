@@ -26,6 +26,7 @@ const DEFINING = [
 
 export function definitionDigest(config: TableConfig): string {
   // Later settings count only when they are used, so that an upgrade reconciles no table.
-  const later = config.keep === "current" ? [] : [{ keep: config.keep, discard: config.discard_columns }];
+  const { keep, discard_columns: discard, numeric } = config;
+  const later = [keep !== "current" && { keep, discard }, typeof numeric === "object" && { numeric }].filter(Boolean);
   return digest([ANALYSIS_VERSION, ...DEFINING.map((key) => config[key]), ...later]);
 }

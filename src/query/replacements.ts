@@ -1,3 +1,5 @@
+import { typeName } from "../columnar/types.js";
+import type { DecimalSize } from "../config/numeric.js";
 import type { TableConfig } from "../config/tables.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Misfit } from "../postgres/copy/values.js";
@@ -5,10 +7,12 @@ import { plural } from "../units.js";
 import type { QueryColumn } from "./columns.js";
 
 /** What is wrong with each kind of value, and what takes its place. */
-const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional" | "lower bound">, [string, string]> = {
+const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional" | "lower bound" | "too large">, [string, string]> = {
   infinite: ["is infinite", "the first or last instant of years 1 to 9999"],
   "out of range": ["lies outside years 1 to 9999", "null"],
   NaN: ["is NaN", "null"],
+  "infinite number": ["is infinite", "null"],
+  rounded: ["has more digits after the point than `numeric` allows", "the nearest number that fits"],
   empty: ["is empty text in a partition column", "null"],
 };
 
@@ -33,6 +37,14 @@ export class Replacements {
 
   note(column: string, misfit: Misfit, row: () => string): void {
     const key = this.#key.find(({ name }) => name === column);
+    if (misfit === "too large") throw this.#tooLarge(column, row());
+    if (misfit === "rounded" && key) {
+      throw new Pg2DeltaError(
+        "INVALID_VALUE",
+        `the key column ${column} would be rounded to fit ${typeName(key.type)}, so it could pass for another key: ${row()}`,
+        { remedy: "Give `numeric` a larger scale, or set `numeric: string` for this table." },
+      );
+    }
     if (key?.type.kind === "array") {
       const fault = misfit === "lower bound" ? "does not start at index 1" : "holds a value that Delta cannot";
       throw new Pg2DeltaError(
@@ -47,7 +59,8 @@ export class Replacements {
         remedy: "Correct the value, filter that row out, or key or partition by a column computed from this one.",
       });
     }
-    if (this.#config.invalid_values === "fail") {
+    // Rounding is what the `numeric` setting asks for.
+    if (this.#config.invalid_values === "fail" && misfit !== "rounded") {
       throw new Pg2DeltaError("INVALID_VALUE", `column ${column} ${problem} at ${row()}, which Delta cannot hold`, {
         remedy: "Correct the value, select the column as text, or set `invalid_values: replace`.",
       });
@@ -77,6 +90,13 @@ export class Replacements {
       const [problem, replacement] = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
       const where = `table ${this.#config.name}, column ${column}`;
       return `${where}: in ${plural(count, "row")} the value ${problem}, and became ${replacement} (first at ${row})`;
+    });
+  }
+
+  #tooLarge(column: string, row: string): Pg2DeltaError {
+    const type = typeName({ kind: "decimal", ...(this.#config.numeric as DecimalSize) });
+    return new Pg2DeltaError("INVALID_VALUE", `column ${column} is too large for ${type} at ${row}`, {
+      remedy: "Give `numeric` more digits before the point, or set `numeric: string` for this table.",
     });
   }
 }

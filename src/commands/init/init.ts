@@ -77,7 +77,7 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
     "",
     `lake: ${value(remote || isAbsolute(lake ?? "") ? location : relative(folder, location) || ".")} # each table lives at <lake>/<name>`,
     "",
-    ...defaultsSection(),
+    ...defaultsSection(Boolean(discover) && found.isNewLake),
     "",
     ...(discover ? discoveredTables(found) : listedTables(found)),
     "",

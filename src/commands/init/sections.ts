@@ -1,15 +1,18 @@
 /** The two forms in which `init` writes the tables: a list of entries, or `schemas` to discover them in. */
+import { USUAL_DECIMAL } from "../../config/numeric.js";
 import { readable } from "../../postgres/sql.js";
 import type { Survey, SurveyedTable } from "./survey.js";
 import { comment, indent, key, list, value } from "./yaml.js";
 
 const SETTINGS_NOTE =
-  "# A table also takes columns, exclude, where, computed, partition_by, retain, freshness and checks.";
+  "# A table also takes columns, exclude, where, computed, partition_by, keep, retain, freshness and checks.";
 
-export function defaultsSection(): string[] {
+/** Without `decimals` that setting is only offered, since it would change the types of tables that exist. */
+export function defaultsSection(decimals: boolean): string[] {
   return [
     "defaults: # settings for every table; an entry's own setting wins",
     "  retain: 7 days # how long old versions stay readable",
+    `  ${decimals ? "" : "# "}numeric: ${USUAL_DECIMAL} # for money and plain numeric, such as a sum; without it they are text`,
   ];
 }
 

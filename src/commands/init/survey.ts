@@ -32,6 +32,8 @@ export interface SurveyedTable extends NamedTable, DescribedRelation {
 
 export interface Survey {
   slot: string;
+  /** No sync is known to have written to the lake. Of a bucket only its slot can tell. */
+  isNewLake: boolean;
   schemas: string[];
   tables: SurveyedTable[];
 }
@@ -73,7 +75,13 @@ export async function survey(connection: Connection, config: Config, selection: 
       { ...table, ...relation, key, children, readable: allowed.includes(table.oid), secrets: secretsOf(relation) },
     ];
   });
-  return { slot, schemas: schemas.filter((name) => standalone.some(({ schema }) => schema === name)), tables };
+  const isNewLake = lake ? !state : !(await readSlots(connection)).some(({ name }) => name === slot);
+  return {
+    slot,
+    isNewLake,
+    schemas: schemas.filter((name) => standalone.some(({ schema }) => schema === name)),
+    tables,
+  };
 }
 
 /** Each database gets its own slot, unless it already syncs to this lake under the default name. */

@@ -13,6 +13,7 @@ import { followsSlot, type PreparedTable } from "../../pipeline/prepare.js";
 import type { Relation } from "../../postgres/catalog/relations.js";
 import { readable } from "../../postgres/sql.js";
 import type { Analysis } from "../../query/analysis.js";
+import { numbersAsText } from "../../query/numbers-as-text.js";
 import type { Reason } from "../../query/reason.js";
 import { type Duration, plural } from "../../units.js";
 import { laterFaults } from "./later-settings.js";
@@ -55,7 +56,7 @@ export function effectOf(table: PlannedTable): TableEffect {
     reconciles_always: always,
     reconciles_if: sometimes,
     risks: analysis.risks,
-    warnings: [...analysis.warnings, ...laterFaults(table)],
+    warnings: [...analysis.warnings, ...numbersAsText(config, analysis), ...laterFaults(table)],
   };
 }
 

@@ -84,7 +84,7 @@ export async function unequalTotals({ table, snapshot, reader, scope }: Verifyin
     }
   };
 
-  const value = summed && `${reference(summed)}::${isFloat ? "float8" : "numeric"}`;
+  const value = summed && termOf(summed, isFloat);
   const aggregate = value
     ? `sum(${value}) filter (where ${value} not in ('NaN', 'Infinity', '-Infinity'))`
     : "count(*)";
@@ -113,13 +113,19 @@ export async function unequalTotals({ table, snapshot, reader, scope }: Verifyin
   return unequal;
 }
 
+/** A value as the lake holds it, so rounded if the `numeric` setting rounds it. */
+function termOf(column: QueryColumn, isFloat: boolean): string {
+  if (column.type.kind === "decimal") return `round(${lakeForm(column, reference(column))}, ${column.type.scale})`;
+  return `${reference(column)}::${isFloat ? "float8" : "numeric"}`;
+}
+
 function everyRow(batch: Batch): Uint32Array {
   return rowsWhere(rowsOf(batch), () => true);
 }
 
 function numericColumn(columns: QueryColumn[], name: string): QueryColumn {
   const column = columns[columnIndex(columns, "sums", name)];
-  if (/^(int[248]|float[48]|numeric)$/.test(column.source.name)) return column;
+  if (column.type.kind === "decimal" || /^(int[248]|float[48]|numeric)$/.test(column.source.name)) return column;
   throw new Pg2DeltaError("CONFIG_INVALID", `sums names ${name}, which is ${column.label}`, {
     remedy: "Sum a numeric column.",
   });

@@ -9,7 +9,16 @@ export interface Wire {
 }
 
 /** Why a value could not be kept as it is. */
-export type Misfit = "infinite" | "out of range" | "NaN" | "empty" | "multi-dimensional" | "lower bound";
+export type Misfit =
+  | "infinite"
+  | "out of range"
+  | "NaN"
+  | "infinite number"
+  | "rounded"
+  | "too large"
+  | "empty"
+  | "multi-dimensional"
+  | "lower bound";
 
 /** Adds the value to the open cell; adding nothing makes it null. */
 export type ValueDecoder = (wire: Wire, at: number, length: number, out: ColumnBuilder) => Misfit | undefined;
@@ -49,7 +58,7 @@ export function valueDecoder(type: ColumnType, { partition = false, key = false 
     case "timestamp_ntz":
       return timestamp;
     case "decimal":
-      return decimal(widthOf(type), type.scale);
+      return decimal(widthOf(type), type.precision, type.scale);
     case "array":
       return array(type.element, key);
   }
@@ -101,26 +110,41 @@ function timestamp({ view }: Wire, at: number, _: number, out: ColumnBuilder): M
   return infinite ? "infinite" : undefined;
 }
 
-/** A numeric is a count, a weight, a sign and a scale, then digits in base 10,000. */
-function decimal(width: number, scale: number): ValueDecoder {
+/** A numeric is a count, a weight, a sign and a scale, then digits in base 10,000. It rounds as Postgres does. */
+function decimal(width: number, precision: number, scale: number): ValueDecoder {
+  const limit = 10n ** BigInt(precision);
+  const smallLimit = Number(limit);
   return ({ view }, at, _, out) => {
     const count = view.getUint16(at);
     const sign = view.getUint16(at + 4);
-    if (sign >= 0xc000) return "NaN";
+    if (sign >= 0xc000) return sign === 0xc000 ? "NaN" : "infinite number";
     const shift = 4 * (view.getInt16(at + 2) + 1 - count) + scale;
-    if (width < 16 && count <= 3 && 4 * count + shift <= 15) {
+    if (count <= 3 && 4 * count + shift <= 15) {
       let units = 0;
       for (let i = 0; i < count; i++) units = units * 10_000 + view.getUint16(at + 8 + 2 * i);
       units = shift < 0 ? units / POWERS_OF_TEN[-shift] : units * POWERS_OF_TEN[shift];
-      if (sign !== 0) units = -units;
-      return width === 4 ? int32(units, out) : int64(Math.floor(units / 2 ** 32), units, out);
+      if (Number.isInteger(units) && units < smallLimit) return smallDecimal(width, sign === 0 ? units : -units, out);
     }
-    let units = 0n;
-    for (let i = 0; i < count; i++) units = units * 10_000n + BigInt(view.getUint16(at + 8 + 2 * i));
-    units = shift < 0 ? units / 10n ** BigInt(-shift) : units * 10n ** BigInt(shift);
+    let digits = 0n;
+    for (let i = 0; i < count; i++) digits = digits * 10_000n + BigInt(view.getUint16(at + 8 + 2 * i));
+    const factor = 10n ** BigInt(Math.abs(shift));
+    const units = shift < 0 ? (digits + factor / 2n) / factor : digits * factor;
+    if (units >= limit) return "too large";
     writeInteger(width, sign === 0 ? units : -units, out);
-    return undefined;
+    return shift < 0 && digits % factor !== 0n ? "rounded" : undefined;
   };
+}
+
+function smallDecimal(width: number, units: number, out: ColumnBuilder): undefined {
+  if (width === 4) return int32(units, out);
+  const high = Math.floor(units / 2 ** 32);
+  if (width === 8) return int64(high, units, out);
+  // Sixteen bytes are big-endian.
+  const at = out.reserve(16);
+  out.view.setInt32(at, high >> 31);
+  out.view.setInt32(at + 4, high >> 31);
+  out.view.setInt32(at + 8, high);
+  out.view.setInt32(at + 12, units);
 }
 
 /** An array is its dimensions, flags and element type, a size and lower bound for each dimension, then its fields. */
@@ -137,7 +161,9 @@ function array(element: ScalarType, key: boolean): ValueDecoder {
     for (let i = 0, at = start + 20; i < count; i++) {
       const length = wire.view.getInt32(at);
       const flag = out.reserve(1);
-      if (length >= 0) misfit = decode(wire, at + 4, length, out) ?? misfit;
+      const found = length >= 0 ? decode(wire, at + 4, length, out) : undefined;
+      // One misfit stands for the array, and a milder one must not hide another.
+      if (found && (!misfit || misfit === "rounded" || found === "too large")) misfit = found;
       out.bytes[flag] = out.length > flag + 1 ? 1 : 0;
       at += 4 + Math.max(0, length);
     }
