@@ -1,6 +1,7 @@
 /** Which files of one partition to compact. A bin is a set of files that are rewritten together, in key order. */
 import { forEachLimited } from "../../concurrency.js";
 import type { DataFile } from "../read/data-file.js";
+import { holdings, VALID_TO } from "../schema/keep.js";
 import { type Layout, ROW_GROUP_BYTES, VECTOR_ROWS } from "../schema/layout.js";
 import { LARGEST_EXPANSION } from "../write/file-sequence.js";
 import { SORT_BYTES } from "./sorted-copy.js";
@@ -33,7 +34,9 @@ export async function dueBins(files: DataFile[], layout: Layout): Promise<Bins> 
   const joining = withoutLargest(small);
   const joined = joining.length < SMALL_FILES ? [] : pack(joining, layout);
   const others = files.filter((file) => !mayBeSmall(file, layout));
-  const overlapping = overlapGroups(fullTier(spansOf(layout, others)))
+  // No merge looks for a key among closed versions, so sorting them would not pay.
+  const searched = others.filter(({ add }) => layout.closedAt !== VALID_TO || holdings(add, VALID_TO) !== "past");
+  const overlapping = overlapGroups(fullTier(spansOf(layout, searched)))
     .filter((group) => group.length > 1)
     .map(firstFiles);
   const taken = new Set(overlapping.flat());

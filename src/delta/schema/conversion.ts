@@ -5,6 +5,7 @@
 
 import { type Field, typeName } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
+import { EXCLUDED_STATISTICS_PROPERTY } from "../log/excluded-statistics.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { layoutFor, type MergeLayout, schemaChange, type TableDefinition } from "./definition.js";
 import {
@@ -53,7 +54,17 @@ export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Con
   const stays = ({ name }: Field): boolean => !filled.includes(name) && !discardColumns.includes(name);
   const left = was === "current" || keep === "current" ? [] : old.filter(stays);
   const retired = withFreeNames(left, layoutFor(wanted).fields);
-  const definition = { ...wanted, retired, properties: { ...wanted.properties, [KEEP_PROPERTY]: keep } };
+  // The configuration can no longer name such a column, but its values must still stay out of the log.
+  const hidden: string[] = JSON.parse(snapshot.metadata.configuration[EXCLUDED_STATISTICS_PROPERTY] ?? "[]");
+  const excludedStatistics = wanted.excludedStatistics?.concat(
+    retired.filter((_, place) => hidden.includes(left[place].name)).map(({ name }) => name),
+  );
+  const definition = {
+    ...wanted,
+    retired,
+    excludedStatistics,
+    properties: { ...wanted.properties, [KEEP_PROPERTY]: keep },
+  };
 
   const times: Record<string, string | undefined> = {
     [VALID_FROM]: was === "history" ? VALID_FROM : ingestedAt,
