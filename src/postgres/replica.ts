@@ -16,8 +16,11 @@ const SAY_AFTER_MS = SECOND;
 const POLL_MS = 50;
 
 /** Fails unless `url` is a standby of the primary, or the primary itself, which a provider's reader endpoint can be. */
-export function checkReplica(url: string, primary: Server, { signal }: Runtime): Promise<void> {
-  return onReplica(url, signal, async (replica) => void (await assertFollows(replica, primary)));
+export function checkReplica(url: string, primary: Server, { signal }: Runtime): Promise<string> {
+  return onReplica(url, signal, async (replica) => {
+    const { standby } = await assertFollows(replica, primary);
+    return `first loads read their ranges at ${replica.label}, ${standby ? "a standby" : "which is the primary itself"}`;
+  });
 }
 
 /** Returns once the replica shows every commit that the primary shows now. */
@@ -33,11 +36,7 @@ export async function awaitReplica(session: Session, primary: Server, url: strin
   });
 }
 
-function onReplica(
-  url: string,
-  signal: Runtime["signal"],
-  work: (replica: Connection) => Promise<void>,
-): Promise<void> {
+function onReplica<T>(url: string, signal: Runtime["signal"], work: (replica: Connection) => Promise<T>): Promise<T> {
   return withConnection(url, { signal }, work).catch((error) => {
     throw asPg2DeltaError(error).within("source.replica");
   });

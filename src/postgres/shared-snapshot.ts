@@ -16,14 +16,14 @@ export class SharedSnapshot {
   readonly position: Lsn;
   /** By this machine's clock. */
   readonly takenAt = new Date();
-  readonly #watchdog: Watchdog;
+  readonly watchdog: Watchdog;
   #exported: Promise<{ id: string }> | undefined;
 
   private constructor(session: Session, mvcc: MvccSnapshot, position: Lsn, giveWayMs: number) {
     this.session = session;
     this.mvcc = mvcc;
     this.position = position;
-    this.#watchdog = new Watchdog(session.main, giveWayMs);
+    this.watchdog = new Watchdog(session.main, giveWayMs);
   }
 
   /** The main connection stays in this snapshot until `release`. A reader gives way to DDL after `giveWayMs`. */
@@ -42,12 +42,11 @@ export class SharedSnapshot {
     work: (connection: Connection) => Promise<T>,
     validate: (connection: Connection) => Promise<void>,
   ): Promise<T> {
-    this.#exported ??= this.session.main.one("select pg_export_snapshot() as id");
-    const { id } = await this.#exported;
+    const id = await this.export();
     return this.session.pool.use(async (connection) => {
       try {
         await this.#enter(connection, id, tables);
-        return await this.#watchdog.watch(connection, () => work(connection));
+        return await this.watchdog.watch(connection, () => work(connection));
       } finally {
         // One message, so that the new snapshot is taken before DDL that waited for our locks can commit.
         await connection.query(`rollback; ${BEGIN_READING}; select`);
@@ -56,8 +55,14 @@ export class SharedSnapshot {
     });
   }
 
+  /** The id by which other connections enter it. */
+  async export(): Promise<string> {
+    this.#exported ??= this.session.main.one("select pg_export_snapshot() as id");
+    return (await this.#exported).id;
+  }
+
   async release(): Promise<void> {
-    this.#watchdog.stop();
+    this.watchdog.stop();
     await this.session.main.query("rollback").catch(() => {});
   }
 

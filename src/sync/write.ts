@@ -4,7 +4,7 @@ import { newKeys } from "../capture/new-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { convertTable } from "../delta/merge/convert-table.js";
-import { Merge } from "../delta/merge/merge.js";
+import { Merge, type MergeOptions } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
 import type { Stopwatch } from "../pipeline/stopwatch.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
@@ -25,6 +25,8 @@ export interface WriteContext {
   clock: Stopwatch;
   /** This task's part of the run's memory budget, from 0 to 1. */
   memoryShare: number;
+  /** Upserts all of the query's rows on several threads; false, having done nothing, if the table is not fit for that. */
+  upsertByRanges?(reader: QueryReader, merge: Merge, base: Snapshot, options: MergeOptions): Promise<boolean>;
 }
 
 export interface WrittenTable {
@@ -50,7 +52,7 @@ export async function writeTable(
   table: ObservedTable,
   base: Snapshot | undefined,
   decision: Decision,
-  { snapshot, request, runtime, clock, memoryShare }: WriteContext,
+  { snapshot, request, runtime, clock, memoryShare, upsertByRanges }: WriteContext,
 ): Promise<WrittenTable> {
   const whole = comparesWholeTable(table, base, decision, request);
   const audit = decision.audit || request.where !== undefined;
@@ -67,7 +69,9 @@ export async function writeTable(
       const rows: Merging["rows"] = (condition) =>
         tap(clock.waitingFor("fetch", reader.rows(condition)), (batch) => watermark?.see(batch));
       const merging = { merge, reader, rows, watermark };
-      await (whole ? mergeWhole(merging, request) : mergePart(merging, table, base, decision, request));
+      const inParallel = async (): Promise<boolean> =>
+        Boolean(base && !watermark && (await upsertByRanges?.(reader, merge, base, { ...options, converted })));
+      await (whole ? mergeWhole(merging, request, inParallel) : mergePart(merging, table, base, decision, request));
       return reader;
     });
     await merge.finish();
@@ -98,10 +102,14 @@ export function comparesWholeTable(
   return false;
 }
 
-async function mergeWhole({ merge, reader, rows }: Merging, { where }: FullRequest): Promise<void> {
+async function mergeWhole(
+  { merge, reader, rows }: Merging,
+  { where }: FullRequest,
+  inParallel: () => Promise<boolean>,
+): Promise<void> {
   // A mistyped --where is reported even when this run has no use for it.
   if (where) await whereScope(reader, where);
-  await merge.upsert(rows());
+  if (!(await inParallel())) await merge.upsert(rows());
   await merge.deleteUnmatched();
 }
 

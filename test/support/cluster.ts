@@ -17,7 +17,31 @@ export const hasPostgresPrograms = (await findServerPrograms(process.cwd())) !==
 const SETTINGS = { wal_level: "logical", max_replication_slots: 40, max_prepared_transactions: 4, fsync: "off" };
 
 /** A throw-away Postgres on loopback, from the programs that the product would use. `url` has no database name. */
-export async function startCluster(settings = {}) {
+export function startCluster(settings = {}) {
+  return startServer(settings, async (tool, data) => {
+    await tool("initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N");
+    // As on an old server, 32-bit and 64-bit transaction ids differ.
+    await tool("pg_resetwal", "-D", data, "--epoch=2");
+  });
+}
+
+/** A streaming standby of a cluster from `startCluster`. */
+export function startStandby(primary, settings = {}) {
+  return startServer(settings, (tool, data) =>
+    tool(
+      "pg_basebackup",
+      "-D",
+      data,
+      "-d",
+      `${primary.url}/postgres`,
+      "--write-recovery-conf",
+      "--checkpoint=fast",
+      "-N",
+    ),
+  );
+}
+
+async function startServer(settings, makeDataFolder) {
   const programs = await findServerPrograms(process.cwd());
   if (!programs) throw new Error("This test needs Postgres's programs; skip it unless hasPostgresPrograms.");
   const owner = await serverAccount();
@@ -29,9 +53,7 @@ export async function startCluster(settings = {}) {
   const tool = (name, ...args) =>
     run(join(programs.folder, name), args, { ...owner, cwd: home, env: { ...process.env, LC_ALL: "C" } });
   const port = await freePort();
-  await tool("initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N");
-  // As on an old server, 32-bit and 64-bit transaction ids differ.
-  await tool("pg_resetwal", "-D", data, "--epoch=2");
+  await makeDataFolder(tool, data);
   const all = { port, listen_addresses: "127.0.0.1", unix_socket_directories: home, ...SETTINGS, ...settings };
   const lines = Object.entries(all).map(([name, value]) => `${name} = '${value}'\n`);
   appendFileSync(join(data, "postgresql.conf"), lines.join(""));

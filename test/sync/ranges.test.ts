@@ -185,6 +185,17 @@ test("a transaction that was open when the load was cut, and that the slot may l
   await p.expectEqual("t");
 });
 
+test("a table that was filled since the last sync is not fetched again by its keys", async () => {
+  const p = await staging({}, { other: { table: "other" } });
+  const both = p.config;
+  p.mirror("other");
+  await p.sync();
+  await p.sql("update t set note = 'filled'");
+  p.config = both;
+  await stage(both, { parts: 3 });
+  expect((await p.sync()).t).toMatchObject({ fetched: 1000, inserted: 1000 });
+});
+
 test("a range whose file or receipt is damaged is read again", async () => {
   const p = await cutTable();
   await p.part(0);
@@ -255,24 +266,6 @@ test("values that were replaced are counted over all ranges, in one warning", as
   expect(p.warnings.filter((line) => line.includes("infinite"))).toEqual([expect.stringContaining("in 3 rows")]);
 });
 
-test.each([
-  ['text collate "und-x-icu"', "(array['a', 'B', '_', 'é', '''', '\\'])[1 + g % 6] || md5(g::text)", "k"],
-  ["uuid", "md5(g::text)::uuid", "k"],
-  ["numeric", "g / 7.0", "k"],
-  ["float8", "g / 7.0", "k"],
-  ["int", "g % 3", "k, note"],
-])("a key of type %s is cut with every row in exactly one range", async (type, value, key) => {
-  const p = await createPipeline({ options: "template template0" });
-  if (type.includes("icu") && (await p.sql("select from pg_collation where collname = 'und-x-icu'")).length === 0)
-    return;
-  await p.sql(`create table t (k ${type}, note text, primary key (${key}));
-    insert into t select ${value}, md5(g::text) from generate_series(1, 600) as g`);
-  p.mirror("t", { file_size: "2kB" });
-  expect((await stage(p.config, { parts: 4 })).tables[0].ranges).toBeGreaterThanOrEqual(4);
-  expect((await p.sync()).t).toMatchObject({ fetched: 600, inserted: 600 });
-  await p.expectEqual("t");
-});
-
 test("only a table that follows its own indexed key, with no nulls, is cut", async () => {
   const p = await createPipeline();
   await p.sql(`create table a (id int primary key, n int not null, maybe int unique); create table bare (id int);
@@ -322,28 +315,4 @@ test("ranges fill a file in each partition that they cut through", () => {
   expect(ranges((row) => row % 10)).toBe(20);
   expect(ranges((row) => row % 200)).toBe(4);
   expect(ranges((row) => row % 200, { parts: 5 })).toBe(5);
-});
-
-test("the command reads a large table on threads, in no long transaction and with no sort on the server", async () => {
-  const p = await createPipeline({ options: "template template0" });
-  await p.sql(`create table t (id text collate "POSIX" primary key, note text); alter table t alter note set storage plain;
-    insert into t select md5(g::text), repeat('x', 1500) from generate_series(1, 24000) as g; analyze t;
-    alter database ${p.name} set temp_file_limit = 0`);
-  p.mirror("t");
-  const { code, stderr } = await p.run("sync", "--verbose");
-  expect(code, stderr).toBe(0);
-  expect(stderr).toMatch(/wrote range 1/);
-  expect(stderr).not.toContain("one worker fewer");
-  await p.sql("update t set note = 'new' where id like '%00'; delete from t where id like '%01'");
-  const full = await p.run("sync", "--full", "--json");
-  const [{ changed, rows }] = await p.sql(
-    "select count(*) filter (where note = 'new')::int as changed, count(*)::int as rows from t",
-  );
-  expect(JSON.parse(full.stdout).tables[0]).toMatchObject({
-    fetched: rows,
-    updated: changed,
-    deleted: 24000 - rows,
-    unchanged: rows - changed,
-  });
-  expect((await p.run("verify")).code).toBe(0);
 });

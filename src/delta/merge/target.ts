@@ -12,6 +12,7 @@ import { memoryBudget } from "../write/memory.js";
 import { checksums } from "./checksum.js";
 import { keyFilter } from "./key-filter.js";
 import { duplicateKey } from "./key-guard.js";
+import { type GroupKeys, UnfinishedGroups } from "./unfinished-groups.js";
 
 const FILES_AT_ONCE = 8;
 
@@ -65,11 +66,13 @@ export class Target {
   readonly #added: number[];
   readonly #audit: boolean;
   readonly #roundBytes: number;
+  readonly #unfinished: UnfinishedGroups;
   #absent: CellIndex | undefined;
 
   /** With `audit`, checksums are recomputed from the lake's values. */
   constructor(table: TableFiles & { layout: MergeLayout }, adds: Add[], audit: boolean, memory = memoryBudget()) {
     this.#roundBytes = memory.round;
+    this.#unfinished = new UnfinishedGroups(memory.round);
     const files = { ...table, footers: new OpenFooters(memory.share) };
     this.files = adds.map((add) => new TargetFile(files, add));
     this.#layout = table.layout;
@@ -142,28 +145,44 @@ export class Target {
     const read = auditing ? allIndexes(this.#layout) : [...new Set(sums ? [...identity, this.#checksum] : identity)];
     let remaining = sought.length;
 
+    /** Returns how many of the group's rows it matched. */
+    const searchGroup = (number: number, { start, rows, keys: theirs, stored, actual }: GroupKeys): number => {
+      const file = this.files[number];
+      const before = file.matched.size;
+      for (let row = 0; row < rows && remaining > 0; row++) {
+        const ours = file.isUnmatched(start + row) ? waiting(theirs, row) : ABSENT;
+        if (ours === ABSENT) continue;
+        file.matched.add(start + row);
+        matches.files[ours] = number;
+        matches.positions[ours] = start + row;
+        if (auditing && !actual.sameCell(row, stored, row)) matches.states[ours] = ALTERED;
+        else matches.states[ours] = sums?.sameCell(ours, actual, row) ? SAME : DIFFERENT;
+        if (isSought(ours)) remaining--;
+      }
+      return file.matched.size - before;
+    };
+    // Each partition has a row group that the end of a round cuts through. It is kept, so as not to be read again.
+    const carried = round ? this.#unfinished.takeAll() : new Map<number, GroupKeys[]>();
     const searchFile = async (number: number): Promise<void> => {
       const file = this.files[number];
+      const search = (group: GroupKeys): void => {
+        if (searchGroup(number, group) > 0 && round && file.hasUnmatchedRows(group))
+          this.#unfinished.keep(number, group);
+      };
+      const known = carried.get(number) ?? [];
+      for (const group of known) search(group);
       const wanted = (group: RowGroup): boolean =>
-        remaining > 0 && mayHold((index) => file.range(index, group)) && file.hasUnmatchedRows(group);
+        remaining > 0 &&
+        !known.some(({ start }) => start === group.start) &&
+        mayHold((index) => file.range(index, group)) &&
+        file.hasUnmatchedRows(group);
       for await (const { start, rows, columns } of remaining > 0 && !file.isFullyMatched
         ? file.scan(read, wanted)
         : []) {
         const stored = columns[read.indexOf(this.#checksum)];
         const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
-        const theirs = combine(
-          identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)])),
-        );
-        for (let row = 0; row < rows && remaining > 0; row++) {
-          const ours = file.isUnmatched(start + row) ? waiting(theirs, row) : ABSENT;
-          if (ours === ABSENT) continue;
-          file.matched.add(start + row);
-          matches.files[ours] = number;
-          matches.positions[ours] = start + row;
-          if (auditing && !actual.sameCell(row, stored, row)) matches.states[ours] = ALTERED;
-          else matches.states[ours] = sums?.sameCell(ours, actual, row) ? SAME : DIFFERENT;
-          if (isSought(ours)) remaining--;
-        }
+        const theirs = identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)]));
+        search({ start, rows, keys: combine(theirs), stored, actual });
       }
     };
     const candidates = [...this.files.keys()].filter((number) => mayHold((index) => this.files[number].range(index)));

@@ -9,14 +9,17 @@ import { type Manifest, ManifestStore } from "../../pipeline/manifest.js";
 import type { Pipeline } from "../../pipeline/pipeline.js";
 import { followsSlot, type PreparedTable } from "../../pipeline/prepare.js";
 import { inReadingTurns } from "../../postgres/locks.js";
-import { formatLsn } from "../../postgres/lsn.js";
+import { formatLsn, type Lsn } from "../../postgres/lsn.js";
 import type { Slot } from "../../postgres/slot.js";
-import { lingeringTransactions } from "../../postgres/snapshot.js";
+import { lingeringTransactions, takeSnapshot } from "../../postgres/snapshot.js";
 import { redefinition } from "../../query/migrations.js";
 import { mirrorsRows } from "../../query/partition-rows.js";
 import type { CoveredTable } from "../observe.js";
 import { type Cut, cutTable } from "./cut.js";
 import { workerCount } from "./workers.js";
+
+/** Most transactions end within this. */
+const LINGER_MS = 500;
 
 export interface Load {
   table: PreparedTable;
@@ -113,6 +116,16 @@ function layoutDigest(definition: TableDefinition): string {
   return digest({ ...layoutFor(definition), fileSize: undefined });
 }
 
+/**
+ * A position that every later snapshot is past. The slot's own always is, but the slot may hold the very statements
+ * that filled the table. A commit is in the WAL before it is visible, so the present one must outlast what is open.
+ */
+async function startingPosition({ session }: Pipeline, slot: Slot): Promise<Lsn> {
+  const { position } = await takeSnapshot(session.main);
+  if (position <= slot.confirmed) return slot.confirmed;
+  return (await lingeringTransactions(session.main, LINGER_MS)).length === 0 ? position : slot.confirmed;
+}
+
 async function newManifest(pipeline: Pipeline, table: CoveredTable, slot: Slot, cut: Cut): Promise<Manifest> {
   const { session, server, state } = pipeline;
   const { config, analysis, coverage } = table;
@@ -129,7 +142,7 @@ async function newManifest(pipeline: Pipeline, table: CoveredTable, slot: Slot, 
     parts: 1,
     firstPart: 0,
     state: {
-      lsn: formatLsn(slot.confirmed),
+      lsn: formatLsn(await startingPosition(pipeline, slot)),
       aheadOfLsn: true,
       timeline: server.timeline,
       serverStartedAt: server.startedAt,

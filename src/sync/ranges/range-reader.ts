@@ -25,15 +25,17 @@ export interface RangeWorker<Job, Event, Result> {
   close(): Promise<void>;
 }
 
-export abstract class RangeReader<Job, Event, Result> implements RangeWorker<Job, Event, Result> {
-  protected readonly setup: WorkerSetup;
+export abstract class RangeReader<Job, Event, Result, Setup extends WorkerSetup = WorkerSetup>
+  implements RangeWorker<Job, Event, Result>
+{
+  protected readonly setup: Setup;
   protected readonly signal: AbortSignal | undefined;
   /** Of one connection, which it replaces when that is lost. */
   readonly #pool: ConnectionPool;
   #lake: Storage | undefined;
 
   /** Without `lake`, it opens the one that the configuration names. */
-  constructor(setup: WorkerSetup, signal?: AbortSignal, lake?: Storage) {
+  constructor(setup: Setup, signal?: AbortSignal, lake?: Storage) {
     this.setup = setup;
     this.signal = signal;
     this.#lake = lake;

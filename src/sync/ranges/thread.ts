@@ -2,15 +2,13 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { type ErrorCode, Pg2DeltaError } from "../../errors.js";
+import type { CompareSetup } from "./range-comparer.js";
 import type { Emit, RangeWorker, WorkerSetup } from "./range-reader.js";
 
 /** The build puts the thread's own bundle beside each command's. */
 const ENTRY = import.meta.url.endsWith(".cjs") ? "./worker.cjs" : "./worker.js";
 
-export interface ThreadData {
-  kind: "write";
-  setup: WorkerSetup;
-}
+export type ThreadData = { kind: "write"; setup: WorkerSetup } | { kind: "compare"; setup: CompareSetup };
 
 export type Request = { call: "connect" | "close" | "abort" | "emitted" } | { call: "run"; job: unknown };
 

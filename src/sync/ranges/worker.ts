@@ -1,6 +1,7 @@
 /** Where a worker thread starts. It serves the requests of thread.ts. */
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { asPg2DeltaError } from "../../errors.js";
+import { RangeComparer } from "./range-comparer.js";
 import type { RangeWorker } from "./range-reader.js";
 import { RangeWriter } from "./range-writer.js";
 import type { Reply, Request, ThreadData } from "./thread.js";
@@ -23,8 +24,8 @@ port.on("message", (request: Request) => {
   }
 });
 
-function createWorker({ setup }: ThreadData, signal: AbortSignal): RangeWorker<unknown, unknown, unknown> {
-  return new RangeWriter(setup, signal);
+function createWorker({ kind, setup }: ThreadData, signal: AbortSignal): RangeWorker<unknown, unknown, unknown> {
+  return kind === "write" ? new RangeWriter(setup, signal) : new RangeComparer(setup, signal);
 }
 
 function emit(event: unknown): Promise<void> {

@@ -1,0 +1,98 @@
+/**
+ * A reconcile of a large table, on several cores. Workers compare its ranges with the lake under the run's snapshot,
+ * and only the rows that differ go through the merge.
+ */
+import { Readable } from "node:stream";
+import { Column } from "../../columnar/column.js";
+import type { Snapshot } from "../../delta/log/snapshot.js";
+import type { Merge, MergeOptions } from "../../delta/merge/merge.js";
+import { schemaChange } from "../../delta/schema/definition.js";
+import type { Pipeline } from "../../pipeline/pipeline.js";
+import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
+import { type KeyRange, rangesBetween } from "../../query/key-order.js";
+import { QueryReader } from "../../query/reader.js";
+import type { Tally } from "../../query/replacements.js";
+import { BYTES_PER_THREAD, cutTable } from "./cut.js";
+import { type Compared, type CompareSetup, comparing } from "./range-comparer.js";
+import type { RangeWorker } from "./range-reader.js";
+import { RangeThread } from "./thread.js";
+import { Workers, workerCount } from "./workers.js";
+
+/** As `WriteContext.upsertByRanges`. `reader` is in the snapshot, with the table locked. */
+export async function upsertByRanges(
+  pipeline: Pipeline,
+  snapshot: SharedSnapshot,
+  reader: QueryReader,
+  merge: Merge,
+  base: Snapshot,
+  options: MergeOptions,
+): Promise<boolean> {
+  const { session, runtime } = pipeline;
+  const { config, analysis, connection } = reader;
+  const { memoryShare = 1, audit = false, tolerant = false } = options;
+  const threads = workerCount(pipeline, Math.floor(memoryShare * session.pool.size));
+  // Each worker's transaction has a now() of its own. A table that keeps past rows is matched with those too.
+  const isPlain = analysis.blindSpots.length === 0 && !options.converted && !merge.layout.closedAt;
+  if (threads < 2 || !isPlain || schemaChange(base, merge.layout) !== "none") return false;
+  const cut = await cutTable(connection, reader, { threads });
+  if (!cut) return false;
+  const ranges = rangesBetween(cut.bounds);
+  const count = Math.min(threads, ranges.length, Math.round(cut.bytes / BYTES_PER_THREAD));
+  if (count < 2) return false;
+
+  const setup: CompareSetup = {
+    config: { ...pipeline.config, tables: [] },
+    memoryShare: memoryShare / count,
+    query: { config, analysis },
+    snapshotId: await snapshot.export(),
+    defining: [{ protocol: base.protocol }, { metaData: base.metadata }],
+    files: merge.target.files.map(({ add }) => add),
+    layout: merge.layout,
+    audit,
+    tolerant,
+  };
+  const compare = comparing(setup, pipeline.lake.at(config.name));
+  const cancel = (): Promise<void> => session.cancel(connection);
+  const own: RangeWorker<KeyRange, Compared, Tally[]> = {
+    connect: async () => connection.pid,
+    run: (range, emit) => compare(new QueryReader(connection, reader, { cancel }), range, emit),
+    close: async () => {},
+  };
+  // The threads' connections take the place of the pool's idle ones.
+  await session.pool.trim(0);
+  const others = Array.from(
+    { length: count - 1 },
+    () => new RangeThread<KeyRange, Compared, Tally[]>({ kind: "compare", setup }, runtime.signal),
+  );
+  const workers = new Workers([own, ...others], runtime, snapshot.watchdog);
+
+  const progress = { task: config.name, unit: "rows", total: cut.rows } as const;
+  let merging = Promise.resolve();
+  const take = (compared: Compared): Promise<void> => {
+    merging = merging.then(async () => {
+      reader.fetched += await mergeCompared(merge, compared);
+      runtime.onProgress?.({ ...progress, done: reader.fetched });
+    });
+    return merging;
+  };
+  try {
+    await workers.forEach(ranges, async (range, run, worker) => {
+      reader.replacements.include(await run(range, take));
+      runtime.logger?.debug(`table ${config.name}: worker ${worker} compared range ${ranges.indexOf(range)}`);
+    });
+  } finally {
+    runtime.onProgress?.({ ...progress, done: reader.fetched, finished: true });
+    await workers.close();
+  }
+  return true;
+}
+
+/** Returns how many source rows that was. */
+async function mergeCompared(merge: Merge, { same, differing }: Compared): Promise<number> {
+  const { files, positions } = same;
+  for (let row = 0; row < files.length; row++) merge.target.files[files[row]].matched.add(positions[row]);
+  merge.counts.unchanged += files.length;
+  const batch = differing.map(({ bytes, offsets }) => new Column(bytes, offsets));
+  if (batch[0].rows > 0) await merge.upsert(Readable.from([batch]));
+  return files.length + batch[0].rows;
+}
