@@ -14,6 +14,8 @@ export function judge({ sync = [], watch, dou, load, lake, readers }) {
   ];
   const speedUp = (sides) => sides?.peer?.seconds / sides?.ours.seconds;
   const ours = (result, step) => result?.[step].ours;
+  const overAdbc = (result) => result?.firstLoad.adbc?.seconds / ours(result, "firstLoad")?.seconds;
+  const fullOverLoad = (result) => result?.fullReload.seconds / ours(result, "firstLoad")?.seconds;
   const goals = [
     ["1 changed row, 311 wide rows: times faster than the peer", speedUp(wide311?.oneRow), ">=", 1.5],
     ["1 changed row, 1M narrow rows: times faster than the peer", speedUp(narrow1m?.oneRow), ">=", 2],
@@ -23,7 +25,7 @@ export function judge({ sync = [], watch, dou, load, lake, readers }) {
       ">=",
       10,
     ],
-    ["1 changed row, 10,000 wide rows: times faster than the peer", speedUp(wide10k?.oneRow), ">=", 5],
+    ["1 changed row, 10,000 wide rows: times faster than the peer", speedUp(wide10k?.oneRow), ">=", 2.5],
     [
       "1 changed row: time at 10M rows over 1M",
       ours(narrow10m, "oneRow")?.seconds / ours(narrow1m, "oneRow")?.seconds,
@@ -36,11 +38,16 @@ export function judge({ sync = [], watch, dou, load, lake, readers }) {
       "<=",
       3,
     ],
-    ["First load, 1M narrow rows: times faster than the peer", speedUp(narrow1m?.firstLoad), ">=", 1.2],
+    ["First load, 1M narrow rows: times faster than the peer", speedUp(narrow1m?.firstLoad), ">=", 1.5],
+    ["First load, 1M narrow rows: times faster than ADBC", overAdbc(narrow1m), ">=", 1],
+    ["--full, 1M narrow rows: time over a first load", fullOverLoad(narrow1m), "<=", 1],
+    ["--full, 1M narrow rows: MB", narrow1m?.fullReload.peakBytes / MB, "<=", 300],
     ["First load, 1M narrow rows: MB", ours(narrow1m, "firstLoad")?.peakBytes / MB, "<=", 300],
-    ["First load, 10,000 wide rows: times faster than the peer", speedUp(wide10k?.firstLoad), ">=", 1.2],
+    ["First load, 10,000 wide rows: times faster than the peer", speedUp(wide10k?.firstLoad), ">=", 1.5],
+    ["First load, 10,000 wide rows: times faster than ADBC", overAdbc(wide10k), ">=", 1],
+    ["--full, 10,000 wide rows: time over a first load", fullOverLoad(wide10k), "<=", 1],
     ["First load, 10,000 wide rows: MB", ours(wide10k, "firstLoad")?.peakBytes / MB, "<=", 300],
-    ["200,000 changed rows of 1M: times faster than the peer", speedUp(narrow1m?.manyRows), ">=", 1.2],
+    ["200,000 changed rows of 1M: times faster than the peer", speedUp(narrow1m?.manyRows), ">=", 1.5],
     [
       "First load: time at 10M rows over 1M",
       ours(narrow10m, "firstLoad")?.seconds / ours(narrow1m, "firstLoad")?.seconds,

@@ -12,6 +12,7 @@ import psycopg
 import pyarrow as pa
 import pyarrow.csv
 from deltalake import DeltaTable, WriterProperties, write_deltalake
+from peak import peak_bytes
 
 TYPES = {
     16: pa.bool_(), 20: pa.int64(), 21: pa.int16(), 23: pa.int32(), 700: pa.float32(), 701: pa.float64(),
@@ -79,16 +80,6 @@ def sync(db):
         lap("merge")
     db.execute("select pg_replication_slot_advance(%s, %s)", [job["slot"], position])
     lap("confirm")
-
-
-def peak_bytes():
-    try:
-        with open("/proc/self/status") as status:
-            return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    except OSError:
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 with psycopg.connect(job["url"], autocommit=True, options="-c timezone=UTC") as connection:

@@ -18,6 +18,7 @@ const { values: flags } = parseArgs({
     only: { type: "string", default: "" },
     plugin: { type: "string", default: "test_decoding" },
     python: { type: "string", default: join(PEER_ENV, "bin/python") },
+    adbc: { type: "string", default: inProject(".tools/adbc/bin/python") },
     out: { type: "string", default: inProject("bench/results") },
   },
 });
@@ -33,6 +34,17 @@ async function findPeer() {
   console.error(`No Python with deltalake ${PEER_VERSION} at ${flags.python}, so the peer is left out. To add it:
   micromamba create -y -p .tools/peer -c conda-forge python=3.11 deltalake=${PEER_VERSION} "pyarrow<18" psycopg psycopg-c`);
   return undefined;
+}
+
+async function findAdbc() {
+  const script =
+    "import adbc_driver_postgresql as d, pyarrow; print(f'ADBC {d.__version__}, pyarrow {pyarrow.__version__}')";
+  return timed(flags.adbc, ["-c", script]).then(
+    ({ stdout }) => ({ python: flags.adbc, versions: stdout.trim() }),
+    () =>
+      console.error(`No Python with ADBC at ${flags.adbc}, so that peer is left out. To add it:
+  micromamba create -y -p .tools/adbc -c conda-forge python=3.10 pyarrow adbc-driver-postgresql importlib_resources`),
+  );
 }
 
 const sources = await loadSources(
@@ -52,6 +64,7 @@ const sources = await loadSources(
 // Without its bytecode cache the peer would compile modules at every start.
 delete process.env.PYTHONDONTWRITEBYTECODE;
 const python = await findPeer();
+const adbc = await findAdbc();
 const folder = mkdtempSync(join(tmpdir(), "pg2delta-bench-"));
 // Extra certificates slow every start of Node, which would flatter the ratio to a bare one.
 for (const name of Object.keys(process.env))
@@ -78,7 +91,13 @@ try {
     node: process.version,
     postgres,
   };
-  const results = { machine, plugin: flags.plugin, peer: python ? `deltalake ${PEER_VERSION}` : null, sync: [] };
+  const results = {
+    machine,
+    plugin: flags.plugin,
+    peer: python ? `deltalake ${PEER_VERSION}` : null,
+    adbc: adbc?.versions ?? null,
+    sync: [],
+  };
 
   const sizes = [1e4, 1e5, 1e6, ...(flags.large ? [1e7] : [])];
   for (const workload of [council(1, sources), council(100, sources), wide(311), wide(1e4), ...sizes.map(narrow)]) {
@@ -86,7 +105,14 @@ try {
     if (!wanted(name)) continue;
     console.error(`${name}…`);
     await admin.query("create database bench");
-    const context = { url: `${cluster.url}/bench`, folder: join(folder, name), plugin: flags.plugin, python, sources };
+    const context = {
+      url: `${cluster.url}/bench`,
+      folder: join(folder, name),
+      plugin: flags.plugin,
+      python,
+      adbc: adbc?.python,
+      sources,
+    };
     const repeats =
       workload.rows > 1e6 ? { slow: 1, load: 1, quick: 9 } : { slow: 3, load: flags.large ? 5 : 3, quick: 9 };
     await sources.withConnection(context.url, {}, async (db) =>
@@ -128,6 +154,7 @@ try {
       "peer's": ms(oneRow.peer),
       "first load": ms(firstLoad.ours),
       "peer's load": ms(firstLoad.peer),
+      ADBC: ms(firstLoad.adbc),
       "--full": ms(fullReload),
       COPY: ms(copy),
     })),

@@ -26,11 +26,30 @@ function ourSide({ url, folder, plugin }, { name, settings }) {
   return { slot: "ours", lake, load: run, sync: run, check };
 }
 
+/** Without a setting of some machines that slows numpy down, which pyarrow imports. */
+function pythonEnvironment() {
+  const { OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, ...env } = process.env;
+  return env;
+}
+
+/** It only loads, and has no slot. */
+function adbcSide({ url, folder, adbc }, workload) {
+  const lake = join(folder, "adbc");
+  const run = async (verb) => {
+    const job = JSON.stringify({ ...workload.peer, url, table: lake, verb });
+    const { seconds, stdout } = await timed(adbc, [inProject("bench/adbc.py"), job], { env: pythonEnvironment() });
+    return { seconds, ...JSON.parse(stdout) };
+  };
+  const check = async () => {
+    if ((await run("count")).rows !== workload.rows) throw new Error("ADBC's files lack rows of the source");
+  };
+  return { lake, load: () => run("load"), check };
+}
+
 function peerSide({ url, folder, python, db, sources }, workload) {
   const lake = join(folder, "peer");
   const job = JSON.stringify({ ...workload.peer, url, slot: "peer", table: lake });
-  // A setting of some machines that slows numpy down, which pyarrow imports.
-  const { OPENBLAS_CORETYPE, OPENBLAS_L2_SIZE, ...env } = process.env;
+  const env = pythonEnvironment();
   const run = async (verb) => {
     const { seconds, stdout } = await timed(python, [inProject("bench/peer.py"), verb, job], { env });
     return { seconds, ...JSON.parse(stdout) };
@@ -61,28 +80,29 @@ export async function benchSync(context, workload) {
     ours: ourSide(context, workload),
     ...(python && workload.rows <= 1e6 && { peer: peerSide(context, workload) }),
   };
+  const loaders = { ...sides, ...(context.adbc && { adbc: adbcSide(context, workload) }) };
 
   /** Times `work` on each side after each `prepare`, and checks each side's result at the end. */
-  const compare = async (count, prepare, work) => {
-    const runs = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
+  const compare = async (count, prepare, work, among = sides) => {
+    const runs = Object.fromEntries(Object.keys(among).map((name) => [name, []]));
     const isSlow = () => Object.values(runs).some(([first]) => first.seconds > SLOW_SECONDS);
     for (let turn = 0; turn < count && !(turn >= repeats.slow && isSlow()); turn++) {
       await prepare(turn);
       // Whoever goes second finds the server's caches warm.
-      for (const [name, side] of turn % 2 ? Object.entries(sides).reverse() : Object.entries(sides)) {
+      for (const [name, side] of turn % 2 ? Object.entries(among).reverse() : Object.entries(among)) {
         mkdirSync(side.lake, { recursive: true });
         const before = folderBytes(side.lake);
         // The other side's reads leave WAL unflushed, and the peer's peek would wait seconds for its last record.
         await db.query("select pg_logical_emit_message(true, 'bench', '')");
         const run = await work(side);
-        const { bytes } = await db.one(
+        const retained = await db.one(
           "select (pg_current_wal_lsn() - restart_lsn)::float8 as bytes from pg_replication_slots where slot_name = $1",
           [side.slot],
         );
-        runs[name].push({ ...run, bytesWritten: folderBytes(side.lake) - before, walRetained: bytes });
+        runs[name].push({ ...run, bytesWritten: folderBytes(side.lake) - before, walRetained: retained?.bytes });
       }
     }
-    for (const side of Object.values(sides)) await side.check();
+    for (const side of Object.values(among)) await side.check();
     return Object.fromEntries(Object.entries(runs).map(([name, all]) => [name, typical(all)]));
   };
   const startAfresh = async () => {
@@ -90,7 +110,7 @@ export async function benchSync(context, workload) {
       "select pg_drop_replication_slot(slot_name) from pg_replication_slots where database = current_database()",
     );
     await db.query("checkpoint");
-    for (const { lake } of Object.values(sides)) rmSync(lake, { recursive: true, force: true });
+    for (const { lake } of Object.values(loaders)) rmSync(lake, { recursive: true, force: true });
   };
   // A slot's restart point trails until a checkpoint, and until then every peek reads the old WAL again.
   const settle = async () => {
@@ -108,7 +128,7 @@ export async function benchSync(context, workload) {
   const result = { kind: workload.kind, rows: workload.rows };
   const copy = ["-Xq", "-d", url, "-o", devNull, "-c", `copy (${workload.peer.query}\n) to stdout (format binary)`];
   result.copy = { seconds: (await alone(repeats.slow, () => timed("psql", copy))).seconds };
-  result.firstLoad = await compare(repeats.load, startAfresh, (side) => side.load());
+  result.firstLoad = await compare(repeats.load, startAfresh, (side) => side.load(), loaders);
   result.fullReload = await alone(repeats.slow, () => sides.ours.sync("--full"));
   await settle();
   result.oneRow = await compare(
