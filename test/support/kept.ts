@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { verify } from "../../src/commands/verify/verify.js";
+import { holdings } from "../../src/delta/schema/keep.js";
 import { loadedTable } from "./pipeline.js";
 
 export async function allRows(p, name = "t") {
@@ -36,3 +37,7 @@ export async function withHistory(settings = {}) {
   await steps(p, "update t set v = 'a2' where id = 1; delete from t where id = 2");
   return p;
 }
+
+/** The files of `current`, `past` or `mixed` rows in a table that keeps history. */
+export const filesOf = async (p, rows, name = "t") =>
+  (await p.table(name)).files.filter((add) => holdings(add, "_valid_to") === rows);

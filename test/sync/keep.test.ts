@@ -1,8 +1,8 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { allRows, steps, versions } from "../support/kept.js";
-import { loadedTable } from "../support/pipeline.js";
+import { allRows, filesOf, steps, versions } from "../support/kept.js";
+import { createPipeline, loadedTable, onStorage } from "../support/pipeline.js";
 
 describe.each([{}, { deletion_vectors: true, change_feed: true, partition_by: "v" }])("with %j", (settings) => {
   test("keep: deleted marks a row until its key returns", async () => {
@@ -35,4 +35,34 @@ describe.each([{}, { deletion_vectors: true, change_feed: true, partition_by: "v
     const first = (await allRows(p)).filter(({ id }) => id === 1n).sort((a, b) => a.v.localeCompare(b.v));
     expect(first.map((row) => row._valid_to)).toEqual([first[1]._valid_from, first[2]._valid_from, null]);
   });
+});
+
+test("one changed row costs what it does under keep: current, however long the history", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t as select g as id, md5(g::text) as v from generate_series(1, 3000) as g");
+  await p.sql("alter table t add primary key (id)");
+  p.configure(Object.fromEntries(["current", "deleted", "history"].map((keep) => [keep, { table: "t", keep }])));
+  await p.sync();
+  const costs = async () => {
+    const opened = { current: new Set(), deleted: new Set(), history: new Set() };
+    const storage = await onStorage(p, (_, path, proceed) => {
+      if (/\/part-/.test(path)) opened[path.split("/")[0]].add(path);
+      return proceed();
+    });
+    await p.sql("update t set v = md5(v) where id = 7");
+    const reports = await p.sync({ storage });
+    return Object.entries(opened).map(([keep, paths]) => ({ files: paths.size, bytes: reports[keep].bytes_written }));
+  };
+  for (const rounds of [0, 4]) {
+    for (let round = 0; round < rounds; round++) {
+      await p.sql(`update t set v = md5(v); delete from t where id % 100 = ${10 + round}`);
+      await p.sync();
+    }
+    const [current, deleted, history] = await costs();
+    expect((await filesOf(p, "past", "history")).length).toBe(rounds === 0 ? 1 : 6);
+    // The old file and its copy; and for the history, a file with the closed version.
+    expect([current.files, deleted.files, history.files]).toEqual([2, 2, 3]);
+    for (const { bytes } of [deleted, history]) expect(bytes).toBeLessThan(current.bytes + 3000);
+  }
+  expect((await allRows(p, "history")).length).toBeGreaterThan(14_000);
 });

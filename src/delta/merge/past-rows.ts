@@ -59,7 +59,10 @@ export class PastRows {
     this.#edits = edits;
     this.#isFirstLoad = !converted;
     // A clock that was set back must not make versions overlap.
-    const time = Math.max(at.getTime(), converted ? latestVersionTime(converted.snapshot) + 1 : 0);
+    const time = Math.max(
+      at.getTime(),
+      converted && this.#keepsHistory ? latestVersionTime(converted.snapshot) + 1 : 0,
+    );
     this.#time = constant({ kind: "timestamp" }, new Date(time), 1).cell(0);
     const last = indexesOf(layout, addedColumns(table.snapshot, layout));
     this.#checksums = (data) => checksums(data, last);

@@ -16,6 +16,7 @@ import {
   KEEP_PROPERTY,
   type Keep,
   keepOf,
+  latestVersionTime,
   ORIGINS_PROPERTY,
   VALID_FROM,
   VALID_TO,
@@ -42,6 +43,7 @@ export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Con
   const isOurs = KEY_PROPERTY in snapshot.metadata.configuration;
   const was = isOurs ? keepOf(snapshot.metadata) : adoptedAs(snapshot, keep);
   if (was === "current" && keep === "current") return undefined;
+  if (!isOurs && was === "history" && latestVersionTime(snapshot) > Date.now()) throw endsInTheFuture();
   const before = { ...layoutOf(snapshot), closedAt: closingColumn(was) };
   const hasPast = snapshot.files.some((add) => holdings(add, before.closedAt) !== "current");
   if (hasPast && was !== keep && keep !== "history") throw wouldDiscard(was, keep);
@@ -193,6 +195,14 @@ function wouldDiscard(was: Keep, keep: Keep): Pg2DeltaError {
     was,
     `keep: ${keep} would discard its ${was === "history" ? "history" : "deleted rows"}`,
     `Set keep: ${was}. For a table without them, give the entry a new name, or move this table's folder out of the lake.`,
+  );
+}
+
+function endsInTheFuture(): Pg2DeltaError {
+  return refusal(
+    "history",
+    `it has times in the future in ${VALID_FROM} or ${VALID_TO}, so it cannot be continued`,
+    `With the engine that wrote it, set ${VALID_TO} to null in the current rows.`,
   );
 }
 

@@ -1,4 +1,4 @@
-/** Past rows against damage, other writers, other databases, the clock, and the length of the history. */
+/** Past rows against damage, other writers, other databases, and the clock. */
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -7,17 +7,14 @@ import { status } from "../../src/commands/status.js";
 import { checkPastRows } from "../../src/commands/verify/past-rows.js";
 import { verify } from "../../src/commands/verify/verify.js";
 import { removeAction } from "../../src/delta/log/paths.js";
-import { holdings } from "../../src/delta/schema/keep.js";
 import { layoutOf } from "../../src/delta/schema/layout.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { Transaction } from "../../src/delta/transaction.js";
 import { RowWriter } from "../../src/delta/write/row-writer.js";
-import { allRows, steps, versions, withHistory } from "../support/kept.js";
-import { createPipeline, loadedTable, onStorage } from "../support/pipeline.js";
+import { allRows, filesOf, steps, versions, withHistory } from "../support/kept.js";
+import { createPipeline, loadedTable } from "../support/pipeline.js";
 
 const HISTORY = ["1 a closed", "1 a2", "2 b closed", "3 c"];
-
-const filesOf = async (p, rows) => (await p.table("t")).files.filter((add) => holdings(add, "_valid_to") === rows);
 
 /** Replaces the table with one file of `edit(rows)`, as a writer would that knows nothing of past rows. */
 async function overwrite(p, edit) {
@@ -38,35 +35,6 @@ async function overwrite(p, edit) {
   transaction.add(...snapshot.files.map((add) => ({ remove: removeAction(add, true) })));
   await transaction.commit({ operation: "WRITE" });
 }
-
-test("one changed row costs what it does under keep: current, however long the history", async () => {
-  const p = await createPipeline();
-  await p.sql("create table t as select g as id, md5(g::text) as v from generate_series(1, 3000) as g");
-  await p.sql("alter table t add primary key (id)");
-  p.configure(Object.fromEntries(["current", "deleted", "history"].map((keep) => [keep, { table: "t", keep }])));
-  await p.sync();
-  const costs = async () => {
-    const opened = { current: new Set(), deleted: new Set(), history: new Set() };
-    const storage = await onStorage(p, (_, path, proceed) => {
-      if (/\/part-/.test(path)) opened[path.split("/")[0]].add(path);
-      return proceed();
-    });
-    await p.sql("update t set v = md5(v) where id = 7");
-    const reports = await p.sync({ storage });
-    return Object.entries(opened).map(([keep, paths]) => ({ files: paths.size, bytes: reports[keep].bytes_written }));
-  };
-  for (const rounds of [0, 4]) {
-    for (let round = 0; round < rounds; round++) {
-      await p.sql(`update t set v = md5(v); delete from t where id % 100 = ${10 + round}`);
-      await p.sync();
-    }
-    const [current, deleted, history] = await costs();
-    // The old file and its copy; and for the history, a file with the closed version.
-    expect([current.files, deleted.files, history.files]).toEqual([2, 2, 3]);
-    for (const { bytes } of [deleted, history]) expect(bytes).toBeLessThan(current.bytes + 3000);
-  }
-  expect((await allRows(p, "history")).length).toBeGreaterThan(14_000);
-});
 
 test("the sync's compaction joins past rows' files, and keeps them apart from the current ones", async () => {
   const p = await loadedTable({ keep: "history" });
@@ -131,14 +99,19 @@ test("--adopt carries the history to another database, and takes over another en
   const foreign = await DeltaTable.create(join(p.lake, "u"), { columns });
   const { metadata } = foreign.snapshot;
   const [first, second] = [new Date("2020-01-01"), new Date("2021-01-01")];
-  const { storage, snapshot } = await foreign.append([
+  const table = await foreign.append([
     { id: 1, v: "a", _valid_from: first, _valid_to: second },
     { id: 1, v: "a2", _valid_from: second },
   ]);
+  const { storage, snapshot } = await table.append([{ id: 3, _valid_to: new Date("9999-12-31") }]);
   const transaction = new Transaction(storage, snapshot);
   transaction.add({ metaData: { ...metadata, configuration: {} } });
   await transaction.commit({ operation: "UNSET TBLPROPERTIES" });
   other.configure({ u: { table: "t", keep: "history" } });
+  expect((await other.failure({ adopt: true })).message).toContain("times in the future");
+  const correction = new Transaction(storage, (await other.table("u")).snapshot);
+  correction.add({ remove: removeAction(snapshot.files.at(-1), true) });
+  await correction.commit({ operation: "DELETE" });
   await other.sync({ adopt: true });
   expect(await versions(other, ["id", "v"], "u")).toEqual(["1 a closed", "1 a2", "3 c2"]);
 });
@@ -149,6 +122,12 @@ test("a clock that is set back makes no versions overlap", async () => {
   onTestFinished(() => void vi.useRealTimers());
   await steps(p, "update t set v = 'a3' where id = 1", "insert into t values (2, 'b2')");
   expect(await versions(p)).toEqual(["1 a closed", "1 a2 closed", "1 a3", "2 b closed", "2 b2", "3 c"]);
+});
+
+test("a source's own _valid_to says nothing of when a row was deleted", async () => {
+  const p = await loadedTable({ keep: "deleted", computed: { _valid_to: "timestamptz '9000-01-01'" } });
+  await steps(p, "delete from t");
+  for (const row of await allRows(p)) expect(Date.parse(row._deleted_at)).toBeLessThanOrEqual(Date.now());
 });
 
 test("a window closes only its own rows, and keeps the older ones across a new type", async () => {
