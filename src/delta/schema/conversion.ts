@@ -48,6 +48,9 @@ export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Con
   const hasPast = snapshot.files.some((add) => holdings(add, before.closedAt) !== "current");
   if (hasPast && was !== keep && keep !== "history") throw wouldDiscard(was, keep);
 
+  const selected = wanted.fields.find(({ name }) => discardColumns.includes(name));
+  if (selected) throw stillSelected(selected.name);
+
   const [checksum, ingestedAt] = systemColumns(before, wanted, isOurs);
   const ours = [checksum, ingestedAt, ...KEEP_COLUMNS[was]];
   const old = before.fields.filter(({ name }) => !ours.includes(name));
@@ -196,6 +199,12 @@ function wouldDiscard(was: Keep, keep: Keep): Pg2DeltaError {
     `keep: ${keep} would discard its ${was === "history" ? "history" : "deleted rows"}`,
     `Set keep: ${was}. For a table without them, give the entry a new name, or move this table's folder out of the lake.`,
   );
+}
+
+function stillSelected(column: string): Pg2DeltaError {
+  return new Pg2DeltaError("CONFIG_INVALID", `discard_columns names ${column}, which the query still selects`, {
+    remedy: "Exclude the column too, or take it off that list.",
+  });
 }
 
 function endsInTheFuture(): Pg2DeltaError {
