@@ -2,7 +2,7 @@
 
 | Variable | Holds |
 |---|---|
-| `pg2delta_pipelines` | JSON: `{"conselhos": {"config": "/srv/conselhos/pg2delta.yaml", "years": {"table": "atos", "column": "ano"}}}`. `years` is optional, and lets a pipeline be backfilled. |
+| `pg2delta_pipelines` | JSON: `{"conselhos": {"config": "/srv/conselhos/pg2delta.yaml", "years": {"table": "atos", "column": "ano"}}}`. `years` is optional, and lets a pipeline be backfilled. `"parts": 8` spreads its first loads over eight tasks. |
 | `pg2delta_schedule` | A cron expression; `@hourly` if unset. |
 | `pg2delta_command` | How to start pg2delta, if it is not on the workers' PATH. |
 
@@ -36,8 +36,9 @@ def backfill_flags(pipeline: dict, params: dict) -> list[str]:
     return ["--full", "--table", pipeline["years"]["table"], "--where", f'"{column}" between {first} and {last}']
 
 
-def run_sync(arguments: list[str]) -> dict:
-    command = [*shlex.split(Variable.get("pg2delta_command", default="pg2delta")), "sync", "--json", *arguments]
+def run_pg2delta(verb: str, pipeline: dict, *flags: str) -> dict:
+    program = shlex.split(Variable.get("pg2delta_command", default="pg2delta"))
+    command = [*program, verb, "--json", "--config", pipeline["config"], *flags]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     print(done.stdout)
     if done.returncode == 0:
@@ -63,11 +64,27 @@ def postgres_conselhos_sincronizar():
         pipelines = Variable.get("pg2delta_pipelines", deserialize_json=True)
         return [{**settings, "name": name} for name, settings in pipelines.items()]
 
-    @task(outlets=[LAKE], map_index_template="{{ pipeline_name }}")
+    @task
+    def cut_first_loads(pipelines: list[dict]) -> list[dict]:
+        """One item for each part. On most runs no first load is pending, and there is none."""
+        parts = []
+        for pipeline in (each for each in pipelines if "parts" in each):
+            report = run_pg2delta("stage", pipeline, "--parts", str(pipeline["parts"]))
+            if any(table["staged"] < table["ranges"] for table in report["tables"]):
+                parts += [{**pipeline, "part": part} for part in range(pipeline["parts"])]
+        return parts
+
+    @task(map_index_template="{{ part_name }}")
+    def write_part(part: dict) -> None:
+        get_current_context()["part_name"] = f"{part['name']} {part['part']}"
+        run_pg2delta("stage", part, "--part", str(part["part"]))
+
+    # A sync writes whatever the parts left, so it runs however they ended.
+    @task(outlets=[LAKE], trigger_rule="all_done", map_index_template="{{ pipeline_name }}")
     def sync(pipeline: dict) -> None:
         context = get_current_context()
         name = context["pipeline_name"] = pipeline["name"]
-        report = run_sync(["--config", pipeline["config"], *backfill_flags(pipeline, context["params"])])
+        report = run_pg2delta("sync", pipeline, *backfill_flags(pipeline, context["params"]))
 
         # Versions rather than row counts: an attempt that failed may have committed what its retry finds done.
         memory = f"pg2delta_versions_{name}"
@@ -78,7 +95,8 @@ def postgres_conselhos_sincronizar():
             context["outlet_events"][LAKE].add(Asset(f"pg2delta_{name}"), extra={"versions": changed})
             Variable.set(memory, json.dumps(versions))
 
-    sync.expand(pipeline=list_pipelines())
+    pipelines = list_pipelines()
+    write_part.expand(part=cut_first_loads(pipelines)) >> sync.expand(pipeline=pipelines)
 
 
 postgres_conselhos_sincronizar()

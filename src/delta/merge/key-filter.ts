@@ -1,4 +1,6 @@
-import { type Batch, rowsOf } from "../../columnar/batch.js";
+import { type Batch, rowsOf, take } from "../../columnar/batch.js";
+import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
+import { CellIndex } from "../../columnar/cell-index.js";
 import { isRanked, type Range, type Rank, rangeOf, ranker } from "../../columnar/order.js";
 import type { Layout } from "../schema/layout.js";
 
@@ -15,8 +17,12 @@ export function keyFilter({ fields }: Layout, indexes: number[], keys: Batch): K
     const column = keys[place];
     if (!isRanked(type)) return [];
     if (rowsOf(keys) > SPARSE_KEYS) {
-      const { min, max } = rangeOf(type, column) as Range;
-      return { index, overlaps: (range: Range) => !(range.max < min || range.min > max) };
+      const isCollated = place === 0 && type.kind === "string" && !isInByteOrder(column);
+      const parts = isCollated
+        ? new CellIndex(caseClasses(column)).groups().map((rows) => take([column], rows)[0])
+        : [column];
+      const spans = parts.map((part) => rangeOf(type, part) as Range);
+      return { index, overlaps: (range: Range) => spans.some(({ min, max }) => !(range.max < min || range.min > max)) };
     }
     const rank = ranker(type, column);
     const ranks = Array.from({ length: column.rows }, (_, row) => rank(row)).sort((a, b) =>

@@ -4,6 +4,7 @@
  */
 
 import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, sizeOf, slices } from "../../columnar/batch.js";
+import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
 import { CellIndex } from "../../columnar/cell-index.js";
 import { Column, evenOffsets } from "../../columnar/column.js";
 import { textAt } from "../../columnar/values.js";
@@ -56,6 +57,8 @@ export class RowWriter {
   readonly #spill: Spill<Partition>;
   readonly #bufferBytes: number;
   #spare: BatchBuilder | undefined;
+  /** Whether keys have come in a collation's order, and not in that of their bytes. */
+  #isCollated = false;
   #buffered = 0;
   #written = 0;
 
@@ -162,6 +165,11 @@ export class RowWriter {
     // Current and past rows go to different files.
     if (layout.closedAt && this.#kind === "data")
       groupBy.push(nullFlags(batch[indexesOf(layout, [layout.closedAt])[0]]));
+    const [first] = indexesOf(layout, layout.key);
+    if (this.#kind === "data" && layout.fields[first]?.type.kind === "string") {
+      this.#isCollated ||= !isInByteOrder(batch[first]);
+      if (this.#isCollated) groupBy.push(caseClasses(batch[first]));
+    }
     const cells = groupBy.length > 0 ? combine(groupBy) : undefined;
     for (const rows of cells ? new CellIndex(cells).groups() : [rowsWhere(rowsOf(batch), () => true)]) {
       const id = cells?.cell(rows[0]).toString("latin1") ?? "";

@@ -4,6 +4,8 @@
  * https://www.postgresql.org/docs/current/sql-select.html#SQL-FROM
  */
 import { pick } from "../../columnar/batch.js";
+import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
+import { columnOf } from "../../columnar/values.js";
 import type { Connection } from "../../postgres/connection.js";
 import { findInexactText } from "../../postgres/encoding.js";
 import { literal, qualified, subquery } from "../../postgres/sql.js";
@@ -177,6 +179,17 @@ async function takeSample(
            (select coalesce(sum(size), 0)::int from unnest(array[${sizes.join(", ")}]) as size) as bytes
     from ${subquery(sampled)} as q order by ${key.join(", ")}`);
   const weight = 1 / (pageShare * rowShare);
-  const sample = rows.map((row) => ({ ...row, bytes: weight * (row.bytes + SYSTEM_BYTES) }));
+  // Keys in a collation's order are written to separate files by their case, as if that were a partition too.
+  const firsts = columnOf(
+    { kind: "string" },
+    rows.map(({ key: [first] }) => first),
+  );
+  const isCollated = columns[analysis.key[0]].type.kind === "string" && !isInByteOrder(firsts);
+  const classes = isCollated ? caseClasses(firsts).bytes : [];
+  const sample = rows.map(({ key, partition, bytes }, row) => ({
+    key,
+    partition: partition + (classes[row] ?? 0),
+    bytes: weight * (bytes + SYSTEM_BYTES),
+  }));
   return { sample, rows: Math.round(weight * rows.length) };
 }

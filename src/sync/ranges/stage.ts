@@ -43,6 +43,10 @@ export async function stageLoads(
     if (!load) return table;
     const { receipts, fetched } = await (await import("./write-ranges.js")).writeRanges(pipeline, load);
     const definition = stagedDefinition(pipeline, table, load.manifest);
-    return { ...table, saved: load.manifest.state, staged: { receipts: [...receipts.values()], definition, fetched } };
+    return {
+      ...table,
+      saved: load.manifest.state,
+      staged: { receipts: [...receipts].sort(([a], [b]) => a - b).map(([, receipt]) => receipt), definition, fetched },
+    };
   });
 }
