@@ -23,8 +23,8 @@ export function checkReplica(url: string, primary: Server, { signal }: Runtime):
   });
 }
 
-/** Returns once the replica shows every commit that the primary shows now. */
-export async function awaitReplica(session: Session, primary: Server, url: string, runtime: Runtime): Promise<void> {
+/** Waits until the replica shows every commit that the primary shows now, and returns that position. */
+export async function awaitReplica(session: Session, primary: Server, url: string, runtime: Runtime): Promise<Lsn> {
   const { position } = await takeSnapshot(session.main);
   await flushWal(session, position);
   // Replay stops at the end of a record, while the insert position may lie just past a page's header.
@@ -34,6 +34,33 @@ export async function awaitReplica(session: Session, primary: Server, url: strin
     await awaitReplay(replica, parseLsn(flushed), runtime);
     await assertSameTimeline(replica, primary);
   });
+  return parseLsn(flushed);
+}
+
+/** The servers that a range may be read on: the primary as it was started then, or a standby that has `replayed`. */
+export interface ReadableServers {
+  primaryStartedAt: string;
+  replayed?: Lsn;
+}
+
+/** An address can lead to another server at each connection. On a standby, it returns how far that has replayed. */
+export async function assertReadable(connection: Connection, servers: ReadableServers): Promise<string | undefined> {
+  const { startedAt, replayed } = await connection.one<{ startedAt: string; replayed: string | null }>(`
+    select pg_postmaster_start_time()::text as "startedAt",
+           case when pg_is_in_recovery() then pg_last_wal_replay_lsn() end::text as replayed`);
+  if (
+    replayed
+      ? servers.replayed !== undefined && parseLsn(replayed) >= servers.replayed
+      : startedAt === servers.primaryStartedAt
+  )
+    return replayed ?? undefined;
+  throw new Pg2DeltaError(
+    "SOURCE_CHANGED",
+    `${connection.label} now leads to a server that lags, or was restarted or promoted`,
+    {
+      remedy: "Run again. If that address balances among several replicas, name one of them.",
+    },
+  );
 }
 
 function onReplica<T>(url: string, signal: Runtime["signal"], work: (replica: Connection) => Promise<T>): Promise<T> {

@@ -196,6 +196,27 @@ test("a table that was filled since the last sync is not fetched again by its ke
   expect((await p.sync()).t).toMatchObject({ fetched: 1000, inserted: 1000 });
 });
 
+test("tables that are in the lake already do not wait for a long first load", async () => {
+  const p = await staging({ file_size: "1kB" }, { other: { table: "other" } });
+  const both = p.config;
+  p.mirror("other");
+  await p.sync();
+  p.config = both;
+  await stage(both, { parts: 1 });
+  await p.sql("insert into other values (1)");
+  const commits = [];
+  const storage = await onStorage(p, (method, path, proceed) => {
+    if (method === "putIfAbsent") commits.push(path.split("/")[0]);
+    return proceed();
+  });
+  expect(await p.sync({ storage })).toMatchObject({
+    t: { strategy: "initial", fetched: 1000 },
+    other: { inserted: 1 },
+  });
+  expect(commits[0]).toBe("other");
+  await p.expectEqual("t");
+});
+
 test("a range whose file or receipt is damaged is read again", async () => {
   const p = await cutTable();
   await p.part(0);

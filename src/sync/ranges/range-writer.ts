@@ -9,6 +9,7 @@ import type { Receipt } from "../../pipeline/manifest.js";
 import type { Connection } from "../../postgres/connection.js";
 import { isRecoveryConflict } from "../../postgres/failures.js";
 import { inTurns, lockStatement } from "../../postgres/locks.js";
+import { assertReadable, type ReadableServers } from "../../postgres/replica.js";
 import { BEGIN_READING } from "../../postgres/snapshot.js";
 import { locateBadText, refusedBytes } from "../../query/bad-text.js";
 import { assertCurrent } from "../../query/catalog-changes.js";
@@ -27,6 +28,7 @@ export interface WriteJob extends AnalysedQuery {
   load: string;
   definition: TableDefinition;
   range: KeyRange;
+  servers: ReadableServers;
 }
 
 /** `emit` is told of rows as they are read, and given their count back, negative, if they must be read again. */
@@ -49,18 +51,18 @@ export class RangeWriter extends RangeReader<WriteJob, number, Receipt> {
 
   async #write(job: WriteJob, reader: QueryReader, emit: Emit<number>): Promise<Receipt> {
     const { connection } = reader;
+    await assertReadable(connection, job.servers);
     await this.#begin(connection, job);
     const transaction = new Transaction((await this.lake()).at(job.config.name), undefined, { fileTag: job.load });
     const definition = { ...job.definition, fileSize: FILE_SIZE_SLACK * job.definition.fileSize, changeFeed: false };
     const merge = new Merge(transaction, definition, { signal: this.signal, memoryShare: this.setup.memoryShare });
     return transaction.write(async () => {
       await merge.upsert(tap(reader.range(job.range), (batch) => void emit(rowsOf(batch))));
-      const { replayed } = await connection.one<{ replayed: string | null }>(
-        "rollback; select case when pg_is_in_recovery() then pg_last_wal_replay_lsn() end::text as replayed",
-      );
+      await connection.query("rollback");
+      const replayed = await assertReadable(connection, job.servers);
       await merge.finish();
       const files = transaction.actions.flatMap(({ add }) => add ?? []);
-      return { files, rows: reader.fetched, replaced: reader.replacements.tallies, replayed: replayed ?? undefined };
+      return { files, rows: reader.fetched, replaced: reader.replacements.tallies, replayed };
     });
   }
 

@@ -40,7 +40,8 @@ export async function writeRanges(pipeline: Pipeline, load: Load, part?: number)
 
   const share = pending.length / ranges.length;
   const { replica, give_way_after } = pipeline.config.source;
-  if (replica) await awaitReplica(session, pipeline.server, replica, runtime);
+  const replayed = replica ? await awaitReplica(session, pipeline.server, replica, runtime) : undefined;
+  const servers = { primaryStartedAt: pipeline.server.startedAt, replayed };
   const useful = Math.min(pending.length, Math.round((share * manifest.bytes) / BYTES_PER_THREAD));
   // The workers' connections take the place of the pool's.
   await session.pool.trim(0);
@@ -49,7 +50,12 @@ export async function writeRanges(pipeline: Pipeline, load: Load, part?: number)
   const watchdog = replica ? undefined : new Watchdog(session.main, give_way_after.ms);
   const workers = new Workers(writers, runtime, watchdog);
   const progress = { task: config.name, unit: "rows", total: Math.round(share * manifest.state.rows) } as const;
-  const job = { ...queryAsCut(load), load: manifest.id, definition: stagedDefinition(pipeline, table, manifest) };
+  const job = {
+    ...queryAsCut(load),
+    servers,
+    load: manifest.id,
+    definition: stagedDefinition(pipeline, table, manifest),
+  };
   let fetched = 0;
   try {
     await workers.forEach(pending, async (range, run, worker) => {
