@@ -12,6 +12,7 @@ import { stateFolder } from "../../pipeline/state.js";
 import { readState } from "../../pipeline/state-files.js";
 import { describeTransactions, howToEnd, longTransactions } from "../../postgres/activity.js";
 import { assertCanPublish, readPublication } from "../../postgres/decoding/publication.js";
+import { checkReplica } from "../../postgres/replica.js";
 import { assertLogicalWal, UNCAPPED_WAL } from "../../postgres/server.js";
 import {
   assertFreeSlot,
@@ -62,6 +63,8 @@ export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: bo
   await list.run("server", () => `Postgres ${version}, a ${server.standby ? "standby" : "primary"}, at ${main.label}`);
   if (!config.tables.some(({ mode }) => mode === "cdc")) return list.run("slot", () => checkNoSlot(pipeline));
 
+  const { replica } = config.source;
+  if (replica) await list.run("replica", () => checkReplica(replica, server, pipeline.runtime));
   await list.run("wal_level", () => {
     assertLogicalWal(server);
     return "wal_level is logical";

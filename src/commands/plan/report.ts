@@ -12,6 +12,7 @@ export interface PlanCheck {
     | "transactions"
     | "plugin"
     | "idle_slot"
+    | "replica"
     | "retain"
     | "wal_cap"
     | "publication"

@@ -1,0 +1,138 @@
+/** Against a real streaming standby. */
+import { expect, onTestFinished, test } from "vitest";
+import { plan } from "../../src/commands/plan/plan.js";
+import { stage } from "../../src/commands/stage.js";
+import { status } from "../../src/commands/status.js";
+import { verify } from "../../src/commands/verify/verify.js";
+import { hasPostgresPrograms, startCluster, startStandby } from "../support/cluster.js";
+import { connect, until } from "../support/fixtures.js";
+import { staging } from "../support/ranges.js";
+
+/** As `staging`, on a primary with a standby. `primarySettings` and `standbySettings` go into postgresql.conf. */
+async function replicated(primarySettings = {}, standbySettings = {}) {
+  const primary = await startCluster(primarySettings);
+  onTestFinished(primary.stop);
+  const p = await staging({}, {}, {}, { server: primary.url });
+  await p.sql(`create function held(int) returns int immutable language plpgsql
+    as 'begin perform pg_advisory_xact_lock_shared(1) where $1 = 900; return 0; end'`);
+  const standby = await startStandby(primary, standbySettings);
+  onTestFinished(standby.stop);
+  const replica = `${standby.url}/${p.name}`;
+  const onStandby = (await connect(replica)).sql;
+  const use = (settings = {}, source = { replica }) => p.mirror("t", { file_size: "8kB", ...settings }, { source });
+  const caughtUp = async () => {
+    const [{ lsn }] = await p.sql("select pg_current_wal_flush_lsn() as lsn");
+    await until(async () => (await onStandby("select pg_last_wal_replay_lsn() >= $1 as ok", [lsn]))[0].ok);
+  };
+  const isHeld = async () => (await onStandby("select from pg_stat_activity where wait_event = 'advisory'")).length > 0;
+  use();
+  return Object.assign(p, { primary, standby, replica, onStandby, use, caughtUp, isHeld });
+}
+
+const HELD = { computed: { held: "held(id)" }, depends_on: [] };
+const it = test.skipIf(!hasPostgresPrograms);
+
+it("ranges are read on a lagging replica only once it has passed the slot's position", async () => {
+  const p = await replicated();
+  await p.onStandby("select pg_wal_replay_pause()");
+  // The slot is made after this, so it will never name these rows.
+  await p.sql("update t set note = 'before the slot'");
+  await stage(p.config, { parts: 3 });
+  const run = p.sync();
+  await until(() => p.notes.some((line) => line.startsWith("Waiting for the replica")));
+  await p.onStandby("select pg_wal_replay_resume()");
+  expect((await run).t).toMatchObject({ fetched: 1000, version: 0 });
+  await p.expectEqual("t");
+});
+
+it("a replica that falls behind during the load gives old rows, and the last step corrects them", async () => {
+  const p = await replicated();
+  p.use(HELD);
+  await stage(p.config, { parts: 3 });
+  await p.onStandby("select pg_advisory_lock(1)");
+  const run = p.sync();
+  // Only the replica has this lock, so that is where the range is being read.
+  await until(p.isHeld);
+  await p.onStandby("select pg_wal_replay_pause()");
+  await p.sql("update t set id = -id where id > 990; delete from t where id % 100 = 0");
+  await p.onStandby("select pg_advisory_unlock(1)");
+  expect((await run).t).toMatchObject({ inserted: 990, version: 0 });
+  await p.expectEqual("t", "select *, 0 from t");
+});
+
+it("a range that a recovery conflict cancels is read again", async () => {
+  const p = await replicated({}, { max_standby_streaming_delay: 0 });
+  p.use(HELD);
+  await stage(p.config, { parts: 3 });
+  await p.onStandby("select pg_advisory_lock(1)");
+  const run = p.sync();
+  await until(p.isHeld);
+  await p.sql("begin; lock table t; commit");
+  const conflicts =
+    "select confl_lock::int as count from pg_stat_database_conflicts where datname = current_database()";
+  await p.caughtUp();
+  await until(p.isHeld);
+  await p.onStandby("select pg_advisory_unlock(1)");
+  expect((await run).t).toMatchObject({ fetched: 1000, inserted: 1000 });
+  expect(p.notes.join("\n")).not.toContain("new snapshot");
+  await until(async () => (await p.onStandby(conflicts))[0].count > 0);
+});
+
+it("a commit that the replica shows before the primary does stays out of version 0", async () => {
+  const p = await replicated({ synchronous_standby_names: "absent", synchronous_commit: "local" });
+  await stage(p.config, { parts: 3 });
+  const writer = await p.session();
+  const committing = writer.sql("set synchronous_commit = on; update t set note = 'stalled' where id = 1");
+  await until(async () => (await p.onStandby("select from t where note = 'stalled'")).length > 0);
+  expect(await p.failure()).toMatchObject({ code: "SOURCE_CHANGED", message: expect.stringContaining("the replica") });
+  await p.sql("select pg_cancel_backend(pid) from pg_stat_activity where wait_event = 'SyncRep'");
+  await committing;
+  expect((await p.sync()).t).toMatchObject({ fetched: 1, version: 0 });
+  await p.expectEqual("t");
+});
+
+it("a replica of something else, or a promoted one, is refused by plan and by sync", async () => {
+  const p = await replicated();
+  expect((await plan(p.config)).checks).toContainEqual(expect.objectContaining({ name: "replica", status: "ok" }));
+  p.use({}, { replica: `${p.standby.url}/postgres` });
+  expect(await plan(p.config)).toMatchObject({ exit_code: 2 });
+  p.use();
+  await stage(p.config, { parts: 3 });
+  await p.onStandby("select pg_promote()");
+  expect(await p.failure()).toMatchObject({
+    code: "SERVER_UNSUITABLE",
+    message: expect.stringContaining("source.replica"),
+  });
+  // A provider's reader endpoint leads to the primary while there is no replica.
+  p.use({}, { replica: p.url });
+  await p.step("t", "select");
+});
+
+it("a standby is the source of full and window tables, and of no table that needs the slot", async () => {
+  const p = await replicated();
+  await p.sql(
+    "create table w (id int primary key, day date); insert into w values (1, '2024-01-01'), (2, '2024-02-01')",
+  );
+  const tables = { t: { table: "t", mode: "full" }, w: { table: "w", mode: "window", watermark: "day" } };
+  p.configure(tables, { source: { url: p.replica } });
+  await p.caughtUp();
+  expect(await plan(p.config)).toMatchObject({ exit_code: 0 });
+  await p.sync();
+
+  await p.onStandby("select pg_wal_replay_pause()");
+  await until(async () => (await p.onStandby("select pg_get_wal_replay_pause_state() as state"))[0].state === "paused");
+  await p.sql("delete from t where id = 1; insert into w values (3, '2024-03-01')");
+  expect(await p.sync()).toMatchObject({ t: { version: 0 }, w: { version: 0 } });
+  await p.onStandby("select pg_wal_replay_resume()");
+  await p.caughtUp();
+  expect(await p.sync()).toMatchObject({ t: { deleted: 1 }, w: { strategy: "window", inserted: 1 } });
+  await p.expectEqual("t");
+  expect((await verify(p.config)).ok).toBe(true);
+  expect(await status(p.config)).toMatchObject({ source: { error: null }, alerts: [] });
+
+  p.configure({ ...tables, other: { table: "other" } }, { source: { url: p.replica } });
+  expect(await p.failure()).toMatchObject({
+    code: "SERVER_UNSUITABLE",
+    remedy: expect.stringContaining("source.replica"),
+  });
+});
