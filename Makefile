@@ -10,20 +10,23 @@ define as_text
 override $(1) := $$(value $(1))
 $(if $(value $(1)),export,unexport) $(1)
 endef
-$(foreach name,ANO_INICIO ANO_FIM MES DATA ZIP FILE YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
+CHOICES := CONSELHO SEM ANO ORIGEM BUSCA TODOS VERSAO REVISOR NOVO
+$(foreach name,$(CHOICES) ANO_INICIO ANO_FIM MES DATA ZIP FILE YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
 MAKEOVERRIDES :=
 
 # zsh, unlike bash, leaves the ~ in ZIP=~/file as it is.
 expand_tilde = case $$$(1) in "~/"*) $(1)=$$HOME$${$(1)\#?} ;; esac
 # YES=0 and YES=no are not consent.
-CONSENT = $(if $(filter 1 y yes true,$(YES)),--yes)
+if_yes = $(if $(filter 1 y yes true sim,$($(1))),$(2))
+CONSENT = $(call if_yes,YES,--yes)
+FILTERS = $${CONSELHO:+"--council=$$CONSELHO"} $${ANO:+"--year=$$ANO"} $${ORIGEM:+"--origin=$$ORIGEM"}
 
 MAKEFLAGS += --no-builtin-rules
 .SILENT:
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: help cdc demo demo-clear lake cdc-status cdc-drop plan verify cdc-chaos ingest-mensal persist report \
-	psql down backup restore reset build test lint chaos bench airflow-test
+.PHONY: help cdc demo demo-clear lake cdc-status cdc-drop plan verify cdc-chaos ingest-mensal persist classificar \
+	report psql down backup restore reset build test lint chaos bench airflow-test
 
 help:
 	awk -F ':.*## ' '/^##@ / { printf "%s%s\n", gap, substr($$0, 5); gap = "\n" } /^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -75,8 +78,12 @@ persist: $(BUILT) ## Persist INLABS files saved from a browser [DATA=2026-02-25 
 	$(CONSELHOS) setup
 	$(call expand_tilde,ZIP); $(CONSELHOS) persist $${DATA:+"--date=$$DATA"} $${ZIP:+-- "$$ZIP"}
 
-report: $(BUILT) ## Count the lake's acts by council, year and typology
-	$(CONSELHOS) report
+classificar: $(BUILT) ## Write an xlsx of acts to classify [CONSELHO= ANO= ORIGEM= BUSCA= TODOS=1]; record it with FILE=path [REVISOR=name]
+	$(call expand_tilde,FILE); $(CONSELHOS) worksheet $(FILTERS) $${BUSCA:+"--search=$$BUSCA"} $(call if_yes,TODOS,--all) \
+	$${REVISOR:+"--reviewer=$$REVISOR"} $(call if_yes,NOVO,--new-reviewer) $${FILE:+-- "$$FILE"}
+
+report: $(BUILT) ## Count the lake's acts, and write an xlsx and a page [CONSELHO= SEM= ANO=2003-2010 ORIGEM= VERSAO=]
+	$(CONSELHOS) report $(FILTERS) $${SEM:+"--exclude=$$SEM"} $${VERSAO:+"--lake-version=$$VERSAO"}
 
 ##@ The database
 

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=pg2delta.schema.json
-# The council pipeline: the curation database (sql/) as one Delta table, data/silver/atos.
+# The council pipeline: the curation database (sql/) as the Delta table data/silver/atos.
 # docs/configuration.md explains every key.
 source:
   url: ${CONSELHOS_DATABASE_URL}
@@ -42,3 +42,8 @@ tables:
           tipologia_sigla: [DEF, FISC, GEST, AUTO, IP, "99"]
           revisor_tipo: [HUMANO, PIPELINE]
       - row_count: true
+
+  # The days of the gazette that were read, by which the report tells a council's silence from a gap in the data.
+  edicoes:
+    table: public.edicao
+    retain: forever

@@ -57,6 +57,11 @@ it("passes what the user types as one argument of plain text", () => {
     ["ingest-mensal", "MES", `ingest|--|${text}`],
     ["persist", "ZIP", `persist|--|${text}`],
     ["persist", "DATA", `persist|--date=${text}`],
+    ["classificar", "FILE", `worksheet|--|${text}`],
+    ["classificar", "BUSCA", `worksheet|--search=${text}`],
+    ["classificar", "REVISOR", `worksheet|--reviewer=${text}`],
+    ["report", "CONSELHO", `report|--council=${text}`],
+    ["report", "SEM", `report|--exclude=${text}`],
     ["restore", "FILE", `restore|--|${text}`],
   ]) {
     expect(make([target, `${name}=${text}`]).calls.at(-1)).toBe(`dist/conselhos.cjs|${expected}`);

@@ -27,7 +27,8 @@ select
     classificada.revisor_tipo,
     classificada.confianca,
     classificada.classificado_em,
-    ato.sintetico
+    ato.sintetico,
+    ato.atos_na_materia
 from ato
 inner join orgao on orgao.id = ato.orgao_id
 left join orgao_nome

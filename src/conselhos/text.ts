@@ -25,6 +25,11 @@ export function fold(text: string): string {
     .trim();
 }
 
+export function clip(text: string | null, length: number): string {
+  // Never half of a surrogate pair.
+  return text && text.length > length ? `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…` : (text ?? "");
+}
+
 export function oneLine(text: string): string {
   return text.replace(/\s+/g, " ").trim();
 }

@@ -1,11 +1,9 @@
 import { expect, test } from "vitest";
 import { loadDemo } from "../../src/conselhos/demo/demo.js";
-import { runCommand } from "../support/fixtures.js";
 import { article, councilProject, zip } from "./support.js";
 
 test("the commands take a ZIP to a classified act, and say what went wrong on the way", async () => {
-  const { folder, url, save, connection } = await councilProject();
-  const run = (...args) => runCommand("conselhos", args, { cwd: folder, env: { CONSELHOS_DATABASE_URL: url } });
+  const { save, connection, run } = await councilProject();
   await loadDemo(connection);
   const entries = [article(1), article(2, { artCategory: "Ministério/Comitê de Teste" }), ["ruim\x1b.xml", "<xml>"]];
   save("data/bronze/2026-02-25-DO1.zip", await zip(entries));

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
-import { classify, listActs } from "../../src/conselhos/acts/classify.js";
+import { classify } from "../../src/conselhos/acts/classify.js";
+import { listActs } from "../../src/conselhos/acts/list.js";
 import { createCouncil, dismissNames, resolveName } from "../../src/conselhos/councils/decide.js";
-import { Directory, nameKey } from "../../src/conselhos/councils/directory.js";
+import { Directory } from "../../src/conselhos/councils/directory.js";
+import { isGeneric, nameKey } from "../../src/conselhos/councils/names.js";
 import { listQueue } from "../../src/conselhos/councils/queue.js";
 import { persist } from "../../src/conselhos/dou/persist.js";
 import { article, councilDatabase, councilProject } from "./support.js";
@@ -31,7 +33,10 @@ test("every reference name finds its own council, and a shared acronym finds sev
   const { connection, sql } = await councilDatabase();
   const directory = await Directory.load(connection);
   for (const council of directory.councils) {
-    for (const name of council.names) expect(directory.councilOf(`Ministério/${name}/Plenário`)).toBe(council);
+    for (const name of council.names) {
+      expect(directory.choose(name)).toBe(council);
+      expect(directory.councilOf(`Ministério/${name}/Plenário`)).toBe(isGeneric(nameKey(name)) ? undefined : council);
+    }
   }
   for (const { nome, chave } of await sql("select nome, chave from orgao_alias")) expect(nameKey(nome)).toBe(chave);
   expect(directory.choose("Conselho Nacional de Saúde-CNS").acronym).toBe("CNS");

@@ -4,7 +4,16 @@ import { expect, test } from "vitest";
 import { chooseFiles, persist } from "../../src/conselhos/dou/persist.js";
 import { article, councilProject, open, zip } from "./support.js";
 
-const NONE = { new: 0, new_version: 0, unchanged: 0, unknown_body: 0, repeated: 0, skipped: 0, unreadable: 0 };
+const NONE = {
+  new: 0,
+  new_version: 0,
+  unchanged: 0,
+  to_review: 0,
+  unknown_body: 0,
+  repeated: 0,
+  skipped: 0,
+  unreadable: 0,
+};
 
 test("council acts go in with their parts in order, and every entry is accounted for", async () => {
   const project = await councilProject();

@@ -1,24 +1,13 @@
-import { cpSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { sync } from "../../src/commands/sync.js";
 import { resolveName } from "../../src/conselhos/councils/decide.js";
 import { clearDemo, loadDemo } from "../../src/conselhos/demo/demo.js";
 import { demonstrate } from "../../src/conselhos/demo/reclassify.js";
-import { loadPipeline, openActs } from "../../src/conselhos/report/lake.js";
+import { openActs } from "../../src/conselhos/report/lake.js";
 import { buildReport } from "../../src/conselhos/report/report.js";
-import { article, councilProject } from "./support.js";
+import { article, shippedPipeline } from "./support.js";
 
 const COMPARED = ["ato_id", "ano", "vigente", "orgao_sigla", "orgao_nome", "ementa", "tipologia_sigla", "revisor_tipo"];
-
-/** The shipped pipeline, with a slot of its own. */
-async function shippedPipeline() {
-  const project = await councilProject();
-  for (const path of ["pg2delta.yaml", "sql/lake"]) cpSync(path, join(project.folder, path), { recursive: true });
-  const config = await loadPipeline(project.folder, project.url);
-  config.source.slot = project.name;
-  return { ...project, config };
-}
 
 test("every ordinary change arrives incrementally, and the lake equals its query", async () => {
   const { config, connection, sql, persist } = await shippedPipeline();
@@ -73,7 +62,7 @@ test("the demo changes one synthetic act, and the report counts only newest vers
   expect(before.row.tipologia_sigla).not.toBe(typology);
   expect(sync).toMatchObject({ updated: 1 });
 
-  const report = await buildReport(await openActs(config), "2026-03-07");
+  const { report } = await buildReport(await openActs(config), { asOf: "2026-03-07" });
   expect(report).toMatchObject({ version: 1, acts: 314, synthetic: 311 });
   expect(report.councils[0]).toMatchObject({
     acronym: "CMN",

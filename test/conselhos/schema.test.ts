@@ -4,7 +4,7 @@ import { loadConfig } from "../../src/config/load.js";
 import { migrate } from "../../src/conselhos/database/migrate.js";
 import { clearDemo, loadDemo } from "../../src/conselhos/demo/demo.js";
 import { createDatabase } from "../support/fixtures.js";
-import { councilDatabase, open } from "./support.js";
+import { councilDatabase, open, releasedDatabase } from "./support.js";
 
 const LAKE_QUERY = readFileSync("sql/lake/atos.sql", "utf8");
 
@@ -18,7 +18,7 @@ test("two migrations at once apply each file once", async () => {
   const { url } = await createDatabase();
   const connections = [await open(url), await open(url)];
   const applied = (await Promise.all(connections.map(migrate))).flat();
-  expect(applied).toEqual(["001_curadoria.sql", "002_conselhos_nacionais.sql"]);
+  expect(applied).toEqual(["001_curadoria.sql", "002_conselhos_nacionais.sql", "003_revisao.sql"]);
   expect(await migrate(connections[0])).toEqual([]);
 });
 
@@ -81,5 +81,35 @@ test("the keyed fetch and the follow lookups reach acts and classifications by i
     const plan = JSON.stringify(await sql(`explain ${query}`));
     expect(plan).toContain("Index");
     expect(plan).not.toMatch(/Seq Scan on (ato|classificacao)\b/);
+  }
+});
+
+test("a released database migrates in place, and its articles of several acts are flagged", async () => {
+  const { url, sql } = await releasedDatabase();
+  const title = (number) => `<p class="identifica">RESOLUÇÃO Nº ${number}</p><p>Texto.</p>`;
+  await sql(REAL_ACT);
+  await sql("update ato set arquivo = 'inlabs/a.zip', conteudo = $1", [title(1) + title(2)]);
+  const [act] = await sql("select * from ato");
+  const classifications = await sql("select * from classificacao order by id");
+  expect(await migrate(await open(url))).toEqual(["003_revisao.sql"]);
+  expect(await sql("select * from ato")).toEqual([{ ...act, atos_na_materia: 2 }]);
+  expect(await sql("select * from classificacao order by id")).toMatchObject(classifications);
+  expect(await sql("select arquivo, data_publicacao::text as day from edicao")).toEqual([
+    { arquivo: "inlabs/a.zip", day: "2014-06-02" },
+  ]);
+
+  const plain = (number) => `<p>PORTARIA Nº ${number}, DE 1º DE MARÇO DE 2005</p>`;
+  for (const [html, acts] of [
+    [title(1) + title(2) + title(3), 3],
+    [plain(1) + plain(2), 2],
+    ['<p class="identifica">DECISÕES DE 3 DE MAIO DE 2005</p><p>Nº 7 - Defere.</p><p>Nº 8 - Indefere.</p>', 2],
+    [title(1) + title(1), 1],
+    [`${title(1)}<p class="identifica">ANEXO À RESOLUÇÃO Nº 1</p><p class="identifica">CAPÍTULO I</p>`, 1],
+    [`${title(1)}<p>Resolução nº 2, de 1º de março de 2004.</p><table><tr><td>${plain(9)}</td></tr></table>`, 1],
+    [null, 1],
+  ]) {
+    expect(await sql("update ato set conteudo = $1 returning atos_na_materia as acts", [html]), html).toEqual([
+      { acts },
+    ]);
   }
 });

@@ -3,10 +3,12 @@ import { expect, test } from "vitest";
 import { classify } from "../../src/conselhos/acts/classify.js";
 import { resolveName } from "../../src/conselhos/councils/decide.js";
 import { listQueue } from "../../src/conselhos/councils/queue.js";
+import { parseMapping } from "../../src/conselhos/sheet/columns.js";
 import { importSheet } from "../../src/conselhos/sheet/import.js";
 import { readSheets } from "../../src/conselhos/sheet/read.js";
+import { readRecords } from "../../src/conselhos/sheet/records.js";
 import { readDate, readId, readReference } from "../../src/conselhos/sheet/values.js";
-import { councilProject, zip } from "./support.js";
+import { article, councilProject, zip } from "./support.js";
 
 const HEADER = "ID_VERSAO;DATA;TEMA;DISP_LEG;TIPOL_DECIS";
 
@@ -19,7 +21,7 @@ function xlsx(sheets, { from1904 = false } = {}) {
     return `<c r="${place}" s="${value.serial ? 1 : 0}"><f>1+1</f><v>${value.serial ?? value}</v></c>`;
   };
   const row = (cells, n) =>
-    `<row r="${n + 1}">${cells.map((v, c) => cell(v, `${"ABCDEFG"[c]}${n + 1}`)).join("")}</row>`;
+    `<row r="${n + 1}">${cells.map((v, c) => cell(v, `${"ABCDEFGHIJ"[c]}${n + 1}`)).join("")}</row>`;
   const empty = '<row><c s="1"/></row>'.repeat(3000).concat('<row r="1048576"><c r="XFD1048576" s="1"/></row>');
   const names = Object.keys(sheets);
   const each = (write) => names.map(write).join("");
@@ -157,7 +159,14 @@ test("corrections apply, but never over a later classification", async () => {
   await load("cnas.csv", `${HEADER}\n1;13/04/2005;a;r;DEF\n2;13/04/2005;b;r;DEF`);
   await classify(connection, { acts: [1], typology: "IP", reviewer: "Revisão" });
   const corrected = `${HEADER}\n1;13/04/2005;a;r;GEST\n2;14/04/2005;c;;AUTO`;
-  expect(await load("cnas.csv", corrected)).toMatchObject({ rows: { unchanged: 1, updated: 1 }, notes: [{ row: 2 }] });
+  const { rows, notes } = await load("cnas.csv", corrected);
+  expect(rows).toMatchObject({ unchanged: 1, updated: 1 });
+  expect(notes.map(({ reason }) => reason)).toEqual([
+    "act 1 has been classified since, so GEST was not recorded; use `conselhos classify`",
+    'the date of act 2 was "2005-04-13", and is now "2005-04-14"',
+    'the summary of act 2 was "b", and is now "c"',
+    'the typology of act 2 was "DEF", and is now "AUTO"',
+  ]);
   expect(await acts()).toEqual(["CNAS|1|2005-04-13|r|a|IP", "CNAS|2|2005-04-14|r|c|AUTO"]);
   expect((await load("cnas.csv", corrected)).rows.unchanged).toBe(2);
 });
@@ -174,6 +183,111 @@ test("columns can be mapped, and a council that is in doubt goes to the queue", 
   await resolveName(connection, "CNE", "Conselho Nacional do Esporte");
   await load("a.csv", csv, options);
   expect(await acts()).toEqual(["CNE|1|2005-04-13"]);
+});
+
+test("the five layouts of the historical workbook import with no flags, and unread columns are listed", async () => {
+  const { load, acts, sql } = await setUp();
+  const day = { serial: 38416 };
+  const workbook = await xlsx({
+    CNAS: [
+      ["ID_VERSAO", "ANO", "DATA", "TEMA", "AUTOR", "TIPOL_DECIS (M e J)"],
+      [1, 2005, day, "a", "x", "AUTO"],
+    ],
+    CONAMA: [
+      [],
+      ["ID_VERSAO", "ANO E DATA", "TEMA", "DISP_LEG", "TIPO Incidência (específica)", "TIPO Incidência (geral)"],
+      [1, day, "b\nc", "Moção", "x", "DEF"],
+    ],
+    CONCIDADES: [
+      ["ID_VERSAO", "DATA", "TEMA", "DIS_LEG", "TEMA_RESUM", "TIPOL_DECIS"],
+      [1, day, "longo", "Res. 25", "d", "IP"],
+    ],
+    CONDRAF: [
+      ["ID_VERSAO", "DATA", "TEMA", "DIS_LEG", "TIPOL_DECIS"],
+      [1, day, "e", "Res. 61", "GEST"],
+    ],
+    CNPIR: [
+      ["ID_VERSAO", "DATA (MÊS/DIA/ANO)", "TEMA", "DIS_LEG (ATO/ANO)", "TIPOL_DECIS"],
+      [1, day, "f", { serial: 38353 }, "99 MOÇÃO", "Obs."],
+    ],
+  });
+  expect(await load("atos.xlsx", workbook)).toMatchObject({
+    rows: { total: 5, new: 5 },
+    classified: 5,
+    unread: [
+      { sheet: "CNAS", columns: ["ANO", "AUTOR"] },
+      { sheet: "CONAMA", columns: ["TIPO Incidência (específica)"] },
+      { sheet: "CNPIR", columns: ["column 6 (no header)"] },
+    ],
+  });
+  expect(await acts()).toEqual([
+    "CNAS|1|2005-03-05|a|AUTO",
+    "CONAMA|1|2005-03-05|Moção|b c|DEF",
+    "ConCidades|1|2005-03-05|Res. 25|d|IP",
+    "CONDRAF|1|2005-03-05|Res. 61|e|GEST",
+    "CNPIR|1|2005-03-05|1/2005|f|99",
+  ]);
+  expect(await sql("select conteudo from ato where conteudo is not null order by id")).toEqual([
+    { conteudo: "b\nc" },
+    { conteudo: "longo" },
+  ]);
+});
+
+test.each([
+  ["DATA (MÊS/DIA/ANO)", "08/02/2005"],
+  ["Data [mm-dd-yy]", "8-2-05"],
+  ["DATA MM/DD/AAAA", "08/02/2005 00:00"],
+  ["Data (mês e dia)", "08/02/2005"],
+  ["DATA (M/D/A)", "2005-08-02"],
+  ["DATA (DIA/MÊS/ANO)", "02/08/2005"],
+  ["DATA (AAAA/MM/DD)", "05/08/02"],
+  ["DATA (ANO/DIA/MÊS)", "2005/02/08"],
+])("under the header %s, %s is 2 August 2005", (header, text) => {
+  const rows = [
+    ["ID_VERSAO", header],
+    ["1", text],
+    ["2", "04/13/2005"],
+  ].map((cells, index) => ({ number: index + 1, cells }));
+  const { records } = readRecords({ name: "a", format: "csv", rows }, parseMapping([]).headers);
+  expect(records[0]).toMatchObject({ id: "1", date: "2005-08-02" });
+});
+
+test("a later import keeps values that came from another column or were edited, unless told to overwrite", async () => {
+  const { load, acts, sql } = await setUp();
+  const csv = (reference) => `ID_VERSAO;DATA;TEMA;SINTESE;DISP_LEG\n1;13/04/2005;longo;curto;${reference}`;
+  await load("cnas.csv", csv("r"), { columns: ["summary=SINTESE"] });
+  await sql("update ato set ref_legal = 'editada'");
+  const reasons = async (...given) =>
+    (await load("cnas.csv", ...given)).notes.flatMap(({ row, reason }) => (row ? reason : []));
+  expect(await reasons(csv("r"))).toEqual([
+    expect.stringContaining("summary in TEMA was not taken, as the act has one from SINTESE"),
+  ]);
+  expect((await reasons(csv("s")))[0]).toContain("was edited in the database");
+  expect(await acts()).toEqual(["CNAS|1|2005-04-13|editada|curto"]);
+  // As for an act that version 0.1.0 imported.
+  await sql("delete from ato_planilha");
+  expect((await reasons(csv("s")))[1]).toContain("of unrecorded origin");
+  expect(await reasons(csv("s"), { overwrite: true })).toHaveLength(2);
+  expect(await acts()).toEqual(["CNAS|1|2005-04-13|s|longo"]);
+});
+
+test("a list of acts by ato_id is not imported as new acts", async () => {
+  const { load, acts, persist } = await setUp();
+  await persist([article(7)]);
+  await load("cnas.csv", `${HEADER}\n9;13/04/2005;a;;\n2;14/04/2005;b;;`);
+  const before = await acts();
+  for (const [header, row] of [
+    ["ID", "1;CMN;25/02/2026"],
+    ["Nº", "2;CNAS;13/04/2005"],
+    ["ato_id", "77;CNAS;13/04/2005"],
+  ]) {
+    const report = await load("lista.csv", `${header};CONSELHO;DATA;EMENTA;TIPOLOGIA\n${row};x;GEST`, {
+      columns: [`id=${header}`],
+    });
+    expect(report.rejected).toMatchObject([{ row: 2, reason: expect.stringContaining("make classificar") }]);
+  }
+  expect(await acts()).toEqual(before);
+  expect((await load("cnas.csv", `${HEADER}\n3;14/04/2005;c;;`)).rows.new, "her own id 3, not ato_id 3").toBe(1);
 });
 
 test("files that cannot be read say why", async () => {

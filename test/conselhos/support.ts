@@ -1,13 +1,17 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import yazl from "yazl";
+import { sync } from "../../src/commands/sync.js";
+import { classify } from "../../src/conselhos/acts/classify.js";
 import { migrate } from "../../src/conselhos/database/migrate.js";
 import { Bronze } from "../../src/conselhos/dou/bronze.js";
 import { persist } from "../../src/conselhos/dou/persist.js";
+import { loadPipeline } from "../../src/conselhos/report/lake.js";
+import { importSheet } from "../../src/conselhos/sheet/import.js";
 import { Connection } from "../../src/postgres/connection.js";
-import { createDatabase, tempFolder } from "../support/fixtures.js";
+import { createDatabase, runCommand, tempFolder } from "../support/fixtures.js";
 
 export async function open(url) {
   const connection = await Connection.open(url);
@@ -21,6 +25,16 @@ export async function councilDatabase() {
   const connection = await open(database.url);
   await migrate(connection);
   return { ...database, connection };
+}
+
+/** A council database as version 0.1.0 left it. */
+export async function releasedDatabase() {
+  const database = await createDatabase();
+  await database.sql("create table migracao (nome text primary key, aplicada_em timestamptz not null default now())");
+  for (const name of ["001_curadoria.sql", "002_conselhos_nacionais.sql"]) {
+    await database.sql(`${readFileSync(`sql/${name}`, "utf8")}; insert into migracao values ('${name}')`);
+  }
+  return database;
 }
 
 /** A database and a folder; `persist` zips the entries, saves them outside bronze and persists that file. */
@@ -40,7 +54,18 @@ export async function councilProject() {
     if (failures.length > 0) throw failures[0].error;
     return files[0];
   };
-  return { ...database, folder, bronze, save, persist: persistZip };
+  const run = (...args) =>
+    runCommand("conselhos", args, { cwd: folder, env: { CONSELHOS_DATABASE_URL: database.url } });
+  return { ...database, folder, bronze, save, persist: persistZip, run };
+}
+
+/** A project with the shipped pipeline, and a slot of its own. */
+export async function shippedPipeline() {
+  const project = await councilProject();
+  for (const path of ["pg2delta.yaml", "sql/lake"]) cpSync(path, join(project.folder, path), { recursive: true });
+  const config = await loadPipeline(project.folder, project.url);
+  config.source.slot = project.name;
+  return { ...project, config };
 }
 
 /** `entries` are [name, content] pairs; a name that ends in a slash is a folder. */
@@ -68,4 +93,31 @@ export function article(id, { part, title = `RESOLUÇÃO Nº ${id}`, text = `<p>
     `\uFEFF<xml><article ${written.join(" ")}>\r\n<body><Identifica><![CDATA[ ${title}]]></Identifica><Ementa />` +
       `<Texto><![CDATA[${text}]]></Texto></body><Midias /></article></xml>`,
   ];
+}
+
+export const MARKUP = `="'><img src=x onerror=alert(1)>&amp;`;
+
+/**
+ * A synced lake of 2024. January to July were ingested whole, and one day of November. CMN published in January and
+ * November, CNS only in January (and in the spreadsheet, in December 2023), and CONAMA only in April.
+ */
+export async function studiedProject() {
+  const project = await shippedPipeline();
+  const { connection, persist, save, config } = project;
+  const byMonth = {
+    1: [{}, { artCategory: "Ministério/Conselho Nacional de Saúde", title: MARKUP }],
+    4: [{ artCategory: "Ministério/CONAMA" }],
+    11: [{}],
+  };
+  for (const month of [1, 2, 3, 4, 5, 6, 7, 11]) {
+    const entries = (byMonth[month] ?? [{ artCategory: "Outro" }]).map((given, index) =>
+      article(month * 10 + index, { ...given, pubDate: `05/${month}/2024` }),
+    );
+    await persist(entries, month === 11 ? "2024-11-05-DO1.zip" : `S010${month}2024.zip`);
+  }
+  await importSheet(connection, save("cns.csv", "ID_VERSAO;DATA;TIPOLOGIA\n1;20/12/2023;AUTO"));
+  await classify(connection, { acts: [1], typology: "GEST", reviewer: "Revisão" });
+  await classify(connection, { acts: [2], typology: "DEF", reviewer: "Revisão" });
+  await sync(config);
+  return project;
 }

@@ -15,9 +15,11 @@ import { registerPsql } from "./commands/psql.js";
 import { registerReport } from "./commands/report.js";
 import { registerReset } from "./commands/reset.js";
 import { registerRestore } from "./commands/restore.js";
+import { registerReview } from "./commands/review.js";
 import { registerSetup } from "./commands/setup.js";
 import { registerStart } from "./commands/start.js";
 import { registerStop } from "./commands/stop.js";
+import { registerWorksheet } from "./commands/worksheet.js";
 
 const conselhos = new Command("conselhos").description(
   "Keeps the acts of Brazil's national councils in Postgres, and a Delta Lake table equal to them.",
@@ -29,9 +31,11 @@ void runProgram(conselhos, (program) => {
   registerPersist(program);
   registerImportSheet(program);
   registerAliases(program);
+  registerReview(program);
   registerCouncils(program);
   registerActs(program);
   registerClassify(program);
+  registerWorksheet(program);
   registerReport(program);
   registerDemo(program);
   registerDemoClear(program);

@@ -1,10 +1,12 @@
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Logger } from "../../runtime.js";
+import { listSome } from "../../units.js";
 import { curate } from "../model.js";
 import { oneLine } from "../text.js";
-import { type Council, Directory, describe, levelsOf, nameKey } from "./directory.js";
-import { dropAnswered, filesToRevisit } from "./queue.js";
+import { type Council, Directory, describe } from "./directory.js";
+import { isGeneric, lastLevel, levelsOf, nameKey } from "./names.js";
+import { addParents, articlesWaitingOn, dropAnswered, filesToRevisit } from "./queue.js";
 
 export interface Decision {
   name: string;
@@ -24,7 +26,7 @@ export function resolveName(
 ): Promise<Decision> {
   return decide(connection, nameOrId, async (directory, name) => {
     const council = directory.choose(councilText);
-    if (renamedOn) await rename(connection, council, name, renamedOn);
+    if (renamedOn) await rename(connection, council, lastLevel(name), renamedOn);
     return council.id;
   });
 }
@@ -35,7 +37,9 @@ export function createCouncil(
   details: { name?: string; acronym?: string; siorg?: number },
 ): Promise<Decision> {
   return decide(connection, nameOrId, async (directory, alias) => {
-    const name = oneLine(details.name ?? "") || alias;
+    const given = oneLine(details.name ?? "");
+    // A generic name would not tell two councils apart, so it keeps its parent.
+    const name = given && !isGeneric(nameKey(given)) ? given : alias;
     const existing = directory.councils.find(
       ({ names, siorg }) => siorg === details.siorg || names.some((known) => nameKey(known) === nameKey(name)),
     );
@@ -56,14 +60,25 @@ export function createCouncil(
 /** Takes names off the queue for good, or until they are resolved. Acts that are already in stay. */
 export function dismissNames(connection: Connection, namesOrIds: string[], logger?: Logger): Promise<string[]> {
   return curate(connection, async () => {
-    const directory = await Directory.load(connection);
+    const directory = await addParents(connection);
     const names: string[] = [];
     for (const text of namesOrIds) {
       const name = await nameOf(connection, text);
       const seen = await connection.query("select from orgao_alias where chave = $1", [nameKey(name)]);
-      if (seen.length === 0) throw notQueued(text);
-      await setAlias(connection, name, null);
+      const underParents = await queuedUnderParents(connection, name);
+      if (seen.length + underParents.length === 0) throw notQueued(text);
+      for (const each of [name, ...underParents.map(({ nome }) => nome)]) await setAlias(connection, each, null);
       names.push(name);
+    }
+    const waiting: string[][] = [];
+    for (const name of names) waiting.push(await articlesWaitingOn(connection, name));
+    const filed = await connection.query<{ id: string }>(
+      "select distinct id_dou as id from ato where id_dou = any($1)",
+      [waiting.flat()],
+    );
+    if (filed.length > 0) {
+      const command = `conselhos review dismiss ${filed.map(({ id }) => id).join(" ")}`;
+      logger?.warn(`acts that came in under this name are still a council's; to delete them: ${command}`);
     }
     // One wrong digit in an id would otherwise end a council's series unnoticed.
     for (const name of names) {
@@ -82,8 +97,8 @@ function decide(
   councilId: (directory: Directory, name: string) => Promise<number>,
 ): Promise<Decision> {
   return curate(connection, async () => {
-    const name = await nameOf(connection, nameOrId);
-    const before = await Directory.load(connection);
+    const before = await addParents(connection);
+    const name = await onlyBodyNamed(connection, await nameOf(connection, nameOrId));
     const id = await councilId(before, name);
     await setAlias(connection, name, id);
     const after = await Directory.load(connection);
@@ -98,6 +113,7 @@ function decide(
     const moved = await connection.query(
       `update ato set orgao_id = $1
        where categoria = any($2) and orgao_id <> $1
+         and not exists (select from materia_revisao where id_dou = ato.id_dou and status = 'ACEITA')
          and not exists (select from ato as outro where outro.orgao_id = $1 and outro.id_planilha = ato.id_planilha)
        returning id`,
       [id, changed],
@@ -107,7 +123,26 @@ function decide(
   });
 }
 
-async function nameOf(connection: Connection, nameOrId: string): Promise<string> {
+/** A generic name stands for the one waiting body that has it; it is refused if there are several. */
+async function onlyBodyNamed(connection: Connection, name: string): Promise<string> {
+  if (!isGeneric(nameKey(name))) return name;
+  const bodies = await queuedUnderParents(connection, name);
+  if (bodies.length <= 1) return bodies[0]?.nome ?? name;
+  const list = listSome(bodies.map(({ id, nome }) => `${nome} (id ${id})`));
+  throw new Pg2DeltaError("USAGE", `"${name}" is the name of several bodies: ${list}`, {
+    remedy: "Give the id of the one that you mean.",
+  });
+}
+
+function queuedUnderParents(connection: Connection, name: string): Promise<{ id: number; nome: string }[]> {
+  return connection.query(
+    `select distinct on (chave) id, nome from orgao_alias
+     where status in ('INDEFINIDO', 'AMBIGUO') and right(chave, length($1)) = $1 order by chave, id`,
+    [`/${nameKey(name)}`],
+  );
+}
+
+export async function nameOf(connection: Connection, nameOrId: string): Promise<string> {
   const [alias] = /^\d+$/.test(nameOrId)
     ? await connection.query<{ nome: string }>("select nome from orgao_alias where id::text = $1", [nameOrId])
     : [{ nome: levelsOf(nameOrId).join("/") }];
@@ -116,7 +151,7 @@ async function nameOf(connection: Connection, nameOrId: string): Promise<string>
 }
 
 /** Decides for every spelling with this name's key. */
-async function setAlias(connection: Connection, name: string, councilId: number | null): Promise<void> {
+export async function setAlias(connection: Connection, name: string, councilId: number | null): Promise<void> {
   const values = [nameKey(name), councilId === null ? "DESCARTADO" : "RESOLVIDO", councilId];
   await connection.query("update orgao_alias set status = $2, orgao_id = $3 where chave = $1", values);
   await connection.query(

@@ -2,7 +2,8 @@
 import { closest, distance } from "fastest-levenshtein";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
-import { fold, memoize, oneLine } from "../text.js";
+import { append, fold, memoize } from "../text.js";
+import { isGeneric, levelsOf, nameKey, soundsCollegiate, withParent } from "./names.js";
 
 export interface Council {
   id: number;
@@ -21,28 +22,13 @@ export interface Sighting {
   councils: Council[];
 }
 
-const TRAILING_ACRONYM = /(?<=\S)(?:\s+[-–—]\s*[^\s()]{2,12}|[-–—]\s+[^\s()]{2,12}|\s*\([^\s()]{2,12}\))\s*$/u;
-const COLLEGIATE = /^(conselho|comite|comissao|camara|forum|colegiado)\b/;
-
-export function levelsOf(path: string): string[] {
-  return path
-    .split("/")
-    .map(oneLine)
-    .filter((level) => /[\p{L}\p{N}]/u.test(level));
+/** A known name as a sentence would have it: folded words. */
+interface Phrase {
+  words: string[];
+  name: string;
 }
 
-/** A name without case, accents, punctuation, repeated spaces or a trailing acronym. A path keeps its slashes. */
-export function nameKey(name: string): string {
-  return levelsOf(name)
-    .map((level) => fold(level.replace(TRAILING_ACRONYM, "")))
-    .join("/");
-}
-
-export function soundsCollegiate(name: string): boolean {
-  return COLLEGIATE.test(fold(name));
-}
-
-export function describe({ id, acronym, name }: Council): string {
+export function describe({ id, acronym, name }: Pick<Council, "id" | "acronym" | "name">): string {
   return `${name} (${acronym ? `${acronym}, ` : ""}id ${id})`;
 }
 
@@ -52,6 +38,9 @@ export class Directory {
   readonly #byKey = new Map<string, Council[]>();
   readonly #key = memoize(nameKey);
   readonly #dismissed = new Set<string>();
+  /** For the key of each collegiate name that waits or was decided, the parents under which it was seen. */
+  readonly #parents = new Map<string, Set<string>>();
+  #phrases?: Map<string, Phrase[]>;
 
   private constructor(councils: Council[], decisions: { nome: string; orgao_id: number | null }[]) {
     this.councils = councils;
@@ -86,20 +75,67 @@ export class Directory {
       [synthetic],
     );
     const decided = "select nome, orgao_id from orgao_alias where status in ('RESOLVIDO', 'DESCARTADO') order by id";
-    return new Directory(councils, await connection.query(decided));
+    const directory = new Directory(councils, await connection.query(decided));
+    const seen = await connection.query<{ path: string }>(
+      "select categoria as path from materia_pendente union select nome from orgao_alias where nome like '%/%'",
+    );
+    directory.notePaths(seen.map(({ path }) => path));
+    return directory;
+  }
+
+  /** Learns which names several bodies share. */
+  notePaths(paths: string[]): void {
+    for (const levels of paths.map(levelsOf)) {
+      for (const [index, level] of levels.entries()) {
+        const key = this.#key(level);
+        if (index === 0 || !soundsCollegiate(key)) continue;
+        this.#parents.set(key, (this.#parents.get(key) ?? new Set()).add(this.#key(withParent(levels, index))));
+      }
+    }
+  }
+
+  /** Whether a name needs its parent: it is generic, or was seen under several. A national body is only one. */
+  needsParent(name: string): boolean {
+    const key = this.#key(name);
+    const shared = (this.#parents.get(key)?.size ?? 0) > 1 && !/\b(nacional|federal|interministerial)\b/.test(key);
+    return soundsCollegiate(key) && (isGeneric(key) || (shared && !this.#byKey.has(key)));
+  }
+
+  /** Longest first. A generic name counts only with its parent, as in "Comitê-Executivo de Gestão da CAMEX". */
+  phrasesStartingWith(word: string): Phrase[] {
+    if (!this.#phrases) {
+      this.#phrases = new Map();
+      const phrases = [...this.#byKey.keys()]
+        .filter((key) => this.fits(key).length > 0 && !isGeneric(key))
+        .flatMap((name) => {
+          const [unit, parent] = name.split("/").reverse();
+          const texts = parent ? [`${unit} da ${parent}`, `${unit} do ${parent}`] : [unit];
+          return texts.map((text) => ({ words: text.split(" "), name }));
+        });
+      for (const phrase of phrases.sort((a, b) => b.words.length - a.words.length)) {
+        append(this.#phrases, phrase.words[0], phrase);
+      }
+    }
+    return this.#phrases.get(word) ?? [];
   }
 
   fits(name: string): Council[] {
     return this.#byKey.get(this.#key(name)) ?? [];
   }
 
-  /** The deepest level of a `/` path that fits a council. An alias may span levels, as in `Sudene/Conselho`. */
+  /**
+   * The deepest level of a `/` path that fits a council. An alias may span levels, as in `Sudene/Conselho`.
+   * Under a parent, a generic name fits only by such an alias, or with the council's acronym beside it.
+   */
   locate(path: string): Sighting | undefined {
     const levels = levelsOf(path);
     for (let end = levels.length; end > 0; end--) {
       for (let start = Math.max(0, end - 4); start < end; start++) {
         const name = levels.slice(start, end).join("/");
-        const councils = this.fits(name);
+        const byAcronym = start > 0 && isGeneric(this.#key(name));
+        const councils = this.fits(name).filter(
+          ({ acronym }) => !byAcronym || (acronym && fold(name).endsWith(` ${fold(acronym)}`)),
+        );
         if (councils.length > 0) return { name, councils };
       }
     }
@@ -117,8 +153,10 @@ export class Directory {
     const found = this.locate(path);
     if (found) return [found];
     const levels = levelsOf(path);
-    const collegiate = levels.filter(soundsCollegiate);
-    return (collegiate.length > 0 ? collegiate : levels.slice(-1))
+    const collegiate = [...levels.keys()].filter((index) => soundsCollegiate(levels[index]));
+    return (collegiate.length > 0 ? collegiate : [...levels.keys()].slice(-1))
+      .filter((index) => !this.#dismissed.has(this.#key(levels[index])))
+      .map((index) => (this.needsParent(levels[index]) ? withParent(levels, index) : levels[index]))
       .filter((name) => !this.#dismissed.has(this.#key(name)))
       .map((name) => ({ name, councils: [] }));
   }

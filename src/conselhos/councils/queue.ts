@@ -1,9 +1,12 @@
 import type { Connection } from "../../postgres/connection.js";
+import { curate } from "../model.js";
 import { append } from "../text.js";
-import { type Council, Directory, nameKey, type Sighting, soundsCollegiate } from "./directory.js";
+import { type Council, Directory, type Sighting } from "./directory.js";
+import { lastLevel, nameKey, soundsCollegiate } from "./names.js";
 
 export interface WaitingName {
   id: number;
+  /** Behind its parent, as in `Sudene/Conselho Deliberativo`, if several bodies may have that name. */
   name: string;
   status: "INDEFINIDO" | "AMBIGUO";
   articles: number;
@@ -17,7 +20,7 @@ export interface WaitingName {
 /** Councils by name only: the professions' boards, and the funding agency CNPq. */
 const NAMESAKES = /^entidades de fiscalizacao|conselho regional|conselho nacional de desenvolvimento cientifico/;
 
-/** Records each spelling, in order, since the queue shows the first. One that is already resolved or dismissed stays as it is. */
+/** Records each spelling, in order, since the queue shows the first. A decided one stays as it is. */
 export async function recordSightings(connection: Connection, sightings: Sighting[]): Promise<void> {
   const rows = [...new Map(sightings.map((sighting) => [sighting.name, sighting.councils]))]
     // An index entry has a size limit, and no body has so long a name.
@@ -69,7 +72,7 @@ export async function filesToRevisit(connection: Connection, directory: Director
 
 /** The names that wait for a decision, one line for all spellings of each: likely councils first, then by articles. */
 export async function listQueue(connection: Connection): Promise<WaitingName[]> {
-  const directory = await Directory.load(connection);
+  const directory = await curate(connection, () => addParents(connection));
   // A day's file and its month's hold the same articles, hence the distinct.
   const categories = await connection.query<{ categoria: string; articles: number }>(
     `select categoria, count(distinct id_dou)::integer as articles
@@ -90,10 +93,12 @@ export async function listQueue(connection: Connection): Promise<WaitingName[]> 
     .map(({ key, ...alias }) => {
       const rows = categoriesByKey.get(key) ?? [];
       const category: string | undefined = rows[0]?.categoria;
-      const fits = directory.fits(alias.name);
-      const candidates = fits.length > 0 ? fits : [directory.similar(alias.name) ?? []].flat();
-      const collegiate = soundsCollegiate(alias.name) && !NAMESAKES.test(nameKey(category ?? ""));
-      const rank = candidates.length > 0 || !category ? 3 : collegiate ? 1 + Number(/\bnacional\b/.test(key)) : 0;
+      const own = lastLevel(alias.name);
+      const fits = directory.fits(own);
+      const candidates = fits.length > 0 ? fits : [directory.similar(own) ?? []].flat();
+      const collegiate = soundsCollegiate(own) && !NAMESAKES.test(nameKey(category ?? ""));
+      const rank =
+        candidates.length > 0 || !category ? 3 : collegiate ? 1 + Number(/\bnacional\b/.test(nameKey(own))) : 0;
       const waiting: WaitingName = {
         ...alias,
         articles: rows.reduce((sum, { articles }) => sum + articles, 0),
@@ -107,13 +112,50 @@ export async function listQueue(connection: Connection): Promise<WaitingName[]> 
     .map(({ waiting }) => waiting);
 }
 
+/** The ids of the articles that wait on a name, the latest files first. */
+export async function articlesWaitingOn(connection: Connection, name: string): Promise<string[]> {
+  const directory = await Directory.load(connection);
+  const rows = await connection.query<{ categoria: string; ids_dou: string[] }>(
+    "select categoria, ids_dou from materia_pendente order by id desc",
+  );
+  const key = `/${nameKey(name)}/`;
+  const waiting = rows.filter(
+    ({ categoria }) => `/${nameKey(categoria)}/`.includes(key) && !directory.councilOf(categoria),
+  );
+  return [...new Set(waiting.flatMap(({ ids_dou }) => ids_dou))];
+}
+
+/** Replaces a waiting name that has turned out to be shared with one entry for each parent. Call it within `curate`. */
+export async function addParents(connection: Connection): Promise<Directory> {
+  const directory = await Directory.load(connection);
+  const waiting = await connection.query<{ categoria: string }>(
+    "select categoria from materia_pendente group by categoria order by min(id)",
+  );
+  const sightings = waiting.flatMap(({ categoria }) => directory.sightings(categoria));
+  const qualified = sightings.filter(({ name, councils }) => councils.length === 0 && name.includes("/"));
+  const stillAlone = new Set(sightings.map(({ name }) => nameKey(name)));
+  await recordSightings(connection, qualified);
+  await dropWaiting(
+    connection,
+    qualified.map(({ name }) => nameKey(lastLevel(name))).filter((key) => !stillAlone.has(key)),
+  );
+  return directory;
+}
+
+async function dropWaiting(connection: Connection, keys: string[]): Promise<void> {
+  await connection.query("delete from orgao_alias where status in ('INDEFINIDO', 'AMBIGUO') and chave = any($1)", [
+    keys,
+  ]);
+}
+
 /** Drops the waiting names whose articles all turn out to be a known council's, as `Conselho X/Câmara Y` may. */
 export async function dropAnswered(connection: Connection, before: Directory, after: Directory): Promise<void> {
   const waiting = await connection.query<{ categoria: string }>("select distinct categoria from materia_pendente");
   const keysIn = (directory: Directory): Set<string> =>
     new Set(waiting.flatMap(({ categoria }) => directory.sightings(categoria)).map(({ name }) => nameKey(name)));
   const still = keysIn(after);
-  await connection.query("delete from orgao_alias where status in ('INDEFINIDO', 'AMBIGUO') and chave = any($1)", [
+  await dropWaiting(
+    connection,
     [...keysIn(before)].filter((key) => !still.has(key)),
-  ]);
+  );
 }

@@ -2,6 +2,7 @@ import { closeSync, existsSync, mkdirSync, openSync, readdirSync, statSync } fro
 import type { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Pg2DeltaError } from "../../errors.js";
+import { rememberActIds } from "./act-ids.js";
 import { writePrivately } from "./files.js";
 import { type Database, openDatabase } from "./open.js";
 import { dataPath, type Project, requireConsent, timestamp } from "./project.js";
@@ -31,6 +32,11 @@ const DROP_SCHEMAS = `
     end loop;
   end $$;
   create schema public;`;
+
+// What sql/003_revisao.sql made. An older backup does not name these, and they depend on the tables that it replaces.
+const DROP_NEWER_OBJECTS = `
+  drop table if exists public.materia_revisao, public.edicao, public.ato_planilha;
+  drop function if exists public.contar_atos, public.marcar_atos_na_materia cascade;`;
 
 /** Dumps the database into data/backups/. */
 export async function backUp(project: Project, database: Database, occasion?: "reset" | "restore"): Promise<Backup> {
@@ -66,6 +72,7 @@ export async function restore(project: Project, options: { file?: string; yes?: 
 
   if (!created) await requireConsent(project, `Replace what ${database.address} holds with ${file}?`, options.yes);
   const previous = created ? null : (await backUp(project, database, "restore")).file;
+  await rememberActIds(project, database.url);
   await replay(project, database, file);
   await migrateDatabase(project, database);
   return { file, previous };
@@ -98,7 +105,9 @@ async function replay(project: Project, database: Database, file: string): Promi
   const psql = start({ ...apply, stdio: ["pipe", "ignore", "pipe"] });
   // If psql stops reading, its exit says why.
   const script = (psql.stdin as Writable).on("error", () => {});
-  script.write(`begin; set lock_timeout = '30s'; set client_min_messages = warning; ${shared ? "" : DROP_SCHEMAS}\n`);
+  script.write(
+    `begin; set lock_timeout = '30s'; set client_min_messages = warning; ${shared ? DROP_NEWER_OBJECTS : DROP_SCHEMAS}\n`,
+  );
   reader.stdout?.pipe(script, { end: false });
 
   // COMMIT is sent only after the whole backup was read: psql alone would take a cut script for a complete one.

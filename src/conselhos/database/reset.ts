@@ -2,6 +2,7 @@ import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { loadConfig } from "../../config/load.js";
 import { hasCode, messageOf } from "../../errors.js";
+import { rememberActIds } from "./act-ids.js";
 import { backUp } from "./backup.js";
 import { publishUrl, suppliedUrl, URL_VARIABLE } from "./env-file.js";
 import { hasHome, homePath } from "./local.js";
@@ -29,6 +30,7 @@ export async function reset(project: Project, { yes }: { yes?: boolean } = {}): 
 
   const database = supplied ? await openDatabase(project) : await openIfAvailable(project);
   const backup = database ? (await backUp(project, database, "reset")).file : null;
+  await rememberActIds(project, database?.url);
   const suffix = `-before-reset-${timestamp()}`;
   const moved: string[] = [];
   const moveAside = (path: string): void => {

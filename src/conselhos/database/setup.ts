@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { withConnection } from "../../postgres/connection.js";
 import { formatCount } from "../../units.js";
 import { loadDemo } from "../demo/demo.js";
+import { rememberActIds, skipUsedActIds } from "./act-ids.js";
 import { choosePostgres } from "./choose.js";
 import { suppliedUrl } from "./env-file.js";
 import { hasCluster, hasHome, homePath } from "./local.js";
@@ -34,7 +35,10 @@ export async function setUp(project: Project, { demo = false } = {}): Promise<Da
 }
 
 export async function migrateDatabase(project: Project, { url }: Database): Promise<void> {
-  for (const name of await withConnection(url, project, migrate)) project.logger?.info(`Applied sql/${name}`);
+  await withConnection(url, project, async (connection) => {
+    for (const name of await migrate(connection)) project.logger?.info(`Applied sql/${name}`);
+    await skipUsedActIds(project, connection);
+  });
 }
 
 /** Creates the private database, if the project has never had one, and tells whether it did. */
@@ -53,6 +57,7 @@ export async function createIfMissing(project: Project, demo: boolean): Promise<
 
 /** Every step can be done twice, and nothing else uses the database until `ready`: so an interruption resumes. */
 async function create(project: Project, demo: boolean): Promise<void> {
+  await rememberActIds(project);
   const chosen = await choose(project);
   await writeRecord(project, chosen);
   const server = serverOf(project, chosen);
@@ -65,6 +70,7 @@ async function create(project: Project, demo: boolean): Promise<void> {
   });
   await withConnection(privateUrl(record), project, async (connection) => {
     await migrate(connection);
+    await skipUsedActIds(project, connection);
     const acts = demo ? await loadDemo(connection) : 0;
     if (acts > 0) project.logger?.info(`Loaded ${formatCount(acts)} synthetic acts; \`make demo-clear\` removes them`);
   });

@@ -5,8 +5,8 @@ import { withoutControls } from "../text.js";
 
 export interface ArticleXml {
   attributes: Record<string, string | undefined>;
-  /** The text of one of `<body>`'s elements, decoded only now. */
-  text(element: "Identifica" | "Ementa" | "Texto"): string;
+  /** The text of one of `<body>`'s elements, decoded only now; with `bytes`, only about that much of it. */
+  text(element: "Identifica" | "Ementa" | "Texto", bytes?: number): string;
 }
 
 const CDATA_OPEN = Buffer.from("<![CDATA[");
@@ -41,7 +41,13 @@ export function parseArticle(file: Buffer): ArticleXml {
     throw unreadable(`is not well-formed XML (${messageOf(cause).replace(/\.$/, "")})`);
   }
   if (articles.length !== 1) throw unreadable(`holds ${articles.length} <article> elements, not one`);
-  return { attributes: articles[0], text: (element) => withoutControls(pieces.get(element)?.join("") ?? "").trim() };
+  const text: ArticleXml["text"] = (element, bytes) => {
+    const kept = (pieces.get(element) ?? []).map((piece) =>
+      typeof piece === "string" ? piece : piece.subarray(0, bytes),
+    );
+    return withoutControls(kept.join("")).trim();
+  };
+  return { attributes: articles[0], text };
 }
 
 export function unreadable(reason: string): Pg2DeltaError {

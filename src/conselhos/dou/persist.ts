@@ -7,8 +7,9 @@ import { Zip } from "../../io/zip.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Runtime } from "../../runtime.js";
 import { formatBytes } from "../../units.js";
+import { type Authorship, findAuthor } from "../councils/author.js";
 import { Directory } from "../councils/directory.js";
-import { recordSightings, recordWaiting } from "../councils/queue.js";
+import { addParents, recordSightings, recordWaiting } from "../councils/queue.js";
 import { type Act, curate, insertActs } from "../model.js";
 import { append } from "../text.js";
 import { assemble } from "./assemble.js";
@@ -21,10 +22,12 @@ export interface Persisted {
   /** Its path within bronze. */
   file: string;
   /** Every entry counts under exactly one heading besides `total`. */
-  entries: Record<"total" | Outcome | "unknown_body" | "repeated" | "skipped" | "unreadable", number>;
+  entries: Record<"total" | Outcome | "to_review" | "unknown_body" | "repeated" | "skipped" | "unreadable", number>;
   /** An act may span several entries. */
   acts: Record<Outcome, number>;
   unreadable: Unreadable[];
+  /** Articles that count as one act, but seem to hold several. */
+  several_acts: { ato_id: number; reference: string | null; acts: number }[];
 }
 
 interface FileFailure {
@@ -73,9 +76,8 @@ export async function persist(
 }
 
 async function persistFile(connection: Connection, bronze: Bronze, path: string, runtime: Runtime): Promise<Persisted> {
-  const task = basename(path);
   const zip = await Zip.open(path);
-  const scan = new Scan(bronze, task, runtime);
+  const scan = new Scan(bronze, basename(path), runtime);
   try {
     await scan.read(zip);
     const file = await bronze.adopt(path);
@@ -83,32 +85,35 @@ async function persistFile(connection: Connection, bronze: Bronze, path: string,
   } finally {
     scan.close();
     zip.close();
-    runtime.onProgress?.({ task, unit: "bytes", done: 0, finished: true });
   }
 }
 
 async function store(connection: Connection, scan: Scan, file: string): Promise<Persisted> {
   const acts = { new: 0, new_version: 0, unchanged: 0 };
-  const entries = { total: scan.entries, ...acts, unknown_body: 0, repeated: 0, skipped: scan.skipped };
+  const entries = { total: scan.entries, ...acts, to_review: 0, unknown_body: 0, repeated: 0, skipped: scan.skipped };
   const unreadable = [...scan.unreadable];
 
   const directory = await Directory.load(connection);
   const { articles } = scan;
   const categories = [...new Set(articles.map(({ category }) => category))];
-  const councils = new Map(categories.map((category) => [category, directory.councilOf(category)]));
-  const history = await versionsOf(
-    connection,
-    articles.filter(({ category }) => councils.get(category)),
-  );
+  directory.notePaths(categories);
+  const councils = new Map(categories.map((category) => [category, directory.councilOf(category)?.id]));
+  const reviewed = await reviewsOf(connection, articles);
+  const councilOf = ({ id, category }: Article): number | undefined => reviewed.get(id) ?? councils.get(category);
+  const owned = articles.filter(councilOf);
+  const history = await versionsOf(connection, owned);
+  const offers: (Article & Authorship)[] = [];
   const waiting = new Map<string, string[]>();
   const batch: Act[] = [];
   let characters = 0;
 
   for (const article of articles) {
-    const council = councils.get(article.category);
+    const council = councilOf(article);
     if (!council) {
       const distinct = new Set(article.parts.map(({ number, entry }) => `${number} ${entry.crc}`)).size;
-      entries.unknown_body += distinct;
+      const author = article.opening && !reviewed.has(article.id) && findAuthor(directory, article.opening);
+      if (author) offers.push({ ...article, ...author });
+      entries[author ? "to_review" : "unknown_body"] += distinct;
       entries.repeated += article.parts.length - distinct;
       append(waiting, article.category, article.id);
       continue;
@@ -129,7 +134,7 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
       if (seen) continue;
       const versao = (known.at(-1)?.versao ?? 0) + 1;
       append(history, article.id, { versao, hash: act.hash_origem });
-      batch.push({ ...act, versao, orgao_id: council.id, arquivo: file });
+      batch.push({ ...act, versao, orgao_id: council, arquivo: file });
       characters += act.conteudo?.length ?? 0;
       if (batch.length < BATCH.acts && characters < BATCH.characters) continue;
       await insertActs(connection, batch.splice(0));
@@ -142,7 +147,51 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
     connection,
     categories.flatMap((category) => directory.sightings(category)),
   );
-  return { file, entries: { ...entries, unreadable: unreadable.length }, acts, unreadable };
+  await addParents(connection);
+  await recordOffers(connection, file, articles, offers);
+  await connection.query(
+    "insert into edicao (arquivo, data_publicacao) select $1, unnest($2::date[]) on conflict do nothing",
+    [file, [...new Set(articles.map(({ date }) => date))]],
+  );
+  const several_acts = await connection.query<Persisted["several_acts"][number]>(
+    `select id as ato_id, ref_legal as reference, atos_na_materia as acts from ato
+     where id_dou = any($1) and atos_na_materia > 1
+       and not exists (select from ato as posterior where id_dou = ato.id_dou and versao > ato.versao)
+     order by id`,
+    [owned.map(({ id }) => id)],
+  );
+  return { file, entries: { ...entries, unreadable: unreadable.length }, acts, unreadable, several_acts };
+}
+
+/** For each article that the researcher has decided about, the council that took it, or null. */
+async function reviewsOf(connection: Connection, articles: Article[]): Promise<Map<string, number | null>> {
+  const rows = await connection.query<{ id_dou: string; orgao_id: number | null }>(
+    "select id_dou, orgao_id from materia_revisao where id_dou = any($1) and status <> 'AGUARDA'",
+    [articles.map(({ id }) => id)],
+  );
+  return new Map(rows.map(({ id_dou, orgao_id }) => [id_dou, orgao_id]));
+}
+
+/** Makes `offers` the only ones of `articles` that wait for review. */
+async function recordOffers(
+  connection: Connection,
+  file: string,
+  articles: Article[],
+  offers: (Article & Authorship)[],
+): Promise<void> {
+  const rows = offers.map(({ id, date, category, opening, name, excerpt }) => {
+    return { id, date, category, title: opening?.title, name, excerpt };
+  });
+  await connection.query(
+    `with oferta as (
+       select * from json_to_recordset($2) as oferta (id text, date date, category text, title text, name text, excerpt text)
+     ), saida as (
+       delete from materia_revisao where status = 'AGUARDA' and id_dou = any($3) and id_dou not in (select id from oferta)
+     )
+     insert into materia_revisao (id_dou, data_publicacao, arquivo, categoria, titulo, autor, trecho)
+     select id, date, $1, category, title, name, excerpt from oferta on conflict do nothing`,
+    [file, JSON.stringify(rows), articles.map(({ id }) => id)],
+  );
 }
 
 /** An act with a hole in it would pass for whole, and its full text would later pass for a new version. */

@@ -4,6 +4,7 @@ import { hasCode, Pg2DeltaError } from "../../errors.js";
 import { Zip, type ZipEntry } from "../../io/zip.js";
 import type { Runtime } from "../../runtime.js";
 import { formatBytes, formatCount } from "../../units.js";
+import { type Opening, openingOf } from "../councils/author.js";
 import { append, memoize, oneLine, parseDay, sha256 } from "../text.js";
 import { type ArticleXml, parseArticle, unreadable } from "./article.js";
 import { type Bronze, storageFailure } from "./bronze.js";
@@ -31,6 +32,8 @@ export interface Article {
   date: string;
   category: string;
   parts: Part[];
+  /** From its first part. */
+  opening?: Opening;
 }
 
 export interface Unreadable {
@@ -38,9 +41,10 @@ export interface Unreadable {
   reason: string;
 }
 
+const OPENING_BYTES = 4000;
 const FILE_NAME = /(?:^|\/)[^/_]+_\d{8}_(\d+)(?:-(\d+))?[^/]*$/;
 
-/** What a ZIP holds: the first of two passes, which checks every article and keeps no text. */
+/** What a ZIP holds: the first of two passes, which checks every article and keeps only its opening words. */
 export class Scan {
   entries = 0;
   skipped = 0;
@@ -97,6 +101,7 @@ export class Scan {
 
   close(): void {
     for (const zip of this.#nested) zip.close();
+    this.#runtime.onProgress?.({ task: this.#task, unit: "bytes", done: 0, finished: true });
   }
 
   #add(part: Omit<Part, "number">, { attributes, text }: ArticleXml): void {
@@ -117,9 +122,13 @@ export class Scan {
       throw unreadable("has an overlong idMateria or artCategory");
 
     const number = Number(idInName ? numberInName : attributes.id) || 0;
-    const article = this.#articles.get(`${id} ${date}`) ?? { id, date, category, parts: [] };
+    const article: Article = this.#articles.get(`${id} ${date}`) ?? { id, date, category, parts: [] };
     this.#articles.set(`${id} ${date}`, article);
     article.category ||= category;
+    if (article.parts.every((other) => number < other.number)) {
+      // A copy, since a slice would keep the whole text alive.
+      article.opening = structuredClone(openingOf(oneLine(text("Identifica", 500)), text("Texto", OPENING_BYTES)));
+    }
     article.parts.push({ ...part, number });
   }
 

@@ -2,21 +2,22 @@
 import { basename } from "node:path";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
-import { reviewerId } from "../acts/classify.js";
-import { type Council, Directory, describe, type Sighting } from "../councils/directory.js";
+import { Directory, describe, type Sighting } from "../councils/directory.js";
 import { recordSightings } from "../councils/queue.js";
-import { curate, insertActs } from "../model.js";
+import { curate } from "../model.js";
 import { append, fold, sha256 } from "../text.js";
+import { headerKey, isUsualHeader, parseMapping } from "./columns.js";
 import { type ReadOptions, readSheets } from "./read.js";
 import type { Remark, SheetContents, SheetRecord } from "./records.js";
+import { type Placed, storeRecord } from "./store.js";
 
-/** The reviewer to whom the spreadsheet's classifications are credited. */
-const SHEET_REVIEWER = "Planilha histórica";
 const DEFAULT_SHEET_NAME = /^(planilha|plan|folha|pagina|sheet) ?\d*$/;
 
 interface ImportOptions extends ReadOptions {
   /** The council of the rows that do not name one. */
   council?: string;
+  /** Its values replace any that the acts have. */
+  overwrite?: boolean;
 }
 
 export interface ImportReport {
@@ -27,25 +28,10 @@ export interface ImportReport {
   classified: number;
   /** Where each sheet's rows went. An acronym may mean another council than the one intended. */
   councils: { sheet: string; council: string; rows: number }[];
+  /** The columns that hold something, and that no field reads. */
+  unread: { sheet: string; columns: string[] }[];
   rejected: Remark[];
   notes: Remark[];
-}
-
-interface Placed extends Omit<SheetRecord, "council"> {
-  sheet: string;
-  council: Council;
-  /** The name by which its council was found, so that resolving that name anew moves the act. */
-  foundBy: string;
-  hash: string;
-}
-
-interface Stored {
-  id: number;
-  hash: string | null;
-  /** What the spreadsheet last said. */
-  typology: string | null;
-  /** Someone or something else has classified it. */
-  reviewed: boolean;
 }
 
 /** Loads the historical acts of a spreadsheet, in one transaction. */
@@ -61,13 +47,21 @@ export async function importSheet(
     rows: { total, new: 0, updated: 0, unchanged: 0, repeated: 0, rejected: 0 },
     classified: 0,
     councils: [],
+    unread: sheets.flatMap(({ name, unread }) => (unread.length > 0 ? { sheet: name, columns: unread } : [])),
     rejected: sheets.flatMap(({ rejected }) => rejected),
     notes: sheets.flatMap(({ notes }) => notes),
   };
+  const mapped = parseMapping(options.columns ?? []).mapped.map(([field]) => field);
+  const storing = { file: basename(path), mapped, overwrite: options.overwrite };
   await curate(connection, async () => {
-    const records = await place(connection, sheets, options.council, report);
+    const records = await withoutActIds(connection, await place(connection, sheets, options.council, report), report);
     report.councils = tally(records);
-    for (const record of distinct(records, report)) await store(connection, record, report);
+    for (const record of distinct(records, report)) {
+      const { row, classified, notes } = await storeRecord(connection, record, storing);
+      report.rows[row]++;
+      if (classified) report.classified++;
+      report.notes.push(...notes.map((reason) => ({ sheet: record.sheet, row: record.row, reason })));
+    }
   });
   const { rows } = report;
   rows.rejected = total - rows.new - rows.updated - rows.unchanged - rows.repeated;
@@ -129,6 +123,40 @@ function whyUnplaced({ name, councils }: Sighting, record: SheetRecord): string 
   return `"${name}" ${problem}; settle it with \`conselhos aliases\`${record.council ? "" : ", or pass --council"}`;
 }
 
+/**
+ * Rejects rows whose id is an ato_id, as in a list of acts to classify: they would enter as second acts, or overwrite
+ * others. Such a row has the id, council and date of an act that did not come from this column.
+ */
+async function withoutActIds(connection: Connection, records: Placed[], report: ImportReport): Promise<Placed[]> {
+  const acts = await connection.query<{ key: string; imported: boolean; own_id: string | null; header: string | null }>(
+    `select concat_ws(' ', ato.id, orgao_id, data_publicacao) as key, origem = 'PLANILHA' as imported,
+       id_planilha as own_id, campos #>> '{id,coluna}' as header
+     from ato left join ato_planilha on ato_id = ato.id where ato.id::text = any($1)`,
+    [records.map(({ id }) => id)],
+  );
+  const byKey = new Map(acts.map((act) => [act.key, act]));
+  const isUsual = ({ headers }: Placed): boolean => isUsualHeader("id", headers.id ?? "");
+  const isActId = (record: Placed): boolean => {
+    const header = headerKey(record.headers.id ?? "");
+    if (header === "atoid") return true;
+    const act = byKey.get(`${record.id} ${record.council.id} ${record.date}`);
+    if (!act?.imported) return act !== undefined;
+    return !isUsual(record) && act.own_id !== record.id && header !== headerKey(act.header ?? "");
+  };
+  // A column is one thing or the other, so the rows that match speak for their sheet.
+  const bySheet = new Map<string, Placed[]>();
+  for (const record of records) append(bySheet, record.sheet, record);
+  return [...bySheet].flatMap(([sheet, rows]) => {
+    const matches = rows.filter(isActId);
+    const refused = new Set(matches.length * 2 >= rows.length && !isUsual(rows[0]) ? rows : matches);
+    const reason =
+      `its ${rows[0].headers.id} is the ato_id of an act that is already in; ` +
+      "to record its typology, name that column ato_id and run `make classificar FILE=…`";
+    for (const { row } of refused) report.rejected.push({ sheet, row, reason });
+    return rows.filter((row) => !refused.has(row));
+  });
+}
+
 function tally(records: Placed[]): ImportReport["councils"] {
   const groups = new Map<string, Placed[]>();
   for (const record of records) append(groups, `${record.council.id} ${record.sheet}`, record);
@@ -155,65 +183,4 @@ function* distinct(records: Placed[], report: ImportReport): Generator<Placed> {
       report.rejected.push({ sheet: record.sheet, row: record.row, reason });
     }
   }
-}
-
-async function store(connection: Connection, record: Placed, report: ImportReport): Promise<void> {
-  const [stored] = await connection.query<Stored>(
-    `select ato.id, hash_origem as hash,
-       (array_agg(tipologia_sigla order by classificacao.id desc) filter (where revisor.nome = $3))[1] as typology,
-       coalesce(bool_or(revisor.nome <> $3), false) as reviewed
-     from ato
-     left join classificacao on classificacao.ato_id = ato.id
-     left join revisor on revisor.id = classificacao.revisor_id
-     where orgao_id = $1 and id_planilha = $2
-     group by ato.id`,
-    [record.council.id, record.id, SHEET_REVIEWER],
-  );
-  const id = stored?.id ?? (await insert(connection, record, report.file));
-  const edited = stored && stored.hash !== record.hash && (await update(connection, id, record));
-
-  const typology = record.typology === stored?.typology ? undefined : record.typology;
-  if (typology && stored?.reviewed) {
-    const reason = `act ${id} has been classified since, so ${typology} was not recorded; use \`conselhos classify\``;
-    report.notes.push({ sheet: record.sheet, row: record.row, reason });
-  }
-  const classifies = typology && !stored?.reviewed;
-  if (classifies) {
-    const reviewer = await reviewerId(connection, { reviewer: SHEET_REVIEWER });
-    const statement = "insert into classificacao (ato_id, tipologia_sigla, revisor_id) values ($1, $2, $3)";
-    await connection.query(statement, [id, typology, reviewer]);
-    report.classified++;
-  }
-  report.rows[!stored ? "new" : edited || classifies ? "updated" : "unchanged"]++;
-}
-
-async function insert(connection: Connection, record: Placed, file: string): Promise<number> {
-  const [id] = await insertActs(connection, [
-    {
-      origem: "PLANILHA",
-      id_planilha: record.id,
-      orgao_id: record.council.id,
-      data_publicacao: record.date,
-      ref_legal: record.reference,
-      ementa: record.summary,
-      conteudo: record.content,
-      categoria: record.foundBy,
-      arquivo: basename(file),
-      hash_origem: record.hash,
-    },
-  ]);
-  return id;
-}
-
-/** Applies a correction made in the spreadsheet. An empty cell or a missing column erases nothing. */
-async function update(connection: Connection, id: number, record: Placed): Promise<boolean> {
-  const columns = "(data_publicacao, ref_legal, ementa, conteudo)";
-  const values = `($2::date, coalesce(nullif($3, ''), ref_legal), coalesce(nullif($4, ''), ementa),
-    coalesce(nullif($5, ''), conteudo))`;
-  const changed = await connection.query(
-    `update ato set ${columns} = ${values}, hash_origem = $6
-     where id = $1 and ${columns} is distinct from ${values} returning id`,
-    [id, record.date, record.reference, record.summary, record.content, record.hash],
-  );
-  return changed.length > 0;
 }

@@ -4,10 +4,10 @@ import { hasCode, Pg2DeltaError } from "../../errors.js";
 import { openInput } from "../../io/zip.js";
 import { formatBytes } from "../../units.js";
 import { fold } from "../text.js";
-import { findColumns, type Headers, parseMapping, sameHeader } from "./columns.js";
+import { findColumns, isHeader, parseMapping } from "./columns.js";
 import { readCsv } from "./csv.js";
-import { type Grid, textOf } from "./grid.js";
-import { readRecords, type SheetContents } from "./records.js";
+import { type Grid, type Row, textOf } from "./grid.js";
+import { REQUIRED, readRecords, type SheetContents } from "./records.js";
 import { notAWorkbook, readXlsx } from "./xlsx.js";
 
 const FILE_BYTES = 256 * 2 ** 20;
@@ -22,9 +22,7 @@ export interface ReadOptions {
 /** Reads an xlsx or CSV file, known by its content. A CSV file is one sheet, named after the file. */
 export async function readSheets(path: string, { columns = [], sheets = [] }: ReadOptions): Promise<SheetContents[]> {
   const { headers, mapped } = parseMapping(columns);
-  const all = await readGrids(path, headers).catch((error) => {
-    throw hasCode(error, "BAD_INPUT", "NOT_FOUND") ? error.within(path) : error;
-  });
+  const all = await readGrids(path, (row) => findColumns(row, headers, REQUIRED) !== undefined);
   const unknown = sheets.find((wanted) => !all.some(({ name }) => fold(name) === fold(wanted)));
   if (unknown !== undefined) {
     throw new Pg2DeltaError("USAGE", `${path} has no sheet "${unknown}"`, {
@@ -33,9 +31,9 @@ export async function readSheets(path: string, { columns = [], sheets = [] }: Re
   }
   const grids = all.filter(({ name }) => sheets.length === 0 || sheets.some((wanted) => fold(name) === fold(wanted)));
   const rows = grids.flatMap((grid) => grid.rows);
-  const unused = mapped.find((header) => !rows.some(({ cells }) => cells.some((c) => sameHeader(textOf(c), header))));
+  const unused = mapped.find(([, header]) => !rows.some(({ cells }) => cells.some((c) => isHeader(textOf(c), header))));
   if (unused) {
-    throw new Pg2DeltaError("USAGE", `${path} has no column "${unused}"`, {
+    throw new Pg2DeltaError("USAGE", `${path} has no column "${unused[1]}"`, {
       remedy: "Correct the header in --column.",
     });
   }
@@ -46,7 +44,14 @@ export async function readSheets(path: string, { columns = [], sheets = [] }: Re
   });
 }
 
-async function readGrids(path: string, headers: Headers): Promise<Grid[]> {
+/** The cells of each sheet. `isHeaderRow` tells which delimiter a CSV file has. */
+export function readGrids(path: string, isHeaderRow: (row: Row) => boolean): Promise<Grid[]> {
+  return readFile(path, isHeaderRow).catch((error) => {
+    throw hasCode(error, "BAD_INPUT", "NOT_FOUND") ? error.within(path) : error;
+  });
+}
+
+async function readFile(path: string, isHeaderRow: (row: Row) => boolean): Promise<Grid[]> {
   const fd = openInput(path);
   let bytes: Buffer;
   try {
@@ -58,5 +63,5 @@ async function readGrids(path: string, headers: Headers): Promise<Grid[]> {
   const signature = bytes.toString("hex", 0, 4);
   if (signature === "504b0304") return readXlsx(bytes);
   if (signature === "d0cf11e0") throw notAWorkbook("the file is an old .xls workbook, or one with a password");
-  return [readCsv(basename(path, extname(path)), bytes, (row) => findColumns(row, headers) !== undefined)];
+  return [readCsv(basename(path, extname(path)), bytes, isHeaderRow)];
 }

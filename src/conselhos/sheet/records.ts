@@ -2,9 +2,9 @@ import { plural } from "../../units.js";
 import { parseTypology } from "../acts/classify.js";
 import { TYPOLOGIES, type Typology } from "../model.js";
 import { fold, oneLine } from "../text.js";
-import { type Columns, type Field, findColumns, type Headers } from "./columns.js";
+import { type Columns, FIELDS, type Field, findColumns, type Headers, isHeader } from "./columns.js";
 import { type Cell, type Grid, type Row, textOf } from "./grid.js";
-import { dateOrder, readDate, readId, readReference } from "./values.js";
+import { apparentOrder, type DateOrder, readDate, readId, readReference, statedOrder } from "./values.js";
 
 export interface SheetRecord {
   row: number;
@@ -16,6 +16,8 @@ export interface SheetRecord {
   summary: string;
   content: string;
   typology?: Typology;
+  /** The header of the column that each field came from. */
+  headers: Partial<Record<Field, string>>;
 }
 
 export interface Remark {
@@ -33,10 +35,21 @@ export interface SheetContents {
   /** Rows with data, whether read or rejected. */
   rows: number;
   records: SheetRecord[];
+  /** The columns that hold something, and that no field reads. */
+  unread: string[];
   rejected: Remark[];
   notes: Remark[];
 }
 
+interface Header {
+  columns: Columns;
+  names: string[];
+  order?: DateOrder;
+}
+
+export const REQUIRED: Field[] = ["id", "date"];
+/** A TEMA this long, or of several paragraphs, is the act's whole text. */
+const FULL_TEXT = /^.{500}|\n/s;
 const EXPECTED: Field[] = ["reference", "summary", "typology"];
 const NO_VALUE = /^(|na|n a|n d|null|nan|none)$/;
 
@@ -48,22 +61,24 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
     titles: [],
     rows: 0,
     records: [],
+    unread: [],
     rejected: [],
     notes: [],
   };
   const remark = (reason: string, row?: Row): Remark => ({ sheet: grid.name, row: row?.number, reason });
 
   // A header may come again further down, as where two tables were pasted together.
-  const body: { row: Row; columns: Columns; width: number }[] = [];
+  const body: ({ row: Row } & Header)[] = [];
   const above: Row[] = [];
-  let header: { columns: Columns; width: number } | undefined;
+  let header: Header | undefined;
   for (const row of grid.rows) {
-    const columns = findColumns(row, headers);
-    if (columns) header = { columns, width: row.cells.length };
+    const columns = findColumns(row, headers, REQUIRED);
+    const names = Array.from(columns ? row.cells : [], (cell) => oneLine(textOf(cell)));
+    if (columns) header = { columns, names, order: statedOrder(names[columns.date ?? -1]) };
     else if (header) body.push({ row, ...header });
     else above.push(row);
   }
-  if (!header && grid.format === "xlsx" && !grid.rows.some(({ cells }) => cells.some(readDate))) {
+  if (!header && grid.format === "xlsx" && !grid.rows.some(({ cells }) => cells.some((cell) => readDate(cell)))) {
     if (grid.rows.length > 0) contents.notes.push(remark("left out, as it has neither a header nor any date"));
     return contents;
   }
@@ -91,17 +106,20 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
     );
   }
 
-  const orders = body.map(({ row, columns }) => dateOrder(row.cells[columns.date ?? -1]));
+  const orders = body.map(({ row, columns, order }) =>
+    order ? undefined : apparentOrder(row.cells[columns.date ?? -1]),
+  );
   const monthFirst = orders.includes("day") ? undefined : body[orders.indexOf("month")]?.row;
-  for (const [index, { row, columns, width }] of body.entries()) {
+  for (const [index, { row, ...rowHeader }] of body.entries()) {
+    const { columns, names } = rowHeader;
     const cell = (field: Field): Cell | undefined => row.cells[columns[field] ?? -1];
     const reference = readReference(cell("reference"));
-    let read = readRow(row.number, cell, reference.text);
-    if (grid.format === "csv" && row.cells.slice(width).some(textOf)) {
+    let read = readRow(row.number, cell, reference.text, rowHeader);
+    if (grid.format === "csv" && row.cells.slice(names.length).some(textOf)) {
       read = "it has more fields than the header; put quotes around text that holds the separator";
     } else if (monthFirst && (orders[index] === "either" || orders[index] === "month")) {
       const evidence = `row ${monthFirst.number} has the month first`;
-      read = `the date "${textOf(cell("date"))}" is in doubt, as ${evidence}; write dates as DD/MM/YYYY`;
+      read = `the date "${textOf(cell("date"))}" is in doubt, as ${evidence}; if all have, make the header DATA (MM/DD/AAAA)`;
     }
     if (typeof read === "string") contents.rejected.push(remark(read, row));
     else contents.records.push(read);
@@ -109,22 +127,38 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
       contents.notes.push(remark(`the reference is a date, ${reference.text}; Excel may have changed it`, row));
     }
   }
-  return { ...contents, rows: strays.length + body.length };
+  return { ...contents, rows: strays.length + body.length, unread: [...new Set(body.flatMap(unreadColumns))] };
 }
 
-function readRow(row: number, cell: (field: Field) => Cell | undefined, reference: string): SheetRecord | string {
+function unreadColumns({ row, columns, names }: { row: Row } & Header): string[] {
+  const read = Object.values(columns);
+  return row.cells.flatMap((cell, index) =>
+    textOf(cell) && !read.includes(index) ? names[index] || `column ${index + 1} (no header)` : [],
+  );
+}
+
+function readRow(
+  row: number,
+  cell: (field: Field) => Cell | undefined,
+  reference: string,
+  { columns, names, order }: Header,
+): SheetRecord | string {
   const text = (field: Field): string => textOf(cell(field)).normalize("NFC");
   const quoted = (field: Field): string => `"${oneLine(text(field)).slice(0, 60)}"`;
   const id = readId(cell("id"));
   if (NO_VALUE.test(fold(id))) return "it has no id";
   if (id.length > 200 || /^#.*[!?]$|^\d(\.\d+)?E\+\d+$/i.test(id)) return `${quoted("id")} is not a usable id`;
-  const date = readDate(cell("date"));
-  if (!date)
-    return text("date") ? `${quoted("date")} is not a plausible day; write it as DD/MM/YYYY` : "it has no date";
+  const date = readDate(cell("date"), order);
+  const format = [...(order ?? "dmy")].map((part) => ({ d: "DD", m: "MM" })[part] ?? "YYYY").join("/");
+  if (!date) return text("date") ? `${quoted("date")} is not a plausible day; write it as ${format}` : "it has no date";
   const typology = parseTypology(text("typology"));
   if (!typology && !NO_VALUE.test(fold(text("typology")))) {
     return `${quoted("typology")} is not one of ${TYPOLOGIES.join(", ")}`;
   }
+  const headers = Object.fromEntries(FIELDS.map((field) => [field, names[columns[field] ?? -1]]));
+  const isFullText =
+    columns.content === undefined && isHeader(headers.summary ?? "", "TEMA") && FULL_TEXT.test(text("summary"));
+  if (isFullText) headers.content = headers.summary;
   return {
     row,
     id,
@@ -132,7 +166,8 @@ function readRow(row: number, cell: (field: Field) => Cell | undefined, referenc
     council: oneLine(text("council")),
     reference: reference.normalize("NFC"),
     summary: oneLine(text("summary")),
-    content: text("content"),
+    content: text("content") || (isFullText ? text("summary") : ""),
     typology,
+    headers,
   };
 }

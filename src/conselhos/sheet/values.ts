@@ -10,22 +10,37 @@ const MONTHS = [
 const TIME = /(?:,?\s+|T)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m|z|[+-]\d\d:?\d\d)?$/i;
 const NUMERIC_DATE = /^(\d\d?)\s*[/.-]\s*(\d\d?)\s*[/.-]\s*(\d{4}|\d\d)$/;
 
-/** The day of an Excel serial; old Mac workbooks count from 1904. */
-export function serialToDate(serial: number, from1904 = false): string | undefined {
-  const date = new Date(Date.UTC(1899, 11, 30) + (Math.floor(serial + 1e-8) + (from1904 ? 1462 : 0)) * DAY);
+export type DateOrder = "dmy" | "mdy" | "ymd" | "ydm";
+
+const PARTS = { d: /^(dd?|dia|day)$/, m: /^(mm?|mes|month)$/, y: /^(a|aa|aaaa|ano|y|yy|yyyy|year)$/ };
+
+/** The order that a header states, as `DATA (MÊS/DIA/ANO)` and `Data (mm/dd)` do. */
+export function statedOrder(header: string): DateOrder | undefined {
+  const letters = fold(header)
+    .replace(/(?<=^| )(dd|mm|aaaa|yyyy|aa|yy)(dd|mm)(aaaa|yyyy|aa|yy|dd|mm)\b/, "$1 $2 $3")
+    .replace(/ (e|de) /g, " ")
+    .split(" ")
+    .map((word) => Object.entries(PARTS).find(([, pattern]) => pattern.test(word))?.[0] ?? "-");
+  const order = /dmy|mdy|ymd|ydm|dm|md/.exec(letters.join(""))?.[0];
+  return order?.padEnd(3, "y") as DateOrder | undefined;
+}
+
+/** The day of an Excel serial. */
+function serialToDate(serial: number): string | undefined {
+  const date = new Date(Date.UTC(1899, 11, 30) + Math.floor(serial + 1e-8) * DAY);
   return isoDate(date.getUTCFullYear(), date.getUTCMonth() + 1, date.getUTCDate());
 }
 
-/** Reads a date cell, a serial, or text: day first, year first, or with the month in words. */
-export function readDate(cell: Cell | undefined): string | undefined {
-  const date = typeof cell === "object" ? cell.date : parseDate(bare(cell));
+/** Reads a date cell, a serial, or text: in `order`, else day first, year first, or with the month in words. */
+export function readDate(cell: Cell | undefined, order?: DateOrder): string | undefined {
+  const date = typeof cell === "object" ? cell.date : parseDate(bare(cell), order);
   // Beyond these, it is a typo, or a year or an act's number mistaken for a serial.
   const year = Number(date?.slice(0, 4));
   return year >= FIRST_YEAR && year <= new Date().getUTCFullYear() + 1 ? date : undefined;
 }
 
 /** What a date typed in figures says about their order: `either` when both readings are days, and differ. */
-export function dateOrder(cell: Cell | undefined): "day" | "month" | "either" | undefined {
+export function apparentOrder(cell: Cell | undefined): "day" | "month" | "either" | undefined {
   const [, first, second, year] = (NUMERIC_DATE.exec(bare(cell)) ?? []).map(Number);
   const [dayFirst, monthFirst] = [isoDate(fullYear(year), second, first), isoDate(fullYear(year), first, second)];
   if (dayFirst === monthFirst) return undefined;
@@ -57,10 +72,15 @@ function plainDigits(text: string): string {
   return text.replace(/\p{Nd}/gu, (digit) => digit.normalize("NFKC"));
 }
 
-function parseDate(text: string): string | undefined {
+function parseDate(text: string, order: DateOrder = "dmy"): string | undefined {
+  const parts = text.split(/\s*[/.-]\s*/);
+  const [y, m, d] = [..."ymd"].map((letter) => parts[order.indexOf(letter)]);
+  if (parts.length === 3 && /^(\d{4}|\d\d) \d\d? \d\d?$/.test(`${y} ${m} ${d}`)) {
+    return isoDate(fullYear(Number(y)), Number(m), Number(d));
+  }
   if (/^\d{5}([.,]\d+)?$/.test(text)) return serialToDate(Number(text.replace(",", ".")));
-  const numeric = NUMERIC_DATE.exec(text)?.map(Number);
-  if (numeric) return isoDate(fullYear(numeric[3]), numeric[2], numeric[1]);
+  // Under a header with the year first, nothing tells the order of a date that has it last.
+  if (NUMERIC_DATE.test(text)) return undefined;
   const iso = (/^(\d{4})[/.-](\d\d?)[/.-](\d\d?)$/.exec(text) ?? /^(\d{4})(\d\d)(\d\d)$/.exec(text))?.map(Number);
   if (iso) return isoDate(iso[1], iso[2], iso[3]);
   const words = fold(text.replace(/(?<=\d)[º°o]/, "")).replace(/\bde /g, "");

@@ -5,13 +5,18 @@ import { backUp, restore } from "../../../src/conselhos/database/backup.js";
 import { openDatabase, stopDatabase } from "../../../src/conselhos/database/open.js";
 import { reset } from "../../../src/conselhos/database/reset.js";
 import { setUp } from "../../../src/conselhos/database/setup.js";
+import { DeltaTable } from "../../../src/delta/table.js";
 import { hasPostgresPrograms } from "../../support/cluster.js";
 import { createDatabase } from "../../support/fixtures.js";
+import { releasedDatabase } from "../support.js";
 import { newProject, read, value } from "./support.js";
 
 const CLASSIFICATIONS = "select md5(string_agg(c::text, '' order by c::text)) from classificacao c";
 const REVIEWERS = "select count(*)::integer from revisor where not sintetico";
 const ADD_REVIEWER = "insert into revisor (nome, tipo) values (random()::text, 'HUMANO')";
+
+const ADD_ACT = `insert into ato (origem, id_dou, orgao_id, data_publicacao)
+  values ('DOU', random()::text, 1, '2026-01-01') returning id`;
 
 function put({ folder }, path) {
   mkdirSync(join(folder, path), { recursive: true });
@@ -26,6 +31,7 @@ describe.skipIf(!hasPostgresPrograms)("backups", () => {
     const classifications = await value(database, CLASSIFICATIONS);
     const { file } = await backUp(project, database);
     expect(statSync(file).mode & 0o77).toBe(0);
+    expect(await value(database, ADD_ACT)).toBe(312);
     await value(database, `${ADD_REVIEWER}; create table later (ato_id integer references ato)`);
 
     await expect(restore(project)).rejects.toMatchObject({ code: "USAGE" });
@@ -43,6 +49,7 @@ describe.skipIf(!hasPostgresPrograms)("backups", () => {
     expect(await value(database, REVIEWERS)).toBe(0);
     expect(await value(database, "select to_regclass('later')")).toBeNull();
     expect(await value(database, CLASSIFICATIONS)).toBe(classifications);
+    expect(await value(database, ADD_ACT), "an id is never given twice").toBe(313);
     await restore(project, { file: restored.previous, yes: true });
     expect(await value(database, REVIEWERS)).toBe(1);
   });
@@ -66,14 +73,22 @@ describe.skipIf(!hasPostgresPrograms)("backups", () => {
     expect(await restore(project)).toEqual({ file: backup, previous: null });
     expect(await value(await openDatabase(project), REVIEWERS)).toBe(1);
 
+    // Only the lake knows of this act: it is in no backup, its database is lost, and a later version deleted it.
+    const id = await value(await openDatabase(project), ADD_ACT);
+    const acts = await DeltaTable.create(join(project.folder, "data/silver/atos"), {
+      columns: { ato_id: "integer" },
+      key: ["ato_id"],
+    });
+    await (await acts.merge({ upsert: [{ ato_id: id }] })).table.merge({ delete: [{ ato_id: id }] });
     await stopDatabase(project);
     rmSync(join(project.folder, "data/postgres/cluster/global/pg_control"));
     await expect(setUp(project)).rejects.toThrow(/did not start:\n.*pg_control/s);
     const second = await reset(project, { yes: true });
     expect(second.backup).toBeNull();
-    expect(existsSync(join(second.moved[0], "cluster/base"))).toBe(true);
+    expect(existsSync(join(second.moved[1], "cluster/base"))).toBe(true);
     await restore(project);
     expect(await value(await openDatabase(project), REVIEWERS)).toBe(1);
+    expect(await value(await openDatabase(project), ADD_ACT)).toBe(id + 1);
   });
 
   it("touch only what they name in a supplied database, which a reset never empties", async () => {
@@ -93,5 +108,17 @@ describe.skipIf(!hasPostgresPrograms)("backups", () => {
     const earlier = readdirSync(join(project.folder, "data/backups")).sort()[1];
     await restore(project, { file: join(project.folder, "data/backups", earlier), yes: true });
     expect([await value(database, REVIEWERS), await value(database, "table other")]).toEqual([0, 7]);
+  });
+
+  it("of an earlier schema are restored over a supplied database, and migrated", async () => {
+    const project = newProject();
+    vi.stubEnv("CONSELHOS_DATABASE_URL", (await releasedDatabase()).url);
+    const { file } = await backUp(project, await openDatabase(project));
+    const database = await setUp(project);
+    expect(await value(database, ADD_ACT)).toBe(1);
+    await restore(project, { file, yes: true });
+    expect([await value(database, "select count(*)::integer from edicao"), await value(database, ADD_ACT)]).toEqual([
+      0, 2,
+    ]);
   });
 });

@@ -5,12 +5,18 @@ import type { Connection } from "../../../postgres/connection.js";
 import { formatCount, plural } from "../../../units.js";
 import type { Decision } from "../../councils/decide.js";
 import type { WaitingName } from "../../councils/queue.js";
-import { renderPersisted, reportProblems } from "../common/persisted.js";
-import { clip, day, wholeNumber, withCouncilDatabase, withRealActs } from "../common/session.js";
+import type { ArticleText } from "../../dou/review.js";
+import { clip } from "../../text.js";
+import { day, wholeNumber } from "../common/arguments.js";
+import { persistAgain, renderPersisted, reportProblems } from "../common/persisted.js";
+import { withCouncilDatabase, withRealActs } from "../common/session.js";
 
 const NAME = "a name, or its id in the queue";
 
+const ARTICLES_SHOWN = 10;
+
 const USAGE = [
+  "conselhos aliases show ID              see the articles that wait on it",
   "conselhos aliases resolve ID COUNCIL   it is a known council",
   "conselhos aliases new ID               it is a council to collect from now on",
   "conselhos aliases dismiss ID...        it is no council",
@@ -26,6 +32,25 @@ export function registerAliases(program: Command): void {
     const { listQueue } = await import("../../councils/queue.js");
     const names = await withCouncilDatabase(runtime, listQueue);
     show({ names }, () => renderQueue(names, options.all));
+    return 0;
+  });
+
+  const list = aliases
+    .command("show")
+    .description("list the articles that wait on a name")
+    .argument("<name>", NAME)
+    .option("--all", `all of them, and not only the ${ARTICLES_SHOWN} that came last`);
+  action<{ all?: boolean }>(list, async ({ args, options, runtime, show }) => {
+    const { nameOf } = await import("../../councils/decide.js");
+    const { articlesWaitingOn } = await import("../../councils/queue.js");
+    const { Bronze } = await import("../../dou/bronze.js");
+    const { readArticles } = await import("../../dou/review.js");
+    const waiting = await withCouncilDatabase(runtime, async (connection) => {
+      const ids = await articlesWaitingOn(connection, await nameOf(connection, args[0]));
+      const shown = options.all ? ids : ids.slice(0, ARTICLES_SHOWN);
+      return { total: ids.length, articles: await readArticles(connection, new Bronze(process.cwd()), shown, runtime) };
+    });
+    show(waiting, renderWaiting);
     return 0;
   });
 
@@ -72,21 +97,29 @@ async function bringIn(
   decide: (connection: Connection) => Promise<Decision>,
 ): Promise<number> {
   const { describe } = await import("../../councils/directory.js");
-  const { Bronze } = await import("../../dou/bronze.js");
-  const { persist } = await import("../../dou/persist.js");
   return withRealActs(invocation.runtime, async (connection) => {
     const { name, council, moved, revisit } = await decide(connection);
-    const bronze = new Bronze(process.cwd());
-    const paths = revisit.map((file) => bronze.path(file));
-    const report = await persist(connection, bronze, paths, invocation.runtime);
+    const report = await persistAgain(connection, revisit, invocation.runtime);
     const lines = [
       printable(`"${name}" now means ${describe(council)}.`),
       ...(moved > 0 ? [`Moved ${plural(moved, "act")} to it from another council.`] : []),
       ...(revisit.length > 0 ? renderPersisted(report) : ["No article in data/bronze was waiting on it."]),
+      "`make persist` looks through all of bronze for its acts that are filed under other bodies.",
     ];
     invocation.show({ name, council, moved, ...report }, () => lines.join("\n"));
     return reportProblems(report, invocation);
   });
+}
+
+function renderWaiting({ total, articles }: { total: number; articles: ArticleText[] }): string {
+  if (total === 0) return "No article waits on that name.";
+  const rows = articles.map(({ id, date, category, title }) => [id, date, clip(title, 60), category]);
+  return [
+    formatTable(["article", "published", "title", "filed under"], rows),
+    ...(total > articles.length ? [`and ${formatCount(total - articles.length)} more; --all lists them`] : []),
+    "",
+    "Read one with `conselhos review show ARTICLE`; take only that one with `conselhos review take ARTICLE --council COUNCIL`.",
+  ].join("\n");
 }
 
 function renderQueue(names: WaitingName[], all = false): string {

@@ -4,7 +4,9 @@ import { printable } from "../../../cli/kit/terminal.js";
 import { Pg2DeltaError } from "../../../errors.js";
 import { TYPOLOGIES } from "../../model.js";
 import { fold } from "../../text.js";
-import { actIds, withCouncilDatabase } from "../common/session.js";
+import { actIds } from "../common/arguments.js";
+import { asReviewer, type ReviewerOptions, reviewerOptions } from "../common/reviewer.js";
+import { withCouncilDatabase } from "../common/session.js";
 
 const MEANINGS = `
 Typologies:
@@ -16,13 +18,17 @@ export function registerClassify(program: Command): void {
   const command = program
     .command("classify")
     .description("record a classification; earlier ones are kept")
-    .argument("<ids>", "the act, or several: 312,315", actIds)
-    .argument("<typology>", TYPOLOGIES.join(", "))
-    .requiredOption("--reviewer <name>", "who classifies")
+    .argument("<ids>", "the act, or several: 312,315-320", actIds)
+    .argument("<typology>", TYPOLOGIES.join(", "));
+  reviewerOptions(command)
+    .option("--note <text>", "a remark to keep with the classification")
     .option("--program", "the reviewer is a program, which never outranks a person")
     .option("--confidence <number>", "from 0 to 1", fraction)
-    .addHelpText("after", `${MEANINGS}\n${examples('conselhos classify 312 DEF --reviewer "Your name"')}`);
-  action<{ reviewer: string; program?: boolean; confidence?: number }>(
+    .addHelpText(
+      "after",
+      `${MEANINGS}\n${examples('conselhos classify 312 DEF --reviewer "Your name"', 'conselhos classify 313-320 GEST --note "Same fund"')}`,
+    );
+  action<ReviewerOptions & { confidence?: number; note?: string }>(
     command,
     async ({ args, options, runtime, show }) => {
       const { classify, parseTypology } = await import("../../acts/classify.js");
@@ -32,11 +38,17 @@ export function registerClassify(program: Command): void {
           remedy: `Use one of ${TYPOLOGIES.join(", ")}.`,
         });
       }
-      const given = { ...options, acts: command.processedArgs[0], typology };
-      const acts = await withCouncilDatabase(runtime, (connection) => classify(connection, given));
+      const { idsIn } = await import("../../acts/list.js");
+      const { acts, reviewer } = await withCouncilDatabase(runtime, async (connection) => {
+        const ids = await idsIn(connection, command.processedArgs[0]);
+        return asReviewer(connection, options, async (reviewer) => ({
+          acts: await classify(connection, { ...options, acts: ids, typology, reviewer }),
+          reviewer,
+        }));
+      });
       const lines = acts.map((act) => {
         if (!act.current) runtime.logger.warn(`act ${act.id} has a later version, and reports count only that one`);
-        return fold(act.reviewer ?? "") === fold(options.reviewer)
+        return fold(act.reviewer ?? "") === fold(reviewer)
           ? `Act ${act.id} is ${typology}, by ${act.reviewer}.`
           : `Act ${act.id}: ${typology} is recorded, but ${act.typology}, by ${act.reviewer}, stays in force.`;
       });

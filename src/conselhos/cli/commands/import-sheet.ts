@@ -1,13 +1,11 @@
 import type { Command } from "commander";
+import { collect } from "../../../cli/kit/parsers.js";
 import { action, examples } from "../../../cli/kit/program.js";
 import { printable } from "../../../cli/kit/terminal.js";
-import { formatCount, plural } from "../../../units.js";
+import { plural } from "../../../units.js";
 import type { ImportReport } from "../../sheet/import.js";
-import type { Remark } from "../../sheet/records.js";
-import { append } from "../../text.js";
+import { countRows, warnOfRows } from "../common/remarks.js";
 import { withRealActs } from "../common/session.js";
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export function registerImportSheet(program: Command): void {
   const command = program
@@ -21,6 +19,7 @@ export function registerImportSheet(program: Command): void {
       "where id, date, council, reference, summary, typology or content is; may be repeated",
       collect,
     )
+    .option("--overwrite", "let its values replace those that came from other columns, or were edited since")
     .addHelpText(
       "after",
       examples(
@@ -28,39 +27,29 @@ export function registerImportSheet(program: Command): void {
         'conselhos import-sheet atos.csv --council CNAS --column date="Data da reunião"',
       ),
     );
-  action<{ council?: string; sheet?: string[]; column?: string[] }>(
+  action<{ council?: string; sheet?: string[]; column?: string[]; overwrite?: boolean }>(
     command,
     async ({ args, options, runtime, show }) => {
       const { importSheet } = await import("../../sheet/import.js");
-      const { council, sheet: sheets, column: columns } = options;
+      const { council, sheet: sheets, column: columns, overwrite } = options;
       return withRealActs(runtime, async (connection) => {
-        const report = await importSheet(connection, args[0], { council, sheets, columns });
+        const report = await importSheet(connection, args[0], { council, sheets, columns, overwrite });
         show(report, render);
-        for (const line of listRemarks(report.notes)) runtime.logger.warn(line);
-        for (const line of listRemarks(report.rejected)) runtime.logger.warn(`not loaded: ${line}`);
+        warnOfRows(runtime.logger, report.notes);
+        warnOfRows(runtime.logger, report.rejected, "not loaded: ");
         return report.rejected.length > 0 ? 3 : 0;
       });
     },
   );
 }
 
-function render({ file, rows: { total, ...rows }, classified, councils }: ImportReport): string {
-  const counts = Object.entries(rows).map(([heading, count]) => `${formatCount(count)} ${heading}`);
+function render({ file, rows, classified, councils, unread }: ImportReport): string {
   return [
-    `${printable(file)}: ${plural(total, "row")}: ${counts.join(", ")}; ${plural(classified, "classification")} recorded.`,
+    `${printable(file)}: ${countRows(rows)}; ${plural(classified, "classification")} recorded.`,
     ...councils.map(({ sheet, council, rows }) => printable(`  ${sheet}: ${plural(rows, "row")} of ${council}`)),
+    ...(unread.length > 0 ? ["Columns that were not read; --column field=HEADER reads one:"] : []),
+    ...unread.map(({ sheet, columns }) => printable(`  ${sheet}: ${columns.join(", ")}`)),
     ...(rows.rejected > 0 ? ["Correct the rejected rows and import the file again; what is in stays as it is."] : []),
     ...(rows.new + rows.updated > 0 ? ["`make cdc` carries it to the lake."] : []),
   ].join("\n");
-}
-
-/** One line for the rows of a sheet that share a reason. */
-function listRemarks(remarks: Remark[]): string[] {
-  const groups = new Map<string, Remark[]>();
-  for (const remark of remarks) append(groups, JSON.stringify([remark.sheet, remark.reason]), remark);
-  return [...groups.values()].map((group) => {
-    const [{ sheet, row, reason }] = group;
-    const rows = row ? `, ${group.length > 1 ? "rows" : "row"} ${group.map((remark) => remark.row).join(", ")}` : "";
-    return printable(`${sheet}${rows}: ${reason}`);
-  });
 }

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { action, examples } from "../../../cli/kit/program.js";
+import { day } from "../common/arguments.js";
 import { renderPersisted, reportProblems } from "../common/persisted.js";
-import { day, withRealActs } from "../common/session.js";
+import { withRealActs } from "../common/session.js";
 
 export function registerPersist(program: Command): void {
   const command = program
