@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { init } from "../../src/commands/init/init.js";
@@ -160,7 +160,10 @@ describe("init", () => {
     p.config = await loadConfig(p.file);
     expect((await loadConfig(join(p.folder, "other.yaml"))).source.slot).not.toBe(p.config.source.slot);
     await p.sync();
-    const { stdout } = await p.cli("drop", "--yes", "--json", "--source", p.url, "--lake", "lake");
+    const noFile = ["--json", "--source", p.url, "--lake", "lake"];
+    expect(JSON.parse((await p.cli("sync", ...noFile)).stdout).slot.name).toBe(p.config.source.slot);
+    rmSync(p.lake, { recursive: true });
+    const { stdout } = await p.cli("drop", "--yes", ...noFile);
     expect(JSON.parse(stdout)).toMatchObject({ slot: p.config.source.slot, slot_dropped: true });
   });
 
