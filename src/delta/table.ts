@@ -20,7 +20,7 @@ import type { MergeCounts } from "./merge/merge.js";
 import type { Changes, InputRow, NewTable } from "./merge/object-rows.js";
 import { type Row, type RowOptions, readRows } from "./read/rows.js";
 
-/** A Delta table at one version, on a disk or in S3. */
+/** A Delta table at one version, on a disk, in S3 or on Azure. */
 export class DeltaTable {
   readonly storage: Storage;
   readonly snapshot: Snapshot;
@@ -30,7 +30,7 @@ export class DeltaTable {
     this.snapshot = snapshot;
   }
 
-  /** Opens the table at a folder's path or at `s3://bucket/prefix`, by default at its latest version. */
+  /** Opens the table at a folder's path or at an object store's URL, by default at its latest version. */
   static async open(
     location: string | Storage,
     options: { version?: number; s3?: S3Options } = {},

@@ -51,6 +51,18 @@ test("every type is exact, plain or in a dictionary, and filters lose no row", a
   await expectSame(p, FILTERED);
 });
 
+test("with numeric set, numbers of no precision and money are summed as decimals", async () => {
+  await registered(
+    "priced",
+    `create table priced (id int primary key, n numeric, cash money, list numeric[]);
+     insert into priced values (1, 9.5, 1.25, '{0.5}'), (2, 100, -10, '{}'), (3, null, null, null)`,
+    { numeric: "decimal(38,9)" },
+  );
+  expect(await read("select sum(n), sum(cash), sum(element_at(list, 1)) from priced")).toEqual(
+    asLines([["109.500000000", "-8.750000000", "0.500000000"]]),
+  );
+});
+
 test("partitions, checkpoints, compaction and changed columns", async () => {
   const p = await registered(
     "parts",
