@@ -23,14 +23,20 @@ export class Transaction {
   /** Plain JSON, so that they can be stored, or made in another process. Complete after `settle`. */
   readonly actions: Action[] = [];
   readonly #files: Pick<FileWriter, "abort">[] = [];
+  readonly #mostInFlight: number;
   readonly #inFlight = new Set<Promise<void>>();
   readonly #failures: unknown[] = [];
 
-  constructor(storage: Storage, base: Snapshot | undefined, options: { dataChange?: boolean; fileTag?: string } = {}) {
+  constructor(
+    storage: Storage,
+    base: Snapshot | undefined,
+    options: { dataChange?: boolean; fileTag?: string; memoryShare?: number } = {},
+  ) {
     this.storage = storage;
     this.base = base;
     this.dataChange = options.dataChange ?? true;
     this.fileTag = options.fileTag;
+    this.#mostInFlight = Math.ceil(WRITES_IN_FLIGHT * (options.memoryShare ?? 1));
   }
 
   /** The files that the actions name must be durable. */
@@ -63,7 +69,7 @@ export class Transaction {
       .catch((error) => void this.#failures.push(error))
       .finally(() => this.#inFlight.delete(tracked));
     this.#inFlight.add(tracked);
-    while (this.#inFlight.size > WRITES_IN_FLIGHT) await Promise.race(this.#inFlight);
+    while (this.#inFlight.size > this.#mostInFlight) await Promise.race(this.#inFlight);
     if (this.#failures.length > 0) throw this.#failures[0];
   }
 

@@ -49,6 +49,33 @@ test.each([false, true])(
   },
 );
 
+test.each([false, true])(
+  "merges of nearly all rows, which are matched in order, equal a map (vectors: %s)",
+  async (deletionVectors) => {
+    const ids = fc.uniqueArray(fc.nat(2999), { maxLength: 3 });
+    const step = fc.record({ changed: ids, moved: ids, omitted: ids, deleted: ids });
+    const property = fc.asyncProperty(fc.array(step, { minLength: 4, maxLength: 4 }), async (steps) => {
+      let table = await create({ deletionVectors });
+      const model = new Map();
+      for (const [turn, { changed, moved, omitted, deleted }] of steps.entries()) {
+        const row = (id) => ({
+          part: moved.includes(id) ? "c" : "ab"[id % 2],
+          v: changed.includes(id) ? `v${turn}` : "",
+        });
+        const upsert = range(3000, row).filter(({ id }) => !omitted.includes(id) && !deleted.includes(id));
+        const same = upsert.filter((it) => JSON.stringify(model.get(it.id)) === JSON.stringify(it));
+        const merged = await table.merge({ upsert, delete: deleted.map((id) => ({ id })) });
+        table = merged.table;
+        expect(merged.unchanged).toBe(same.length);
+        for (const id of deleted) model.delete(id);
+        for (const it of upsert) model.set(it.id, it);
+        expect(JSON.stringify(await read(table))).toBe(JSON.stringify([...model.values()].sort((a, b) => a.id - b.id)));
+      }
+    });
+    await fc.assert(property, { seed: 7, numRuns: 4 });
+  },
+);
+
 test("every type survives a rewrite, and two other Parquet readers agree", async () => {
   const list = (elementType) => ({ type: "array", elementType, containsNull: true });
   const values = {

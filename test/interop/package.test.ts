@@ -38,11 +38,12 @@ async function gitUrl() {
 const PROGRAM = `
 import { DeltaTable, defineConfig, Pg2DeltaError, type SyncReport, status, sync, verify } from "pg2delta";
 const config = defineConfig({ source: { url: process.argv[2], plugin: "pgoutput" }, lake: "library", tables: { t: { table: "t" } } });
-const report: SyncReport = await sync(config);
+const steps: string[] = [];
+const report: SyncReport = await sync(config, { logger: { debug: (line) => steps.push(line), info() {}, warn() {} } });
 const rows = [];
-for await (const row of (await DeltaTable.open("library/t")).rows({ columns: ["id"], limit: 1 })) rows.push(row);
+for await (const row of (await DeltaTable.open("library/t")).rows({ columns: ["id"], where: { id: 1 } })) rows.push(row);
 const aborted = await sync(config, { signal: AbortSignal.abort() }).catch((error) => error instanceof Pg2DeltaError && error.code);
-console.log(JSON.stringify([report.tables[0].inserted, rows, (await verify(config)).ok, (await status(config)).alerts, aborted]));
+console.log(JSON.stringify([report.tables[0].inserted, rows, (await verify(config)).ok, (await status(config)).alerts, aborted, /worker [12] wrote/.test(steps.join())]));
 `;
 
 test.each([
@@ -73,10 +74,10 @@ test.each([
 
   const db = await createDatabase();
   await db.sql(
-    "create table t as select g as id, repeat(md5(g::text), 20) as v from generate_series(1, 20000) as g; alter table t add primary key (id)",
+    "create table t as select g as id, repeat(md5(g::text), 60) as v from generate_series(1, 40000) as g; alter table t add primary key (id)",
   );
   const where = ["--source", db.url, "--lake", "lake"];
-  expect(await command("pg2delta", "sync", ...where, "--schema", "public", "--log-json")).toMatch(/t +initial +20,000/);
+  expect(await command("pg2delta", "sync", ...where, "--schema", "public", "--log-json")).toMatch(/t +initial +40,000/);
   expect(await command("pg2delta", "verify", ...where)).toMatch(/t +equal/);
 
   writeFileSync(join(folder, "program.ts"), PROGRAM);
@@ -92,13 +93,9 @@ test.each([
     "node",
   ];
   await run(process.execPath, resolve("node_modules/typescript/bin/tsc"), ...compiler, "--skipLibCheck", "program.ts");
-  expect(JSON.parse(await run(process.execPath, "program.js", db.url))).toEqual([
-    20000,
-    [{ id: 1 }],
-    true,
-    [],
-    "ABORTED",
-  ]);
+  expect(
+    JSON.parse(await run(process.execPath, "--require", resolve("test/support/four-cores.cjs"), "program.js", db.url)),
+  ).toEqual([40000, [{ id: 1 }], true, [], "ABORTED", true]);
 
   onTestFinished(() => command("conselhos", "stop"));
   await command("conselhos", "setup", "--demo");

@@ -328,7 +328,7 @@ test("ranges fill a file in each partition that they cut through", () => {
       partition: partitionOf(row),
       bytes: MB,
     }));
-    return chooseBounds(sample, 8 * MB, { threads: 2, ...options }).length + 1;
+    return chooseBounds(sample, 8 * MB, { workers: () => 2, ...options }).length + 1;
   };
   expect(ranges(() => 0)).toBe(200);
   // Partitions that follow the key, as a day follows a serial id, are hardly cut through.

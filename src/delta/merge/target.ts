@@ -2,6 +2,7 @@ import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, take } from
 import { Bitmap } from "../../columnar/bitmap.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
+import type { Rank } from "../../columnar/order.js";
 import { forEachLimited } from "../../concurrency.js";
 import type { Add } from "../log/actions.js";
 import { DataFile, type RowGroup, type TableFiles } from "../read/data-file.js";
@@ -10,11 +11,13 @@ import { addedColumns, type MergeLayout } from "../schema/definition.js";
 import { allIndexes, indexesOf } from "../schema/layout.js";
 import { memoryBudget } from "../write/memory.js";
 import { checksums } from "./checksum.js";
-import { keyFilter } from "./key-filter.js";
+import { type KeyFilter, keyFilter } from "./key-filter.js";
 import { duplicateKey } from "./key-guard.js";
 import { type GroupKeys, UnfinishedGroups } from "./unfinished-groups.js";
 
 const FILES_AT_ONCE = 8;
+/** Fewer are matched by hash at once. */
+const MANY_ROWS = 1000;
 
 export class TargetFile extends DataFile {
   /** The rows that a source row or key has been matched with. */
@@ -48,6 +51,15 @@ export const SAME = 1;
 export const DIFFERENT = 2;
 /** The lake row's values do not match its stored checksum. Only an audit sees this. */
 export const ALTERED = 3;
+
+/** One lookup of source rows. Without a `round` only their keys are known. */
+interface Search {
+  /** The columns that `keys` are. */
+  identity: number[];
+  keys: Batch;
+  round: Batch | undefined;
+  matches: Matches;
+}
 
 export interface Unmatched {
   file: TargetFile;
@@ -135,67 +147,126 @@ export class Target {
       positions: new Uint32Array(count),
       states: new Uint8Array(count),
     };
-    const waiting = this.#queueByKey(keys);
+    const search = { identity, keys, round, matches };
+    if (round && count >= MANY_ROWS && this.#key.length > 0 && !this.#absent) {
+      if ((await this.#matchInOrder(search, round)) === count) return matches;
+    }
+    await this.#matchByHash(search);
+    return matches;
+  }
+
+  /**
+   * A table that equals its source holds each partition's rows in the order in which they come. So this only compares
+   * neighbours, which is several times quicker than hashing, as far as that goes. Returns how many rows it matched.
+   */
+  async #matchInOrder(search: Search, round: Batch): Promise<number> {
+    const ours = combine(search.keys);
+    const carried = this.#unfinished.takeAll();
+    const least = (number: number): Rank => this.files[number].range(this.#key[0])?.min ?? 0;
+    const partitions = this.#byPartition(round, this.#candidates(keyFilter(this.#layout, this.#key, search.keys)));
+    let matched = 0;
+    await forEachLimited(partitions, FILES_AT_ONCE, async ({ rows, files }) => {
+      let next = 0;
+      const mayHoldNext = (file: TargetFile, group?: RowGroup): boolean =>
+        next < rows.length &&
+        keyFilter(
+          this.#layout,
+          this.#key,
+          take(search.keys, rows.subarray(next, next + 1)),
+        )((index) => file.range(index, group));
+      let isAstray = false;
+      for (const number of files.sort((a, b) => Number(least(a) > least(b)) - Number(least(a) < least(b)))) {
+        const file = this.files[number];
+        const wanted = (group?: RowGroup): boolean => !isAstray && mayHoldNext(file, group);
+        for await (const group of this.#groups(search, number, carried, wanted)) {
+          let row = 0;
+          for (; row < group.rows && next < rows.length; row++) {
+            if (!file.isUnmatched(group.start + row)) continue;
+            if (!ours.sameCell(rows[next], group.keys, row)) break;
+            this.#record(search, rows[next++], number, group, row);
+          }
+          if (row === group.rows) continue;
+          // Reading on would only push this group out of memory before the search by hash needs it.
+          isAstray ||= next < rows.length && !carried.get(number)?.includes(group);
+          this.#unfinished.keep(number, group);
+        }
+      }
+      matched += next;
+    });
+    return matched;
+  }
+
+  async #matchByHash(search: Search): Promise<void> {
+    const { keys, round, matches } = search;
+    const waiting = this.#queueByKey(keys, matches);
     const isSought = this.#soughtAmong(keys);
-    const sought = rowsWhere(count, isSought);
-    if (sought.length === 0) return matches;
-    const mayHold = keyFilter(this.#layout, this.#key, sought.length < count ? take(keys, sought) : keys);
-    const sums = round?.[this.#layout.dataColumns];
-    const auditing = this.#audit && sums !== undefined;
-    const read = auditing ? allIndexes(this.#layout) : [...new Set(sums ? [...identity, this.#checksum] : identity)];
+    const sought = rowsWhere(rowsOf(keys), (row) => matches.files[row] === ABSENT && isSought(row));
+    if (sought.length === 0) return;
+    const mayHold = keyFilter(this.#layout, this.#key, sought.length < rowsOf(keys) ? take(keys, sought) : keys);
+    const carried = round ? this.#unfinished.takeAll() : new Map();
     let remaining = sought.length;
 
-    /** Returns how many of the group's rows it matched. */
-    const searchGroup = (number: number, { start, rows, keys: theirs, stored, actual }: GroupKeys): number => {
-      const file = this.files[number];
-      const before = file.matched.size;
-      for (let row = 0; row < rows && remaining > 0; row++) {
-        const ours = file.isUnmatched(start + row) ? waiting(theirs, row) : ABSENT;
-        if (ours === ABSENT) continue;
-        file.matched.add(start + row);
-        matches.files[ours] = number;
-        matches.positions[ours] = start + row;
-        if (auditing && !actual.sameCell(row, stored, row)) matches.states[ours] = ALTERED;
-        else matches.states[ours] = sums?.sameCell(ours, actual, row) ? SAME : DIFFERENT;
-        if (isSought(ours)) remaining--;
-      }
-      return file.matched.size - before;
-    };
-    // Each partition has a row group that the end of a round cuts through. It is kept, so as not to be read again.
-    const carried = round ? this.#unfinished.takeAll() : new Map<number, GroupKeys[]>();
     const searchFile = async (number: number): Promise<void> => {
       const file = this.files[number];
-      const search = (group: GroupKeys): void => {
-        if (searchGroup(number, group) > 0 && round && file.hasUnmatchedRows(group))
-          this.#unfinished.keep(number, group);
-      };
-      const known = carried.get(number) ?? [];
-      for (const group of known) search(group);
-      const wanted = (group: RowGroup): boolean =>
-        remaining > 0 &&
-        !known.some(({ start }) => start === group.start) &&
-        mayHold((index) => file.range(index, group)) &&
-        file.hasUnmatchedRows(group);
-      for await (const { start, rows, columns } of remaining > 0 && !file.isFullyMatched
-        ? file.scan(read, wanted)
-        : []) {
-        const stored = columns[read.indexOf(this.#checksum)];
-        const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
-        const theirs = identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)]));
-        search({ start, rows, keys: combine(theirs), stored, actual });
+      const wanted = (group?: RowGroup): boolean => remaining > 0 && mayHold((index) => file.range(index, group));
+      for await (const group of this.#groups(search, number, carried, wanted)) {
+        const before = file.matched.size;
+        for (let row = 0; row < group.rows && remaining > 0; row++) {
+          const ours = file.isUnmatched(group.start + row) ? waiting(group.keys, row) : ABSENT;
+          if (ours === ABSENT) continue;
+          this.#record(search, ours, number, group, row);
+          if (isSought(ours)) remaining--;
+        }
+        if (round && file.matched.size > before && file.hasUnmatchedRows(group)) this.#unfinished.keep(number, group);
       }
     };
-    const candidates = [...this.files.keys()].filter((number) => mayHold((index) => this.files[number].range(index)));
+    const candidates = this.#candidates(mayHold);
     // A row seldom changes partition, and once all are found the other partitions need not be opened.
-    const isLikely = round ? this.#inPartitionsOf(round) : () => true;
-    const likely = new Set(candidates.filter((number) => isLikely(this.files[number])));
+    const likely = new Set(round ? this.#byPartition(round, candidates).flatMap(({ files }) => files) : candidates);
     await forEachLimited(likely, FILES_AT_ONCE, searchFile);
     await forEachLimited(
       candidates.filter((number) => !likely.has(number)),
       FILES_AT_ONCE,
       searchFile,
     );
-    return matches;
+  }
+
+  #candidates(mayHold: KeyFilter): number[] {
+    const isCandidate = (file: TargetFile): boolean => !file.isFullyMatched && mayHold((index) => file.range(index));
+    return [...this.files.keys()].filter((number) => isCandidate(this.files[number]));
+  }
+
+  /** A file's row groups that are `carried` from an earlier search, and then those of the others that are `wanted`. */
+  async *#groups(
+    { identity, round }: Search,
+    number: number,
+    carried: Map<number, GroupKeys[]>,
+    wanted: (group?: RowGroup) => boolean,
+  ): AsyncGenerator<GroupKeys> {
+    const file = this.files[number];
+    const known = carried.get(number) ?? [];
+    yield* known;
+    if (file.isFullyMatched || !wanted()) return;
+    const auditing = this.#audit && round !== undefined;
+    const read = auditing ? allIndexes(this.#layout) : [...new Set(round ? [...identity, this.#checksum] : identity)];
+    const isNeeded = (group: RowGroup): boolean =>
+      !known.some(({ start }) => start === group.start) && wanted(group) && file.hasUnmatchedRows(group);
+    for await (const { start, rows, columns } of file.scan(read, isNeeded)) {
+      const stored = columns[read.indexOf(this.#checksum)];
+      const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
+      const theirs = identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)]));
+      yield { start, rows, keys: combine(theirs), stored, actual };
+    }
+  }
+
+  /** Pairs the source's row `ours` with a row of a group of the file `number`. */
+  #record({ matches, round }: Search, ours: number, number: number, group: GroupKeys, row: number): void {
+    const { start, stored, actual } = group;
+    this.files[number].matched.add(start + row);
+    matches.files[ours] = number;
+    matches.positions[ours] = start + row;
+    if (actual !== stored && !actual.sameCell(row, stored, row)) matches.states[ours] = ALTERED;
+    else matches.states[ours] = round?.[this.#layout.dataColumns].sameCell(ours, actual, row) ? SAME : DIFFERENT;
   }
 
   #soughtAmong(keys: Batch): (row: number) => boolean {
@@ -206,13 +277,14 @@ export class Target {
   }
 
   /** Hands out, for a lake row's key, a source row with that key that has no match yet. */
-  #queueByKey(keys: Batch): (column: Column, row: number) => number {
+  #queueByKey(keys: Batch, { files }: Matches): (column: Column, row: number) => number {
     const index = new CellIndex(combine(keys));
     const heads = new Int32Array(index.firsts.length).fill(ABSENT);
     const next = new Int32Array(index.firsts.length);
     for (let row = heads.length - 1; row >= 0; row--) {
       const first = index.firsts[row];
       if (first !== row && this.#key.length > 0) throw duplicateKey(pick(this.#layout.fields, this.#key), keys, row);
+      if (files[row] !== ABSENT) continue;
       next[row] = heads[first];
       heads[first] = row;
     }
@@ -224,10 +296,16 @@ export class Target {
     };
   }
 
-  #inPartitionsOf(round: Batch): (file: TargetFile) => boolean {
+  /** For each partition of a round, its rows there, and which of `files` are its own. */
+  #byPartition(round: Batch, files: number[]): { rows: Uint32Array; files: number[] }[] {
     const indexes = indexesOf(this.#layout, this.#layout.partitionBy);
-    if (indexes.length === 0) return () => true;
+    if (indexes.length === 0) return [{ rows: rowsWhere(rowsOf(round), () => true), files }];
     const present = new CellIndex(combine(pick(round, indexes)));
-    return (file) => present.find(combine(indexes.map((index) => file.partitionCell(index))), 0) !== ABSENT;
+    const partitions = new Map(present.groups().map((rows) => [rows[0], { rows, files: [] as number[] }]));
+    for (const number of files) {
+      const first = present.find(combine(indexes.map((index) => this.files[number].partitionCell(index))), 0);
+      partitions.get(first)?.files.push(number);
+    }
+    return [...partitions.values()];
   }
 }

@@ -9,7 +9,7 @@ export interface GroupKeys extends RowGroup {
   actual: Column;
 }
 
-/** The row groups that one round matched in part, for the next. What does not fit is read again. */
+/** The end of a round cuts through a row group of each partition. Those that fit here need not be read again. */
 export class UnfinishedGroups {
   readonly #mostBytes: number;
   #groups = new Map<number, GroupKeys[]>();

@@ -206,8 +206,11 @@ export class RowWriter {
   async #flushFullest(): Promise<void> {
     for (const output of [...this.#open.values()].sort((a, b) => b.buffer.size - a.buffer.size)) {
       if (this.#buffered <= this.#bufferBytes / 2 && output.buffer.rows > 0) continue;
+      // A buffer of ordinary size is used again, since those that are dropped wait long for a full collection.
+      const { size } = output.buffer;
       await this.#flush(output);
-      output.buffer = new BatchBuilder(this.#stored.length);
+      if (size === 0 || size > (2 * this.#bufferBytes) / this.#open.size)
+        output.buffer = new BatchBuilder(this.#stored.length);
     }
   }
 }

@@ -12,11 +12,11 @@ import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
 import { type KeyRange, rangesBetween } from "../../query/key-order.js";
 import { QueryReader } from "../../query/reader.js";
 import type { Tally } from "../../query/replacements.js";
-import { BYTES_PER_THREAD, cutTable } from "./cut.js";
+import { cutTable } from "./cut.js";
 import { type Compared, type CompareSetup, comparing } from "./range-comparer.js";
 import type { RangeWorker } from "./range-reader.js";
 import { RangeThread } from "./thread.js";
-import { Workers, workerCount } from "./workers.js";
+import { memoryShareOf, Workers, workerCount } from "./workers.js";
 
 /** As `WriteContext.upsertByRanges`. `reader` is in the snapshot, with the table locked. */
 export async function upsertByRanges(
@@ -30,19 +30,19 @@ export async function upsertByRanges(
   const { session, runtime } = pipeline;
   const { config, analysis, connection } = reader;
   const { memoryShare = 1, audit = false, tolerant = false } = options;
-  const threads = workerCount(pipeline, Math.floor(memoryShare * session.pool.size));
+  const useful = (bytes: number): number => workerCount(pipeline, Math.floor(memoryShare * session.pool.size), bytes);
   // Each worker's transaction has a now() of its own. A table that keeps past rows is matched with those too.
   const isPlain = analysis.blindSpots.length === 0 && !options.converted && !merge.layout.closedAt;
-  if (threads < 2 || !isPlain || schemaChange(base, merge.layout) !== "none") return false;
-  const cut = await cutTable(connection, reader, { threads });
+  if (useful(Number.POSITIVE_INFINITY) < 2 || !isPlain || schemaChange(base, merge.layout) !== "none") return false;
+  const cut = await cutTable(connection, reader, { workers: useful });
   if (!cut) return false;
   const ranges = rangesBetween(cut.bounds);
-  const count = Math.min(threads, ranges.length, Math.round(cut.bytes / BYTES_PER_THREAD));
+  const count = Math.min(ranges.length, useful(cut.bytes));
   if (count < 2) return false;
 
   const setup: CompareSetup = {
     config: { ...pipeline.config, tables: [] },
-    memoryShare: memoryShare / count,
+    memoryShare: memoryShare * memoryShareOf(count),
     query: { config, analysis },
     snapshotId: await snapshot.export(),
     defining: [{ protocol: base.protocol }, { metaData: base.metadata }],

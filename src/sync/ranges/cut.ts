@@ -18,8 +18,8 @@ import { type Origin, selectOf } from "../../query/select.js";
 const MB = 2 ** 20;
 /** A smaller table is read in one piece, whatever its `file_size`. */
 const SMALLEST_TABLE = 4 * MB;
-/** Less than this takes no longer to read than a thread takes to start. */
-export const BYTES_PER_THREAD = 16 * MB;
+/** From this size a table has two ranges, whatever its partitions, so that an interruption does not cost all of it. */
+const ALWAYS_CUT = 32 * MB;
 /** Rows compress to about a third, so this many times `file_size` fill one file. */
 const EXPANSION = 3;
 /** A range grows past this only to keep each partition's file from being small. */
@@ -28,8 +28,8 @@ const LARGE_RANGE = 512 * MB;
 const MOST_RANGES_FOR_THREADS = 6;
 /** The checksum and the time of ingestion. */
 const SYSTEM_BYTES = 16;
+/** As many rows are taken as pages are looked at. */
 const SAMPLE_PAGES = { least: 1000, perRange: 100, most: 20_000 };
-const ROWS_PER_SAMPLED_PAGE = 2;
 
 export interface Cut {
   /** The first key of each range but the first. */
@@ -40,7 +40,8 @@ export interface Cut {
 }
 
 export interface CutOptions {
-  threads: number;
+  /** How many workers would read so many bytes. */
+  workers(bytes: number): number;
   /** How many processes share the work. If given, a table is cut however small it is. */
   parts?: number;
   /** Cut a table that is only large enough for one range, too. */
@@ -58,7 +59,6 @@ export interface SampledRow {
 interface TableSize {
   bytes: number;
   pages: number;
-  rowsPerPage: number;
   /** A null would be in no range. */
   keyIsNotNull: boolean;
 }
@@ -80,7 +80,7 @@ export async function cutTable(
   if (key.length === 0 || !isComparable) return undefined;
 
   const size = await measure(connection, query);
-  const twoRanges = options.evenIfOne ? 0 : 2 * Math.min(BYTES_PER_THREAD, EXPANSION * config.file_size);
+  const twoRanges = options.evenIfOne ? 0 : Math.min(ALWAYS_CUT, 2 * EXPANSION * config.file_size);
   if (!size.keyIsNotNull || (!options.parts && size.bytes < Math.max(SMALLEST_TABLE, twoRanges))) return undefined;
   const select = `select from ${subquery(selectOf(config, analysis.origin))} as q`;
   if ((await indexScanBytes(connection, select, key)) === undefined) return undefined;
@@ -94,11 +94,11 @@ export async function cutTable(
 }
 
 /** `sample` is in key order. The ranges are of equal size, and as many as keeps all threads or parts equally busy. */
-export function chooseBounds(sample: SampledRow[], fileSize: number, { threads, parts = 1 }: CutOptions): TextRow[] {
+export function chooseBounds(sample: SampledRow[], fileSize: number, { workers, parts = 1 }: CutOptions): TextRow[] {
   const total = bytesOf(sample);
   const sharers = Math.max(
-    1,
-    Math.min(Math.max(2, threads), MOST_RANGES_FOR_THREADS, Math.floor(total / BYTES_PER_THREAD)),
+    total < ALWAYS_CUT ? 1 : 2,
+    Math.min(workers(total), MOST_RANGES_FOR_THREADS),
     Math.min(parts, Math.floor(total / fileSize)),
   );
   const count = sharers * Math.ceil(rangesThatFillFiles(sample, fileSize) / sharers);
@@ -145,7 +145,6 @@ function measure(connection: Connection, { analysis }: AnalysedQuery): Promise<T
          select inhrelid from pg_inherits join family on inhparent = family.oid)
      select sum(pg_table_size(oid))::float8 as bytes,
             sum(pg_relation_size(oid))::float8 / current_setting('block_size')::int as pages,
-            coalesce(sum(reltuples) filter (where relpages > 0) / sum(relpages) filter (where relpages > 0), 100)::float8 as "rowsPerPage",
             bool_and(relkind in ('r', 'p') and not exists (
                 select from pg_attribute where attrelid = oid and attname = any($1) and not attnotnull
                 union all
@@ -163,21 +162,22 @@ async function takeSample(
   const { least, perRange, most } = SAMPLE_PAGES;
   const wanted = Math.min(most, Math.max(least, (perRange * size.bytes) / (EXPANSION * config.file_size)));
   const pageShare = Math.min(1, wanted / size.pages);
-  const rowShare = Math.min(
-    1,
-    (ROWS_PER_SAMPLED_PAGE * wanted) / (pageShare * size.pages * Math.max(1, size.rowsPerPage)),
-  );
   const { columns, origin } = analysis;
+  const pages = `${selectOf({ ...config, where: undefined }, origin)} tablesample system (${100 * pageShare}) repeatable (0)
+    where (${config.where ?? "true"}\n)`;
+  // Counted, since the table may never have been analysed.
+  const { count } = await connection.one<{ count: number }>(
+    `select count(*)::float8 as count from ${subquery(pages)} as q`,
+  );
+  const rowShare = Math.min(1, wanted / count);
   const key = pick(columns, analysis.key).map(reference);
   // It gives a stored value's size without fetching it. Computed columns are left out, to spare computing them.
   const sizes = columns.slice(0, origin?.columns.length).map((column) => `pg_column_size(${reference(column)})`);
-  const sampled = `${selectOf({ ...config, where: undefined }, origin)} tablesample system (${100 * pageShare})
-    where random() < ${rowShare} and (${config.where ?? "true"}\n)`;
   const rows = await connection.query<SampledRow>(`
     select array[${key.map((column) => `${column}::text collate "C"`).join(", ")}] as key,
            hashtext(row(${pick(columns, analysis.partitionBy).map(reference).join(", ")})::text collate "C") as partition,
            (select coalesce(sum(size), 0)::int from unnest(array[${sizes.join(", ")}]) as size) as bytes
-    from ${subquery(sampled)} as q order by ${key.join(", ")}`);
+    from ${subquery(`${pages} and random() < ${rowShare}`)} as q order by ${key.join(", ")}`);
   const weight = 1 / (pageShare * rowShare);
   // Keys in a collation's order are written to separate files by their case, as if that were a partition too.
   const firsts = columnOf(
@@ -191,5 +191,5 @@ async function takeSample(
     partition: partition + (classes[row] ?? 0),
     bytes: weight * (bytes + SYSTEM_BYTES),
   }));
-  return { sample, rows: Math.round(weight * rows.length) };
+  return { sample, rows: Math.round(count / pageShare) };
 }

@@ -57,7 +57,8 @@ export async function planLoad(
   if (!manifest) {
     if (staged.includes(name)) await store.remove();
     if (!slot) return undefined;
-    const options = { threads: workerCount(pipeline, session.pool.size), parts, evenIfOne: !!config.source.replica };
+    const workers = (bytes: number): number => workerCount(pipeline, session.pool.size, bytes);
+    const options = { workers, parts, evenIfOne: !!config.source.replica };
     const cut = await inReadingTurns(session, () => cutTable(session.main, table, options));
     if (!cut) return undefined;
     manifest = await newManifest(pipeline, table, slot, cut);

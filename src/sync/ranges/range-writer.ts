@@ -51,11 +51,15 @@ export class RangeWriter extends RangeReader<WriteJob, number, Receipt> {
 
   async #write(job: WriteJob, reader: QueryReader, emit: Emit<number>): Promise<Receipt> {
     const { connection } = reader;
+    const { memoryShare } = this.setup;
     await assertReadable(connection, job.servers);
     await this.#begin(connection, job);
-    const transaction = new Transaction((await this.lake()).at(job.config.name), undefined, { fileTag: job.load });
+    const transaction = new Transaction((await this.lake()).at(job.config.name), undefined, {
+      fileTag: job.load,
+      memoryShare,
+    });
     const definition = { ...job.definition, fileSize: FILE_SIZE_SLACK * job.definition.fileSize, changeFeed: false };
-    const merge = new Merge(transaction, definition, { signal: this.signal, memoryShare: this.setup.memoryShare });
+    const merge = new Merge(transaction, definition, { signal: this.signal, memoryShare });
     return transaction.write(async () => {
       await merge.upsert(tap(reader.range(job.range), (batch) => void emit(rowsOf(batch))));
       await connection.query("rollback");

@@ -8,6 +8,9 @@ import type { Emit, RangeWorker, WorkerSetup } from "./range-reader.js";
 /** The build puts the thread's own bundle beside each command's. */
 const ENTRY = import.meta.url.endsWith(".cjs") ? "./worker.cjs" : "./worker.js";
 
+/** Rows are in buffers, which only a collection frees. A small young generation brings those sooner. */
+const resourceLimits = { maxYoungGenerationSizeMb: 3 };
+
 export type ThreadData = { kind: "write"; setup: WorkerSetup } | { kind: "compare"; setup: CompareSetup };
 
 export type Request = { call: "connect" | "close" | "abort" | "emitted" } | { call: "run"; job: unknown };
@@ -23,7 +26,7 @@ export class RangeThread<Job, Event, Result> implements RangeWorker<Job, Event, 
 
   constructor(data: ThreadData, signal: AbortSignal | undefined) {
     // The host program's flags, such as --input-type or --inspect, are not for this thread.
-    this.#worker = new Worker(new URL(ENTRY, import.meta.url), { workerData: data, execArgv: [] });
+    this.#worker = new Worker(new URL(ENTRY, import.meta.url), { workerData: data, execArgv: [], resourceLimits });
     const abort = (): void => this.#send({ call: "abort" });
     signal?.addEventListener("abort", abort);
     this.#worker.on("message", (reply: Reply) => void this.#receive(reply));

@@ -6,9 +6,21 @@ import type { Watchdog } from "../../postgres/watchdog.js";
 import type { Runtime } from "../../runtime.js";
 import type { RangeWorker } from "./range-reader.js";
 
-/** How many workers may run with this many connections. A thread cannot use the caller's own `storage`. */
-export function workerCount({ runtime }: Pipeline, connections: number): number {
-  return (runtime as PipelineOptions).storage ? 1 : Math.max(1, Math.min(availableParallelism(), connections));
+/** Less than this takes no longer to read than a thread takes to start. */
+const BYTES_PER_WORKER = 16 * 2 ** 20;
+/** A thread compiles and collects for itself, which only so much work repays on a core that compression would use. */
+const BYTES_FOR_LAST_CORE = 256 * 2 ** 20;
+
+/** How many workers should read `bytes` of rows. A thread cannot use the caller's own `storage`. */
+export function workerCount({ runtime }: Pipeline, connections: number, bytes: number): number {
+  if ((runtime as PipelineOptions).storage) return 1;
+  const cores = availableParallelism() - (bytes < BYTES_FOR_LAST_CORE ? 1 : 0);
+  return Math.max(1, Math.min(cores, connections, Math.round(bytes / BYTES_PER_WORKER)));
+}
+
+/** Each of `count` workers' part of the memory for rows. Some of it goes to the runtimes of their threads. */
+export function memoryShareOf(count: number): number {
+  return 1 / (1.5 * count - 0.5);
 }
 
 export class Workers<Job, Event, Result> {

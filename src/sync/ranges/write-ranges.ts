@@ -7,12 +7,11 @@ import { rangesBetween } from "../../query/key-order.js";
 import { newPartitions } from "../../query/migrations.js";
 import type { AnalysedQuery } from "../../query/reader.js";
 import { plural } from "../../units.js";
-import { BYTES_PER_THREAD } from "./cut.js";
 import { type Load, stagedDefinition } from "./plan.js";
 import type { RangeWorker } from "./range-reader.js";
 import { RangeWriter, type WriteJob } from "./range-writer.js";
 import { RangeThread } from "./thread.js";
-import { Workers, workerCount } from "./workers.js";
+import { memoryShareOf, Workers, workerCount } from "./workers.js";
 
 export interface WrittenRanges {
   /** By range, of all that are written by now. */
@@ -42,10 +41,12 @@ export async function writeRanges(pipeline: Pipeline, load: Load, part?: number)
   const { replica, give_way_after } = pipeline.config.source;
   const replayed = replica ? await awaitReplica(session, pipeline.server, replica, runtime) : undefined;
   const servers = { primaryStartedAt: pipeline.server.startedAt, replayed };
-  const useful = Math.min(pending.length, Math.round((share * manifest.bytes) / BYTES_PER_THREAD));
   // The workers' connections take the place of the pool's.
   await session.pool.trim(0);
-  const writers = startWriters(pipeline, Math.max(1, Math.min(useful, workerCount(pipeline, session.pool.size))));
+  const writers = startWriters(
+    pipeline,
+    Math.min(pending.length, workerCount(pipeline, session.pool.size, share * manifest.bytes)),
+  );
   // A replica itself cancels a reader that is in the way of DDL.
   const watchdog = replica ? undefined : new Watchdog(session.main, give_way_after.ms);
   const workers = new Workers(writers, runtime, watchdog);
@@ -96,7 +97,7 @@ function startWriters({ config, lake, runtime }: Pipeline, count: number): Range
   const { url, replica } = config.source;
   const setup = {
     config: { ...config, tables: [], source: { ...config.source, url: replica ?? url } },
-    memoryShare: 1 / count,
+    memoryShare: memoryShareOf(count),
   };
   return Array.from({ length: count }, (_, index) =>
     index === 0
