@@ -104,7 +104,7 @@ async function writePart(pipeline: Pipeline, part: number): Promise<OrFailure<Ou
       },
     );
   }
-  return mapTables(pipeline, await prepareTables(pipeline, pending, false), async (prepared) => {
+  return mapTables(pipeline, await prepareTables(pipeline, pending, {}), async (prepared) => {
     const table = isNewlyAnalysed(prepared) ? prepared : await analyseTable(pipeline, prepared);
     const manifest = loads.get(table.config.name) as Manifest;
     return {

@@ -1,8 +1,9 @@
 import * as z from "zod/mini";
+import { parseBytes } from "../units.js";
 import { type FileConfig, fileSchema } from "./files.js";
 import { schemasSchema } from "./schemas.js";
 import { defaultsSchema, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
-import { bytes, duration, optional, text, withDefault } from "./values.js";
+import { bytes, duration, optional, parsed, text, withDefault } from "./values.js";
 
 const source = z.strictObject({
   url: optional(text, "A postgresql:// URL. Without it, the PG* variables apply."),
@@ -40,6 +41,14 @@ export const configSchema = z.strictObject({
   s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
   schemas: withDefault(schemasSchema, {}, "Postgres schemas whose every table is mirrored, found again at each run."),
   defaults: optional(defaultsSchema, "Settings for every table. An entry's own setting wins."),
+  rewrite_budget: withDefault(
+    parsed<number | "off">(
+      (input) => (input === "off" ? input : parseBytes(input) || undefined),
+      "a size such as 1GB, or off",
+    ),
+    "1GB",
+    "The dead data that a watch may leave for one table in an hour. Past it, that table's commits are spaced out.",
+  ),
   tables: withDefault(
     z.record(text, tableSchema),
     {},

@@ -33,14 +33,14 @@ export interface PreparedTable extends InspectedTable {
 export async function prepareTables(
   pipeline: Pipeline,
   tables: OrFailure<{ config: TableConfig }>[],
-  adopt: boolean,
+  options: { adopt?: boolean; trustIdle?: boolean },
 ): Promise<OrFailure<PreparedTable>[]> {
   // The cache lasts for this run only: between runs, files may be damaged and tables replaced.
   const lake = new ReadCache(isImmutable).over(pipeline.lake);
   const inspected = await mapTables(
     pipeline,
     tables,
-    ({ config }) => inspect(pipeline, lake.at(config.name), config, adopt),
+    ({ config }) => inspect(pipeline, lake.at(config.name), config, options),
     LOGS_AT_ONCE,
   );
   return mapTables(pipeline, inspected, (table) => {
@@ -83,13 +83,13 @@ async function inspect(
   pipeline: Pipeline,
   storage: Storage,
   config: TableConfig,
-  adopt: boolean,
+  { adopt = false, trustIdle = false },
 ): Promise<InspectedTable> {
   const { state } = pipeline;
   const saved = state.table(config.name);
   const owner = { source: state.source, slot: pipeline.config.source.slot, adopt };
   const lake = new LakeTable(storage, owner, saved?.delta);
-  return { config, saved, lake, lakeStatus: await lake.inspect() };
+  return { config, saved, lake, lakeStatus: trustIdle && saved ? { exists: true } : await lake.inspect() };
 }
 
 function withAnalysis({ state, config }: Pipeline, table: InspectedTable, analysis: Analysis): PreparedTable {

@@ -1,4 +1,5 @@
 import type { Analysis } from "../query/analysis.js";
+import type { Growth } from "./growth.js";
 
 export const STATE_FORMAT = 1;
 
@@ -42,6 +43,8 @@ export interface TableState {
   previousPass?: Pass;
   previousVersion?: number;
   rows: number;
+  /** Since its first load. */
+  growth?: Growth;
   /** A digest of the settings that become table properties. */
   properties: string;
   /** Its `table:`, so that commands given no configuration know what the lake mirrors. */

@@ -11,6 +11,8 @@ export interface ConfirmFacts {
   anySucceeded: boolean;
   /** The tables that follow the slot and failed, each with its state. */
   failing: Map<string, TableState | undefined>;
+  /** Those that a watch left out for now. The slot always waits for these. */
+  resting?: Map<string, TableState | undefined>;
   serverStartedAt: string;
   /** `alerts.retained_wal`. */
   retainedLimit: number;
@@ -30,7 +32,7 @@ export function confirmation(facts: ConfirmFacts): Confirmation {
   const owed: Confirmation["owed"] = [];
   if (!overLimit && !facts.anySucceeded) return { position: undefined, owed };
   let position = facts.confirmable;
-  for (const [name, saved] of failing) {
+  for (const [name, saved] of [...failing, ...(facts.resting ?? [])]) {
     if (!saved || saved.owed) continue;
     const needed = parseLsn(saved.lsn);
     // The server may have been restored from a backup. A slot that is behind the table is the only sign of that, and
@@ -40,7 +42,7 @@ export function confirmation(facts: ConfirmFacts): Confirmation {
       owed.push({ name, reason, overLimit: false });
     } else if (needed >= slot.confirmed && needed < position) {
       const reason = `it kept failing, and the slot moved on once it retained ${formatBytes(slot.retainedBytes)} of WAL`;
-      if (overLimit) owed.push({ name, reason, overLimit });
+      if (overLimit && failing.has(name)) owed.push({ name, reason, overLimit });
       else position = needed;
     }
   }

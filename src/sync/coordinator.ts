@@ -114,7 +114,11 @@ async function runPasses(
   let renewal: Capture["renewal"];
   let usesSlot = omit?.deferred !== undefined;
   for (let pass = 1; ; pass++) {
-    const { tables: tried, capture, position } = await runPass(pipeline, { adopt, deferred, failing, requestFor });
+    const {
+      tables: tried,
+      capture,
+      position,
+    } = await runPass(pipeline, { ...omit, adopt, deferred, failing, requestFor });
     const suspects = tried.filter(({ report, error }) => error && !failing.has(report.name));
     for (const name of await droppedMeanwhile(
       pipeline,

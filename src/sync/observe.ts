@@ -31,6 +31,10 @@ const LINGER_MS = 500;
 export interface Omissions {
   /** Tables that take no part. The slot moves on without them, so only for those that do not rely on it. */
   deferred?: Set<string>;
+  /** Tables that take no part, and that the slot waits for. */
+  resting?: Set<string>;
+  /** Leaves the logs of idle tables unread. A table that another writer changed is then noticed by a later run. */
+  trustIdle?: boolean;
   /** Tables that are not tried, and count as having failed in this way again. */
   failing?: Map<string, Pg2DeltaError>;
 }
@@ -109,13 +113,13 @@ function isOutdated(table: PreparedTable, check: CatalogCheck | undefined): bool
 export async function setUpTables(pipeline: Pipeline, options: ObserveOptions): Promise<SetUp> {
   const { config, clock } = pipeline;
   const chosen = config.tables
-    .filter(({ name }) => !options.deferred?.has(name))
+    .filter(({ name }) => !options.deferred?.has(name) && !options.resting?.has(name))
     .map((table) => {
       const failure = options.failing?.get(table.name);
       return failure ? new TableFailure(table, failure) : { config: table };
     });
   clock.enter("prepare");
-  return setUpCapture(pipeline, await prepareTables(pipeline, chosen, options.adopt ?? false), options);
+  return setUpCapture(pipeline, await prepareTables(pipeline, chosen, options), options);
 }
 
 async function stageFirstLoads(pipeline: Pipeline, setUp: SetUp, options: ObserveOptions): Promise<SetUp> {

@@ -34,7 +34,7 @@ export async function runPass(pipeline: Pipeline, options: PassOptions): Promise
     seen,
     outcomes: await runTasks(pipeline, seen, options),
   }));
-  await confirmSlot(pipeline, seen, outcomes);
+  await confirmSlot(pipeline, seen, outcomes, options.resting);
 
   pipeline.clock.enter("commit");
   const maintained = await mapTables(pipeline, outcomes, (table) => maintainTable(pipeline, table));
@@ -75,11 +75,16 @@ async function runTasks(
 }
 
 /** Confirms also when nothing changed, so that the WAL of other tables and databases is released. */
-async function confirmSlot(pipeline: Pipeline, seen: Observation, tables: OrFailure<SyncedTable>[]): Promise<void> {
+async function confirmSlot(
+  pipeline: Pipeline,
+  seen: Observation,
+  tables: OrFailure<SyncedTable>[],
+  resting = new Set<string>(),
+): Promise<void> {
   const { session, server, state, clock } = pipeline;
   clock.enter("commit");
   const slot = seen.capture?.slot;
-  const position = slot && (await positionToConfirm(pipeline, slot, seen.confirmable, tables));
+  const position = slot && (await positionToConfirm(pipeline, slot, seen.confirmable, tables, resting));
   await state.save();
   clock.enter("confirm");
   if (slot && position !== undefined) await confirm(session.main, slot.name, position, server);
@@ -91,6 +96,7 @@ async function positionToConfirm(
   slot: Slot,
   confirmable: Lsn,
   tables: OrFailure<SyncedTable>[],
+  resting: Set<string>,
 ): Promise<Lsn | undefined> {
   const followers = tables.filter(followsSlot);
   const failing = new Map(failed(followers).map(({ config: { name } }) => [name, state.table(name)]));
@@ -103,6 +109,7 @@ async function positionToConfirm(
     confirmable,
     anySucceeded: succeeded(followers).length > 0,
     failing,
+    resting: new Map(Array.from(resting, (name) => [name, state.table(name)])),
     serverStartedAt: server.startedAt,
     retainedLimit: config.alerts.retained_wal,
   });

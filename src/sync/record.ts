@@ -2,6 +2,7 @@
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { currentRows } from "../delta/schema/keep.js";
 import { propertiesDigest } from "../pipeline/definition.js";
+import { grownBy } from "../pipeline/growth.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { Pass, Strategy, TableState } from "../pipeline/state.js";
 import { formatLsn } from "../postgres/lsn.js";
@@ -12,6 +13,8 @@ export interface TableOutcome {
   /** Undefined if the table is at the version that the state knows. */
   snapshot: Snapshot | undefined;
   changed: boolean;
+  /** Written to a table that was there already. */
+  addedBytes?: number;
 }
 
 const passes = new WeakMap<Observation["snapshot"], Pass>();
@@ -37,7 +40,8 @@ export async function recordTable(
   // A version that the state missed may be ours, from a run that died before `on_change`.
   const changed = outcome.changed || lakeStatus.drift !== undefined;
   const aheadOfLsn = seen.confirmable < seen.snapshot.position;
-  const now = new Date().toISOString();
+  // Idle tables share one time, so that the state can record them together.
+  const now = snapshot ? new Date().toISOString() : seen.snapshot.takenAt.toISOString();
   state.record(config.name, {
     lsn: formatLsn(seen.confirmable),
     aheadOfLsn,
@@ -52,6 +56,7 @@ export async function recordTable(
     previousPass: lakeStatus.exists && !lakeStatus.drift ? saved?.pass : undefined,
     previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,
     rows,
+    growth: grownBy(saved?.growth, outcome.addedBytes ?? 0),
     properties: propertiesDigest(config, definition.comments),
     mirrors: config.table,
     analysis,

@@ -20,6 +20,8 @@ export interface TableReport {
   /** The Delta version that the table is now at; null if there is no table. */
   version: number | null;
   bytes_written: number;
+  /** Of files that left the table, compaction included. They stay on storage until a vacuum. */
+  dead_bytes: number;
   /** Set if the slot cannot tell what changed in it, so that every run reads it again. */
   unfollowed?: true;
   error?: { code: ErrorCode; message: string; remedy?: string };
@@ -75,7 +77,7 @@ export async function outcomeOf(run: () => Promise<SyncReport>): Promise<RunOutc
 
 export function emptyReport(name: string, version: number | null): TableReport {
   const counts = { fetched: 0, inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
-  return { name, strategy: null, reason: null, ...counts, version, bytes_written: 0 };
+  return { name, strategy: null, reason: null, ...counts, version, bytes_written: 0, dead_bytes: 0 };
 }
 
 export function changedRows({ inserted, updated, deleted }: TableReport): number {
@@ -90,7 +92,15 @@ export function combineReports(earlier: TableReport | undefined, later: TableRep
     version: later.version,
     error: later.error,
   };
-  for (const count of ["fetched", "inserted", "updated", "deleted", "unchanged", "bytes_written"] as const) {
+  for (const count of [
+    "fetched",
+    "inserted",
+    "updated",
+    "deleted",
+    "unchanged",
+    "bytes_written",
+    "dead_bytes",
+  ] as const) {
     combined[count] = earlier[count] + later[count];
   }
   return combined;

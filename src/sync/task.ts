@@ -1,6 +1,7 @@
 /** One table's task: decide, write, commit and record. It has its own connection, and locks only its own sources. */
 import type { Action } from "../delta/log/actions.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
+import { turnover } from "../delta/log/turnover.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { followsSlot } from "../pipeline/prepare.js";
 import { commitTable } from "./commit.js";
@@ -56,12 +57,19 @@ export async function runTask(
     const { decision, merge, fetched, transaction } = written;
     const committed = await commitTable(pipeline, base, written, seen.confirmable);
     for (const warning of written.warnings) runtime.logger?.warn(warning);
-    const version = await recordTable(pipeline, seen, table, { ...committed, strategy: decision.strategy });
+    const addedBytes = base && bytesOf(transaction.actions);
+    const version = await recordTable(pipeline, seen, table, { ...committed, strategy: decision.strategy, addedBytes });
     await state.save();
     if (table.staged) await (await import("./ranges/finish.js")).removeLoad(pipeline, table);
 
     const { actions } = transaction;
-    const report = { ...reportOf(table, decision, version), ...merge.counts, fetched, bytes_written: bytesOf(actions) };
+    const report = {
+      ...reportOf(table, decision, version),
+      ...merge.counts,
+      fetched,
+      bytes_written: bytesOf(actions),
+      dead_bytes: turnover(base, committed.snapshot).removed,
+    };
     return { ...table, snapshot: committed.snapshot, actions, report };
   } finally {
     clock.enter();

@@ -97,7 +97,7 @@ async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Pro
   }
   // The slot is out of reach, but the tables can still be checked and described.
   const tables = pipeline.config.tables.map((config) => ({ config }));
-  return mapTables(pipeline, await prepareTables(pipeline, tables, adopt), async (prepared) => {
+  return mapTables(pipeline, await prepareTables(pipeline, tables, { adopt }), async (prepared) => {
     const table = await analyseTable(pipeline, prepared);
     return { ...table, snapshot: (await table.lake.load()).snapshot, plugin, unpublished: [], pendingChanges: 0 };
   });

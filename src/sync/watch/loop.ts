@@ -10,6 +10,7 @@ import type { Session } from "../../postgres/session.js";
 import { formatDuration, MINUTE, SECOND } from "../../units.js";
 import { runOn, type SyncOptions } from "../coordinator.js";
 import { outcomeOf, type RunOutcome, SyncError } from "../report.js";
+import type { PacedTable } from "./pacing.js";
 import { Schedule } from "./schedule.js";
 
 /** A run that is cut short can cost the next one a reconcile. Docker waits ten seconds before it kills. */
@@ -30,6 +31,8 @@ export interface WatchLoopOptions extends PipelineOptions, Pick<SyncOptions, "on
 export interface WatchedRun extends RunOutcome {
   /** The watch is about to end with this run's error. */
   fatal: boolean;
+  /** The tables that now rest for a while, since they cost too much. */
+  paced: PacedTable[];
 }
 
 /**
@@ -128,7 +131,7 @@ class Watcher {
     const fault = this.#started
       ? undefined
       : failures.find((failure) => needsSetUp(failure) && !excused?.includes(failure.message));
-    this.#options.onRun?.({ ...outcome, fatal: fault !== undefined });
+    this.#options.onRun?.({ ...outcome, fatal: fault !== undefined, paced: this.#schedule.paced });
     if (fault) throw needsSetUp(error) ? error : fault;
     this.#started ||= report !== undefined;
     if (!report) this.#options.logger?.debug(`trying again in ${formatDuration(restMs)}`);

@@ -4,11 +4,14 @@ import { Pg2DeltaError } from "../../errors.js";
 import { MINUTE, parseDuration, SECOND } from "../../units.js";
 import type { Omissions } from "../observe.js";
 import { changedRows, type RunOutcome, SyncError, type SyncReport } from "../report.js";
+import { type PacedTable, Pacing } from "./pacing.js";
 
 /** Between any two runs, so that commits are batched and another command can take the slot's lock. */
 const REST_MS = 100;
 /** Between runs that keep finding nothing, as when only other tables or databases are busy. */
 const EMPTY_REST_MS = SECOND;
+/** No table rests once the slot retains this share of `alerts.retained_wal`. */
+const WAL_SHARE = 0.8;
 const LONGEST_RUN_BACKOFF_MS = 30 * SECOND;
 const LONGEST_PART_BACKOFF_MS = 5 * MINUTE;
 
@@ -35,15 +38,24 @@ export class Schedule {
   /** Of runs that failed as a whole. */
   #run: Backoff | undefined;
   #emptyRuns = 0;
+  readonly #pacing: Pacing;
+  readonly #walLimit: number;
+  #walIsHigh = false;
+  /** The tables that the last run left resting, which may have changes waiting. */
+  #rested = new Set<string>();
+  /** The tables that the last run made rest. */
+  paced: PacedTable[] = [];
   #nextInterval = Number.NEGATIVE_INFINITY;
 
-  constructor({ tables, schemas, defaults }: Config, intervalMs: number) {
+  constructor({ tables, schemas, defaults, rewrite_budget, alerts }: Config, intervalMs: number) {
     this.#names = tables.map(({ name }) => name);
     // A table whose age counts from the last sync stays fresh while nothing happens.
     const every = tables.map(({ freshness }) => freshness?.every);
     if (schemas.length > 0 && defaults.freshness) every.push(parseDuration(String(defaults.freshness.every)));
     const halves = every.flatMap((period) => (period ? Math.max(SECOND, period.ms / 2) : []));
     this.#intervalMs = Math.min(intervalMs, ...halves);
+    this.#pacing = new Pacing(rewrite_budget, this.#intervalMs);
+    this.#walLimit = WAL_SHARE * alerts.retained_wal;
   }
 
   /** The run that is due, if any. `committed`: a transaction has ended since the last one began. */
@@ -54,21 +66,29 @@ export class Schedule {
     if (now >= this.#nextInterval) return { cause: "interval", ...held };
 
     const deferred = new Set([...this.#unfollowed].filter((name) => !this.#tables.has(name)));
-    if (this.#run || failing.size < this.#tables.size || (this.#hook && !held.failingHook)) {
-      return { cause: "retry", deferred, ...held };
+    const resting = this.#walIsHigh ? new Set<string>() : this.#pacing.resting(now);
+    for (const name of resting) if (deferred.has(name) || this.#tables.has(name)) resting.delete(name);
+    const hasRested = [...this.#rested].some((name) => !resting.has(name));
+    if (this.#run || hasRested || failing.size < this.#tables.size || (this.#hook && !held.failingHook)) {
+      return { cause: "retry", deferred, resting, ...held };
     }
+    // Even if all rest, a run keeps an eye on the slot.
     const follows = this.#names.some((name) => !deferred.has(name) && !failing.has(name));
-    return committed && follows ? { cause: "commit", deferred, ...held } : undefined;
+    return committed && follows ? { cause: "commit", deferred, resting, trustIdle: true, ...held } : undefined;
   }
 
   /** Takes note of a run, or with no `plan` of a failure to begin one. Returns how long to rest. */
   record(now: number, plan: PlannedRun | undefined, { report, error }: RunOutcome): number {
+    this.paced = [];
     if (!report || !plan) {
       this.#run = backOff(this.#run, error as Pg2DeltaError, now, LONGEST_RUN_BACKOFF_MS);
       return this.#run.until - now;
     }
     this.#run = undefined;
     this.#recordTables(now, plan, report);
+    this.#rested = plan.resting ?? new Set();
+    this.#walIsHigh = (report.slot?.retained_bytes ?? 0) > this.#walLimit;
+    this.paced = report.tables.flatMap((table) => (table.unfollowed ? [] : (this.#pacing.charge(now, table) ?? [])));
     if (!plan.failingHook) {
       const failed = error instanceof SyncError && error.failures.find(({ code }) => code === "HOOK_FAILED");
       this.#hook = failed ? backOff(this.#hook, failed, now, LONGEST_PART_BACKOFF_MS) : undefined;
@@ -81,7 +101,7 @@ export class Schedule {
   }
 
   #recordTables(now: number, plan: PlannedRun, { tables }: SyncReport): void {
-    const present = new Set([...tables.map(({ name }) => name), ...(plan.deferred ?? [])]);
+    const present = new Set([...tables.map(({ name }) => name), ...(plan.deferred ?? []), ...(plan.resting ?? [])]);
     for (const name of this.#names.filter((each) => !present.has(each))) {
       this.#tables.delete(name);
       this.#unfollowed.delete(name);
