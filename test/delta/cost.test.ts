@@ -131,6 +131,9 @@ test("a reconcile keeps only the latest footers, and opens no file twice", async
   const afterMatching = requests();
   await merge.deleteUnmatched();
   expect([merge.counts.unchanged, requests()]).toEqual([12, afterMatching]);
+  // Nor is a file opened again only to learn that none of its row groups is wanted.
+  for (const file of merge.target.files) await collect(file.scan([0], (group) => file.range(0, group).min > 99));
+  expect(requests()).toBe(afterMatching);
   const readers = merge.target.files.map((file) => file.open());
   expect(requests() - afterMatching).toBe(9);
   expect((await Promise.all(readers)).flatMap(rowGroupsOf)).toHaveLength(12);

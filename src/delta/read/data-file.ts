@@ -17,7 +17,7 @@ import type { Add } from "../log/actions.js";
 import { damaged } from "../log/damage.js";
 import { dataPath } from "../log/paths.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { dataTypeOf, type Layout, storedIndexes } from "../schema/layout.js";
+import { dataTypeOf, indexesOf, type Layout, storedIndexes } from "../schema/layout.js";
 import type { OpenFooters } from "./open-footers.js";
 import { fieldNamed, partitionValue, scanFile } from "./scan.js";
 import { columnRange, isInteger, parseStatistics, type Statistics } from "./statistics.js";
@@ -28,6 +28,12 @@ export interface RowGroup {
   rows: number;
   /** Only in a file of ours. */
   metadata?: Footer["rowGroups"][number];
+}
+
+/** What is remembered of a row group when its footer is freed, which is far less than a bit for each row. */
+interface Outline extends RowGroup {
+  /** Of the key's columns, in the key's order. */
+  keyRanges?: (Range | undefined)[];
 }
 
 export interface TableFiles {
@@ -72,6 +78,7 @@ export class DataFile {
   readonly #table: TableFiles;
   readonly #partition = new Map<number, Column>();
   #opening: Promise<ParquetReader | undefined> | undefined;
+  #outlines: Outline[] | undefined;
   #statistics: Statistics | undefined;
 
   constructor(table: TableFiles, add: Add) {
@@ -119,6 +126,12 @@ export class DataFile {
       decodedSize: rowGroups.reduce((sum, group) => sum + decodedSize(group), 0),
       places: layout.fields.map(({ name }) => places.get(name) ?? -1),
     };
+    const key = indexesOf(layout, layout.key);
+    this.#outlines ??= rowGroupsOf(reader).map((group) => ({
+      start: group.start,
+      rows: group.rows,
+      keyRanges: key.map((index) => this.range(index, group)),
+    }));
     return reader;
   }
 
@@ -133,7 +146,7 @@ export class DataFile {
   }
 
   /** The range of a column's values, in the file or in one row group of it; undefined if that is not known. */
-  range(index: number, group?: RowGroup): Range | undefined {
+  range(index: number, group?: Outline): Range | undefined {
     const { layout } = this.#table;
     const field = layout.fields[index];
     if (!isRanked(field.type)) return undefined;
@@ -143,6 +156,7 @@ export class DataFile {
       const type = dataTypeOf(field.type);
       return this.statistics.native || isInteger(type) ? columnRange(this.statistics, field.name, type) : undefined;
     }
+    if (group.keyRanges) return group.keyRanges[layout.key.indexOf(field.name)];
     const bounds = group.metadata?.chunks[this.#storedIndex(index)]?.bounds;
     return bounds && { min: rankOfBound(field.type, bounds.min), max: rankOfBound(field.type, bounds.max) };
   }
@@ -159,6 +173,7 @@ export class DataFile {
     indexes: number[],
     wanted: (group: RowGroup) => boolean = () => true,
   ): AsyncGenerator<RowGroup & { columns: Column[] }> {
+    if (!this.#opening && this.#outlines?.some(wanted) === false) return;
     const reader = await this.open();
     if (this.#unreadable) return;
     if (!reader) return yield* this.#scanForeign(indexes);
