@@ -14,7 +14,7 @@ const MAY_IMPORT = {
   load: ["config", "io", "postgres", "parquet", "storage"],
   query: ["config", "postgres", "columnar"],
   pipeline: ["columnar", "config", "query", "postgres", "delta", "storage"],
-  capture: ["config", "pipeline", "query", "postgres", "columnar"],
+  capture: ["config", "pipeline", "query", "postgres", "delta", "columnar"],
   sync: ["config", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
   health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
   commands: ["config", "health", "sync", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],

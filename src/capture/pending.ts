@@ -68,13 +68,15 @@ export class PendingChanges {
 }
 
 function unpack(rule: Rule, all: Iterable<string>): TextRow[] {
-  const single = rule.columns.length === 1;
+  const single = rule.columns.length + (rule.link?.byTable ? 1 : 0) === 1;
   return Array.from(all, (packed) => (single ? [packed === NULL ? null : packed] : JSON.parse(packed)));
 }
 
 /** With more changed keys than this, comparing the whole table costs less. */
 export function keyLimit(saved: TableState | undefined): number {
-  return Math.max(FEWEST_KEYS, Math.min(MOST_KEYS, Math.floor((saved?.rows ?? 0) / KEYED_COST)));
+  // An aggregate has few rows, and still reads all those of its source.
+  const rows = Math.max(saved?.rows ?? 0, ...Object.values(saved?.links ?? {}).map((link) => link.rows));
+  return Math.max(FEWEST_KEYS, Math.min(MOST_KEYS, Math.floor(rows / KEYED_COST)));
 }
 
 export function tooManyKeys(limit: number): Reason {

@@ -119,7 +119,9 @@ export class ChangeRouter implements ChangeSink {
       for (const tuple of tuples) {
         const values = places.map((place) => tuple[place]);
         const missing = values.indexOf(undefined);
+        if (missing >= 0 && rule.redundant) continue;
         if (missing >= 0) return missingValue(relation, rule.columns[missing], operation);
+        if (rule.link?.byTable) values.push(String(relation.oid));
         changes.add(rule, values as TextRow, operation === "insert");
       }
     }

@@ -8,6 +8,7 @@ import type { Analysis, SourceRelation } from "../query/analysis.js";
 import type { Rule } from "../query/follow.js";
 import { alterationOf } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
+import { describeObstacle } from "../query/tree/obstacles.js";
 
 export type Plugin = Config["source"]["plugin"];
 
@@ -61,9 +62,14 @@ export function unfollowed(analysis: Analysis, relation: Relation, plugin: Plugi
   if (analysis.key.length === 0) {
     return { reason: `${name} changed, and the table has no key`, remedy: "Add a primary key, or name a `key`." };
   }
-  const rules = rulesFor(analysis, relation);
-  if (rules.length === 0) {
-    return { reason: `${name} changed, and has no follow rule`, remedy: `Add a rule for ${name} under \`follow\`.` };
+  const rules = rulesFor(analysis, relation).filter((rule) => !rule.redundant);
+  const untraced = analysis.untraced.find(({ relations }) => relations.includes(relation.oid));
+  if (untraced ? !rules.some((rule) => rule.written) : rules.length === 0) {
+    const { construct, remedy } = describeObstacle(untraced?.obstacle ?? "unknown");
+    return {
+      reason: `${name} changed, and its rows cannot be traced to keys through ${construct}`,
+      remedy: `${remedy}. If you know which keys such a change affects, add a rule for ${name} under \`follow\`.`,
+    };
   }
   const generated = (kind: string): string | undefined =>
     rules.flatMap((rule) => rule.columns).find((column) => relation.generated[column] === kind);

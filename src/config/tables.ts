@@ -53,7 +53,12 @@ const entry = z.strictObject({
   computed: optional(z.record(text, text), "With `table`: more columns, each a SQL expression."),
   key: optional(columns, "The columns that identify a row."),
   partition_by: optional(columns, "Columns that become Hive folders."),
-  follow: withDefault(z.record(text, follow), {}, "For each source table, which keys a change to it can affect."),
+  follow: withDefault(
+    z.record(text, follow),
+    {},
+    "For a source table whose rules cannot be derived: which keys a change to it can affect.",
+  ),
+  link_index: withDefault(z.boolean(), true, "Allow a hidden index of the old values that derived rules need."),
   depends_on: optional(z.array(text), "Every table that the query's functions read; [] if they read none."),
   mode: withDefault(z.enum(["cdc", "full", "window"]), "cdc", "How changes are found."),
   watermark: optional(text, "With `mode: window`: the date or timestamp column that places a row in the window."),

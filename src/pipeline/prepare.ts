@@ -10,6 +10,7 @@ import type { Storage } from "../storage/storage.js";
 import { definitionOf } from "./definition.js";
 import { checkExcludedStatistics } from "./excluded-statistics.js";
 import { LakeTable, type LakeTableStatus } from "./lake-table.js";
+import { linksFolder } from "./link-folder.js";
 import type { Pipeline } from "./pipeline.js";
 import type { TableState } from "./state.js";
 import { mapTables, type OrFailure, succeeded } from "./table-failure.js";
@@ -23,6 +24,8 @@ interface InspectedTable {
   readonly saved: TableState | undefined;
   readonly lake: LakeTable;
   readonly lakeStatus: LakeTableStatus;
+  /** The folder of its link indexes. */
+  readonly links: Storage;
 }
 
 export interface PreparedTable extends InspectedTable {
@@ -89,7 +92,8 @@ async function inspect(
   const saved = state.table(config.name);
   const owner = { source: state.source, slot: pipeline.config.source.slot, adopt };
   const lake = new LakeTable(storage, owner, saved?.delta);
-  return { config, saved, lake, lakeStatus: trustIdle && saved ? { exists: true } : await lake.inspect() };
+  const links = pipeline.lake.at(linksFolder(owner.slot, config.name));
+  return { config, saved, lake, links, lakeStatus: trustIdle && saved ? { exists: true } : await lake.inspect() };
 }
 
 function withAnalysis({ state, config }: Pipeline, table: InspectedTable, analysis: Analysis): PreparedTable {

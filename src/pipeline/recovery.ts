@@ -21,6 +21,8 @@ const SHORTCUT_FAILURES = {
   peek: /^(22|54|XX000|53[124]00|42704|55000)/,
   // A key that cannot be cast or compared, or a statement that is too large.
   "fetch by key": /^(2[23]|42|0A|54)/,
+  // The same, or any error of a function: a derived lookup applies it also to rows that the query filters out.
+  lookup: /^(2[23F]|3[89]|42|0A|54|P0|XX000)/,
 };
 
 export function reconcileRecovers(step: keyof typeof SHORTCUT_FAILURES, error: unknown): boolean {

@@ -43,6 +43,8 @@ export interface TableState {
   previousPass?: Pass;
   previousVersion?: number;
   rows: number;
+  /** Its link indexes, each at the version that shows the same snapshot. */
+  links?: RecordedLinks;
   /** Since its first load. */
   growth?: Growth;
   /** A digest of the settings that become table properties. */
@@ -74,6 +76,9 @@ export interface RecordedVersion {
   /** A digest of that version's commit file; null if clean-up has removed it. */
   commit: string | null;
 }
+
+/** By the name of the index's folder. */
+export type RecordedLinks = Record<string, RecordedVersion & { rows: number; lastVacuum: string }>;
 
 /** The folder of the lake that holds a pipeline's own files. */
 export function stateFolder(slot: string): string {

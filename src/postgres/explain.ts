@@ -7,7 +7,10 @@ export interface PlanNode {
   "Plan Rows": number;
   "Relation Name"?: string;
   Schema?: string;
+  "Subplan Name"?: string;
   "Index Cond"?: string;
+  "Recheck Cond"?: string;
+  Filter?: string;
   Plans?: PlanNode[];
 }
 

@@ -17,13 +17,14 @@ import type { Session } from "../postgres/session.js";
 import { BEGIN_READING } from "../postgres/snapshot.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
-import { namingValues, riskyShapes, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
+import { namingValues, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
 import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
-import { ownRule, type Rule, resolveRules } from "./follow.js";
+import type { Rule } from "./follow.js";
 import { withEqualities } from "./key-sql.js";
 import { namedColumns } from "./named-columns.js";
 import type { Reason } from "./reason.js";
+import { findRules, type Untraced } from "./rules.js";
 import { type Origin, originOf, selectOf } from "./select.js";
 
 export interface SourceRelation extends Relation {
@@ -53,11 +54,10 @@ export interface Analysis {
   /** Those to lock; the locks reach the others. */
   lock: QualifiedName[];
   rules: Rule[];
+  untraced: Untraced[];
   /** While there is any, every run reconciles. */
   blindSpots: Reason[];
   warnings: string[];
-  /** What follow rules rarely cover, for `plan`. */
-  risks: string[];
 }
 
 /** Call it outside a transaction. It reads no rows. */
@@ -116,10 +116,20 @@ async function describe(
     throw new Pg2DeltaError("QUERY_INVALID", "it has no columns", { remedy: "Select at least one." });
   const key = keyNames.map((name) => columnIndex(columns, config.key ? "key" : "the primary key", name));
 
-  const warnings: string[] = [];
-  const context = { connection, config, key: key.map((index) => columns[index]), tree, dependencies, warnings };
-  const declaredRules = config.mode === "cdc" ? await resolveRules(context) : [];
   const relations = dependencies.relations.map(({ key: _key, types: _types, ...relation }) => relation);
+  const blindSpots = [
+    ...unfollowedInputs(config, tree, dependencies),
+    ...namingValues(columns, tree),
+    ...undecodedRelations(relations),
+  ];
+  const warnings: string[] = [];
+  const { rules, untraced } = await findRules({
+    ...{ connection, config, tree, dependencies, warnings },
+    key: key.map((index) => columns[index]),
+    keyIndexes: key,
+    mirrored: family && origin && { family, columns: origin.columns },
+    linkable: config.link_index && blindSpots.length === 0,
+  });
   const named = [...tree.relations, ...dependencies.indirect];
   return {
     definition: definitionDigest(config),
@@ -134,20 +144,10 @@ async function describe(
     relations,
     namedColumns: namedColumns(config, tree, dependencies),
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
-    rules: [...declaredRules, ...(family && origin ? await ownRule(context, family, origin.columns) : [])],
-    blindSpots: [
-      ...unfollowedInputs(config, tree, dependencies),
-      ...namingValues(columns, tree),
-      ...undecodedRelations(relations),
-    ],
+    rules,
+    untraced,
+    blindSpots,
     warnings,
-    risks: [
-      ...riskyShapes(
-        tree,
-        relations,
-        declaredRules.flatMap((rule) => rule.relations),
-      ),
-    ],
   };
 }
 

@@ -74,14 +74,3 @@ export function* unlockedRelations(relations: Relation[], covered: number[], rol
     };
   }
 }
-
-/** Shapes of query in which one row's change reaches rows that a simple rule does not name. */
-export function* riskyShapes(tree: QueryTree, relations: Relation[], followed: number[]): Generator<string> {
-  if (followed.length === 0) return;
-  for (const relation of relations) {
-    if (!followed.includes(relation.oid) || tree.relations.filter((oid) => oid === relation.oid).length < 2) continue;
-    yield `the query reads ${readable(relation)} more than once (a self-join), and its rules must cover each use`;
-  }
-  if (tree.hasWindow) yield "the query has a window function, so a change can reach other rows of its window";
-  if (tree.hasLimit) yield "the query has a LIMIT or OFFSET, so a change can move other rows in or out";
-}

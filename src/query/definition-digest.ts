@@ -2,7 +2,7 @@ import type { TableConfig } from "../config/tables.js";
 import { digest } from "../digest.js";
 
 /** Raise it when `Analysis` changes shape or meaning; each table is then analysed and reconciled once. */
-const ANALYSIS_VERSION = 1;
+const ANALYSIS_VERSION = 2;
 
 /** The settings that can change which rows a table holds, or how they are found. */
 const DEFINING = [
@@ -15,6 +15,7 @@ const DEFINING = [
   "key",
   "partition_by",
   "follow",
+  "link_index",
   "depends_on",
   "mode",
   "watermark",

@@ -1,4 +1,4 @@
-/** Turns a table's follow rules into what the decoder must keep of each source table. */
+/** What a rule is, and the rules that need no derivation: those that the user wrote, and a mirror's own key. */
 import type { FollowRule, TableConfig } from "../config/tables.js";
 import { hasCode, Pg2DeltaError } from "../errors.js";
 import type { Dependencies } from "../postgres/catalog/dependencies.js";
@@ -7,6 +7,8 @@ import { type DescribedRelation, findRelation, readRelations } from "../postgres
 import type { Connection } from "../postgres/connection.js";
 import { type QualifiedName, qualified, readable } from "../postgres/sql.js";
 import type { QueryColumn } from "./columns.js";
+import type { Link } from "./derive/link.js";
+import type { Lookup } from "./derive/lookup.js";
 
 const LOOKUP_EXAMPLE = "A lookup reads like: select id from t where c = any($1)";
 
@@ -15,7 +17,16 @@ export interface Rule {
   table: string;
   /** That table and its partitions or children. */
   relations: number[];
+  /** Those whose values the WAL must give. */
   columns: string[];
+  /** If the rule is derived: the lookups that start from those values. Other tables' lookups may read them too. */
+  derived?: Lookup[];
+  /** If the lookups need more than the WAL has: `columns` then name the row, and this index has the rest. */
+  link?: Link;
+  /** Whether the user wrote it, under `follow`. */
+  written?: true;
+  /** Whether derived rules cover its table anyway, so that a value which it lacks does not matter. */
+  redundant?: true;
   /** Where the lookup's SQL is in the configuration: no SQL is ever taken from the state. */
   lookup?: { entry: string; index: number };
   /** The columns' types, if they hold the key but are not of the key's types. */
@@ -53,7 +64,11 @@ export async function resolveRules(context: FollowContext): Promise<Rule[]> {
         throw invalid(entry, `the key has ${key.length} columns`, "List a column for each, or give a `keys` lookup.");
       }
       const lookup = rule.lookup ? { entry, index } : undefined;
-      resolved.push({ ...ruleFor(family, rule.columns, key, lookup), own: isOwnKey(context, table, rule) });
+      resolved.push({
+        ...ruleFor(family, rule.columns, key, lookup),
+        written: true,
+        own: isOwnKey(context, table, rule),
+      });
     }
   }
   return resolved;
@@ -66,7 +81,8 @@ export async function ownRule(
   plainColumns: string[],
 ): Promise<Rule[]> {
   const columns = key.map(({ name }) => name);
-  if (columns.length === 0 || tree.hasWindow || !columns.every((name) => plainColumns.includes(name))) return [];
+  if (family[0].kind === "v" || tree.hasWindow) return [];
+  if (columns.length === 0 || !columns.every((name) => plainColumns.includes(name))) return [];
   const itself = tree.relations.indexOf(family[0].oid);
   const others = [...tree.relations.filter((_, place) => place !== itself), ...dependencies.indirect];
   // To read a partition's parent is to read the partition again.

@@ -114,6 +114,7 @@ export class QueryReader {
   /** As `rows`, for those with these keys. Of the two ways to ask for them, it takes the one that Postgres rates cheaper. */
   async *rowsWithKeys(keys: TextRow[]): AsyncGenerator<Batch> {
     const { analysis, from, key } = this;
+    if (keys.length === 0) return;
     const condition = hasKeyIn(key, keys);
     if (analysis.combinesRows && key.every(({ exact }) => exact)) {
       const oneByOne = forEachKey(from, key, keys);

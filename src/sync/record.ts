@@ -4,7 +4,7 @@ import { currentRows } from "../delta/schema/keep.js";
 import { propertiesDigest } from "../pipeline/definition.js";
 import { grownBy } from "../pipeline/growth.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import type { Pass, Strategy, TableState } from "../pipeline/state.js";
+import type { Pass, RecordedLinks, Strategy, TableState } from "../pipeline/state.js";
 import { formatLsn } from "../postgres/lsn.js";
 import type { Observation, ObservedTable } from "./observe.js";
 
@@ -13,6 +13,8 @@ export interface TableOutcome {
   /** Undefined if the table is at the version that the state knows. */
   snapshot: Snapshot | undefined;
   changed: boolean;
+  /** The link indexes that show the same snapshot. */
+  links: RecordedLinks | undefined;
   /** Written to a table that was there already. */
   addedBytes?: number;
 }
@@ -56,6 +58,7 @@ export async function recordTable(
     previousPass: lakeStatus.exists && !lakeStatus.drift ? saved?.pass : undefined,
     previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,
     rows,
+    links: outcome.links,
     growth: grownBy(saved?.growth, outcome.addedBytes ?? 0),
     properties: propertiesDigest(config, definition.comments),
     mirrors: config.table,

@@ -5,6 +5,7 @@ import { turnover } from "../delta/log/turnover.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { followsSlot } from "../pipeline/prepare.js";
 import { commitTable } from "./commit.js";
+import type { CommittedLink } from "./links.js";
 import type { Observation, ObservedTable } from "./observe.js";
 import { recordTable } from "./record.js";
 import { emptyReport, type TableReport } from "./report.js";
@@ -18,12 +19,14 @@ export interface SyncedTable extends ObservedTable {
   readonly snapshot: Snapshot | undefined;
   /** What the run committed to it. */
   readonly actions: readonly Action[];
+  readonly committedLinks?: CommittedLink[];
 }
 
 /** For a table that `isIdle`. Its record is saved with the next task's, or before the slot is confirmed. */
 export async function skipTask(pipeline: Pipeline, seen: Observation, table: ObservedTable): Promise<SyncedTable> {
   const snapshot = table.lake.isLoaded ? (await table.lake.load()).snapshot : undefined;
-  const version = await recordTable(pipeline, seen, table, { strategy: "incremental", snapshot, changed: false });
+  const outcome = { strategy: "incremental", snapshot, changed: false, links: table.saved?.links } as const;
+  const version = await recordTable(pipeline, seen, table, outcome);
   return { ...table, snapshot, actions: [], report: reportOf(table, { strategy: "incremental" }, version) };
 }
 
@@ -56,9 +59,15 @@ export async function runTask(
     clock.enter("commit");
     const { decision, merge, fetched, transaction } = written;
     const committed = await commitTable(pipeline, base, written, seen.confirmable);
+    const { recorded: links, committed: committedLinks } = await written.links.commit(runtime);
     for (const warning of written.warnings) runtime.logger?.warn(warning);
     const addedBytes = base && bytesOf(transaction.actions);
-    const version = await recordTable(pipeline, seen, table, { ...committed, strategy: decision.strategy, addedBytes });
+    const version = await recordTable(pipeline, seen, table, {
+      ...committed,
+      links,
+      strategy: decision.strategy,
+      addedBytes,
+    });
     await state.save();
     if (table.staged) await (await import("./ranges/finish.js")).removeLoad(pipeline, table);
 
@@ -70,7 +79,7 @@ export async function runTask(
       bytes_written: bytesOf(actions),
       dead_bytes: turnover(base, committed.snapshot).removed,
     };
-    return { ...table, snapshot: committed.snapshot, actions, report };
+    return { ...table, snapshot: committed.snapshot, actions, committedLinks, report };
   } finally {
     clock.enter();
   }

@@ -8,11 +8,12 @@ import { Merge, type MergeOptions } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
 import type { Stopwatch } from "../pipeline/stopwatch.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
-import { hasNullKey } from "../query/key-sql.js";
+import { hasKeyIn, hasNullKey, type TextRow } from "../query/key-sql.js";
 import { type QueryReader, readQuery } from "../query/reader.js";
 import type { Runtime } from "../runtime.js";
 import { assertNoHiddenMove, newPartitionRows } from "./after-migration.js";
 import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
+import { LinkWrites } from "./links.js";
 import type { ObservedTable } from "./observe.js";
 import { clearScope, keepRowsOutsideScope, type Scope, whereScope } from "./scope.js";
 import type { Decision, FullRequest } from "./strategy.js";
@@ -34,6 +35,7 @@ export interface WrittenTable {
   /** Holds no action if nothing changed. */
   transaction: Transaction;
   merge: Merge;
+  links: LinkWrites;
   /** Rows read from the query. */
   fetched: number;
   warnings: string[];
@@ -44,6 +46,8 @@ interface Merging {
   merge: Merge;
   reader: QueryReader;
   rows(condition?: string): AsyncIterable<Batch>;
+  rowsWithKeys(keys: TextRow[]): AsyncIterable<Batch>;
+  links: LinkWrites;
   watermark: Watermark | undefined;
 }
 
@@ -60,6 +64,7 @@ export async function writeTable(
   const tolerant = audit && whole && toleratesDamage(table.config, request);
   const options = { audit, tolerant, signal: runtime.signal, memoryShare, at: snapshot.takenAt };
   const watermark = table.config.mode === "window" ? new Watermark(table.analysis, base, whole) : undefined;
+  const links = new LinkWrites(table, options);
   try {
     // Staged rows were never in a version, so those that are replaced are no past rows.
     const converted = table.staged ? undefined : await convertTable(transaction, table.definition, options);
@@ -68,7 +73,8 @@ export async function writeTable(
     const { fetched, replacements } = await readQuery(snapshot, table, reading, async (reader) => {
       const rows: Merging["rows"] = (condition) =>
         tap(clock.waitingFor("fetch", reader.rows(condition)), (batch) => watermark?.see(batch));
-      const merging = { merge, reader, rows, watermark };
+      const rowsWithKeys: Merging["rowsWithKeys"] = (keys) => clock.waitingFor("fetch", reader.rowsWithKeys(keys));
+      const merging = { merge, reader, rows, rowsWithKeys, links, watermark };
       const inParallel = async (): Promise<boolean> =>
         Boolean(base && !watermark && (await upsertByRanges?.(reader, merge, base, { ...options, converted })));
       await (whole ? mergeWhole(merging, request, inParallel) : mergePart(merging, table, base, decision, request));
@@ -81,11 +87,13 @@ export async function writeTable(
       decision: backfill ? { strategy: "reconcile", reason: `--full was given, where ${request.where}` } : decision,
       transaction,
       merge,
+      links,
       fetched,
       warnings: [...replacements.warnings(), ...conversionWarnings(table.config, converted, merge)],
     };
   } catch (error) {
     await transaction.discard();
+    await links.discard();
     throw withDamageRemedy(table.config, error);
   }
 }
@@ -103,7 +111,7 @@ export function comparesWholeTable(
 }
 
 async function mergeWhole(
-  { merge, reader, rows }: Merging,
+  { merge, reader, rows, links }: Merging,
   { where }: FullRequest,
   inParallel: () => Promise<boolean>,
 ): Promise<void> {
@@ -111,11 +119,12 @@ async function mergeWhole(
   if (where) await whereScope(reader, where);
   if (!(await inParallel())) await merge.upsert(rows());
   await merge.deleteUnmatched();
+  await links.compareAll(reader.connection);
 }
 
 /** The changed keys, the window and a backfill's rows, whichever apply, in one fetch. */
 async function mergePart(
-  { merge, reader, rows, watermark }: Merging,
+  { merge, reader, rows, rowsWithKeys, links, watermark }: Merging,
   table: ObservedTable,
   base: Snapshot | undefined,
   decision: Decision,
@@ -126,7 +135,8 @@ async function mergePart(
   const backfill = where ? await whereScope(reader, where) : undefined;
   if (backfill) scopes.push(backfill);
   const changed = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
-  const conditions = [...scopes, ...(changed ? [changed] : [])].map(({ condition }) => `(${condition})`);
+  const conditions = scopes.map(({ condition }) => `(${condition})`);
+  if (changed) conditions.push(`(${hasKeyIn(reader.key, changed.texts)})`);
   await assertNoHiddenMove(table, base, reader);
   const attached = watermark ? undefined : await newPartitionRows(table, reader);
   if (attached && !changed?.sawNull) await merge.upsert(rows(hasNullKey(reader.key)));
@@ -141,7 +151,11 @@ async function mergePart(
   else {
     const absent = decision.strategy === "incremental" && !backfill && (await newKeys(table, reader, changed.keys));
     if (absent) merge.target.assumeAbsent(absent);
-    const unmatched = await merge.replaceKeys(changed.keys, rows(fetched));
+    const unmatched = await merge.replaceKeys(
+      changed.keys,
+      scopes.length > 0 ? rows(fetched) : rowsWithKeys(changed.texts),
+    );
+    await links.update(changed.outdatedLinks);
     // A row that looks new may be an old one whose key went from 1.0 to 1.00, unless a rule gives the old form too.
     const mayBeOld = merge.counts.inserted > 0 && !table.analysis.rules.some((rule) => rule.own);
     if (changed.inexact && (unmatched > 0 || mayBeOld)) {

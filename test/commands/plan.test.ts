@@ -4,7 +4,7 @@ import { describe, expect, it } from "vitest";
 import { renderPlan } from "../../src/cli/render/plan.js";
 import { plan } from "../../src/commands/plan/plan.js";
 import { freePort } from "../support/cluster.js";
-import { createPipeline, loadedJoin, loadedTable, ORDERS_TABLE } from "../support/pipeline.js";
+import { createPipeline, loadedJoin, loadedTable } from "../support/pipeline.js";
 import { createRole } from "../support/roles.js";
 
 const failed = (report) => report.checks.filter(({ status }) => status === "failed").map(({ name }) => name);
@@ -80,7 +80,7 @@ describe("plan", () => {
       clock: { table: "keyed", where: "at < current_date" },
       full: { table: "keyed", mode: "full" },
       recent: { table: "keyed", mode: "window", watermark: "at", lookback: "2 months" },
-      counts: { query: joined, key: "id", follow: { keyed: "id", child: "keyed_id" } },
+      counts: { query: joined, key: "id", link_index: false },
       top: { query: "select id from keyed order by id limit 5", key: "id", follow: { keyed: "id", child: "id" } },
     };
     p.configure(tables, { source: { plugin: "test_decoding" } });
@@ -99,8 +99,13 @@ describe("plan", () => {
     });
     expect(keyless.reconciles_if[0].reason).toMatch("has no key");
     expect(recent.writes).toMatch("2 months before");
-    expect([top.risks, top.warnings]).toEqual([[expect.stringMatching("LIMIT")], [expect.stringMatching("child")]]);
-    expect(renderPlan(report)).toMatch(/risk +the query has a LIMIT.*\n +warning +follow names child/);
+    expect([top.risks, top.warnings]).toEqual([
+      [expect.stringMatching("LIMIT")],
+      [expect.stringMatching("child"), expect.stringMatching("a change reaches other rows too")],
+    ]);
+    expect(renderPlan(report)).toMatch(
+      /risk +the follow rule for public.keyed .* a LIMIT.*\n +warning +follow names child/,
+    );
 
     await p.sql(`${counts.reconciles_if[0].remedy}; ${scratch.reconciles_always[0].remedy}`);
     const after = (await plan(p.config)).tables;
@@ -122,7 +127,7 @@ describe("plan", () => {
     await p.sync();
     await p.sql("update customer set name = 'New' where id = 1");
     expect(await foretold(p)).toMatchObject({ strategy: "reconcile", pending_changes: 1 });
-    p.configure({ sales: { ...ORDERS_TABLE, follow: { orders: "id" } } });
+    p.configure({ sales: { query: "select id, (select max(name) from customer) from orders", key: "id" } });
     expect((await foretold(p)).effect.sources).toContainEqual({ table: "public.customer", followed_by: [] });
   });
 

@@ -9,7 +9,7 @@ import { removeAction } from "../../src/delta/log/paths.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { collect, encodeRecords } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";
-import { createPipeline, loadedJoin, loadedTable, ORDERS, ORDERS_TABLE, onStorage } from "../support/pipeline.js";
+import { createPipeline, loadedJoin, loadedTable, ORDERS, onStorage } from "../support/pipeline.js";
 
 const verified = async (p) => (await verify(p.config)).tables[0];
 
@@ -71,10 +71,14 @@ test("changes still in the slot are pending, and stay in it", async () => {
 });
 
 test("a follow rule that misses rows is found out", async () => {
-  const p = await loadedJoin({ follow: { ...ORDERS_TABLE.follow, customer: "id" } });
+  const p = await loadedJoin({
+    follow: { customer: "id" },
+    query: ORDERS.replace("c.id = o.customer_id", "c.id - o.customer_id = 0"),
+  });
   await p.sql("update customer set name = 'x' where id = 1");
   await p.sync();
-  expect((await verified(p)).differing.count).toBe(9);
+  const note = expect.stringContaining("the follow rule for public.customer is the likely cause");
+  expect(await verified(p)).toMatchObject({ differing: { count: 9 }, note });
 });
 
 test.each([

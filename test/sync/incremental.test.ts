@@ -59,7 +59,7 @@ test.each([
 });
 
 test("an old value that the WAL lacks means a reconcile, whose remedy then avoids it", async () => {
-  const p = await loadedJoin();
+  const p = await loadedJoin({ link_index: false });
   const report = await p.step("sales", "delete from status where order_id = 3", ORDERS);
   expect(report).toMatchObject({
     strategy: "reconcile",
@@ -71,12 +71,10 @@ test("an old value that the WAL lacks means a reconcile, whose remedy then avoid
   expect(moved).toMatchObject({ strategy: "incremental", updated: 2 });
 });
 
-test("a table with no rule is reconciled only when it changes", async () => {
+test("a table with no hand-written rule is followed by a derived one", async () => {
   const p = await loadedJoin({ follow: { orders: "id" } });
-  expect((await p.step("sales", "update orders set note = '' where id = 1", ORDERS)).strategy).toBe("incremental");
-  expect((await p.step("sales", "update customer set name = 'x'", ORDERS)).reason).toMatch(
-    /public.customer .* no follow rule/,
-  );
+  const report = await p.step("sales", "update customer set name = 'x' where id = 1", ORDERS);
+  expect(report).toMatchObject({ strategy: "incremental", fetched: 10 });
 });
 
 test.each([

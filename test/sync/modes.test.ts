@@ -139,7 +139,7 @@ test("a backfill mends what a wrong follow rule missed, inside its condition onl
   const p = await loadedTable();
   p.configure({
     t: {
-      query: "select * from t",
+      query: "select * from t order by id limit 10",
       key: "id",
       follow: { t: { column: "id", keys: "select 0 where 0 = any($1::int[])" } },
     },

@@ -96,9 +96,11 @@ function nextSync({ strategy, reason, remedy, pending_changes: pending }: TableP
 
 function renderEffect(effect: TableEffect): string[] {
   const byKey = effect.upkeep === "incremental" || effect.upkeep === "mixed";
-  const sources = effect.sources.map(({ table, followed_by: rules }) => {
-    if (!byKey) return table;
-    return rules.length > 0 ? `${table}, followed by ${rules.join(" and by ")}` : `${table}, not followed`;
+  const sources = effect.sources.map(({ table, followed_by: [first, ...others], link_index: linked }) => {
+    if (!byKey) return [table];
+    if (!first) return [`${table}, not followed`];
+    const index = linked ? [`  with a link index in the lake, of ${linked.join(", ")}`] : [];
+    return [`${table}, followed by ${first}`, ...others.map((rule) => `  and by ${rule}`), ...index];
   });
   const usual = byKey ? ["a source was truncated or altered, or so much changed that comparing costs less"] : [];
   return [
@@ -110,7 +112,7 @@ function renderEffect(effect: TableEffect): string[] {
     ...entry("deletes", [effect.deletes]),
     ...entry("history", [effect.history]),
     ...entry("schema change", [effect.schema_changes]),
-    ...entry("reads", shortened(sources.map((line) => [line]))),
+    ...entry("reads", shortened(sources)),
     ...entry("reconciles if", [...shortened(effect.reconciles_if.map(explained)), ...usual]),
     ...entry("risk", effect.risks),
     ...entry("warning", effect.warnings),

@@ -13,8 +13,12 @@ import { followsSlot, type PreparedTable } from "../../pipeline/prepare.js";
 import type { Relation } from "../../postgres/catalog/relations.js";
 import { readable } from "../../postgres/sql.js";
 import type { Analysis } from "../../query/analysis.js";
+import { describeLookup } from "../../query/derive/describe.js";
+import type { Rule } from "../../query/follow.js";
 import { numbersAsText } from "../../query/numbers-as-text.js";
 import type { Reason } from "../../query/reason.js";
+import { trustedTables, type Untraced } from "../../query/rules.js";
+import { describeObstacle } from "../../query/tree/obstacles.js";
 import { type Duration, plural } from "../../units.js";
 import { laterFaults } from "./later-settings.js";
 import type { PlannedSource, TableEffect } from "./report.js";
@@ -24,6 +28,8 @@ export interface PlannedTable extends PreparedTable {
   snapshot: Snapshot | undefined;
   plugin: Plugin;
   unpublished: Reason[];
+  /** What would make a change cost more than it should. */
+  costs?: string[];
 }
 
 export function effectOf(table: PlannedTable): TableEffect {
@@ -55,8 +61,8 @@ export function effectOf(table: PlannedTable): TableEffect {
     sources: analysis.relations.filter(({ kind }) => !"vp".includes(kind)).map((it) => sourceOf(analysis, it)),
     reconciles_always: always,
     reconciles_if: sometimes,
-    risks: analysis.risks,
-    warnings: [...analysis.warnings, ...numbersAsText(config, analysis), ...laterFaults(table)],
+    risks: trustedTables(analysis).map(riskOf),
+    warnings: [...analysis.warnings, ...numbersAsText(config, analysis), ...laterFaults(table), ...(table.costs ?? [])],
   };
 }
 
@@ -75,7 +81,7 @@ function triggers(table: PlannedTable): Reason[] {
   const found = decodedRelations(analysis).flatMap((relation): Reason | Reason[] => {
     const reason = unfollowed(analysis, relation, table.plugin);
     if (reason) return reason;
-    const columns = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
+    const columns = rulesFor(analysis, relation).flatMap((rule) => (rule.redundant ? [] : rule.columns));
     const missing = columns.find((column) => !relation.identity.includes(column));
     if (missing === undefined) return [];
     return {
@@ -84,7 +90,7 @@ function triggers(table: PlannedTable): Reason[] {
     };
   });
   const inexact = pick(analysis.columns, analysis.key).find((column) => !column.exact);
-  if (inexact && analysis.rules.some((rule) => !rule.own)) {
+  if (inexact && analysis.rules.some(mayBeInexact)) {
     found.push({
       reason: `a changed key matched no row, since equal values of ${inexact.name} (${inexact.label}) can be written differently`,
       remedy: "Cast the key to a type such as bigint, text or numeric with a scale.",
@@ -93,10 +99,26 @@ function triggers(table: PlannedTable): Reason[] {
   return found;
 }
 
+function mayBeInexact({ derived, own, redundant }: Rule): boolean {
+  return derived ? derived.some((lookup) => lookup.inexact) : !own && !redundant;
+}
+
 function sourceOf(analysis: Analysis, relation: Relation): PlannedSource {
   const rules = rulesFor(analysis, relation);
-  const followed = rules.map(({ columns, lookup }) => `${lookup ? "a lookup on " : ""}${columns.join(", ")}`);
-  return { table: readable(relation), followed_by: followed };
+  const followed = rules.flatMap(({ columns, lookup, derived }) =>
+    derived ? derived.map(describeLookup) : `${lookup ? "a lookup on " : ""}${columns.join(", ")}`,
+  );
+  const linked = rules.flatMap(({ link }) => link?.columns.map(({ name }) => name) ?? []);
+  return {
+    table: readable(relation),
+    followed_by: [...new Set(followed)],
+    ...(linked.length > 0 && { link_index: [...new Set(linked)] }),
+  };
+}
+
+function riskOf({ table, obstacle }: Untraced): string {
+  const { construct } = describeObstacle(obstacle);
+  return `the follow rule for ${table} is taken on trust, since its rows cannot be traced through ${construct}`;
 }
 
 function writes({ config }: PlannedTable, upkeep: TableEffect["upkeep"], always: Reason[]): string {

@@ -36,6 +36,8 @@ export interface PlannedSource {
   table: string;
   /** How each rule finds the keys that a change affects; empty if the table is not followed. */
   followed_by: string[];
+  /** If it has a link index: the columns that this copies into the lake. */
+  link_index?: string[];
 }
 
 /** What syncing does to a table, on this run and on later ones. */
@@ -56,7 +58,7 @@ export interface TableEffect {
   reconciles_always: Reason[];
   /** Ordinary row changes that would force a reconcile. */
   reconciles_if: Reason[];
-  /** What follow rules rarely cover. */
+  /** The hand-written rules that are taken on trust. */
   risks: string[];
   warnings: string[];
 }

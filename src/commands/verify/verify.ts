@@ -17,7 +17,9 @@ import {
 import { recoveryOf } from "../../pipeline/recovery.js";
 import { mapTables, TableFailure } from "../../pipeline/table-failure.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
+import type { Analysis } from "../../query/analysis.js";
 import { type QueryReader, readQuery } from "../../query/reader.js";
+import { trustedTables } from "../../query/rules.js";
 import type { Storage } from "../../storage/storage.js";
 import { assertNoHiddenMove, newPartitionRows } from "../../sync/after-migration.js";
 import { type ObservedTable, observe } from "../../sync/observe.js";
@@ -98,7 +100,8 @@ async function verifyTable(
     const { pending, note } = await pendingKeys(table, snapshot, reader);
     const comparison = await compare(verifying, pending);
     const { missing, extra, differing, damaged } = comparison;
-    const wrong = missing.count + extra.count + differing.count + damaged.length > 0;
+    const stale = missing.count + extra.count + differing.count > 0 && damaged.length === 0;
+    const wrong = stale || damaged.length > 0;
     const behind = comparison.pending.count > 0;
     const status = wrong ? "different" : behind ? "pending" : "equal";
 
@@ -112,10 +115,17 @@ async function verifyTable(
       ...comparison,
       status,
       judged,
-      note: status === "equal" && !scope ? null : (note ?? null),
+      note: status === "equal" && !scope ? null : (note ?? (stale ? suspectRules(analysis) : null)),
       checks,
     };
   });
+}
+
+/** Only a hand-written rule for a table that cannot be traced is able to miss a row. */
+function suspectRules(analysis: Analysis): string | null {
+  const tables = [...new Set(trustedTables(analysis).map(({ table }) => table))];
+  if (tables.length === 0) return null;
+  return `the follow rule for ${tables.join(" or ")} is the likely cause: correct or remove it, and sync`;
 }
 
 function uncompared(name: string, version: number | undefined): Omit<TableVerification, "status" | "note"> {

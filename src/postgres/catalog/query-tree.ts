@@ -35,7 +35,6 @@ export interface QueryTree {
   readsWholeRow: boolean;
   samples: boolean;
   hasWindow: boolean;
-  hasLimit: boolean;
   /** Whether any part of it groups, ranks or limits rows, which can keep a condition from reaching the tables. */
   combinesRows: boolean;
 }
@@ -58,9 +57,10 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   });
   await connection.query("set local debug_print_rewritten = off; set local client_min_messages = warning");
 
-  // Planning can run a function, whose own statements are printed after ours.
+  // Parsing and planning can run a function, whose own statements are printed too.
   const trees = notices.filter((notice) => /^\(\s*\{QUERY\s/.test(notice)).flatMap(parseNodes);
-  if (trees.length === 0) throw new Error("the server did not send the query's parse tree");
+  const root = trees.find(isWrapper);
+  if (!root) throw new Error("the server did not send the query's parse tree");
   const nodes = descendants(trees);
   const tagged = (tag: string): Node[] => nodes.filter((node) => node.tag === tag);
   const hasWindow = tagged("WINDOWCLAUSE").length > 0;
@@ -68,7 +68,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     query.flag("hasAggs") ||
     ["groupClause", "distinctClause", "limitCount", "setOperations"].some((it) => query.has(it));
   return {
-    root: trees[0],
+    root,
     columns: fields,
     relations: tagged("RANGETBLENTRY").flatMap((entry) => oidsIn([entry], /^relid$/)),
     functions: functionsIn(nodes),
@@ -79,9 +79,13 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     readsWholeRow: tagged("VAR").some((it) => it.number("varattno") === 0),
     samples: tagged("TABLESAMPLECLAUSE").length > 0,
     hasWindow,
-    hasLimit: tagged("QUERY").some((it) => it.has("limitCount") || it.has("limitOffset")),
     combinesRows: hasWindow || tagged("QUERY").some(combines),
   };
+}
+
+function isWrapper(query: Node): boolean {
+  const [condition] = query.nodes("jointree").flatMap((it) => it.nodes("quals"));
+  return condition?.tag === "BOOLEXPR" && query.nodes("rtable")[0]?.node("eref").text("aliasname") === "q";
 }
 
 export function functionsIn(nodes: Node[]): number[] {

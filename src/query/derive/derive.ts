@@ -41,15 +41,13 @@ export async function traceSources(
   const names = await readNames(connection, nodes);
   const traces = new Traces(names, dependencies.relations);
   for (const node of nodes.filter(isTable)) traces.of({ oid: node.number("relid"), only: !node.flag("inh") });
-  const dictionary = new Dictionary(names, {
-    littleEndian: firstByteOfTrue(root) === 1,
-    functionsRead: dependencies.indirect.length > 0,
-  });
   try {
-    addLookups(traces, names, root, key, dictionary);
+    const options = { littleEndian: firstByteOfTrue(root) === 1, functionsRead: dependencies.indirect.length > 0 };
+    addLookups(traces, names, root, key, new Dictionary(names, options));
   } catch (error) {
-    if (!(error instanceof Untraceable)) throw error;
-    return traces.all().map((trace) => ({ ...trace, lookups: [], columns: [], obstacle: error.obstacle }));
+    // A later version of Postgres may print a node in a way that is not known here.
+    const obstacle = error instanceof Untraceable ? error.obstacle : "unknown";
+    return traces.all().map((trace) => ({ ...trace, lookups: [], columns: [], obstacle }));
   }
   return traces.all();
 }

@@ -1,12 +1,13 @@
 /** A lookup as SQL: one statement for each hop, which takes the rows found so far as arrays of text. */
 import { identifier, literal, operatorName, type QualifiedName, qualified } from "../../postgres/sql.js";
 import { printed } from "../../postgres/types.js";
-import type { Column, Operation, Term, ValueType } from "../tree/terms.js";
+import type { Column, Constant, Operation, Term, ValueType } from "../tree/terms.js";
 import type { Hop, Match, TableName } from "./lookup.js";
 
 /** How to write a column, a function's name, and so on. */
 export interface Style {
   column(column: Column): string;
+  constant(constant: Constant): string;
   name(name: QualifiedName): string;
   operator(name: QualifiedName): string;
 }
@@ -27,6 +28,10 @@ export function stepSql({ given, hop, oldColumns, results }: Step, limit: number
     column({ occurrence, name }) {
       const place = given.findIndex((it) => it.occurrence === occurrence && it.name === name);
       return place >= 0 ? `given.c${place}` : `found.${identifier(name)}`;
+    },
+    constant({ text, type }) {
+      const value = text === null ? "null" : literal(text);
+      return type.name === "unknown" ? value : typed(value, type);
     },
     name: qualified,
     operator: operatorName,
@@ -51,7 +56,7 @@ export function tableSql(table: TableName): string {
 
 function typedRows(columns: Column[], firstParameter: number, nameOf: (it: Column, place: number) => string): string {
   if (columns.length === 0) return "select";
-  const values = columns.map((it, place) => `${typed(`c${place}`, it.type, qualified)} as ${nameOf(it, place)}`);
+  const values = columns.map((it, place) => `${typed(`c${place}`, it.type)} as ${nameOf(it, place)}`);
   const arrays = columns.map((_, place) => `$${firstParameter + place + 1}::text[]`);
   const names = columns.map((_, place) => `c${place}`);
   return `select ${values.join(", ")} from unnest(${arrays.join(", ")}) as t (${names.join(", ")})`;
@@ -75,9 +80,8 @@ function conditionsOf(matches: Match[], style: Style): string[] {
 export function termSql(term: Term, style: Style): string {
   if (term.kind === "column") return style.column(term);
   if (term.kind === "operation") return operationSql(term, style);
-  if (term.kind !== "constant") throw new Error(`a lookup cannot compute a term of the kind ${term.kind}`);
-  const text = term.text === null ? "null" : literal(term.text).replace(/^E(?!.*\\)/s, "");
-  return term.type.name === "unknown" ? text : typed(text, term.type, style.name);
+  if (term.kind === "constant") return style.constant(term);
+  throw new Error(`a lookup cannot compute a term of the kind ${term.kind}`);
 }
 
 function operationSql({ form, type, ...operation }: Operation, style: Style): string {
@@ -120,7 +124,7 @@ function operationSql({ form, type, ...operation }: Operation, style: Style): st
   }
 }
 
-function typed(value: string, type: ValueType, name: Style["name"]): string {
-  const cast = `${value}::${name(type)}`;
-  return type.collation ? `(${cast} collate ${name(type.collation)})` : cast;
+function typed(value: string, type: ValueType): string {
+  const cast = `${value}::${qualified(type)}`;
+  return type.collation ? `(${cast} collate ${qualified(type.collation)})` : cast;
 }

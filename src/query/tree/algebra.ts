@@ -57,10 +57,15 @@ export type Rows =
   | { kind: "union"; arms: Rows[] }
   /** Each row also depends on the others that share one of its partitions: windows, DISTINCT ON and LIMIT. */
   | { kind: "peers"; source: number; partitions: Grouping[][]; input: Rows; obstacle: Obstacle }
-  /** Rows that depend on all of the input, and may exist when it is empty: aggregates with no plain GROUP BY. */
+  /** Rows that depend on all of the input, and may exist when it is empty: totals and recursion. */
   | { kind: "summary"; input: Rows; obstacle: Obstacle }
   /** The same rows. If nothing links them to the rest of the query, `obstacle` is the reason to give. */
   | { kind: "boundary"; input: Rows; obstacle: Obstacle };
+
+/** Rows of which nothing is known but the tables that they read, and any correlation with outer rows. */
+export function untraceableSummary(input: Rows, obstacle: Obstacle): Rows {
+  return { kind: "boundary", obstacle, input: { kind: "summary", input, obstacle } };
+}
 
 /** The sources that the rest of the query can refer to. */
 export function sourcesOf(rows: Rows): number[] {

@@ -82,6 +82,9 @@ function translate(node: Node, scope: Scope, use: Use): Term {
       return call(node.flag("useOr") ? "any" : "all", "opfuncid");
     case "RELABELTYPE":
       return operation("relabel", "arg", { strict: true });
+    case "ARRAYCOERCEEXPR":
+      if (node.node("elemexpr").tag !== "RELABELTYPE") break;
+      return operation("cast", "arg", { strict: true });
     case "COERCEVIAIO":
     case "COERCETODOMAIN":
       return operation("cast", "arg", { strict: true });

@@ -1,6 +1,6 @@
 /** Translates FROM and WHERE. */
 import type { Node } from "../../postgres/catalog/nodes.js";
-import type { Rows } from "./algebra.js";
+import { type Rows, untraceableSummary } from "./algebra.js";
 import { conditionsOf, termOf } from "./expressions.js";
 import { Untraceable } from "./obstacles.js";
 import { ENTRY, entryOf, joinSubqueries, outerScope, type Scope } from "./scope.js";
@@ -93,5 +93,5 @@ function cteRows(entry: Node, source: number, scope: Scope): Rows {
   const rows: Rows = { kind: "project", source, columns, input };
   if (!cte.flag("cterecursive")) return rows;
   // One row found early leads to any number of later ones.
-  return { kind: "boundary", obstacle: "recursion", input: { kind: "summary", input: rows, obstacle: "recursion" } };
+  return untraceableSummary(rows, "recursion");
 }

@@ -33,11 +33,14 @@ const OBSTACLES = {
     global: true,
   },
   window: {
-    construct: "a window function that is not partitioned by columns of its sources",
-    remedy: "Add PARTITION BY, or compute it when reading the lake",
+    construct: "a window function with no PARTITION BY, or with one that an outer join can make null",
+    remedy: "Partition it by columns of inner-joined tables, or compute it when reading the lake",
     global: true,
   },
-  distinctOn: { construct: "DISTINCT ON values that are not columns of its sources", remedy: "Use plain columns" },
+  distinctOn: {
+    construct: "DISTINCT ON an aggregate, or on a value that an outer join can make null",
+    remedy: "Use columns of inner-joined tables",
+  },
   limit: {
     construct: "a LIMIT or OFFSET that no equality ties to an outer row",
     remedy: "Apply it when reading the lake",

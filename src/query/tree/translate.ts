@@ -1,6 +1,6 @@
 /** Translates a SELECT into the algebra, clause by clause, in the order in which Postgres evaluates them. */
 import type { Node } from "../../postgres/catalog/nodes.js";
-import type { Comparison, Grouping, Rows } from "./algebra.js";
+import { type Comparison, type Grouping, type Rows, untraceableSummary } from "./algebra.js";
 import { collationOf, type Dictionary } from "./dictionary.js";
 import { conditionsOf, termOf } from "./expressions.js";
 import { fromClause, fromItem } from "./from.js";
@@ -61,7 +61,7 @@ function select(before: Scope): Selection {
     termOf(offset, scope);
 
   let input = joinSubqueries(source, before.subqueries.splice(0));
-  if (query.has("groupingSets")) input = { kind: "summary", input, obstacle: "groupingSets" };
+  if (query.has("groupingSets")) input = untraceableSummary(input, "groupingSets");
   else if (isGrouped && !query.has("groupClause")) input = { kind: "summary", input, obstacle: "aggregateKey" };
   input = { kind: "filter", conditions: having, input: joinSubqueries(input, scope.subqueries.splice(0)) };
 

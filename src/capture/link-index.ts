@@ -1,0 +1,128 @@
+/**
+ * A link index in the lake; query/derive/link.ts says what it is for. It is a Delta table in the state's folder, and is
+ * of use only while it shows the same snapshot as its lake table. So the state records its version with the table's,
+ * and an index at any other version is never read.
+ */
+import { type Batch, combine, rowsOf, rowsWhere, take } from "../columnar/batch.js";
+import { ABSENT, CellIndex } from "../columnar/cell-index.js";
+import { textAt } from "../columnar/values.js";
+import { retentionProperties } from "../delta/log/properties.js";
+import type { Snapshot } from "../delta/log/snapshot.js";
+import { keyFilter } from "../delta/merge/key-filter.js";
+import { DataFile } from "../delta/read/data-file.js";
+import { layoutFor, type TableDefinition } from "../delta/schema/definition.js";
+import { digest } from "../digest.js";
+import { hasCode } from "../errors.js";
+import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "../pipeline/definition.js";
+import { LakeTable } from "../pipeline/lake-table.js";
+import { linkRetentionMs } from "../pipeline/link-folder.js";
+import type { PreparedTable } from "../pipeline/prepare.js";
+import type { Connection } from "../postgres/connection.js";
+import { type Link, linkSelect } from "../query/derive/link.js";
+import type { TextRow } from "../query/key-sql.js";
+import { QueryReader } from "../query/reader.js";
+
+/** How the rows with some keys differ between the index and the source. */
+export interface LinkChanges {
+  /** The rows on either side. */
+  rows: TextRow[];
+  /** The keys whose rows the index must change. */
+  outdated: TextRow[];
+}
+
+export class LinkIndex {
+  /** Its folder, and its name in the state. */
+  readonly id: string;
+  readonly link: Link;
+  readonly definition: TableDefinition;
+  readonly lake: LakeTable;
+  /** Reads the index's rows from the source table. */
+  readonly reader: QueryReader;
+
+  constructor({ config, analysis, definition, links, saved }: PreparedTable, link: Link, connection: Connection) {
+    const { columns } = link;
+    const key = [...columns.keys()].slice(0, link.keyColumns);
+    const [source, slot] = [definition.properties[SOURCE_PROPERTY], definition.properties[PIPELINE_PROPERTY]];
+    this.id = digest([link.table, columns.map(({ name, source }) => [name, source]), key]);
+    this.link = link;
+    this.definition = {
+      fields: columns.map(({ lakeName, type }) => ({ name: lakeName, type })),
+      key: key.map((index) => columns[index].lakeName),
+      partitionBy: [],
+      fileSize: definition.fileSize,
+      deletionVectors: definition.deletionVectors,
+      changeFeed: false,
+      checksumColumn: "_checksum",
+      ingestedAtColumn: "_ingested_at",
+      properties: {
+        ...retentionProperties(linkRetentionMs(config)),
+        [SOURCE_PROPERTY]: source,
+        [PIPELINE_PROPERTY]: slot,
+      },
+    };
+    this.lake = new LakeTable(links.at(this.id), { source, slot, adopt: true }, saved?.links?.[this.id]);
+    this.reader = new QueryReader(connection, {
+      config: { ...config, query: linkSelect(link) },
+      analysis: { ...analysis, origin: undefined, columns, key, partitionBy: [], combinesRows: undefined },
+    });
+  }
+
+  /** The version that the state records; undefined if the index is missing, damaged or at another one. */
+  async recorded(): Promise<Snapshot | undefined> {
+    try {
+      const { snapshot, drift } = await this.lake.load();
+      return drift ? undefined : snapshot;
+    } catch (error) {
+      if (hasCode(error, "DAMAGED_FILE")) return undefined;
+      throw error;
+    }
+  }
+
+  /** Undefined if the index cannot be trusted. */
+  async changes(keys: TextRow[]): Promise<LinkChanges | undefined> {
+    const snapshot = await this.recorded();
+    const lakeKeys = snapshot && (await this.reader.lakeKeys(keys));
+    if (!snapshot || !lakeKeys) return undefined;
+    const before = await this.#textRows(this.#stored(snapshot, lakeKeys)).catch((error) => {
+      if (!hasCode(error, "DAMAGED_FILE")) throw error;
+    });
+    if (!before) return undefined;
+    const after = await this.#textRows(this.reader.rowsWithKeys(keys));
+    const differing = [
+      ...[...before].filter(([text]) => !after.has(text)),
+      ...[...after].filter(([text]) => !before.has(text)),
+    ];
+    return {
+      rows: [...new Map([...before, ...after]).values()],
+      outdated: differing.map(([, row]) => row.slice(0, this.link.keyColumns)),
+    };
+  }
+
+  async *#stored(snapshot: Snapshot, keys: Batch): AsyncGenerator<Batch> {
+    const layout = layoutFor(this.definition);
+    const { key, columns } = this.reader.analysis;
+    const [wanted, mayHold] = [new CellIndex(combine(keys)), keyFilter(layout, key, keys)];
+    for (const add of snapshot.files) {
+      const file = new DataFile({ storage: this.lake.storage, snapshot, layout }, add);
+      if (!mayHold((index) => file.range(index))) continue;
+      const groups = file.scan([...columns.keys()], (group) => mayHold((index) => file.range(index, group)));
+      for await (const { start, rows, columns: batch } of groups) {
+        const cells = combine(batch.slice(0, key.length));
+        const isWanted = (row: number): boolean => wanted.find(cells, row) !== ABSENT && !file.deleted.has(start + row);
+        yield take(batch, rowsWhere(rows, isWanted));
+      }
+    }
+  }
+
+  /** Each row under its own JSON. */
+  async #textRows(batches: AsyncIterable<Batch>): Promise<Map<string, TextRow>> {
+    const rows = new Map<string, TextRow>();
+    for await (const batch of batches) {
+      for (let row = 0; row < rowsOf(batch); row++) {
+        const texts = this.link.columns.map(({ type }, index) => textAt(type, batch[index], row));
+        rows.set(JSON.stringify(texts), texts);
+      }
+    }
+    return rows;
+  }
+}

@@ -1,0 +1,34 @@
+/** Lookups in words, for `plan`. */
+import { type QualifiedName, readable } from "../../postgres/sql.js";
+import { type Constant, isNull, operandsOf, rewrite, type Term } from "../tree/terms.js";
+import type { Lookup } from "./lookup.js";
+import { termSql } from "./lookup-sql.js";
+
+/** Such as `id to public.track (album_id), which gives track.track_id`. */
+export function describeLookup({ hops, key }: Lookup): string {
+  if (key.every(isNull)) return "a check for a null key";
+  const list = (terms: Term[], qualify: boolean): string => {
+    const prefix = (occurrence: number): string =>
+      qualify && occurrence > 0 ? `${readable(hops[occurrence - 1].table.name)}.` : "";
+    return terms.map((term) => plainSql(term, prefix)).join(", ");
+  };
+  const steps = hops.map(({ table, on }) => {
+    const [known, sought] = [on.map((match) => match.known), on.map((match) => match.sought)];
+    return `${list(known, true)} to ${readable(table)} (${list(sought, false)})`;
+  });
+  return steps.length > 0 ? `${steps.join(", then ")}, which gives ${list(key, true)}` : list(key, true);
+}
+
+/** As a person would write the term. `prefix` comes before each column of an occurrence. */
+export function plainSql(term: Term, prefix: (occurrence: number) => string = () => ""): string {
+  const name = (it: QualifiedName): string => readable(it.schema === "pg_catalog" ? it.name : it);
+  return termSql(
+    rewrite(term, (it) => operandsOf(it, "relabel")?.[0] ?? it),
+    { column: (it) => prefix(it.occurrence) + readable(it.name), constant, name, operator: (it) => it.name },
+  );
+}
+
+function constant({ text, type }: Constant): string {
+  if (text === null) return "null";
+  return /^(int\d|numeric|bool)$/.test(type.name) ? text : `'${text.replaceAll("'", "''")}'`;
+}

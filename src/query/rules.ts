@@ -1,0 +1,105 @@
+/** All the rules of a table: those derived from its query, and those that the user wrote. */
+import { type DescribedRelation, readRelations } from "../postgres/catalog/relations.js";
+import { readable } from "../postgres/sql.js";
+import { isLogged, type Trace, traceSources } from "./derive/derive.js";
+import { describeLink, rowIdentity } from "./derive/link.js";
+import { type Lookup, labelOf } from "./derive/lookup.js";
+import { type FollowContext, ownRule, type Rule, resolveRules } from "./follow.js";
+import { describeObstacle, type Obstacle } from "./tree/obstacles.js";
+import { columnsIn, type Term } from "./tree/terms.js";
+
+/** A source table whose changes the derived rules do not fully cover. Only a hand-written rule can stand in. */
+export interface Untraced {
+  table: string;
+  relations: number[];
+  obstacle: Obstacle;
+}
+
+export interface RuleContext extends FollowContext {
+  /** Indexes of the key's columns. */
+  keyIndexes: number[];
+  /** For a `table:` entry: the table with its partitions, and the columns that are taken as they are. */
+  mirrored?: { family: DescribedRelation[]; columns: string[] };
+  /** Whether a link index may be kept. */
+  linkable: boolean;
+}
+
+export async function findRules(context: RuleContext): Promise<{ rules: Rule[]; untraced: Untraced[] }> {
+  const { connection, config, tree, dependencies, mirrored, keyIndexes } = context;
+  const [own] = mirrored ? await ownRule(context, mirrored.family, mirrored.columns) : [];
+  if (config.mode !== "cdc") return { rules: own ? [own] : [], untraced: [] };
+  const written = await resolveRules(context);
+  if (keyIndexes.length === 0) return { rules: written, untraced: [] };
+
+  // Most tables are plain mirrors, and have nothing to derive.
+  const logsKey = (it: DescribedRelation): boolean =>
+    it.kind === "p" || own.columns.every((name) => isLogged(it, name));
+  const isPlain = own && tree.relations.length === 1 && mirrored?.family.every(logsKey);
+  const traces = isPlain ? [] : await traceSources(connection, tree.root, keyIndexes, dependencies);
+  const untraced = await untracedAmong(context, traces);
+  const isUntraced = (oid: number): boolean => untraced.some(({ relations }) => relations.includes(oid));
+  const isWritten = (oid: number): boolean => written.some(({ relations }) => relations.includes(oid));
+
+  const derived: Rule[] = [];
+  for (const trace of traces) {
+    // Any change to such a table reconciles, so its lookups would never run.
+    if (trace.family.every(({ oid }) => isUntraced(oid) && !isWritten(oid))) continue;
+    derived.push(await derivedRule(context, trace));
+  }
+  const ofOwn = derived.find((rule) => rule.table === own?.table);
+  const found = own && !ofOwn?.link ? [own, ...derived.filter((rule) => rule !== ofOwn)] : derived;
+  const declared = written.map((rule): Rule => {
+    return isPlain || rule.relations.some(isUntraced) ? rule : { ...rule, redundant: true };
+  });
+  context.warnings.push(...declared.flatMap((rule) => doubtsAbout(rule, derived, untraced)));
+  return { rules: [...declared, ...found], untraced };
+}
+
+/** The untraced tables for which a hand-written rule is taken on trust. */
+export function trustedTables({ rules, untraced }: { rules: Rule[]; untraced: Untraced[] }): Untraced[] {
+  const written = rules.filter((rule) => rule.written);
+  return untraced.filter(({ relations }) =>
+    written.some((rule) => rule.relations.some((it) => relations.includes(it))),
+  );
+}
+
+async function untracedAmong({ connection, dependencies }: RuleContext, traces: Trace[]): Promise<Untraced[]> {
+  const byFunctions = dependencies.indirect.length > 0 ? await readRelations(connection, dependencies.indirect) : [];
+  return [
+    ...byFunctions.map((it): Untraced => ({ table: readable(it), relations: [it.oid], obstacle: "function" })),
+    ...traces.flatMap(({ name, family, obstacle }) =>
+      obstacle ? { table: labelOf(name), relations: family.map(({ oid }) => oid), obstacle } : [],
+    ),
+  ];
+}
+
+async function derivedRule({ connection, linkable }: RuleContext, trace: Trace): Promise<Rule> {
+  const { name, family, columns, logged, lookups } = trace;
+  const rule = { table: labelOf(name), relations: family.map(({ oid }) => oid), columns, derived: lookups };
+  if (!linkable || !trace.readable || columns.every((column) => logged.includes(column))) return rule;
+  const link = await describeLink(connection, name, family, columns);
+  return link ? { ...rule, columns: rowIdentity(family) as string[], link } : rule;
+}
+
+/** Warns of a rule that takes columns for the key where the query shows that this cannot be right. */
+function doubtsAbout(rule: Rule, derived: Rule[], untraced: Untraced[]): string[] {
+  if (rule.lookup) return [];
+  const claim = `follow takes ${rule.columns.join(", ")} of ${rule.table} for the key`;
+  const overlaps = ({ relations }: { relations: number[] }): boolean =>
+    relations.some((it) => rule.relations.includes(it));
+  const obstacles = untraced.filter(overlaps).map(({ obstacle }) => describeObstacle(obstacle));
+  const global = obstacles.find((it) => it.global);
+  if (global) return [`${claim}, but a change reaches other rows too, through ${global.construct}; remove that rule`];
+  const lookups = derived.filter(overlaps).flatMap((it) => it.derived ?? []);
+  if (!rule.redundant || lookups.length === 0 || lookups.some((lookup) => givesKey(lookup, rule.columns))) return [];
+  return [`${claim}, which the query does not tie to it; remove that rule, since the right one is derived`];
+}
+
+/** Whether the lookup computes the key from these columns of the changed rows, or matches it with them. */
+function givesKey({ hops, key }: Lookup, columns: string[]): boolean {
+  const names = (term: Term): string[] => columnsIn([term]).map(({ occurrence, name }) => `${occurrence}.${name}`);
+  return key.every((term, place) => {
+    const matches = hops[0]?.on.filter(({ sought }) => names(sought).some((name) => names(term).includes(name))) ?? [];
+    return [term, ...matches.map(({ known }) => known)].some((it) => names(it).includes(`0.${columns[place]}`));
+  });
+}

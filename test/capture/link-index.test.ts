@@ -1,0 +1,115 @@
+import { cpSync, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { DeltaTable } from "../../src/delta/table.js";
+import { Pg2DeltaError } from "../../src/errors.js";
+import { createPipeline, onStorage } from "../support/pipeline.js";
+
+const TOTALS = "select shop, sum(amount) from sale group by shop";
+const SALES = `
+  create table sale (id int primary key, shop int, amount int);
+  insert into sale select g, g % 10, g from generate_series(1, 50) as g`;
+
+async function totals(settings = {}, schema = SALES) {
+  const p = await createPipeline();
+  await p.sql(schema);
+  const configure = (more) => p.configure({ t: { query: TOTALS, key: "shop", ...more } });
+  configure(settings);
+  await p.sync();
+  const folder = join(p.lake, "_pg2delta", p.slot, "links", "t");
+  const files = (pattern) =>
+    (existsSync(folder) ? readdirSync(folder, { recursive: true }) : []).filter((path) => pattern.test(path));
+  const index = () => DeltaTable.open(join(folder, readdirSync(folder)[0]));
+  return { p, configure, folder, files, index, step: (statement) => p.step("t", statement, TOTALS) };
+}
+
+test("the index gives a row's old group, and is written only when that changes", async () => {
+  const { step, index } = await totals();
+  expect(await step("update sale set amount = 7 where id = 1")).toMatchObject({ strategy: "incremental", fetched: 1 });
+  expect((await index()).version).toBe(0);
+  expect(await step("update sale set shop = 2 where id = 1")).toMatchObject({
+    strategy: "incremental",
+    updated: 2,
+    fetched: 2,
+  });
+  expect(await step("delete from sale where shop = 2")).toMatchObject({ strategy: "incremental", deleted: 1 });
+  expect((await index()).version).toBe(2);
+});
+
+test("link_index: false removes the index, and a full replica identity makes it needless", async () => {
+  const { p, step, configure, files } = await totals();
+  configure({ link_index: false });
+  await p.sync();
+  expect(files(/\./)).toEqual([]);
+  expect((await step("insert into sale values (99, 1, 1)")).strategy).toBe("incremental");
+  const { remedy } = await step("update sale set shop = 3 where id = 99");
+  configure({});
+  await step(remedy);
+  expect((await step("delete from sale where id = 99")).strategy).toBe("incremental");
+  expect(files(/\./)).toEqual([]);
+});
+
+test("an index that is gone, damaged or older than the state is built again", async () => {
+  const { p, step, folder, files } = await totals();
+  const backup = join(p.folder, "backup");
+  cpSync(folder, backup, { recursive: true });
+  const spoil = (pattern) => files(pattern).map((path) => writeFileSync(join(folder, path), "spoilt"));
+  await step("update sale set shop = 20 where id = 1");
+  const faults = [
+    () => [rmSync(folder, { recursive: true }), cpSync(backup, folder, { recursive: true })],
+    () => spoil(/parquet$/),
+    () => spoil(/json$/),
+    () => rmSync(folder, { recursive: true }),
+  ];
+  for (const fault of faults) {
+    fault();
+    expect((await step("update sale set shop = shop + 1 where id = 1")).reason).toContain("link index of public.sale");
+  }
+  expect((await step("delete from sale where id = 1")).strategy).toBe("incremental");
+});
+
+test("an index that a crash left ahead of the state is not believed", async () => {
+  const { p, step } = await totals({}, `${SALES}; insert into sale values (98, 30, null), (99, 31, 1)`);
+  // The move changes no total, so only the index gets a new version.
+  await p.sql("insert into sale values (97, 30, null)");
+  const storage = await onStorage(p, (method, path, proceed) => {
+    if (method === "put" && path.endsWith("state.json")) throw new Pg2DeltaError("STORAGE_ERROR", "crash");
+    return proceed();
+  });
+  await p.failure({ storage });
+  expect((await step("delete from sale where shop = 30")).reason).toContain("link index");
+});
+
+test.each([
+  [
+    "partitions with keys of their own",
+    `create table sale (id int, shop int, amount int) partition by range (amount);
+     create table low partition of sale (primary key (id)) for values from (0) to (100);
+     create table high partition of sale (primary key (id)) default;
+     insert into sale values (1, 1, 1), (1, 2, 200), (2, 3, 2)`,
+  ],
+  [
+    "a key and a group that Delta could not hold as they are",
+    `create table sale (id int, at timestamp default 'infinity', n numeric(4, 1) default 'NaN', ok bool default true,
+                        amount int, shop int generated always as (amount % 7) stored, primary key (id, at, n, ok));
+     insert into sale (id, amount) values (1, 1), (2, 2); insert into sale (id, at, amount) values (1, '9999-12-31 23:59:59.999999', 200)`,
+  ],
+])("an index is kept for %s", async (_, schema) => {
+  const { step } = await totals({}, schema);
+  expect((await step("update sale set amount = 306 where amount = 2")).strategy).toBe("incremental");
+  expect(await step("delete from sale where amount = 200")).toMatchObject({
+    strategy: "incremental",
+    deleted: 1,
+    fetched: 0,
+  });
+});
+
+test("its files are compacted and vacuumed", async () => {
+  const { p, files, index } = await totals({ retain: "0s" });
+  for (let id = 100; id < 112; id++) {
+    await p.sql(`insert into sale values (${id}, 1, 1)`);
+    expect((await p.sync()).t.strategy).toBe("incremental");
+  }
+  expect((await index()).files.length).toBeLessThan(8);
+  expect(files(/^[^/]+\/part-/).length).toBeLessThan(8);
+});
