@@ -15,23 +15,6 @@ tables:
     ingested_at_column: dt_ingest
     retain: forever # a published figure can always be traced to the version behind it
 
-    # For each table that the query reads: which acts can a change to it affect?
-    follow:
-      public.ato:
-        - column: id
-        - column: id_dou # a new version takes `vigente` from the one before
-          keys: select id from ato where id_dou = any($1)
-      public.classificacao: ato_id
-      public.revisor:
-        column: id
-        keys: select ato_id from classificacao where revisor_id = any($1)
-      public.orgao:
-        column: id
-        keys: select id from ato where orgao_id = any($1)
-      public.orgao_nome:
-        column: orgao_id
-        keys: select id from ato where orgao_id = any($1)
-
     # A closed month is published 10 to 15 days after its end.
     freshness: { every: 1 month, tolerance: 20 days, column: data_publicacao }
 

@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { plan } from "../../src/commands/plan/plan.js";
 import { loadConfig } from "../../src/config/load.js";
 import { migrate } from "../../src/conselhos/database/migrate.js";
 import { clearDemo, loadDemo } from "../../src/conselhos/demo/demo.js";
-import { createDatabase } from "../support/fixtures.js";
+import { createDatabase, tempFolder } from "../support/fixtures.js";
 import { councilDatabase, open, releasedDatabase } from "./support.js";
 
 const LAKE_QUERY = readFileSync("sql/lake/atos.sql", "utf8");
@@ -71,17 +72,16 @@ test("the demo is 311 synthetic acts, the same each time, and clearing it spares
   expect(await sql("select id from orgao where sintetico union select id from revisor where sintetico")).toEqual([]);
 });
 
-test("the keyed fetch and the follow lookups reach acts and classifications by index", async () => {
-  const { sql, connection } = await councilDatabase();
+test("the shipped query is traced, and its lookups and its fetch reach acts and classifications by index", async () => {
+  const { url, name, connection } = await councilDatabase();
   await loadDemo(connection, { scale: 8 });
-  const [table] = (await loadConfig("pg2delta.yaml", { CONSELHOS_DATABASE_URL: "unused" })).tables;
-  const lookups = Object.values(table.follow).flatMap((rules) => rules.flatMap(({ lookup }) => lookup ?? []));
-  const fetch = `select * from (${table.query}) q where ato_id = any('{7,2000}')`;
-  for (const query of [fetch, ...lookups.map((lookup) => lookup.replace("$1", "'{1000}'"))]) {
-    const plan = JSON.stringify(await sql(`explain ${query}`));
-    expect(plan).toContain("Index");
-    expect(plan).not.toMatch(/Seq Scan on (ato|classificacao)\b/);
-  }
+  const shipped = await loadConfig("pg2delta.yaml", { CONSELHOS_DATABASE_URL: url });
+  const [{ effect }] = (await plan({ ...shipped, lake: tempFolder(), source: { ...shipped.source, slot: name } }))
+    .tables;
+  expect(effect).toMatchObject({ upkeep: "incremental", reconciles_if: [], warnings: [] });
+  const fetch = await connection.query(`explain select * from (${LAKE_QUERY}) q where ato_id = any('{7,2000}')`);
+  expect(JSON.stringify(fetch)).toContain("Index");
+  expect(JSON.stringify(fetch)).not.toMatch(/Seq Scan on (ato|classificacao)\b/);
 });
 
 test("a released database migrates in place, and its articles of several acts are flagged", async () => {

@@ -3,7 +3,7 @@ import { safeColumnName } from "../../columnar/names.js";
 import type { DescribedRelation } from "../../postgres/catalog/relations.js";
 import type { Connection } from "../../postgres/connection.js";
 import { qualified, readable } from "../../postgres/sql.js";
-import { block, key, list, value } from "./yaml.js";
+import { block, list } from "./yaml.js";
 
 const TEXT_TYPES = ["text", "varchar"];
 
@@ -20,7 +20,7 @@ export async function exampleQuery(connection: Connection, tables: DescribedRela
   if (reference) return join(reference);
   const [table] = keyed;
   if (!table) return [...block("query", [`select count(*) as row_count from ${inSql(tables[0])}`]), "mode: full"];
-  return [...block("query", [`select ${keyOf(table)}`, `from ${inSql(table)} as t`]), ...keyAndRule(table)];
+  return [...block("query", [`select ${keyOf(table)}`, `from ${inSql(table)} as t`]), `key: ${list(table.key)}`];
 }
 
 function join({ child, column, parent }: Reference): string[] {
@@ -29,25 +29,13 @@ function join({ child, column, parent }: Reference): string[] {
   const wanted = `${parent.name}_${shown}`;
   const clashes = Buffer.byteLength(wanted) > 63 || child.key.some((name) => folded(name) === folded(wanted));
   const alias = clashes ? "joined" : wanted;
-  const lookup = `select ${keyOf(child)} from ${inSql(child)} as t where t.${readable(column)} = any($1)`;
   return [
     ...block("query", [
       `select ${keyOf(child)}, p.${readable(shown)} as ${readable(alias)}`,
       `from ${inSql(child)} as t`,
       `left join ${inSql(parent)} as p on p.${readable(id)} = t.${readable(column)}`,
     ]),
-    ...keyAndRule(child),
-    `  ${key(readable(parent))}: # or a lookup, given the column's old and new values as $1`,
-    `    column: ${value(id)}`,
-    `    keys: ${value(lookup)}`,
-  ];
-}
-
-function keyAndRule(table: DescribedRelation): string[] {
-  return [
-    `key: ${list(table.key)}`,
-    "follow: # for each table that it reads: which keys can a change affect?",
-    `  ${key(readable(table))}: ${list(table.key)} # the columns that hold the key`,
+    `key: ${list(child.key)}`,
   ];
 }
 
