@@ -7,6 +7,7 @@ import { openParquetFile } from "../../src/delta/log/parquet-file.js";
 import { Transaction } from "../../src/delta/transaction.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { createPipeline, loadedTable, onStorage } from "../support/pipeline.js";
+import { cutTable } from "../support/ranges.js";
 
 /** The paths under the lake whose name, bytes or decoded values hold the secret. */
 async function traces({ lake }, secret = "zzsecret") {
@@ -133,4 +134,15 @@ test("the files of a first load that never committed are removed", async () => {
   await erase(p.config, { table: "t", key: "9" });
   expect(await traces(p)).toEqual([]);
   expect(existsSync(join(p.lake, "t/_delta_log"))).toBe(false);
+});
+
+test("a first load that was staged in parts is discarded, and starts again", async () => {
+  const p = await cutTable();
+  await p.sql("update t set note = 'zzsecret' where id = 9");
+  await p.part(0);
+  expect(await traces(p)).not.toEqual([]);
+  await p.sql("delete from t where id = 9");
+  await erase(p.config, { table: "t", key: "9" });
+  expect(await traces(p)).toEqual([]);
+  expect(await p.step("t", "select")).toMatchObject({ strategy: "initial", inserted: 999 });
 });

@@ -18,6 +18,7 @@ import {
   type PipelineOptions,
   withSession,
 } from "../../pipeline/pipeline.js";
+import { stateFolder } from "../../pipeline/state.js";
 import type { Analysis } from "../../query/analysis.js";
 import type { Storage } from "../../storage/storage.js";
 import { listSome } from "../../units.js";
@@ -153,14 +154,17 @@ function relatedTables({ config, state }: Pipeline, name: string, analysis: Anal
 async function forgetRecords(pipeline: Pipeline, options: EraseOptions, { lake, snapshot }: Search): Promise<void> {
   const { config } = pipeline;
   await new ManifestStore(pipeline.lake, config.source.slot, options.table).remove();
-  if (!snapshot) await removeUncommitted(lake.storage);
+  const records = pipeline.lake.at(stateFolder(config.source.slot));
+  // A link index is keyed by its source table's rows. Without it, a change to that table reconciles and builds it again.
+  await removeFiles(records.at(`links/${options.table}`), () => true);
+  // What a crash left: the files of a first load, or a half-written record.
+  if (!snapshot) await removeFiles(lake.storage, (path) => path.endsWith(FILE_SUFFIX));
+  for await (const { path } of records.list("")) if (path.endsWith(".tmp")) await records.delete(path);
   await (await Journal.open(config, options)).forget(options.table);
 }
 
-/** What a first load left when it crashed. */
-async function removeUncommitted(storage: Storage): Promise<void> {
-  for await (const { path } of storage.list("", { recursive: true }))
-    if (path.endsWith(FILE_SUFFIX)) await storage.delete(path);
+async function removeFiles(storage: Storage, unwanted: (path: string) => boolean): Promise<void> {
+  for await (const { path } of storage.list("", { recursive: true })) if (unwanted(path)) await storage.delete(path);
   await storage.removeEmptyFolders?.();
 }
 
