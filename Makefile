@@ -26,7 +26,7 @@ MAKEFLAGS += --no-builtin-rules
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: help cdc demo demo-clear lake cdc-status cdc-drop plan verify cdc-chaos ingest-mensal persist classificar \
-	report psql down backup restore reset build test lint chaos bench airflow-test
+	report psql down backup restore reset build test lint chaos bench airflow-test spark-test
 
 help:
 	awk -F ':.*## ' '/^##@ / { printf "%s%s\n", gap, substr($$0, 5); gap = "\n" } /^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -121,6 +121,9 @@ bench: $(BUILT) ## Run the benchmark [ARGS="..."]
 
 airflow-test: $(BUILT) ## Run the example DAG under Airflow
 	bash examples/airflow/test.sh
+
+spark-test: $(INSTALLED) ## Read our files with Spark, from conda-forge
+	bash .ci/run spark
 
 $(INSTALLED): package-lock.json
 	sh scripts/install.sh
