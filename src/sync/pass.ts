@@ -7,6 +7,7 @@ import { followsSlot, isNewlyAnalysed } from "../pipeline/prepare.js";
 import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../pipeline/table-failure.js";
 import { type Lsn, parseLsn } from "../postgres/lsn.js";
 import { confirm, type Slot } from "../postgres/slot.js";
+import { numbersAsText } from "../query/numbers-as-text.js";
 import { confirmation } from "./confirm.js";
 import { maintainTable } from "./maintenance.js";
 import { type Observation, type ObservedTable, type ObserveOptions, type Omissions, observe } from "./observe.js";
@@ -57,8 +58,8 @@ async function runTasks(
 ): Promise<OrFailure<SyncedTable>[]> {
   const { session, clock, runtime } = pipeline;
   clock.enter();
-  for (const { config, analysis } of succeeded(seen.tables).filter(isNewlyAnalysed))
-    for (const warning of analysis.warnings) runtime.logger?.warn(`table ${config.name}: ${warning}`);
+  for (const table of succeeded(seen.tables))
+    for (const warning of warningsOf(table)) runtime.logger?.warn(`table ${table.config.name}: ${warning}`);
 
   const commented = await addComments(pipeline, seen.tables);
   const tables = await mapTables<ObservedTable, ObservedTable | SyncedTable>(pipeline, commented, (table) =>
@@ -148,4 +149,13 @@ function failureReport(
       ? emptyReport(name, version)
       : reportOf(observed, chooseStrategy(observed, snapshot.mvcc, requestFor(name)), version);
   return { ...report, error: error.toJSON() };
+}
+
+/** What is said once: when a table's query is analysed, or before its first load. */
+function* warningsOf(table: ObservedTable): Generator<string> {
+  const { config, analysis, saved, lakeStatus } = table;
+  if (isNewlyAnalysed(table)) yield* analysis.warnings;
+  if (lakeStatus.exists) return;
+  yield* numbersAsText(config, analysis);
+  if (saved && config.keep !== "current") yield "its folder is gone, so it starts again with no past rows";
 }

@@ -5,6 +5,7 @@ import { coverageOf } from "../../capture/gaps.js";
 import { shortRetention } from "../../config/retention.js";
 import type { Config } from "../../config/schema.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
+import { planConversion } from "../../delta/schema/conversion.js";
 import { hasCode } from "../../errors.js";
 import {
   exclusively,
@@ -13,7 +14,7 @@ import {
   type PipelineOptions,
   withSession,
 } from "../../pipeline/pipeline.js";
-import { analyseTable, followsSlot, prepareTables } from "../../pipeline/prepare.js";
+import { analyseTable, followsSlot, type PreparedTable, prepareTables } from "../../pipeline/prepare.js";
 import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../../pipeline/table-failure.js";
 import { foreseePublication } from "../../postgres/decoding/publication.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
@@ -80,7 +81,7 @@ async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Pro
         const foreseen = capture && followsSlot(observed) && coverageOf(observed, capture, pipeline.server);
         const coverage = foreseen ? { ...foreseen, gap: foreseen.gap ?? observed.coverage.gap } : observed.coverage;
         const table = { ...observed, lakeStatus, coverage };
-        const { snapshot } = lakeStatus;
+        const snapshot = convertible(lakeStatus.snapshot, table);
         const decision = await decide(table, snapshot, seen.snapshot);
         return {
           ...table,
@@ -99,8 +100,20 @@ async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Pro
   const tables = pipeline.config.tables.map((config) => ({ config }));
   return mapTables(pipeline, await prepareTables(pipeline, tables, { adopt }), async (prepared) => {
     const table = await analyseTable(pipeline, prepared);
-    return { ...table, snapshot: (await table.lake.load()).snapshot, plugin, unpublished: [], pendingChanges: 0 };
+    return {
+      ...table,
+      snapshot: convertible((await table.lake.load()).snapshot, table),
+      plugin,
+      unpublished: [],
+      pendingChanges: 0,
+    };
   });
+}
+
+/** Fails as a sync would, if the table has past rows that cannot follow its definition. */
+function convertible(snapshot: Snapshot | undefined, { definition }: PreparedTable): Snapshot | undefined {
+  if (snapshot) planConversion(snapshot, definition);
+  return snapshot;
 }
 
 /** A sync would first bring the publication in step, so the tables are judged by that one. */
