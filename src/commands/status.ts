@@ -2,7 +2,9 @@ import type { Config } from "../config/schema.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import { notify, recordedAlerts } from "../health/alerts/notify.js";
 import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
+import { diskAlerts, withDeadBytes } from "../health/disk.js";
 import { Journal } from "../health/journal.js";
+import { withPacing } from "../health/paced.js";
 import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "../health/report.js";
 import { inspectSource } from "../health/source.js";
 import { inspectTables, type Sizes } from "../health/tables.js";
@@ -23,7 +25,8 @@ export async function status(config: Config, options: PipelineOptions = {}): Pro
         remedy: "List them in the configuration, or give --lake a lake that has been synced.",
       });
     }
-    return checkHealth(config, journal, options, { sizes: new Map() });
+    const report = await checkHealth(config, journal, options, { sizes: new Map() });
+    return { ...report, tables: await withPacing(journal, await withDeadBytes(journal.lake, report.tables)) };
   });
 }
 
@@ -58,6 +61,10 @@ export async function checkHealth(
     ...runAlerts(config, runs.at(-1)),
     // Only the stalled process can tell that it is. What it recorded holds for as long as it has the lock.
     ...(stalled ?? (syncRunning === false ? [] : await recordedAlerts(journal, "stalled_run"))),
+    ...(await diskAlerts(
+      journal.lake,
+      tables.reduce((sum, table) => sum + (table.daily_growth_bytes ?? 0), 0),
+    )),
     ...activityAlerts("table", tables, settings),
     ...activityAlerts("files", files, config.files),
   ];

@@ -58,6 +58,7 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
     // The run that kept this one out may be the stalled one.
     if (kind === "stalled_run") return !report;
     // A sync reads no more of the lake than it must, so only `status` can clear what `status` found there.
+    if (kind === "low_disk") return true;
     if (kind === "unreadable_table")
       return !judged.some(({ name, freshness }) => name === subject && freshness?.column);
     return report ? kind.endsWith("_files") : kind === "source_unavailable" || SOURCE_KINDS.includes(kind);

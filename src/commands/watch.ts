@@ -5,12 +5,12 @@ import { describeAlert, slotAlerts } from "../health/alerts/rules.js";
 import { type Metric, renderMetrics, statusMetrics } from "../health/export/prometheus.js";
 import { type Address, type Health, serve } from "../health/export/server.js";
 import { Journal } from "../health/journal.js";
+import type { PacedEntry } from "../health/paced.js";
 import type { Alert, Run, StatusReport } from "../health/report.js";
 import { fold, runOf, saveRuns } from "../health/runs.js";
 import { StallTimer } from "../health/stall.js";
 import type { Sizes } from "../health/tables.js";
-import type { RunOutcome } from "../sync/report.js";
-import { pause, type WatchLoopOptions, watchLoop } from "../sync/watch/loop.js";
+import { pause, type WatchedRun, type WatchLoopOptions, watchLoop } from "../sync/watch/loop.js";
 import { SECOND } from "../units.js";
 import { checkHealth } from "./status.js";
 
@@ -54,6 +54,7 @@ class Monitor {
   /** Fires when there is news that should not wait for the next check. */
   #news = new AbortController();
   #unsaved: Run[] = [];
+  readonly #paced = new Map<string, PacedEntry>();
   /** Alerts about a fault that a run repaired, which no later check could see. */
   #transient: Alert[] = [];
   #last: Run | undefined;
@@ -67,8 +68,15 @@ class Monitor {
     this.#sizes = options.listen && new Map();
   }
 
-  record(outcome: RunOutcome): void {
+  record(outcome: WatchedRun): void {
     this.stall.stop();
+    for (const table of outcome.paced) {
+      if (!this.#paced.has(table.name)) {
+        this.#options.logger?.warn(table.message);
+        this.#news.abort();
+      }
+      this.#paced.set(table.name, { ...table, at: Date.now() });
+    }
     const run = runOf(outcome);
     const slot = outcome.report?.slot;
     if (slot?.was_lost) this.#transient = slotAlerts({ ...slot, state: "lost" });
@@ -130,6 +138,7 @@ class Monitor {
     const [runs, transient] = [this.#unsaved.splice(0), this.#transient.splice(0)];
     try {
       await saveRuns(this.#journal, runs);
+      if (this.#paced.size > 0) await this.#journal.write("paced", [...this.#paced.values()]);
       const before = this.#report?.alerts ?? [];
       this.#report = await checkHealth(this.#config, this.#journal, this.#options, {
         sizes: this.#sizes,

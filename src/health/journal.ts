@@ -13,7 +13,7 @@ const FORMAT = 1;
 
 const ERASED = "(the message was removed by pg2delta erase)";
 
-const LISTS = ["alerts", "runs", "freshness"] as const;
+const LISTS = ["alerts", "runs", "freshness", "paced"] as const;
 
 type List = (typeof LISTS)[number];
 

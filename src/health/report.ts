@@ -71,6 +71,12 @@ export interface TableStatus extends Activity {
   rows: number | null;
   files: number | null;
   size_bytes: number | null;
+  /** On storage, and in no live file: what older versions need, until a vacuum. Only `status` measures it. */
+  dead_bytes: number | null;
+  /** About the last day's writes, the first load aside. */
+  daily_growth_bytes: number | null;
+  /** Set while a watch spaces out its commits: why, and what would avoid it. */
+  paced?: string;
 }
 
 /** One run, or consecutive runs of a watch that ended alike. */
@@ -92,6 +98,7 @@ export const ALERT_KINDS = [
   "source_unavailable",
   "failed_run",
   "stalled_run",
+  "low_disk",
   "stale_table",
   "unreadable_table",
   "stale_files",

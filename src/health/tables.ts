@@ -3,6 +3,7 @@ import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { asPg2DeltaError } from "../errors.js";
+import { dailyGrowth } from "../pipeline/growth.js";
 import { discovers, recordedTables } from "../pipeline/mirrors.js";
 import type { State, TableState } from "../pipeline/state.js";
 import { readState } from "../pipeline/state-files.js";
@@ -76,6 +77,8 @@ function recorded(name: string, saved?: TableState): TableStatus {
     rows: saved?.rows ?? null,
     files: null,
     size_bytes: null,
+    dead_bytes: null,
+    daily_growth_bytes: saved ? dailyGrowth(saved.growth, Date.now()) : null,
   };
 }
 

@@ -20,7 +20,7 @@ export interface TableReport {
   /** The Delta version that the table is now at; null if there is no table. */
   version: number | null;
   bytes_written: number;
-  /** Of files that left the table, compaction included. They stay on storage until a vacuum. */
+  /** Of the files that the commit replaced. They stay on storage until a vacuum. */
   dead_bytes: number;
   /** Set if the slot cannot tell what changed in it, so that every run reads it again. */
   unfollowed?: true;

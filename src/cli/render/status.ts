@@ -1,7 +1,7 @@
 import { describeRun, describeSlot, filesGrid, otherSlotsGrid, tablesGrid } from "../../health/export/wording.js";
 import type { StatusReport } from "../../health/report.js";
 import { plural } from "../../units.js";
-import { formatTable, paint } from "../kit/terminal.js";
+import { formatTable, paint, printable } from "../kit/terminal.js";
 
 export function renderStatus(report: StatusReport): string {
   const { slot, tables, runs, alerts, checked_at } = report;
@@ -13,6 +13,7 @@ export function renderStatus(report: StatusReport): string {
   return [
     ...(tables.length > 0 || slot.state !== "none" ? [describeSlot(slot)] : []),
     ...grids.map(({ headings, rows }) => formatTable(headings, rows)),
+    ...tables.flatMap(({ paced }) => (paced ? `Note: ${printable(paced)}` : [])),
     `${last ? `Last sync: ${describeRun(last, checked_at)}.\n` : ""}${verdict}`,
   ].join("\n\n");
 }

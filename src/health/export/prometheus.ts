@@ -20,7 +20,11 @@ export function renderMetrics(pipeline: string, metrics: Metric[]): string {
 export function statusMetrics({ source, slot, other_slots, tables, files, runs, alerts }: StatusReport): Metric[] {
   const last = runs.at(-1);
   const single = (name: string, help: string, value: Sample[1]): Metric => ({ name, help, samples: [[{}, value]] });
-  const ofTables = (name: string, help: string, field: "rows" | "files" | "size_bytes" | "version"): Metric => ({
+  const ofTables = (
+    name: string,
+    help: string,
+    field: "rows" | "files" | "size_bytes" | "dead_bytes" | "daily_growth_bytes" | "version",
+  ): Metric => ({
     name,
     help,
     samples: tables.map((table) => [{ table: table.name }, table[field]]),
@@ -44,6 +48,8 @@ export function statusMetrics({ source, slot, other_slots, tables, files, runs, 
     ofTables("table_rows", "Rows in the lake table.", "rows"),
     ofTables("table_files", "Live data files.", "files"),
     ofTables("table_size_bytes", "Size of the live data files.", "size_bytes"),
+    ofTables("table_dead_bytes", "Size of the files that only older versions need.", "dead_bytes"),
+    ofTables("table_daily_growth_bytes", "About the last day's writes.", "daily_growth_bytes"),
     ofTables("table_version", "The Delta version.", "version"),
     ...activityMetrics("table", tables),
     ...activityMetrics("files", files),

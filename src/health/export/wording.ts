@@ -36,13 +36,15 @@ export function describeRun(run: Run, now: string): string {
 
 export function tablesGrid({ tables, checked_at }: StatusReport): Grid {
   return {
-    headings: ["table", "freshness", "rows", "files", "size", "version", ...ACTIVITY_HEADINGS],
+    headings: ["table", "freshness", "rows", "files", "size", "dead", "growth/day", "version", ...ACTIVITY_HEADINGS],
     rows: tables.map((table) => [
       table.name,
       freshnessCell(table),
       orDash(table.rows, formatCount),
       orDash(table.files, formatCount),
       orDash(table.size_bytes, formatBytes),
+      orDash(table.dead_bytes, formatBytes),
+      orDash(table.daily_growth_bytes, formatBytes),
       orDash(table.version, String),
       ...activityCells(table, checked_at),
     ]),
