@@ -3,8 +3,10 @@ import { ambiguityOf, type Duration, parseBytes, parseDuration } from "../units.
 
 /** Attaches the text that editors show for a key. */
 export function described<T extends z.ZodMiniType>(schema: T, description: string): T {
-  z.globalRegistry.add(schema, { description });
-  return schema;
+  // A copy, since many keys share one schema, and each has a description of its own.
+  const copy = schema.clone(schema.def);
+  z.globalRegistry.add(copy, { description });
+  return copy;
 }
 
 export function optional<T extends z.ZodMiniType>(schema: T, description: string): z.ZodMiniOptional<T> {
