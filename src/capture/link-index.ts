@@ -45,6 +45,9 @@ export class LinkIndex {
     const [source, slot] = [definition.properties[SOURCE_PROPERTY], definition.properties[PIPELINE_PROPERTY]];
     this.id = digest([link.table, columns.map(({ name, source }) => [name, source]), key]);
     this.link = link;
+    // The query may show an excluded column under another name, and only the key's bounds are of use here.
+    const hidden = config.statistics?.exclude;
+    const excluded = columns.filter(({ name }, index) => hidden && (index >= link.keyColumns || hidden.includes(name)));
     this.definition = {
       fields: columns.map(({ lakeName, type }) => ({ name: lakeName, type })),
       key: key.map((index) => columns[index].lakeName),
@@ -52,6 +55,7 @@ export class LinkIndex {
       fileSize: definition.fileSize,
       deletionVectors: definition.deletionVectors,
       changeFeed: false,
+      excludedStatistics: excluded.map(({ lakeName }) => lakeName),
       checksumColumn: "_checksum",
       ingestedAtColumn: "_ingested_at",
       properties: {

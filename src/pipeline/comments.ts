@@ -21,15 +21,13 @@ export async function addComments<Table extends PreparedTable>(
   });
 }
 
-type Shown = Analysis & { shown?: ([relation: number, column: number] | null)[] };
-
-function commentedRelations({ origin, relations, shown = [] }: Shown): number[] {
+function commentedRelations({ origin, relations, shown = [] }: Analysis): number[] {
   if (!origin) return [...new Set(shown.flatMap((column) => column?.[0] ?? []))];
   return relations.filter(({ schema, name }) => schema === origin.schema && name === origin.name).map(({ oid }) => oid);
 }
 
 /** A `table:` entry has its table's comment. A column has that of the source column which it shows unchanged. */
-function commentsOf({ origin, columns, shown }: Shown, found: Comment[]): Comments {
+function commentsOf({ origin, columns, shown }: Analysis, found: Comment[]): Comments {
   const comments: Comments = [];
   const add = (name: string, matches: (comment: Comment) => boolean): void => {
     const text = found.find(matches)?.text;

@@ -40,6 +40,8 @@ export interface Analysis {
 
   origin?: Origin;
   columns: QueryColumn[];
+  /** For each column of a `query:`, the source column that it shows unchanged, if any. Comments come from there. */
+  shown?: ([relation: number, column: number] | null)[];
   /** Indexes into `columns`. */
   key: number[];
   partitionBy: number[];
@@ -137,6 +139,9 @@ async function describe(
     fingerprint: (await readFingerprints(connection, [dependencies.objects]))[0],
     origin,
     columns,
+    shown: origin
+      ? undefined
+      : tree.columns.map(({ tableID, columnID }) => (tableID > 0 && columnID > 0 ? [tableID, columnID] : null)),
     key,
     partitionBy: (config.partition_by ?? []).map((name) => columnIndex(columns, "partition_by", name)),
     watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),

@@ -146,3 +146,19 @@ test("a first load that was staged in parts is discarded, and starts again", asy
   expect(await traces(p)).toEqual([]);
   expect(await p.step("t", "select")).toMatchObject({ strategy: "initial", inserted: 999 });
 });
+
+test("a link index loses the row, and is built again", async () => {
+  const p = await createPipeline();
+  const query = "select email as who, sum(amount) from sale group by 1";
+  await p.sql(`create table sale (id int primary key, email text, amount int);
+    insert into sale values (1, 'a', 1), (2, 'a', 2), (3, 'b', 3), (4, 'zzsecret', 4)`);
+  p.configure({ t: { query, key: "who", statistics: { exclude: "who" } } });
+  await p.sync();
+  await p.step("t", "delete from sale where id = 4", query);
+  expect(await traces(p)).toContainEqual(expect.stringMatching(/links.*parquet/));
+  expect(await traces(p)).not.toContainEqual(expect.stringMatching(/json/));
+  await erase(p.config, { table: "t", key: "zzsecret" });
+  expect(await traces(p)).toEqual([]);
+  expect((await p.step("t", "update sale set email = 'b' where id = 1", query)).strategy).toBe("reconcile");
+  expect((await p.step("t", "delete from sale where id = 2", query)).strategy).toBe("incremental");
+});

@@ -33,6 +33,14 @@ test("comments reach the schema and follow changes, with no row read, and anothe
   expect(await commentsOf(p, "t")).toEqual({ id: "Theirs" });
 });
 
+test("a query's column has the comment of the source column that it shows unchanged", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t (id int primary key, v text); comment on table t is 'T'; comment on column t.v is 'V'");
+  p.configure({ q: { query: "select id, v as name, upper(v) as v from t", key: "id" } });
+  await p.sync();
+  expect(await commentsOf(p, "q")).toEqual({ name: "V" });
+});
+
 test("excluded columns have no bounds in new commits or checkpoints, and merges still find their rows", async () => {
   const p = await createPipeline();
   await p.sql(`create table t (email text primary key, n bigint);

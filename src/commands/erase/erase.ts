@@ -10,6 +10,7 @@ import { FILE_SUFFIX, layoutOf } from "../../delta/schema/layout.js";
 import { interruptible } from "../../errors.js";
 import { Journal } from "../../health/journal.js";
 import { LakeTable } from "../../pipeline/lake-table.js";
+import { linksFolder } from "../../pipeline/link-folder.js";
 import { ManifestStore } from "../../pipeline/manifest.js";
 import {
   exclusively,
@@ -156,7 +157,7 @@ async function forgetRecords(pipeline: Pipeline, options: EraseOptions, { lake, 
   await new ManifestStore(pipeline.lake, config.source.slot, options.table).remove();
   const records = pipeline.lake.at(stateFolder(config.source.slot));
   // A link index is keyed by its source table's rows. Without it, a change to that table reconciles and builds it again.
-  await removeFiles(records.at(`links/${options.table}`), () => true);
+  await removeFiles(pipeline.lake.at(linksFolder(config.source.slot, options.table)), () => true);
   // What a crash left: the files of a first load, or a half-written record.
   if (!snapshot) await removeFiles(lake.storage, (path) => path.endsWith(FILE_SUFFIX));
   for await (const { path } of records.list("")) if (path.endsWith(".tmp")) await records.delete(path);
