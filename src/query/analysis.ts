@@ -12,9 +12,8 @@ import { type CatalogObjects, type Fingerprint, readFingerprints } from "../post
 import { FIRST_USER_OID, readQueryTree } from "../postgres/catalog/query-tree.js";
 import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
-import { inTurns, lockStatement } from "../postgres/locks.js";
+import { inReadingTurns, lockStatement } from "../postgres/locks.js";
 import type { Session } from "../postgres/session.js";
-import { BEGIN_READING } from "../postgres/snapshot.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
 import { namingValues, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
@@ -65,8 +64,9 @@ export interface Analysis {
 /** Call it outside a transaction. It reads no rows. */
 export async function analyse(session: Session, config: TableConfig, role: string): Promise<Analysis> {
   const connection = session.main;
-  const { roots, ...analysis } = await reading(session, () => describe(connection, config));
-  const { lockable, covered } = await reading(session, () =>
+  // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
+  const { roots, ...analysis } = await inReadingTurns(session, () => describe(connection, config));
+  const { lockable, covered } = await inReadingTurns(session, () =>
     tryLocks(connection, roots, (relation) => connection.savepoint(() => connection.query(lockStatement([relation])))),
   );
   return {
@@ -74,18 +74,6 @@ export async function analyse(session: Session, config: TableConfig, role: strin
     lock: lockable.map(({ schema, name }) => ({ schema, name })),
     blindSpots: [...analysis.blindSpots, ...unlockedRelations(analysis.relations, covered, role)],
   };
-}
-
-function reading<T>(session: Session, work: () => Promise<T>): Promise<T> {
-  return inTurns(session.lockTimeoutMs, async (limit) => {
-    // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
-    await session.main.query(`${BEGIN_READING}; ${limit}`);
-    try {
-      return await work();
-    } finally {
-      await session.main.query("rollback");
-    }
-  });
 }
 
 async function describe(

@@ -43,7 +43,9 @@ export async function runTask(
     const [{ writeTable }, lakeStatus] = await Promise.all([import("./write.js"), observed.lake.load()]);
     const table = { ...observed, lakeStatus };
     const base = lakeStatus.snapshot;
-    const context: WriteContext = { snapshot: seen.snapshot, request, runtime, clock, memoryShare };
+    const upsertByRanges: WriteContext["upsertByRanges"] = async (...merging) =>
+      (await import("./ranges/compare.js")).upsertByRanges(pipeline, seen.snapshot, ...merging);
+    const context: WriteContext = { upsertByRanges, snapshot: seen.snapshot, request, runtime, clock, memoryShare };
     const write = (decision: Decision): Promise<WrittenTable> => {
       runtime.logger?.debug(`table ${table.config.name}: ${decision.strategy}, ${table.changes.events} row changes`);
       return writeTable(table, base, decision, context).catch((error) => {
