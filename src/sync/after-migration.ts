@@ -1,5 +1,5 @@
 /** What a merge by key owes to DDL that needs no reconcile. Where that cannot be done, it throws `KeysUnknown`. */
-import { assertExactText, KeysUnknown } from "../capture/changed-keys.js";
+import { assertExactText, KeysUnknown } from "../capture/keys-unknown.js";
 import { unknownChange } from "../capture/subscriptions.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { Merge } from "../delta/merge/merge.js";

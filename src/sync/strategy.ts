@@ -1,5 +1,5 @@
 /** A table's third phase: how to bring it in step. These are pure functions of what was observed. */
-import { KeysUnknown } from "../capture/changed-keys.js";
+import { KeysUnknown } from "../capture/keys-unknown.js";
 import type { TableConfig } from "../config/tables.js";
 import { hasCode, messageOf } from "../errors.js";
 import { propertiesDigest } from "../pipeline/definition.js";

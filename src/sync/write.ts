@@ -1,5 +1,6 @@
 /** A table's fourth phase: fetch rows under the snapshot, and merge them into files that are not yet committed. */
-import { changedKeys, KeysUnknown } from "../capture/changed-keys.js";
+import { changedKeys } from "../capture/changed-keys.js";
+import { KeysUnknown } from "../capture/keys-unknown.js";
 import { newKeys } from "../capture/new-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
