@@ -37,7 +37,7 @@ const alerts = z.strictObject({
 
 export const configSchema = z.strictObject({
   source: withDefault(source, {}, "The Postgres database."),
-  lake: optional(text, "A folder, or s3://bucket/prefix. Each table lives at <lake>/<name>."),
+  lake: optional(text, "A folder, or an s3://, az:// or abfss:// URL. Each table lives at <lake>/<name>."),
   s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
   schemas: withDefault(schemasSchema, {}, "Postgres schemas whose every table is mirrored, found again at each run."),
   defaults: optional(defaultsSchema, "Settings for every table. An entry's own setting wins."),
