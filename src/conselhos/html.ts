@@ -7,11 +7,11 @@ export interface Paragraph {
   kind?: string;
 }
 
-/** The gazette's HTML as plain paragraphs. A table row is one paragraph. */
-export function paragraphsOf(html: string): Paragraph[] {
+/** The gazette's HTML as plain paragraphs. A table row is one paragraph. `most` counts empty ones too. */
+export function paragraphsOf(html: string, most?: number): Paragraph[] {
   return html
     .replace(/(?:<\/p>\s*)?<\/t[dh]>\s*(?=<t[dh]\b)/gi, " | ")
-    .split(/<\/(?:p|tr|div|li|h\d)>|<br\s*\/?>/i)
+    .split(/<\/(?:p|tr|div|li|h\d)>|<br\s*\/?>/i, most)
     .map((piece) => ({
       text: oneLine(decodeHTML(piece.replace(/<\/?[a-z!][^<>]*>/gi, ""))),
       kind: /<p\b[^<>]*\bclass=["']?(\w+)/i.exec(piece)?.[1].toLowerCase(),

@@ -19,7 +19,7 @@ export interface Opening {
   preamble: string;
 }
 
-const OPENING_PARAGRAPHS = 8;
+const OPENING_PARAGRAPHS = 10;
 const PREAMBLE_CHARACTERS = 700;
 
 const OFFICER =
@@ -49,7 +49,7 @@ const AFTER_NAME =
 
 export function openingOf(title: string, html: string): Opening {
   const opening: Opening = { title, headings: [], preamble: "" };
-  for (const { text, kind } of paragraphsOf(html).slice(0, OPENING_PARAGRAPHS)) {
+  for (const { text, kind } of paragraphsOf(html, OPENING_PARAGRAPHS)) {
     if (kind === "identifica") opening.title ||= text;
     if (kind === "identifica" || kind === "ementa") continue;
     if (/^art\b/i.test(text)) break;
@@ -91,7 +91,8 @@ class Words {
   constructor(text: string) {
     this.#text = text;
     this.#matches = [...text.matchAll(/[\p{L}\p{M}\p{N}+]+/gu)];
-    this.folded = this.#matches.map(([word]) => fold(word));
+    // A month has a million such words, and most need only lower case.
+    this.folded = this.#matches.map(([word]) => (/^\w+$/.test(word) ? word.toLowerCase() : fold(word)));
   }
 
   /** The name of a known council that starts at this word, unless it goes on as another body's name. */
