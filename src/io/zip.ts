@@ -16,6 +16,7 @@ export interface ZipEntry {
 
 const STORED = 0;
 const DEFLATED = 8;
+const LOCAL_HEADER_BYTES = 30;
 const MISMATCH = "wrong size or checksum";
 
 /** A ZIP on disk, read entry by entry. An entry that nobody asks for is never read. */
@@ -68,7 +69,11 @@ export class Zip {
     }
     requireReadable(source);
     try {
-      const { fileDataStart } = await this.#file.readLocalFileHeaderPromise(source, { minimal: true });
+      // The local header ends with the lengths of the name and the extra field, which stand before the data.
+      const header = Buffer.alloc(LOCAL_HEADER_BYTES);
+      const position = source.relativeOffsetOfLocalHeader;
+      readSync(this.#fd, header, 0, header.length, position);
+      const fileDataStart = position + header.length + header.readUInt16LE(26) + header.readUInt16LE(28);
       const packed = Buffer.alloc(source.compressedSize);
       readSync(this.#fd, packed, 0, packed.length, fileDataStart);
       const bounds = { chunkSize: size + 64, maxOutputLength: size + 1 };

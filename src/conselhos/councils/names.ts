@@ -34,7 +34,7 @@ export function nameKey(name: string): string {
 }
 
 export function soundsCollegiate(name: string): boolean {
-  return COLLEGIATE.test(fold(name));
+  return COLLEGIATE.test(fold(name.slice(0, 20)));
 }
 
 /** Whether any body could have a unit with this key, as with "conselho deliberativo". */

@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
+import { setImmediate } from "node:timers/promises";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
 import { Zip, type ZipEntry } from "../../io/zip.js";
 import type { Runtime } from "../../runtime.js";
@@ -85,7 +86,7 @@ export class Scan {
       const kind = /(^|\/)\._/.test(entry.name) ? undefined : /\.(xml|zip)$/i.exec(entry.name)?.[1].toLowerCase();
       this.entries++;
       this.#count(0, kind ? entry.size : 0);
-      if (index % 256 === 0) this.#reportProgress();
+      if (index % 256 === 0) await this.#reportProgress();
       try {
         if (kind === "xml") this.#add({ path, zip, entry }, parseArticle(await zip.read(entry, LIMITS.articleBytes)));
         else if (kind === "zip") await this.read(await this.#unpack(zip, entry, depth), `${path}/`, depth + 1);
@@ -166,8 +167,10 @@ export class Scan {
     return this.#listed > LIMITS.entries ? `${formatCount(LIMITS.entries)} entries` : undefined;
   }
 
-  #reportProgress(): void {
+  /** Articles are read synchronously, so Ctrl-C is heard only here. */
+  async #reportProgress(): Promise<void> {
     this.#runtime.onProgress?.({ task: this.#task, unit: "bytes", done: this.#unpacked });
+    await setImmediate();
     this.#runtime.signal?.throwIfAborted();
   }
 }

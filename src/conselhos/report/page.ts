@@ -125,29 +125,33 @@ function monthsSection({ months, councils }: Report): Markup {
   const byYear = new Map<string, MonthCoverage[]>();
   for (const coverage of months) append(byYear, coverage.month.slice(0, 4), coverage);
   const headings = html`<th>Conselho</th>${MONTH_NAMES.map((name) => html`<th>${name.slice(0, 3).toLowerCase()}</th>`)}`;
-  let opened = 0;
-  const years = [...byYear].reverse().map(([year, covered]) => {
-    const acts = councils.reduce(
-      (sum, { years }) => sum + (years.find((each) => each.year === Number(year))?.acts ?? 0),
-      0,
-    );
+  const actsIn = ({ years }: CouncilReport, year: string): number =>
+    years.find((each) => each.year === Number(year))?.acts ?? 0;
+  const empty: string[] = [];
+  const years: Markup[] = [];
+  for (const [year, covered] of [...byYear].reverse()) {
+    const ingested = covered.some(({ status }) => status !== "not_ingested");
+    const shown = councils.filter((council) => ingested || actsIn(council, year) > 0);
+    if (shown.length === 0) {
+      empty.unshift(year);
+      continue;
+    }
+    const acts = shown.reduce((sum, council) => sum + actsIn(council, year), 0);
     const complete = covered.filter(({ status }) => status === "complete").length;
     const calendar = MONTH_NAMES.map((_, index) => covered.find(({ month }) => Number(month.slice(5)) === index + 1));
-    const rows = councils.map((council) => [
-      rowHeading(council),
-      calendar.map((coverage) => monthCell(council, coverage)),
-    ]);
-    const open = (acts > 0 || complete > 0) && opened++ < OPEN_YEARS;
+    const rows = shown.map((council) => [rowHeading(council), calendar.map((month) => monthCell(council, month))]);
     const summary = `${counted(acts, "ato", "atos")}; ${counted(complete, "mês coletado", "meses coletados")} por inteiro`;
-    return html`<details${open && " open"}><summary>${year} <span class="muted">${summary}</span></summary>${table("months", headings, rows)}</details>\n`;
-  });
+    years.push(html`<details${years.length < OPEN_YEARS && " open"}><summary>${year} <span class="muted">${summary}</span></summary>
+${table("months", headings, rows)}</details>\n`);
+  }
+  const rest = empty.length > 0 && html`<p class="muted">Anos sem ato e sem mês coletado: ${empty.join(", ")}.</p>`;
   const key = html`<ul class="key"><li><i></i>mês coletado: 0 é ausência de ato</li>
 <li><i class="partial"></i>coletado em parte</li><li><i class="not_ingested"></i>não coletado: nada se sabe do Diário</li></ul>`;
-  return section("meses", "Atos por conselho e mês", key, years);
+  return section("meses", "Atos por conselho e mês", key, years, rest);
 }
 
 function monthCell({ months }: CouncilReport, coverage: MonthCoverage | undefined): Markup {
-  if (!coverage) return html`<td></td>`;
+  if (!coverage) return html`<td class="muted" title="fora do período">–</td>`;
   const { month, status } = coverage;
   const acts = months[month] ?? 0;
   const shade = SHADES.filter((least) => acts >= least).length;
