@@ -15,6 +15,10 @@ import { emptyReport, type TableReport } from "./report.js";
 import { chooseStrategy, type FullRequest, isIdle } from "./strategy.js";
 import { reportOf, runTask, type SyncedTable, skipTask } from "./task.js";
 
+/** A task with few keys mostly waits for the storage, and needs a connection only briefly, so more run at once. */
+const FEW_KEYS = 1000;
+const LIGHT_TASKS = 10;
+
 export interface PassOptions extends Omissions {
   adopt?: boolean;
   requestFor(table: string): FullRequest;
@@ -50,7 +54,7 @@ export async function runPass(pipeline: Pipeline, options: PassOptions): Promise
   return { tables, capture: seen.capture, position: seen.confirmable };
 }
 
-/** Runs the tasks side by side, as far as the pool's connections go. They share one memory budget. */
+/** Runs the tasks side by side. They take turns at the pool's connections, and share one memory budget. */
 async function runTasks(
   pipeline: Pipeline,
   seen: Observation,
@@ -65,9 +69,13 @@ async function runTasks(
   const tables = await mapTables<ObservedTable, ObservedTable | SyncedTable>(pipeline, commented, (table) =>
     isIdle(table, seen.snapshot.mvcc, requestFor(table.config.name)) ? skipTask(pipeline, seen, table) : table,
   );
-  const busy = succeeded(tables).filter((table) => !("report" in table)).length;
-  const width = Math.max(1, Math.min(busy, session.pool.size));
-  if (busy > 0) session.pool.warmUp();
+  const busy = succeeded(tables).filter((table) => !("report" in table));
+  const isLight = (table: ObservedTable): boolean =>
+    table.changes.keys <= FEW_KEYS &&
+    chooseStrategy(table, seen.snapshot.mvcc, requestFor(table.config.name)).strategy === "incremental";
+  const most = busy.every(isLight) ? Math.max(LIGHT_TASKS, session.pool.size) : session.pool.size;
+  const width = Math.max(1, Math.min(busy.length, most));
+  if (busy.length > 0) session.pool.warmUp();
   const task = (table: ObservedTable | SyncedTable): SyncedTable | Promise<SyncedTable> =>
     "report" in table
       ? table
