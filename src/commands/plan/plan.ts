@@ -20,9 +20,10 @@ import { foreseePublication } from "../../postgres/decoding/publication.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
 import { readQuery } from "../../query/reader.js";
 import { type Observation, type ObservedTable, observe } from "../../sync/observe.js";
-import { chooseStrategy, type Decision, fallback } from "../../sync/strategy.js";
+import { chooseStrategy, type Decision, everyRunReason, fallback } from "../../sync/strategy.js";
 import { comparesWholeTable } from "../../sync/write.js";
 import { Checklist, checkLake, checkServer, checkWebhook } from "./checks.js";
+import { costWarnings } from "./costs.js";
 import { effectOf, type PlannedTable } from "./effect.js";
 import { leftOut } from "./left-out.js";
 import type { PlanReport, TablePlan } from "./report.js";
@@ -83,9 +84,11 @@ async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Pro
         const table = { ...observed, lakeStatus, coverage };
         const snapshot = convertible(lakeStatus.snapshot, table);
         const decision = await decide(table, snapshot, seen.snapshot);
+        const hasLookups = table.analysis.rules.some((rule) => rule.derived) && !everyRunReason(table);
         return {
           ...table,
           snapshot,
+          costs: hasLookups ? await readQuery(seen.snapshot, table, {}, costWarnings) : [],
           plugin,
           unpublished: coverage.unpublished,
           decision,
