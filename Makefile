@@ -114,7 +114,7 @@ lint: $(INSTALLED) ## Run the linter and the type checker
 	npm run --silent typecheck
 
 chaos: $(INSTALLED) ## Run the model tests at length [CHAOS_RUNS=500]
-	CHAOS_RUNS=$${CHAOS_RUNS:-500} npx vitest run test/model.test.ts test/derived-model.test.ts test/history-model.test.ts
+	CHAOS_RUNS=$${CHAOS_RUNS:-500} npx vitest run test/model.test.ts test/derived-model.test.ts test/history-model.test.ts test/sync/ranges-model.test.ts
 
 bench: $(BUILT) ## Run the benchmark [ARGS="..."]
 	set -f; node bench/run.mjs $$ARGS
