@@ -1,11 +1,12 @@
 // The goals, as ratios within one run. A goal whose figures this run lacks is left out.
 import { lakeGoals } from "./lake.mjs";
+import { pipelineGoals } from "./pipeline.mjs";
 import { queryGoals } from "./queries.mjs";
 import { readerGoals } from "./readers.mjs";
 
 const MB = 2 ** 20;
 
-export function judge({ sync = [], watch, dou, load, lake, queries, readers }) {
+export function judge({ sync = [], watch, dou, load, lake, pipeline, queries, readers }) {
   const find = (kind, rows) => sync.find((it) => it.kind === kind && it.rows === rows);
   const [wide311, wide10k, narrow1m, narrow10m] = [
     find("wide", 311),
@@ -72,6 +73,7 @@ export function judge({ sync = [], watch, dou, load, lake, queries, readers }) {
     ["load, 230,000 rows: MB", load?.month.peakBytes / MB, "<=", 200],
     ["load: memory at ten times the rows", load?.tenfold?.peakBytes / load?.month.peakBytes, "<=", 1.1],
     ...lakeGoals(lake),
+    ...pipelineGoals(pipeline),
     ...queryGoals(queries),
     ...readerGoals(readers),
   ];

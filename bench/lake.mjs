@@ -1,13 +1,12 @@
 // Shapes of table that are hard on the lake's side, each at a size and at ten times that. Most figures are counts.
 import { randomUUID } from "node:crypto";
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { timedCommand } from "./measure.mjs";
+import { benchShapes, round } from "./shapes.mjs";
 
 const MB = 2 ** 20;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const uuid = (n) => `md5((${n})::text)::uuid`;
-const round = (value) => Number(value.toPrecision(3));
 
 /** pgbench's accounts at scale 1 and 10: each commit updates 25 rows at random, as a watch at 100 a second does. */
 async function vectors({ sql, sync, configure, lake }, scale) {
@@ -119,45 +118,7 @@ const SHAPES = [
   [columns, [12_000, 120_000]],
 ];
 
-export async function benchLake({ server, sources, folder, wanted }) {
-  const results = {};
-  for (const [shape, sizes] of SHAPES.filter(([{ name }]) => wanted(`lake-${name}`))) {
-    results[shape.name] = [];
-    for (const size of sizes) {
-      const measure = (context) => shape(context, size);
-      results[shape.name].push(await withPipeline(server, sources, join(folder, "lake-shape"), measure));
-    }
-    console.table(results[shape.name]);
-  }
-  return results;
-}
-
-/** Gives `measure` a new database and lake, and returns its figures only if the lake then equals the table `t`. */
-async function withPipeline(server, sources, folder, measure) {
-  const admin = (statement) => sources.withConnection(`${server}/postgres`, {}, (db) => db.query(statement));
-  const [url, lake] = [`${server}/bench_lake`, join(folder, "lake")];
-  let config;
-  const configure = (settings) => {
-    const input = { source: { url }, lake, tables: { t: { table: "public.t", ...settings } } };
-    writeFileSync(join(folder, "pg2delta.yaml"), JSON.stringify(input));
-    config = sources.defineConfig(input, folder);
-  };
-  const sync = async (options) => {
-    const { storage, cost } = sources.metered(await sources.openStorage(lake), options);
-    await sources.sync(config, { storage });
-    return cost;
-  };
-  const command = (...args) => timedCommand("pg2delta", args, { cwd: folder });
-  mkdirSync(folder);
-  await admin("create database bench_lake");
-  const figures = await sources.withConnection(url, {}, (db) =>
-    measure({ sql: (statement) => db.query(statement), sync, command, configure, lake, sources }),
-  );
-  await command("verify");
-  await admin("drop database bench_lake with (force)");
-  rmSync(folder, { recursive: true });
-  return figures;
-}
+export const benchLake = (options) => benchShapes("lake", SHAPES, options);
 
 /** For `judge`. */
 export function lakeGoals({ vectors, tombstones, partitions, inserts, columns } = {}) {

@@ -129,6 +129,7 @@ try {
     dou: "benchDou",
     watch: "benchWatch",
     lake: "benchLake",
+    pipeline: "benchPipeline",
     queries: "benchQueries",
   })) {
     if (!wanted(name) && !flags.only.includes(`${name}-`)) continue;

@@ -12,7 +12,7 @@ const DATABASE = "pg2delta_bench_watch";
 const ROWS = 100_000;
 const RATE = 500;
 const LOAD_SECONDS = 15;
-const SOAK_SECONDS = 600;
+const SOAK_SECONDS = 3600;
 
 const REPORT_USAGE = `process.on("message", () =>
   process.send({ cpu: process.cpuUsage(), rss: process.memoryUsage.rss(), at: performance.now() }));
@@ -22,7 +22,7 @@ function percentile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
 }
 
-async function startWatch(folder) {
+export async function startWatch(folder) {
   const script = join(folder, "usage.cjs");
   writeFileSync(script, REPORT_USAGE);
   const child = spawn(process.execPath, ["--require", script, COMMAND, "sync", "--watch", "--json"], {
@@ -103,7 +103,8 @@ async function applyLoad(client, readable, first, seconds) {
   }
 }
 
-async function idleShare(watch, seconds) {
+/** The share of one core that the watch uses, once it has settled. */
+export async function cpuShare(watch, seconds) {
   await sleep(2000);
   const before = await watch.usage();
   await sleep(1000 * seconds);
@@ -119,8 +120,8 @@ async function soak(watch, load) {
   const sampler = setInterval(() => sample().catch(() => {}), 1000);
   const figures = await load().finally(() => clearInterval(sampler));
   const tenth = (index) => samples.slice((index * samples.length) / 10, ((index + 1) * samples.length) / 10);
-  const bytesByMinute = Array.from({ length: 10 }, (_, index) => percentile(tenth(index), 0.5));
-  return { ...figures, seconds: SOAK_SECONDS, bytesByMinute, peakBytes: percentile(samples, 1) };
+  const bytesByTenth = Array.from({ length: 10 }, (_, index) => percentile(tenth(index), 0.5));
+  return { ...figures, seconds: SOAK_SECONDS, bytesByTenth, peakBytes: percentile(samples, 1) };
 }
 
 async function measure(client, url, folder, large) {
@@ -135,7 +136,7 @@ async function measure(client, url, folder, large) {
   const tables = { account: { table: "account", retain: "1min" } };
   writeFileSync(
     join(folder, "pg2delta.yaml"),
-    JSON.stringify({ source: { url, slot: DATABASE }, lake: "lake", tables }),
+    JSON.stringify({ source: { url, slot: DATABASE }, lake: "lake", tables, rewrite_budget: "off" }),
   );
   await timedCommand("pg2delta", ["sync"], { cwd: folder });
 
@@ -145,7 +146,7 @@ async function measure(client, url, folder, large) {
   try {
     const latency = await applyLoad(client, readable, 1, LOAD_SECONDS);
     const idleSeconds = large ? 60 : 10;
-    figures = { rows: ROWS, ...latency, idleSeconds, idleCpuShare: await idleShare(watch, idleSeconds) };
+    figures = { rows: ROWS, ...latency, idleSeconds, idleCpuShare: await cpuShare(watch, idleSeconds) };
     if (large) {
       figures.soak = await soak(watch, () => applyLoad(client, readable, 1 + latency.transactions, SOAK_SECONDS));
     }

@@ -3,6 +3,7 @@ export type Phase = "prepare" | "peek" | "fetch" | "merge" | "commit" | "confirm
 /** Charges time to whichever phase is current. */
 export class Stopwatch {
   readonly #spent: Record<Phase, number>;
+  readonly #began = Date.now();
   #phase: Phase | undefined;
   #since = process.hrtime.bigint();
 
@@ -37,6 +38,10 @@ export class Stopwatch {
     } finally {
       this.enter(between);
     }
+  }
+
+  get elapsedMs(): number {
+    return Date.now() - this.#began;
   }
 
   read(): Record<Phase, number> {

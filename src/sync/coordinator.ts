@@ -164,6 +164,7 @@ async function runPasses(
           }
         : null,
       timings: pipeline.clock.read(),
+      duration_ms: pipeline.clock.elapsedMs,
     };
     return { report, failures: tables.flatMap(({ error }) => error ?? []) };
   }

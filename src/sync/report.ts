@@ -35,6 +35,8 @@ export interface SyncReport {
   slot: { name: string; created: boolean; was_lost?: true; lost_reason?: string; retained_bytes: number } | null;
   /** Milliseconds, summed over tables that ran side by side. `fetch` is the time spent waiting for rows and decoding them. */
   timings: Record<Phase, number>;
+  /** By the clock. */
+  duration_ms: number;
 }
 
 /** The message of a run in which hundreds of tables fail names this many. The report has them all. */

@@ -4,7 +4,7 @@ import { formatTable, paint, printable } from "../kit/terminal.js";
 import { FEW_TABLES, groupRemarks } from "./summary.js";
 
 export function renderSync(
-  { tables, lsn, slot, timings }: SyncReport,
+  { tables, lsn, slot, duration_ms }: SyncReport,
   { verbose }: { verbose?: boolean } = {},
 ): string {
   const all = verbose || tables.length <= FEW_TABLES;
@@ -16,7 +16,7 @@ export function renderSync(
     String(table.version ?? "-"),
   ]);
   const headings = ["table", "strategy", "fetched", "inserted", "updated", "deleted", "unchanged", "version"];
-  const took = formatDuration(Object.values(timings).reduce((sum, ms) => sum + ms));
+  const took = formatDuration(duration_ms);
   const retained = slot ? `; slot ${slot.name} retains ${formatBytes(slot.retained_bytes)} of WAL` : "";
   const outcome = tables.some((table) => table.error) ? "Ran to" : "In step at";
   return [

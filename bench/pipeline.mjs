@@ -1,0 +1,74 @@
+// Shapes that are hard on a run as a whole: many tables, a distant store, and a busy watch. Each at two sizes.
+import { setTimeout as sleep } from "node:timers/promises";
+import { folderBytes, median } from "./measure.mjs";
+import { benchShapes, round } from "./shapes.mjs";
+import { cpuShare, startWatch } from "./watch.mjs";
+
+const MB = 2 ** 20;
+const forEachTable = (count, statement) =>
+  `do $$ begin for n in 1..${count} loop execute format('${statement}', n); end loop; end $$`;
+
+async function createTables({ sql, configurePipeline, command }, count) {
+  await sql(forEachTable(count, "create table t%1$s (id int primary key, n int); insert into t%1$s values (1, 0)"));
+  await sql("create schema other; create table other.busy (n int)");
+  configurePipeline({ schemas: { public: {} } });
+  await command("sync");
+}
+
+/** Serial round trips to a store 30 ms away. */
+async function distant(context, tables) {
+  await createTables(context, tables);
+  await context.sql(forEachTable(tables, "update t%s set n = 1"));
+  const changed = await context.sync({ latencyMs: 30 });
+  const idle = await context.sync({ latencyMs: 30 });
+  return { tables, changedRoundTrips: changed.roundTrips, idleRoundTrips: idle.roundTrips };
+}
+
+/** An idle run, and a watch while only a table outside the pipeline is busy. */
+async function tables(context, count) {
+  const { sql, command, folder } = context;
+  await createTables(context, count);
+  const idle = [];
+  for (let run = 0; run < 5; run++) idle.push((await command("sync")).seconds);
+  const watch = await startWatch(folder);
+  const writer = setInterval(() => sql("insert into other.busy values (1)"), 20);
+  const share = await cpuShare(watch, 15).finally(() => clearInterval(writer));
+  await watch.stop();
+  return { tables: count, idleSeconds: round(median(idle)), watchCpuPercent: round(100 * share) };
+}
+
+/** pgbench's accounts at scale 10, with 100 updates a second for 30 s. The default budget would outlast that. */
+async function budget({ sql, configurePipeline, command, folder, lake }, rewrite_budget) {
+  await sql(`create table t (id int primary key, branch int, balance int, filler char(84));
+    insert into t select g, g / 100000, 0, '' from generate_series(1, 1000000) as g; set synchronous_commit = off`);
+  configurePipeline({ tables: { t: { table: "t" } }, rewrite_budget });
+  await command("sync");
+  const tableMB = folderBytes(lake) / MB;
+  const watch = await startWatch(folder);
+  const update = "update t set balance = balance + 1 where id = (select 1 + floor(random() * 1000000)::int)";
+  const writer = setInterval(() => sql(update), 10);
+  await sleep(30_000).finally(() => clearInterval(writer));
+  await watch.stop();
+  const { report } = await command("status");
+  const [{ version, dead_bytes }] = report.tables;
+  await command("sync");
+  return { rewrite_budget, tableMB: round(tableMB), commits: version, deadMB: round(dead_bytes / MB) };
+}
+
+const SHAPES = [
+  [distant, [5, 50]],
+  [tables, [50, 500]],
+  [budget, ["off", "50MB"]],
+];
+
+export const benchPipeline = (options) => benchShapes("pipeline", SHAPES, options);
+
+/** For `judge`. */
+export function pipelineGoals({ distant, tables } = {}) {
+  return [
+    ["50 tables, 30 ms away: round trips when idle", distant?.[1].idleRoundTrips, "<=", 15],
+    ["50 tables, 30 ms away: round trips when all changed", distant?.[1].changedRoundTrips, "<=", 100],
+    ["500 tables: seconds of an idle run", tables?.[1].idleSeconds, "<=", 0.5],
+    ["500 tables: percent of a core while another table is busy", tables?.[1].watchCpuPercent, "<=", 5],
+  ];
+}
