@@ -236,6 +236,7 @@ test("the five layouts of the historical workbook import with no flags, and unre
 test.each([
   ["DATA (MÊS/DIA/ANO)", "08/02/2005"],
   ["Data [mm-dd-yy]", "8-2-05"],
+  ["DATA（MÊS/DIA/ANO）", "08/02/2005"],
   ["DATA MM/DD/AAAA", "08/02/2005 00:00"],
   ["Data (mês e dia)", "08/02/2005"],
   ["DATA (M/D/A)", "2005-08-02"],

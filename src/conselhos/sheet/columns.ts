@@ -73,5 +73,8 @@ export function headerKey(header: string): string {
 
 /** Also drops a date format that stands without brackets, as in `DATA MM/DD/AAAA`. */
 function withoutRemark(header: string): string {
-  return header.replace(/\s*[([].*$/s, "").replace(/(?<=\S)[\s_:-]+\p{L}{1,5}(?:[/.-]\p{L}{1,5}){2}\s*$/u, "");
+  return header
+    .normalize("NFKC")
+    .replace(/\s*[([].*$/s, "")
+    .replace(/(?<=\S)[\s_:-]+\p{L}{1,5}(?:[/.-]\p{L}{1,5}){2}\s*$/u, "");
 }
