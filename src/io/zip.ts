@@ -1,5 +1,6 @@
 // ZIP archives (https://pkware.cachefly.net/webdocs/casestudies/APPNOTE.TXT), read by yauzl. It leaves the CRC to us.
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { close, closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { Readable } from "node:stream";
 import { crc32, inflateRawSync } from "node:zlib";
 import yauzl from "yauzl";
 import { messageOf, Pg2DeltaError } from "../errors.js";
@@ -17,7 +18,37 @@ export interface ZipEntry {
 const STORED = 0;
 const DEFLATED = 8;
 const LOCAL_HEADER_BYTES = 30;
+const CHUNK_BYTES = 2 ** 16;
 const MISMATCH = "wrong size or checksum";
+
+type Done = (error: Error | null, count?: number) => void;
+
+/** Reads without the thread pool, whose round trips cost more than the index's two small reads for each entry. */
+class FileReader extends yauzl.RandomAccessReader {
+  constructor(readonly fd: number) {
+    super();
+  }
+
+  override read(buffer: Buffer, offset: number, length: number, position: number, done: Done): void {
+    const reading = async (): Promise<number> => readSync(this.fd, buffer, offset, length, position);
+    reading().then((count) => done(null, count), done);
+  }
+
+  override _readStreamForRange(start: number, end: number): Readable {
+    return Readable.from(this.#chunks(start, end), { objectMode: false });
+  }
+
+  override close(done: Done): void {
+    close(this.fd, done);
+  }
+
+  *#chunks(start: number, end: number): Generator<Buffer> {
+    for (let position = start; position < end; position += CHUNK_BYTES) {
+      const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, end - position));
+      yield chunk.subarray(0, readSync(this.fd, chunk, 0, chunk.length, position));
+    }
+  }
+}
 
 /** A ZIP on disk, read entry by entry. An entry that nobody asks for is never read. */
 export class Zip {
@@ -35,7 +66,7 @@ export class Zip {
     // Left to yauzl, one entry with an odd name or a wrong size would fail the whole archive.
     const options = { lazyEntries: true, autoClose: false, decodeStrings: false, validateEntrySizes: false };
     try {
-      return new Zip(fd, await yauzl.fromFdPromise(fd, options));
+      return new Zip(fd, await yauzl.fromRandomAccessReaderPromise(new FileReader(fd), fstatSync(fd).size, options));
     } catch (cause) {
       const start = Buffer.alloc(512);
       const length = readSync(fd, start, 0, start.length, 0);
