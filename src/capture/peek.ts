@@ -4,9 +4,10 @@ import type { Pipeline } from "../pipeline/pipeline.js";
 import type { PreparedTable } from "../pipeline/prepare.js";
 import { isOverflow, reconcileRecovers } from "../pipeline/recovery.js";
 import type { Decoder, Subscription } from "../postgres/decoding/decoder.js";
-import { peek } from "../postgres/decoding/peek.js";
+import { hasChanges, peek } from "../postgres/decoding/peek.js";
 import { testDecoding } from "../postgres/decoding/test-decoding.js";
 import type { Lsn } from "../postgres/lsn.js";
+import type { Session } from "../postgres/session.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { type Slot, slotFailure } from "../postgres/slot.js";
 import { flushWal, lingeringTransactions, takeSnapshot } from "../postgres/snapshot.js";
@@ -32,6 +33,17 @@ export interface Peeked {
   undecodable?: { gap: Reason; awaited: number[] };
 }
 
+const lastDecoders = new WeakMap<Session, Decoder>();
+
+/**
+ * A cheap guess, for a watch, at whether the tables of this session's last run have changes. It records and confirms
+ * nothing, so a wrong answer only delays a run. Call it under the slot's lock.
+ */
+export async function mayHaveChanges(session: Session, slot: string): Promise<boolean> {
+  const decoder = lastDecoders.get(session);
+  return !decoder || hasChanges(session.main, slot, decoder);
+}
+
 export async function peekChanges(
   pipeline: Pipeline,
   tables: PreparedTable[],
@@ -44,6 +56,7 @@ export async function peekChanges(
   await flushWal(session, upTo);
   const subscriptions = subscriptionsOf(tables);
   const decoder = await decoderFor(pipeline, subscriptions);
+  lastDecoders.set(session, decoder);
   const request = { slot: slot.name, decoder, snapshot: snapshot.mvcc, from: slot.confirmed, upTo };
   const router = new ChangeRouter(tables, subscriptions, config.source.plugin);
   try {

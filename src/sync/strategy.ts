@@ -88,7 +88,7 @@ function whyKeysFallShort(table: TableFacts, snapshot: MvccSnapshot): Reason | u
 
 function isReshaped({ saved, analysis }: TableFacts): boolean {
   const shape = ({ definition, columns, key }: Analysis): string => JSON.stringify([definition, columns, key]);
-  return saved !== undefined && shape(saved.analysis) !== shape(analysis);
+  return saved !== undefined && saved.analysis !== analysis && shape(saved.analysis) !== shape(analysis);
 }
 
 function lateCommit({ saved }: TableFacts, snapshot: MvccSnapshot): Reason | undefined {

@@ -1,11 +1,14 @@
 import { statfsSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
+import { mayHaveChanges } from "../../src/capture/peek.js";
 import { status } from "../../src/commands/status.js";
 import { watch } from "../../src/commands/watch.js";
 import { defineConfig } from "../../src/config/load.js";
 import { diskAlerts } from "../../src/health/disk.js";
 import { dailyGrowth } from "../../src/pipeline/growth.js";
+import { withSession } from "../../src/pipeline/pipeline.js";
 import { LocalStorage } from "../../src/storage/local.js";
+import { runOn } from "../../src/sync/coordinator.js";
 import { emptyReport } from "../../src/sync/report.js";
 import { Schedule } from "../../src/sync/watch/schedule.js";
 import { tempFolder, until } from "../support/fixtures.js";
@@ -93,4 +96,17 @@ test("a local disk alerts three days before it would be full", async () => {
   expect(await diskAlerts(lake, (bavail * bsize) / 10)).toEqual([]);
   expect(await diskAlerts(lake, bavail * bsize)).toMatchObject([{ kind: "low_disk" }]);
   expect(dailyGrowth({ bytes: 1000, at: new Date(0).toISOString() }, 24 * HOUR)).toBe(368);
+});
+
+test("a probe of the slot tells the pipeline's changes from others', and consumes nothing", async () => {
+  const p = await loadedTable();
+  await withSession(p.config, {}, async (session) => {
+    await p.sql("create table other (n int)");
+    await runOn(session, p.config, {});
+    await p.sql("insert into other values (1)");
+    expect(await mayHaveChanges(session, p.slot)).toBe(false);
+    await p.sql("delete from t where id = 1");
+    expect(await mayHaveChanges(session, p.slot)).toBe(true);
+  });
+  expect((await p.sync()).t).toMatchObject({ strategy: "incremental", deleted: 1 });
 });

@@ -18,7 +18,9 @@ import { analyseTable, followsSlot, type PreparedTable, prepareTables } from "..
 import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../../pipeline/table-failure.js";
 import { foreseePublication } from "../../postgres/decoding/publication.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
+import { newPartitions } from "../../query/migrations.js";
 import { readQuery } from "../../query/reader.js";
+import { assertNoHiddenMove, newPartitionRows } from "../../sync/after-migration.js";
 import { type Observation, type ObservedTable, observe } from "../../sync/observe.js";
 import { chooseStrategy, type Decision, everyRunReason, fallback } from "../../sync/strategy.js";
 import { comparesWholeTable } from "../../sync/write.js";
@@ -130,9 +132,14 @@ async function foreseeCapture(pipeline: Pipeline, { tables, capture }: Observati
 /** Goes as far as a sync does before it fetches rows, since a lookup may yet find too many keys, or fail. */
 async function decide(table: ObservedTable, base: Snapshot | undefined, snapshot: SharedSnapshot): Promise<Decision> {
   const decision = chooseStrategy(table, snapshot.mvcc);
-  if (comparesWholeTable(table, base, decision, {}) || table.changes.keys === 0) return decision;
+  if (comparesWholeTable(table, base, decision, {})) return decision;
+  if (table.changes.keys === 0 && newPartitions(table.saved?.analysis, table.analysis).length === 0) return decision;
   try {
-    await readQuery(snapshot, table, {}, (reader) => changedKeys(table, reader));
+    await readQuery(snapshot, table, {}, async (reader) => {
+      if (table.changes.keys > 0) await changedKeys(table, reader);
+      await assertNoHiddenMove(table, base, reader);
+      if (followsSlot(table)) await newPartitionRows(table, reader);
+    });
     return decision;
   } catch (error) {
     const next = fallback(table.config, decision, error);

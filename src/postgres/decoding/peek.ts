@@ -66,6 +66,15 @@ export async function peek(connection: Connection, request: Peek, sink: ChangeSi
   return missedOne ? lastSeen : upTo;
 }
 
+/** Whether the slot holds anything but commits that passes the decoder's filter. Both plugins start a commit with C. */
+export async function hasChanges(connection: Connection, slot: string, decoder: Decoder): Promise<boolean> {
+  const parameters = [literal(slot), "null", "null", ...decoder.options.map(literal)];
+  const rows = await connection.query(`
+    select from pg_logical_slot_peek_binary_changes(${parameters.join(", ")})
+    where get_byte(data, 0) <> ascii('C') and (${decoder.filter}) limit 1`);
+  return rows.length > 0;
+}
+
 function deliver(message: Exclude<Message, { kind: "commit" }>, sink: ChangeSink): void {
   if ("subscriptions" in message) {
     for (const subscription of message.subscriptions) sink.unknown(subscription, message.kind);

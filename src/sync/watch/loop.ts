@@ -1,9 +1,10 @@
 /** watch/ repeats runs for as long as it is asked to: a loop that polls for commits, and its schedule. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { mayHaveChanges } from "../../capture/peek.js";
 import type { Config } from "../../config/schema.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
-import { openSession, type PipelineOptions } from "../../pipeline/pipeline.js";
+import { exclusively, openSession, type PipelineOptions } from "../../pipeline/pipeline.js";
 import { recoveryOf } from "../../pipeline/recovery.js";
 import type { Connection } from "../../postgres/connection.js";
 import type { Session } from "../../postgres/session.js";
@@ -11,7 +12,7 @@ import { formatDuration, MINUTE, SECOND } from "../../units.js";
 import { runOn, type SyncOptions } from "../coordinator.js";
 import { outcomeOf, type RunOutcome, SyncError } from "../report.js";
 import type { PacedTable } from "./pacing.js";
-import { Schedule } from "./schedule.js";
+import { EMPTY_REST_MS, Schedule } from "./schedule.js";
 
 /** A run that is cut short can cost the next one a reconcile. Docker waits ten seconds before it kills. */
 const GRACE_MS = 8 * SECOND;
@@ -92,6 +93,7 @@ class Watcher {
     const { pollMs = 200, adopt, signal } = this.#options;
     const plan = this.#schedule.due(performance.now(), commits !== this.#commits);
     if (!plan || signal?.aborted) return pollMs;
+    if (plan.probeFirst && !(await this.#probe())) return EMPTY_REST_MS;
     this.#commits = commits;
     const options = { ...this.#runOptions, adopt: adopt && !this.#started, omit: plan };
     const outcome = await outcomeOf(() => runOn(this.#session as Session, this.#config, options));
@@ -103,6 +105,14 @@ class Watcher {
   async disconnect(): Promise<void> {
     await this.#session?.close();
     this.#session = undefined;
+  }
+
+  /** If it fails, the run that follows says why. */
+  #probe(): Promise<boolean> {
+    const session = this.#session as Session;
+    return exclusively(session, this.#config, () => mayHaveChanges(session, this.#config.source.slot)).catch(
+      () => true,
+    );
   }
 
   /** A connection that was cut between runs is replaced at once, and no run has failed. */

@@ -9,7 +9,10 @@ import { type PacedTable, Pacing } from "./pacing.js";
 /** Between any two runs, so that commits are batched and another command can take the slot's lock. */
 const REST_MS = 100;
 /** Between runs that keep finding nothing, as when only other tables or databases are busy. */
-const EMPTY_REST_MS = SECOND;
+export const EMPTY_REST_MS = SECOND;
+/** Such runs take at most one part in this many of the time. With many tables, a probe of the slot fills the gaps. */
+const EMPTY_RUN_SHARE = 50;
+const LONGEST_PROBING_MS = 15 * SECOND;
 /** No table rests once the slot retains this share of `alerts.retained_wal`. */
 const WAL_SHARE = 0.8;
 const LONGEST_RUN_BACKOFF_MS = 30 * SECOND;
@@ -23,6 +26,8 @@ interface Backoff {
 
 export interface PlannedRun extends Omissions {
   cause: "interval" | "commit" | "retry";
+  /** The run is worth making only if the slot holds a change for it. */
+  probeFirst?: boolean;
   /** `on_change` is not run, and counts as having failed in this way again. */
   failingHook?: Pg2DeltaError;
 }
@@ -38,6 +43,7 @@ export class Schedule {
   /** Of runs that failed as a whole. */
   #run: Backoff | undefined;
   #emptyRuns = 0;
+  #probeUntil = Number.NEGATIVE_INFINITY;
   readonly #pacing: Pacing;
   readonly #walLimit: number;
   #walIsHigh = false;
@@ -74,11 +80,13 @@ export class Schedule {
     }
     // Even if all rest, a run keeps an eye on the slot.
     const follows = this.#names.some((name) => !deferred.has(name) && !failing.has(name));
-    return committed && follows ? { cause: "commit", deferred, resting, trustIdle: true, ...held } : undefined;
+    return committed && follows
+      ? { cause: "commit", deferred, resting, trustIdle: true, probeFirst: now < this.#probeUntil, ...held }
+      : undefined;
   }
 
   /** Takes note of a run, or with no `plan` of a failure to begin one. Returns how long to rest. */
-  record(now: number, plan: PlannedRun | undefined, { report, error }: RunOutcome): number {
+  record(now: number, plan: PlannedRun | undefined, { report, error, durationMs }: RunOutcome): number {
     this.paced = [];
     if (!report || !plan) {
       this.#run = backOff(this.#run, error as Pg2DeltaError, now, LONGEST_RUN_BACKOFF_MS);
@@ -97,6 +105,7 @@ export class Schedule {
     if (plan.cause !== "commit") return REST_MS;
     // One empty run is usual: a run may commit, to make the server flush its WAL.
     this.#emptyRuns = report.tables.some((table) => changedRows(table) > 0) ? 0 : this.#emptyRuns + 1;
+    this.#probeUntil = now + (this.#emptyRuns > 1 ? Math.min(LONGEST_PROBING_MS, EMPTY_RUN_SHARE * durationMs) : 0);
     return this.#emptyRuns > 1 ? EMPTY_REST_MS : REST_MS;
   }
 
