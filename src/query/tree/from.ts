@@ -74,12 +74,13 @@ function entryRows(entry: Node, scope: Scope): Rows {
 
 function cteRows(entry: Node, source: number, scope: Scope): Rows {
   if (entry.flag("self_reference")) return { kind: "generated", source, obstacle: "recursion" };
-  const { ctes, dictionary, query, sourceOf } = scope.translator;
+  const { ctes, dictionary, numberForms, query, sourceOf } = scope.translator;
   const owner = outerScope(scope, entry.number("ctelevelsup"));
   const [cte, namesake] = owner.query.nodes("cteList").filter((it) => it.text("ctename") === entry.text("ctename"));
   if (!cte || namesake) throw new Untraceable("unknown");
   const input = ctes.get(cte) ?? query(cte.node("ctequery"), sourceOf(cte), owner);
   ctes.set(cte, input);
+  numberForms.set(source, numberForms.get(sourceOf(cte)) ?? []);
 
   const collations = entry.numbers("colcollations");
   const columns = entry.numbers("coltypes").map((oid, index): Term => {

@@ -1,6 +1,7 @@
 import type { Node } from "../../postgres/catalog/nodes.js";
 import type { Rows } from "./algebra.js";
 import type { Dictionary } from "./dictionary.js";
+import type { NumberForms } from "./number-forms.js";
 import type { Term } from "./terms.js";
 
 /** What expressions need from the translation of whole queries. */
@@ -9,6 +10,7 @@ export interface Translator {
   /** The CTEs translated so far, and the FROM items. */
   readonly ctes: Map<Node, Rows>;
   readonly reached: Set<Node>;
+  readonly numberForms: NumberForms;
   /** The number by which variables refer to the columns of this FROM item or subquery. */
   sourceOf(node: object): number;
   /** A query's rows, with its columns as those of `source`. */

@@ -125,7 +125,7 @@ export function rewrite(term: Term, change: (term: Term) => Term): Term {
   if (term.kind === "operation") return change(simplified({ ...term, args: term.args.map(inner) }));
   if (term.kind !== "representative") return change(term);
   const of = inner(term.of);
-  const needless = isNull(of) || hasFixedForm(of) || (of.kind === "representative" && of.family === term.family);
+  const needless = isNull(of) || (of.kind === "representative" && of.family === term.family);
   return change(needless ? of : { ...term, of });
 }
 
@@ -138,12 +138,6 @@ export function converted(term: Term, type: ValueType): Term {
       : simplified({ kind: "operation", type: { ...type, collation }, form: "cast", args: [term], strict: true });
   if (!type.collation || (collation && qualified(collation) === qualified(type.collation))) return cast;
   return simplified({ kind: "operation", type, form: "collate", args: [cast], strict: true });
-}
-
-/** Whether it is a number that is always written with the same digits: a field of a date, or a cast with a scale. */
-function hasFixedForm(term: Term): boolean {
-  if (term.kind !== "operation" || term.name?.schema !== "pg_catalog" || term.args.length !== 2) return false;
-  return /^(extract|date_part|numeric)$/.test(term.name.name) && term.args.some(isConstant);
 }
 
 /** Works out what nulls decide. */

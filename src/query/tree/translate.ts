@@ -4,6 +4,7 @@ import { type Comparison, type Grouping, type Rows, untraceableSummary } from ".
 import { collationOf, type Dictionary } from "./dictionary.js";
 import { conditionsOf, termOf } from "./expressions.js";
 import { fromClause, fromItem } from "./from.js";
+import { commonForm, numberFormOf } from "./number-forms.js";
 import { type Obstacle, Untraceable } from "./obstacles.js";
 import { ENTRY, entryOf, joinSubqueries, type Scope, type Translator } from "./scope.js";
 import { converted, identityOf, isNull, opaque, type Term } from "./terms.js";
@@ -24,11 +25,14 @@ export function translateQuery(query: Node, dictionary: Dictionary): Rows {
     dictionary,
     ctes: new Map(),
     reached: new Set(),
+    numberForms: new Map(),
     sourceOf: (node) => sources.get(node) ?? sources.set(node, RESULT + 1 + sources.size).size,
     query(query, source, parent) {
       const scope: Scope = { translator, query, parent, subqueries: [] };
       const [operation] = query.nodes("setOperations");
       const { input, columns } = operation ? setOperation(operation, scope) : select(scope);
+      const forms = columns.map((term) => numberFormOf(term, translator.numberForms));
+      translator.numberForms.set(source, forms);
       return { kind: "project", source, columns, input: limited(input, scope) };
     },
   };
@@ -96,7 +100,8 @@ function afterGrouping(before: Scope): Scope {
 }
 
 function groupedValue(term: Term, clause: Node, scope: Scope): Term {
-  const fixed = scope.translator.dictionary.hasFixedForm(targetOf(clause, scope).node("expr"));
+  const { dictionary, numberForms } = scope.translator;
+  const fixed = dictionary.hasFixedForm(targetOf(clause, scope).node("expr")) || numberFormOf(term, numberForms);
   return fixed ? term : representative(term, comparisonOf(clause, scope));
 }
 
@@ -134,7 +139,7 @@ function isZero(term: Term): boolean {
 
 /** A row of a UNION, an INTERSECT or an EXCEPT comes from one of its arms, and depends only on the rows that equal it. */
 function setOperation(node: Node, scope: Scope): Selection {
-  const { dictionary, sourceOf } = scope.translator;
+  const { dictionary, numberForms, sourceOf } = scope.translator;
   if (node.tag === "RANGETBLREF") {
     const entry = entryOf(scope, node.number("rtindex"));
     const targets = entry.node("subquery").nodes("targetList");
@@ -147,14 +152,16 @@ function setOperation(node: Node, scope: Scope): Selection {
   const source = sourceOf(node);
   const collations = node.numbers("colCollations");
   const types = node.numbers("colTypes").map((oid, index) => dictionary.type(oid, collations[index]));
-  const arms = ["larg", "rarg"].map((side): Rows => {
+  const arms = ["larg", "rarg"].map((side): Extract<Rows, { kind: "project" }> => {
     const { input, columns } = setOperation(node.node(side), scope);
     return { kind: "project", source, columns: types.map((type, index) => converted(columns[index], type)), input };
   });
+  const forms = types.map((_, index) => commonForm([arms[0].columns[index], arms[1].columns[index]], numberForms));
+  numberForms.set(source, forms);
   const clauses = node.nodes("groupClauses");
   const columns = types.map((type, index): Term => {
     const term: Term = { kind: "variable", type, source, column: index + 1 };
-    if (clauses.length === 0) return term;
+    if (clauses.length === 0 || forms[index]) return term;
     return representative(term, dictionary.comparison(clauses[index].number("eqop"), collations[index]));
   });
   return { input: { kind: "union", arms }, columns };
