@@ -47,7 +47,7 @@ it("installs and builds only when something changed", () => {
 
 it("stops at once on an old Node", () => {
   const { stderr, calls } = make(["cdc"], { NODE: "v18.19.0" });
-  expect(stderr).toContain("needs Node 20 or later");
+  expect(stderr).toContain("needs Node 20.15 or later");
   expect(calls).toEqual([]);
 });
 

@@ -54,7 +54,7 @@ export const configSchema = z.strictObject({
     {},
     "The lake's tables, by name. An entry replaces the discovered one.",
   ),
-  files: withDefault(z.record(text, fileSchema), {}, "Monthly files that `load` brings into Postgres, by name."),
+  files: withDefault(z.record(text, fileSchema), {}, "Published files that `load` brings into Postgres, by name."),
   alerts: withDefault(alerts, {}, "When and where to raise alerts."),
   on_change: optional(text, "A shell command to run after a sync that changed data; it reads the report on stdin."),
 });

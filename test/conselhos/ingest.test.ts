@@ -42,7 +42,7 @@ async function setUp() {
       pauses: [0, 0, 0, 0],
       ...runtime,
     });
-  return { site, run, ...project };
+  return { ...project, site, run };
 }
 
 const statuses = ({ months }) => months.map(({ status }) => status);
