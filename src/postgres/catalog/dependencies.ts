@@ -15,7 +15,7 @@ export interface Dependencies {
   objects: CatalogObjects;
   /** The tables and composite types whose whole rows are values somewhere in it. */
   composites: number[];
-  /** A column's collation may call different strings equal. */
+  /** The collation of a column, or of an expression, may call different strings equal. */
   nondeterministicCollation: boolean;
 }
 
@@ -27,10 +27,12 @@ export async function readDependencies(
   const { functions, indirect } = await followIndirect(connection, tree.functions, declared);
   const relations = await readRelations(connection, [...tree.relations, ...indirect]);
   const oids = relations.map(({ oid }) => oid);
-  const { types, composites, nondeterministicCollation } = await readTypes(connection, oids, [
-    ...tree.types,
-    ...functions.types,
-  ]);
+  const { types, composites, nondeterministicCollation } = await readTypes(
+    connection,
+    oids,
+    [...tree.types, ...functions.types],
+    tree.collations,
+  );
   const objects = {
     relations: [...new Set([...oids, ...composites])],
     types,
@@ -79,6 +81,7 @@ function readTypes(
   connection: Connection,
   relations: number[],
   types: number[],
+  collations: number[],
 ): Promise<{ types: number[]; composites: number[]; nondeterministicCollation: boolean }> {
   return connection.one(
     `with recursive used (oid) as (
@@ -91,8 +94,9 @@ function readTypes(
      select
          array(select oid from used where oid >= ${FIRST_USER_OID}) as types,
          array(select typrelid from pg_type join used using (oid) where typrelid <> 0) as composites,
-         exists (select from pg_attribute join pg_collation as c on c.oid = attcollation
-                 where attrelid = any($1) and not collisdeterministic) as "nondeterministicCollation"`,
-    [relations, types],
+         exists (select from pg_collation
+                 where oid = any($3::oid[] || array(select attcollation from pg_attribute where attrelid = any($1)))
+                   and not collisdeterministic) as "nondeterministicCollation"`,
+    [relations, types, collations],
   );
 }

@@ -2,6 +2,7 @@
 import type { Connection } from "../connection.js";
 import type { QualifiedName } from "../sql.js";
 import { type Node, oidsIn } from "./nodes.js";
+import { COLLATION_FIELDS } from "./query-tree.js";
 
 export interface FunctionEntry extends QualifiedName {
   /** Whether a null argument makes the result null. */
@@ -78,7 +79,7 @@ export async function readNames(connection: Connection, nodes: Node[]): Promise<
              from (select root, array_agg(oid order by oid) as family from member group by root) as families
              join pg_class as c on c.oid = root`)} as tables,
          getdatabaseencoding() as encoding`,
-    [/type(s|id)?$/i, /coll(id|oid|ations?)$/i, /^(op)?funcid$/, /^(opno|eqop)$/, /^relid$/].map((field) =>
+    [/type(s|id)?$/i, COLLATION_FIELDS, /^(op)?funcid$/, /^(opno|eqop)$/, /^relid$/].map((field) =>
       oidsIn(nodes, field),
     ),
   );

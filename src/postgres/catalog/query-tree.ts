@@ -8,6 +8,9 @@ import { descendants, type Node, oidsIn, parseNodes } from "./nodes.js";
 /** The first oid that is not built into Postgres. */
 export const FIRST_USER_OID = 16_384;
 
+/** The fields of a parse tree that hold collations. */
+export const COLLATION_FIELDS = /coll(id|oid|ations?)$/i;
+
 /** date, time, timestamp, timestamptz and timetz, with their arrays, ranges and multiranges. */
 const TIME_TYPES = [1082, 1083, 1114, 1184, 1266, 1115, 1182, 1183, 1185, 1270, 3908, 3910, 3912, 4533, 4534, 4535];
 const CLOCK_LITERAL = /^(e?'|\$\w*\$)[^'$]*\b(now|today|tomorrow|yesterday)\b/i;
@@ -25,6 +28,7 @@ export interface QueryTree {
   relations: number[];
   functions: number[];
   types: number[];
+  collations: number[];
   /** The type of each use of `$1` and its kind. */
   parameterTypes: number[];
   /** `current_date`, `current_user`, `'today'` and their kind, which are not function calls. */
@@ -73,6 +77,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     relations: tagged("RANGETBLENTRY").flatMap((entry) => oidsIn([entry], /^relid$/)),
     functions: functionsIn(nodes),
     types: oidsIn(nodes, /type/).filter((oid) => oid >= FIRST_USER_OID),
+    collations: oidsIn(nodes, COLLATION_FIELDS),
     parameterTypes: tagged("PARAM").flatMap((it) => (it.number("paramkind") === 0 ? it.number("paramtype") : [])),
     readsSession: readsSession(nodes) || tagged("CONST").some((constant) => isClockLiteral(constant, statement)),
     readsNames: nodes.some(isNamingValue),

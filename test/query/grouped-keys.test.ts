@@ -28,3 +28,21 @@ test("a grouped number stands for its group only if every way to it writes it al
   for (const [name, query] of queries) await p.expectEqual(name, query);
   for (const name of Object.keys(alike)) expect([name, reports[name].strategy]).toEqual([name, "incremental"]);
 });
+
+test("a group that changes its spelling under the query's own collation leaves no old row", async ({ skip }) => {
+  const queries = Object.entries({
+    collated: "select name collate any_case as k, count(*) from (select * from t order by id offset 0) as t group by 1",
+    cast: "select distinct name::caseless as k from (select * from t order by id offset 0) as t",
+  });
+  const p = await createPipeline();
+  skip((await p.sql("select from pg_collation where collprovider = 'i'")).length === 0, "the server lacks ICU");
+  await p.sql(`create collation any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    create domain caseless as text collate any_case;
+    create table t (id int primary key, name text); insert into t values (2, 'Ab')`);
+  p.configure(Object.fromEntries(queries.map(([name, query]) => [name, { query, key: "k" }])));
+  await p.sync();
+
+  await p.sql("insert into t values (1, 'AB')");
+  await p.sync();
+  for (const [name, query] of queries) await p.expectEqual(name, query);
+});
