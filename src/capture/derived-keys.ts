@@ -65,7 +65,9 @@ async function changedRows(
     const changes = await index.changes(values);
     if (!changes) throw new KeysUnknown({ reason: `the link index of ${name} is missing, damaged or out of step` });
     await assertExactText(reader, changes.rows);
-    changed.set(name, { columns: link.columns.map((column) => column.name), rows: changes.rows });
+    // A row that came and went between two syncs is on neither side.
+    if (changes.rows.length > 0)
+      changed.set(name, { columns: link.columns.map((column) => column.name), rows: changes.rows });
     if (changes.outdated.length > 0) outdatedLinks.set(index, changes.outdated);
   }
   return { changed, outdatedLinks };

@@ -36,6 +36,16 @@ test("the index gives a row's old group, and is written only when that changes",
   expect((await index()).version).toBe(2);
 });
 
+test("a row that came and went between two syncs leads to no key", async () => {
+  const p = await createPipeline();
+  await p.sql(SALES);
+  const query = "select shop / 2 as pair, count(*) from sale group by 1";
+  p.configure({ t: { query, key: "pair" } });
+  await p.sync();
+  const report = await p.step("t", "insert into sale values (99, 1, 1); delete from sale where id = 99", query);
+  expect(report).toMatchObject({ strategy: "incremental", fetched: 0 });
+});
+
 test("link_index: false removes the index, and a full replica identity makes it needless", async () => {
   const { p, step, configure, files } = await totals();
   configure({ link_index: false });

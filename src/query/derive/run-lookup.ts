@@ -5,7 +5,7 @@ import { type Column, isNull, subterms, type Term } from "../tree/terms.js";
 import { columnsNeeded, columnsOf, type Hop, type Lookup, labelOf } from "./lookup.js";
 import { type Step, stepSql } from "./lookup-sql.js";
 
-/** The old and the new values of a table's changed rows. */
+/** The old and the new values of a table's changed rows, of which there is at least one. */
 export interface ChangedRows {
   columns: string[];
   rows: TextRow[];
