@@ -2,6 +2,7 @@
 import { assertExactText, KeysUnknown } from "../capture/keys-unknown.js";
 import { unknownChange } from "../capture/subscriptions.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
+import type { ConvertedTable } from "../delta/merge/convert-table.js";
 import { Merge } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
 import { readable } from "../postgres/sql.js";
@@ -26,6 +27,16 @@ export async function assertNoHiddenMove(
   // Staged rows come from later snapshots, and so cannot tell which keys were there before.
   if (!keys || table.staged || (await trial.deleteKeys(keys)) > 0)
     throw new KeysUnknown(unknownChange(table.analysis.origin as SourceRelation, "identity"));
+}
+
+/** A new column is null in every row of the source. In the lake it is not, if it continues a dropped one of its name. */
+export function assertNewColumnsAreNull({ saved, analysis }: ObservedTable, converted: ConvertedTable): void {
+  const known = new Set(saved?.analysis.columns.map(({ name }) => name));
+  const continued = analysis.columns.find(({ name }, index) => !known.has(name) && converted.sources[index]);
+  if (continued)
+    throw new KeysUnknown({
+      reason: `the new column ${continued.name} continues a dropped one, whose values were kept`,
+    });
 }
 
 /** The condition for the rows that new partitions add to the query; undefined if they add none. */

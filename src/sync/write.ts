@@ -12,7 +12,7 @@ import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { hasKeyIn, hasNullKey, type TextRow } from "../query/key-sql.js";
 import { type QueryReader, readQuery } from "../query/reader.js";
 import type { Runtime } from "../runtime.js";
-import { assertNoHiddenMove, newPartitionRows } from "./after-migration.js";
+import { assertNewColumnsAreNull, assertNoHiddenMove, newPartitionRows } from "./after-migration.js";
 import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
 import { LinkWrites } from "./links.js";
 import type { ObservedTable } from "./observe.js";
@@ -69,6 +69,7 @@ export async function writeTable(
   try {
     // Staged rows were never in a version, so those that are replaced are no past rows.
     const converted = table.staged ? undefined : await convertTable(transaction, table.definition, options);
+    if (converted && decision.strategy === "incremental") assertNewColumnsAreNull(table, converted);
     const merge = new Merge(transaction, table.definition, { ...options, converted });
     const reading = { onProgress: runtime.onProgress, expectedRows: table.saved?.rows };
     const { fetched, replacements } = await readQuery(snapshot, table, reading, async (reader) => {

@@ -38,6 +38,15 @@ test("a change of rows that comes with one of columns is kept", async () => {
   expect(await versions(p, ["id", "w", "v"])).toEqual(expected);
 });
 
+test("a dropped column that is added again does not bring its old values into the current rows", async () => {
+  const p = await withHistory();
+  await steps(p, "alter table t drop v");
+  await p.sql("alter table t add v text");
+  expect((await p.sync()).t.reason).toContain("v continues a dropped one");
+  const expected = ["1 a closed", "1 a2 closed", "1 null", "2 b closed", "3 c closed", "3 null"];
+  expect(await versions(p, ["id", "v"])).toEqual(expected);
+});
+
 test("a dropped column stays until it is discarded, and gives up its name", async () => {
   const p = await withHistory();
   await steps(p, "alter table t add n int default 0", "alter table t drop v");
