@@ -11,8 +11,13 @@ import type { Operation } from "../postgres/decoding/peek.js";
 import type { Analysis } from "../query/analysis.js";
 import type { TextRow } from "../query/key-sql.js";
 
-/** The key of a `table:` entry, if it is the replica identity of `relation`. A row in the lake then was in the source. */
-export function identityKey({ origin, columns, key, relations }: Analysis, relation: Relation): string[] | undefined {
+/**
+ * The key of a `table:` entry, if `relation` is its own table and has that key as its replica identity. A row in the
+ * lake then was in `relation`; of a table that the entry only looks up, the lake's keys say nothing.
+ */
+export function identityKey(analysis: Analysis, relation: Relation): string[] | undefined {
+  const { origin, columns, key, relations, rules } = analysis;
+  if (!rules.some((rule) => rule.own && rule.relations.includes(relation.oid))) return undefined;
   const names = pick(columns, key).map(({ name }) => name);
   const { identity, identityKind } = relation;
   const isIdentity = names.length === identity.length && names.every((name) => identity.includes(name));

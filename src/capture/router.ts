@@ -57,7 +57,7 @@ export class ChangeRouter implements ChangeSink {
         const subscription = byOid.get(relation.oid) as Subscription;
         const places = (rule: Rule): number[] => rule.columns.map((column) => subscription.columns.indexOf(column));
         const rules = rulesFor(analysis, relation).map((rule): [Rule, number[]] => [rule, places(rule)]);
-        const key = inDoubt && analysis.rules.some(({ own }) => own) ? identityKey(analysis, relation) : undefined;
+        const key = inDoubt ? identityKey(analysis, relation) : undefined;
         const keyPlaces = key?.map((column) => subscription.columns.indexOf(column));
         this.#routes
           .get(subscription)

@@ -112,6 +112,16 @@ describe.each(["test_decoding", "pgoutput"])("with %s", (plugin) => {
     await p.step("t", `${identity("using index t_v_key")}; delete from t where id = 35; ${identity("full")}`);
   });
 
+  test("a key is not taken for null when it had the name of an earlier column, which is null", async () => {
+    const p = await createPipeline();
+    await p.sql("create table t (n int, id int primary key); insert into t values (null, 1), (null, 2)");
+    await p.sql("alter table t replica identity full");
+    p.mirror("t", {}, { source: { plugin } });
+    await p.sync();
+    const swap = "alter table t rename id to x; alter table t rename n to id; alter table t rename x to n";
+    expect(await p.step("t", `${swap}; delete from t where n = 1; ${swap}`)).toMatchObject({ deleted: 1 });
+  });
+
   test("a new or attached partition costs its own rows", async () => {
     const p = await loaded(
       {},
@@ -138,6 +148,19 @@ describe.each(["test_decoding", "pgoutput"])("with %s", (plugin) => {
     await p.step("t", "insert into c values (100, 'c', 7)");
     expect((await p.step("t", "alter table t add n int")).reason).toContain("public.c has a value");
   });
+});
+
+test("the lake's keys do not vouch for an UPDATE of another table whose key has the same name", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (id int primary key, u int); create table u (id int primary key, v text not null unique);
+    create index on t (u); insert into t values (1, 1), (2, 1); insert into u values (1, 'a')`);
+  const v = "(select v from u where u.id = t.u)";
+  p.mirror("t", { computed: { v } });
+  await p.sync();
+  const hidden =
+    "alter table u replica identity using index u_v_key; update u set id = 2; alter table u replica identity default";
+  expect(await p.step("t", hidden, `select *, ${v} from t`)).toMatchObject({ updated: 2 });
 });
 
 test("a query is spared what provably does not reach it", async () => {

@@ -85,16 +85,16 @@ function checked(change: Change, names: ColumnNames): Message {
   const { relation, columns, altered } = subscription;
   const subscriptions = [subscription];
   const identity = relation.columns.filter((name) => relation.identity.includes(name));
+  // A column that is absent may be null, or may have had another name or been outside the identity of the time.
+  const lacks = columns.some((name) => identity.includes(name) && !names.old?.includes(name));
   if (altered?.columnNames) {
     // Columns come in the table's order, and new ones at its end.
     const inOrder = (printed: string[] = [], known: string[]): boolean =>
       printed.every((name, at) => name === known[at]);
-    if (!inOrder(names.new, relation.columns) || !inOrder(names.old, identity))
+    if (!inOrder(names.new, relation.columns) || !inOrder(names.old, identity) || (old && lacks))
       return { kind: "renamed", subscriptions };
   }
   if (!altered?.identity || kind === "insert") return change;
-  // A column that is absent may be null, or may have been outside the identity of the time.
-  const lacks = columns.some((name) => identity.includes(name) && !names.old?.includes(name));
   if (old ? lacks : relation.identityKind === "f") return { kind: "identity", subscriptions };
   return { ...change, unproven: !old };
 }
