@@ -77,7 +77,9 @@ test.each([
   await p.sql(statement);
   for (const [at, report] of (await p.reports()).entries()) {
     await p.expectEqual(report.name, p.queries[at]);
-    expect(report).toMatchObject({ strategy: "reconcile", version: 1 });
+    // pgoutput names a table by its oid, so the name that its schema had hides nothing.
+    const followed = PLUGIN === "pgoutput" && statement.startsWith("alter schema public rename");
+    expect(report).toMatchObject({ strategy: followed ? "incremental" : "reconcile", version: 1 });
   }
   for (const report of await p.reports()) expect(report).toMatchObject({ strategy: "incremental", fetched: 0 });
 });

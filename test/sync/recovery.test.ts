@@ -135,7 +135,10 @@ test("a source that is dropped fails its own table only, and is taken up again w
   p.configure({ u: { table: "u" }, t: { table: "t" } });
   await p.sync();
   await p.sql("drop table u; delete from t where id = 1");
-  expect(await p.failure()).toMatchObject({ exitCode: 2, message: expect.stringMatching(/^table u: .*not exist/) });
+  expect(await p.failure()).toMatchObject({
+    exitCode: 2,
+    message: expect.stringMatching(/^table u: .*dropped or renamed/),
+  });
   await p.expectEqual("t");
   expect((await p.step("u", "create table u (id int primary key)")).deleted).toBe(1);
 });
