@@ -58,10 +58,12 @@ export async function callsVolatile(connection: Connection, lookups: Lookup[]): 
     .flatMap(subterms)
     .flatMap((term) => (term.kind === "operation" && term.form.endsWith("call") ? (term.name ?? []) : []));
   if (calls.length === 0) return false;
+  // Version 14 marks one form of `at time zone` volatile, though it only reads the clock.
   const volatile = await connection.query(
     `select from unnest($1::name[], $2::name[]) as called (nspname, proname)
      join pg_namespace as n using (nspname)
-     join pg_proc as p on p.proname = called.proname and pronamespace = n.oid and provolatile = 'v'`,
+     join pg_proc as p on p.proname = called.proname and pronamespace = n.oid and provolatile = 'v'
+     where (called.nspname, called.proname) <> ('pg_catalog', 'timezone')`,
     [calls.map(({ schema }) => schema), calls.map(({ name }) => name)],
   );
   return volatile.length > 0;
