@@ -2,7 +2,7 @@
 import { Pg2DeltaError } from "../errors.js";
 import { differences, type Fingerprint, isTrace, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import type { Connection } from "../postgres/connection.js";
-import { readable } from "../postgres/sql.js";
+import { qualified, readable } from "../postgres/sql.js";
 import type { Analysis } from "./analysis.js";
 
 export interface CatalogCheck {
@@ -30,6 +30,21 @@ export async function checkCatalog(connection: Connection, analyses: Analysis[])
 export async function assertCurrent(connection: Connection, analysis: Analysis): Promise<void> {
   const [{ change }] = await checkCatalog(connection, [analysis]);
   if (change) throw sourceChanged(change);
+}
+
+/**
+ * Postgres resolves names by the newest catalog, whatever the snapshot. If two schemas swap names after the snapshot
+ * and swap back during the read, the fingerprint ends as after a GRANT; so the names are checked once they are locked.
+ */
+export async function assertNamesHold(connection: Connection, { relations, lock }: Analysis): Promise<void> {
+  const names = new Set(lock.map(qualified));
+  const locked = relations.filter((relation) => names.has(qualified(relation)));
+  const found = await connection.query<{ oid: number }>(
+    "select oid from unnest($1::text[], $2::oid[]) as locked (name, oid) where to_regclass(name)::oid = oid",
+    [locked.map(qualified), locked.map(({ oid }) => oid)],
+  );
+  const replaced = locked.find(({ oid }) => !found.some((row) => row.oid === oid));
+  if (replaced) throw sourceChanged(`the name ${readable(replaced)} came to stand for another table`);
 }
 
 export function sourceChanged(change: string): Pg2DeltaError {

@@ -12,7 +12,7 @@ import { lakeForm } from "../postgres/types.js";
 import type { Runtime } from "../runtime.js";
 import type { Analysis } from "./analysis.js";
 import { locateBadText, refusedBytes } from "./bad-text.js";
-import { assertCurrent } from "./catalog-changes.js";
+import { assertCurrent, assertNamesHold } from "./catalog-changes.js";
 import { fieldsOf, type QueryColumn, reference } from "./columns.js";
 import {
   ALLOW_SORT,
@@ -62,8 +62,11 @@ export async function readQuery<T>(
   const read = <Result>(step: (reader: QueryReader) => Promise<Result>): Promise<Result> =>
     snapshot.read(
       query.analysis.lock,
-      (connection) =>
-        step(new QueryReader(connection, query, { ...options, cancel: () => snapshot.session.cancel(connection) })),
+      async (connection) => {
+        await assertNamesHold(connection, query.analysis);
+        const cancel = (): Promise<void> => snapshot.session.cancel(connection);
+        return step(new QueryReader(connection, query, { ...options, cancel }));
+      },
       (connection) => assertCurrent(connection, query.analysis),
     );
   try {

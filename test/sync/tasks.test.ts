@@ -58,6 +58,25 @@ test.each(["truncate c; insert into c values (2)", "alter table c alter id type 
   },
 );
 
+test("a table is not read from a schema that takes its schema's name for a while after the snapshot", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table a as select 1 as id; create schema live; create schema next;
+    create table live.c as select 1 as id; create table next.c as select 2 as id;
+    create function held(id int) returns int immutable language plpgsql
+      as 'begin perform pg_advisory_xact_lock_shared(7); return id; end'`);
+  const c = { query: "select held(id) as id from live.c", depends_on: [] };
+  p.configure({ a: { table: "a" }, c }, { source: { connections: 2 } });
+  const swap = "alter schema live rename to x; alter schema next rename to live; alter schema x rename to next";
+  await p.sql("select pg_advisory_lock(7)");
+  const running = p.sync({ storage: await holding(p, "a", () => p.sql(swap)) });
+  const waiting = "select from pg_locks where locktype = 'advisory' and objid = 7 and not granted";
+  await until(async () => (await p.sql(waiting)).length > 0);
+  await p.sql(`${swap}; commit; select pg_advisory_unlock(7)`);
+  await running;
+  await p.expectEqual("c", "table live.c");
+});
+
 test("tasks run side by side, under one snapshot", async () => {
   const p = await threeTables();
   const storage = await holding(p, "a", async () => {
