@@ -35,6 +35,7 @@ async function gitUrl() {
   return `git+${pathToFileURL(bare)}`;
 }
 
+// A thread that cannot start is always reported, but one that starts late may find every range taken.
 const PROGRAM = `
 import { DeltaTable, defineConfig, Pg2DeltaError, type SyncReport, status, sync, verify } from "pg2delta";
 const config = defineConfig({ source: { url: process.argv[2], plugin: "pgoutput" }, lake: "library", tables: { t: { table: "t" } } });
@@ -43,7 +44,7 @@ const report: SyncReport = await sync(config, { logger: { debug: (line) => steps
 const rows = [];
 for await (const row of (await DeltaTable.open("library/t")).rows({ columns: ["id"], where: { id: 1 } })) rows.push(row);
 const aborted = await sync(config, { signal: AbortSignal.abort() }).catch((error) => error instanceof Pg2DeltaError && error.code);
-console.log(JSON.stringify([report.tables[0].inserted, rows, (await verify(config)).ok, (await status(config)).alerts, aborted, /worker [12] wrote/.test(steps.join())]));
+console.log(JSON.stringify([report.tables[0].inserted, rows, (await verify(config)).ok, (await status(config)).alerts, aborted, /wrote range/.test(steps.join()) && !/worker fewer/.test(steps.join())]));
 `;
 
 test.each([

@@ -53,7 +53,7 @@ test.skipIf(!executablePath)(
     const drawn = await bars.evaluateAll((all) =>
       all.filter((bar) => bar.offsetHeight > 0).map((bar) => bar.className),
     );
-    expect(drawn).toEqual(["changed", "idle", "failed"]);
+    expect(drawn).toEqual(["changed", "changed", "idle", "failed"]);
     expect(await bars.last().getAttribute("title")).toContain(MARKUP);
     expect(await page.getByRole("region", { name: "Alerts" }).textContent()).toContain(`integer: "${MARKUP}"`);
 
