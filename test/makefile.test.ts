@@ -25,7 +25,7 @@ beforeEach(() => {
 function make(args, variables = {}) {
   const log = join(folder, "calls");
   rmSync(log, { force: true });
-  const env = { PATH: join(folder, "bin") + delimiter + process.env.PATH, NODE: "v20.0.0", ...variables };
+  const env = { PATH: join(folder, "bin") + delimiter + process.env.PATH, NODE: "v20.15.0", ...variables };
   const result = spawnSync("make", args, { cwd: folder, env, encoding: "utf8" });
   return { ...result, calls: existsSync(log) ? readFileSync(log, "utf8").trimEnd().split("\n") : [] };
 }

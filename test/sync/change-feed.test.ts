@@ -12,9 +12,11 @@ test("a change of columns writes change data, with the old rows in the new colum
   const p = await loadedTable({ change_feed: true });
   await p.step("t", "delete from t where id > 1; alter table t add n int");
   const lines = async (statement) =>
-    (await changesOf(p, statement)).map(({ _change_type, _checksum, _ingested_at, ...row }) =>
-      [_change_type, ...Object.values(row)].map(String).join(" "),
-    );
+    (await changesOf(p, statement))
+      .map(({ _change_type, _checksum, _ingested_at, ...row }) =>
+        [_change_type, ...Object.values(row)].map(String).join(" "),
+      )
+      .sort();
   expect(await lines("alter table t drop n; update t set v = 'b'")).toEqual(["delete 1 a", "insert 1 b"]);
   const retyped = await lines("alter table t alter id type text, alter v type int using 7");
   expect(retyped).toEqual(["delete 1 null", "insert 1 7"]);
