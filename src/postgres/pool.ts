@@ -41,7 +41,11 @@ export class ConnectionPool {
 
   /** Opens a connection in the background, for work that is about to need one. */
   warmUp(): void {
-    if (this.#inUse + this.#idle.length === 0) this.use(async () => {}).catch(() => {});
+    const open = async (): Promise<void> => {
+      if (this.#inUse + this.#idle.length === 0) this.#idle.push(await this.#connect());
+    };
+    // If it fails, so will the request that follows, which says why.
+    this.#queue = this.#queue.then(open).catch(() => {});
   }
 
   /** Closes all but `keep` of the idle connections. */
