@@ -1,4 +1,5 @@
-import { Column, ColumnBuilder, copyBytes } from "./column.js";
+import { type Column, ColumnBuilder } from "./column.js";
+import { encodeRows } from "./row-encoding.js";
 
 /** Columns of equal length, at least one. A batch that a stream yields is valid until the next is asked for. */
 export type Batch = Column[];
@@ -51,50 +52,6 @@ export function* slices(batch: Batch, limit: number): Generator<Batch> {
   }
 }
 
-/**
- * One cell a row: for each column, a byte that is 0 for null and 1 otherwise, then that column's cell.
- * The result lies at the start of what `allocate` gives.
- */
-export function encodeRows(batch: Batch, allocate: (size: number) => Uint8Array = Buffer.allocUnsafe): Column {
-  const rows = rowsOf(batch);
-  const offsets = new Uint32Array(rows + 1);
-  const fixed = batch.reduce((size, column) => size + 1 + column.evenWidth, 0);
-  for (let row = 1; row <= rows; row++) offsets[row] = row * fixed;
-  for (const column of batch) if (column.evenWidth === 0) addLengths(column.offsets, offsets);
-  const encoded = new Column(allocate(offsets[rows]), offsets);
-  const cursors = offsets.slice(0, rows);
-  for (const column of batch) {
-    if (column.evenWidth === 4 || column.evenWidth === 8) scatterNumbers(column, encoded.view, cursors);
-    else scatter(column, encoded.view, cursors);
-  }
-  return encoded;
-}
-
-function addLengths(from: Uint32Array, offsets: Uint32Array): void {
-  const base = from[0];
-  for (let row = 1; row < offsets.length; row++) offsets[row] += from[row] - base;
-}
-
-function scatterNumbers({ view, offsets, evenWidth }: Column, target: DataView, cursors: Uint32Array): void {
-  for (let row = 0, from = offsets[0]; row < cursors.length; row++, from += evenWidth) {
-    const at = cursors[row];
-    target.setUint8(at, 1);
-    target.setInt32(at + 1, view.getInt32(from, true), true);
-    if (evenWidth === 8) target.setInt32(at + 5, view.getInt32(from + 4, true), true);
-    cursors[row] = at + 1 + evenWidth;
-  }
-}
-
-function scatter({ view, offsets }: Column, target: DataView, cursors: Uint32Array): void {
-  for (let row = 0; row < cursors.length; row++) {
-    const length = offsets[row + 1] - offsets[row];
-    const at = cursors[row];
-    target.setUint8(at, length === 0 ? 0 : 1);
-    copyBytes(view, offsets[row], length, target, at + 1);
-    cursors[row] = at + 1 + length;
-  }
-}
-
 /** One cell a row, equal exactly where the rows are equal. */
 export function combine(batch: Batch): Column {
   return batch.length === 1 ? batch[0] : encodeRows(batch);
@@ -115,6 +72,11 @@ export class BatchBuilder {
     return this.columns.reduce((size, column) => size + column.size, 0);
   }
 
+  /** As `ColumnBuilder.expect`. Growing by steps would copy the rows, and each step brings a full collection nearer. */
+  expect(sample: Batch, rows: number): void {
+    for (const [index, column] of sample.entries()) this.columns[index].expect(column, rows);
+  }
+
   append(batch: Batch): void {
     for (const [index, column] of batch.entries()) this.columns[index].appendRange(column, 0, column.rows);
   }
@@ -126,6 +88,10 @@ export class BatchBuilder {
   /** Shares the builder's memory, so it is valid until `clear`. */
   batch(): Batch {
     return this.columns.map((column) => column.column());
+  }
+
+  release(): void {
+    for (const column of this.columns) column.release();
   }
 
   clear(): void {

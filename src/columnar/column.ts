@@ -8,6 +8,7 @@
  * array is a 32-bit count followed, for each element, by a byte that says whether it is there and then its value.
  * https://parquet.apache.org/docs/file-format/data-pages/encodings/#PLAIN
  */
+import { borrowBuffer, returnBuffer } from "./buffer-pool.js";
 
 export class Column {
   readonly bytes: Buffer;
@@ -79,6 +80,7 @@ export class Column {
 }
 
 const WIDEST_SCALAR = 16;
+const EXPECTED_SLACK = 1.1;
 const sharedOffsets: Uint32Array[] = [];
 
 /** The offsets of cells that all have one width. Columns never change theirs, so they can share them. */
@@ -123,6 +125,7 @@ export class ColumnBuilder {
   #offsets: Uint32Array;
   /** While it is not 0, every cell has this size and `#offsets` is not kept, which halves the memory of numbers. */
   #evenWidth = 0;
+  #borrowed: Buffer | undefined;
 
   constructor(bytes = 64, rows = 8) {
     this.bytes = Buffer.allocUnsafe(bytes);
@@ -141,10 +144,24 @@ export class ColumnBuilder {
     if (this.length > this.bytes.length) {
       const larger = Buffer.allocUnsafe(Math.max(this.length, 2 * this.bytes.length));
       this.bytes.copy(larger, 0, 0, at);
-      this.bytes = larger;
-      this.view = viewOf(larger);
+      this.#use(larger);
     }
     return at;
+  }
+
+  /** For an empty builder: makes room at once for `rows` rows like those of `sample`. */
+  expect(sample: Column, rows: number): void {
+    this.#borrowed = borrowBuffer(Math.ceil((EXPECTED_SLACK * rows * sample.data.length) / sample.rows));
+    this.#use(this.#borrowed);
+    if (sample.evenWidth === 0 || sample.evenWidth > WIDEST_SCALAR) this.#reserveRows(Math.ceil(EXPECTED_SLACK * rows));
+  }
+
+  /** Empties it, and lets others have the memory that `expect` took. */
+  release(): void {
+    if (this.#borrowed) returnBuffer(this.#borrowed);
+    this.#borrowed = undefined;
+    this.#use(Buffer.alloc(0));
+    this.clear();
   }
 
   /** Ends the open cell; it is null if nothing was reserved. */
@@ -168,25 +185,15 @@ export class ColumnBuilder {
   }
 
   appendRows(column: Column, rows: Uint32Array): void {
-    const width = column.evenWidth;
-    if ((width === 1 || width === 4 || width === 8) && this.#staysEven(column, rows.length)) {
-      this.#gather(column, rows);
-      return;
+    const { view, offsets, evenWidth: width } = column;
+    const at = this.reserve(width * rows.length || totalLength(offsets, rows));
+    const gather = EVEN_GATHERS[width];
+    if (gather && this.#staysEven(column, rows.length)) gather(view, offsets[0], rows, this.view, at);
+    else {
+      this.#reserveRows(rows.length);
+      gatherCells(view, offsets, rows, this.view, at, this.#offsets, this.rows + 1);
+      this.rows += rows.length;
     }
-    const from = column.offsets;
-    let total = 0;
-    for (let i = 0; i < rows.length; i++) total += from[rows[i] + 1] - from[rows[i]];
-    let at = this.reserve(total);
-    this.#reserveRows(rows.length);
-    const [source, target, offsets, first] = [column.view, this.view, this.#offsets, this.rows + 1];
-    for (let i = 0; i < rows.length; i++) {
-      const start = from[rows[i]];
-      const length = from[rows[i] + 1] - start;
-      copyBytes(source, start, length, target, at);
-      at += length;
-      offsets[first + i] = at;
-    }
-    this.rows += rows.length;
   }
 
   /** The cells so far. The column shares the builder's memory, so it is valid until `clear`. */
@@ -202,24 +209,17 @@ export class ColumnBuilder {
     this.#evenWidth = 0;
   }
 
+  #use(bytes: Buffer): void {
+    this.bytes = bytes;
+    this.view = viewOf(bytes);
+  }
+
   /** Counts `count` more rows of `column`, if that needs no offsets. */
   #staysEven({ evenWidth }: Column, count: number): boolean {
     if (evenWidth === 0 || evenWidth > WIDEST_SCALAR || (this.rows > 0 && this.#evenWidth !== evenWidth)) return false;
     this.#evenWidth = evenWidth;
     this.rows += count;
     return true;
-  }
-
-  /** Copies cells of 1, 4 or 8 bytes. */
-  #gather({ view, offsets, evenWidth }: Column, rows: Uint32Array): void {
-    let at = this.reserve(evenWidth * rows.length);
-    const [base, target] = [offsets[0], this.view];
-    for (let i = 0; i < rows.length; i++, at += evenWidth) {
-      const start = base + rows[i] * evenWidth;
-      if (evenWidth === 1) target.setUint8(at, view.getUint8(start));
-      else target.setInt32(at, view.getInt32(start, true), true);
-      if (evenWidth === 8) target.setInt32(at + 4, view.getInt32(start + 4, true), true);
-    }
   }
 
   /** Makes `#offsets` current, with room for `count` more rows. */
@@ -234,3 +234,47 @@ export class ColumnBuilder {
     this.#evenWidth = 0;
   }
 }
+
+function totalLength(offsets: Uint32Array, rows: Uint32Array): number {
+  let total = 0;
+  for (let i = 0; i < rows.length; i++) total += offsets[rows[i] + 1] - offsets[rows[i]];
+  return total;
+}
+
+/** Also writes where each cell ends into `ends`, from `first` on. */
+function gatherCells(
+  from: DataView,
+  offsets: Uint32Array,
+  rows: Uint32Array,
+  to: DataView,
+  at: number,
+  ends: Uint32Array,
+  first: number,
+): void {
+  for (let i = 0; i < rows.length; i++) {
+    const start = offsets[rows[i]];
+    const length = offsets[rows[i] + 1] - start;
+    copyBytes(from, start, length, to, at);
+    at += length;
+    ends[first + i] = at;
+  }
+}
+
+type EvenGather = (from: DataView, base: number, rows: Uint32Array, to: DataView, at: number) => void;
+
+/** By the cells' width. Each loop is a function of its own, which V8 compiles early and only once. */
+const EVEN_GATHERS: Record<number, EvenGather | undefined> = {
+  1(from, base, rows, to, at): void {
+    for (let i = 0; i < rows.length; i++) to.setUint8(at + i, from.getUint8(base + rows[i]));
+  },
+  4(from, base, rows, to, at): void {
+    for (let i = 0; i < rows.length; i++) to.setInt32(at + 4 * i, from.getInt32(base + 4 * rows[i], true), true);
+  },
+  8(from, base, rows, to, at): void {
+    for (let i = 0; i < rows.length; i++, at += 8) {
+      const start = base + 8 * rows[i];
+      to.setInt32(at, from.getInt32(start, true), true);
+      to.setInt32(at + 4, from.getInt32(start + 4, true), true);
+    }
+  },
+};

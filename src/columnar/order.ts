@@ -47,6 +47,8 @@ export function extremes(type: ColumnType, column: Column): Extremes | undefined
   const physical = type.kind === "array" ? undefined : physicalOf(type);
   if (physical === "INT32") return int32Extremes(view, offsets, first);
   if (physical === "INT64") return int64Extremes(view, offsets, first);
+  if (physical === "BYTE_ARRAY") return bytesExtremes(view, offsets, first);
+  if (physical === "BOOLEAN") return booleanExtremes(column, first);
   const compare = comparator(type, column);
   let [min, max] = [first, first];
   for (let row = first + 1; row < rows; row++) {
@@ -58,37 +60,62 @@ export function extremes(type: ColumnType, column: Column): Extremes | undefined
 }
 
 function int32Extremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
-  let [min, max] = [first, first];
+  const found = { min: first, max: first };
   let low = view.getInt32(offsets[first], true);
-  let high = low;
-  for (let row = first + 1; row < offsets.length - 1; row++) {
+  for (let row = first + 1, high = low; row < offsets.length - 1; row++) {
     if (offsets[row] === offsets[row + 1]) continue;
     const value = view.getInt32(offsets[row], true);
-    if (value > high) {
-      high = value;
-      max = row;
-    } else if (value < low) {
-      low = value;
-      min = row;
-    }
+    if (value > high) found.max = row;
+    if (value < low) found.min = row;
+    high = Math.max(high, value);
+    low = Math.min(low, value);
   }
-  return { min, max };
+  return found;
 }
 
 function int64Extremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
-  let [min, max] = [first, first];
+  const found = { min: first, max: first };
   for (let row = first + 1; row < offsets.length - 1; row++) {
     if (offsets[row] === offsets[row + 1]) continue;
-    if (isBelow64(view, offsets[max], offsets[row])) max = row;
-    else if (isBelow64(view, offsets[row], offsets[min])) min = row;
+    if (isBelow64(view, offsets[found.max], offsets[row])) found.max = row;
+    else if (isBelow64(view, offsets[row], offsets[found.min])) found.min = row;
   }
-  return { min, max };
+  return found;
 }
 
 function isBelow64(view: DataView, a: number, b: number): boolean {
   const aHigh = view.getInt32(a + 4, true);
   const bHigh = view.getInt32(b + 4, true);
   return aHigh === bHigh ? view.getUint32(a, true) < view.getUint32(b, true) : aHigh < bHigh;
+}
+
+function bytesExtremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
+  const found = { min: first, max: first };
+  for (let row = first + 1; row < offsets.length - 1; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    if (compareByteArrays(view, offsets[row], offsets[found.max]) > 0) found.max = row;
+    else if (compareByteArrays(view, offsets[row], offsets[found.min]) < 0) found.min = row;
+  }
+  return found;
+}
+
+/** Of the cells that start at `a` and `b` with their lengths. */
+function compareByteArrays(view: DataView, a: number, b: number): number {
+  const aLength = view.getInt32(a, true);
+  const bLength = view.getInt32(b, true);
+  const end = 4 + Math.min(aLength, bLength);
+  let at = 4;
+  while (at + 4 <= end && view.getInt32(a + at, true) === view.getInt32(b + at, true)) at += 4;
+  while (at < end && view.getUint8(a + at) === view.getUint8(b + at)) at++;
+  return at < end ? view.getUint8(a + at) - view.getUint8(b + at) : aLength - bLength;
+}
+
+function booleanExtremes(column: Column, first: number): Extremes {
+  const { bytes, offsets, data } = column;
+  const value = bytes[offsets[first]];
+  let other = first;
+  if (data.includes(1 - value)) while (column.isNull(other) || bytes[offsets[other]] === value) other++;
+  return value === 0 ? { min: first, max: other } : { min: other, max: first };
 }
 
 /** The row numbers in the order of the given columns, nulls first. */

@@ -5,8 +5,8 @@ import type { Action } from "./log/actions.js";
 import { commit, type Operation } from "./log/commit.js";
 import type { Snapshot } from "./log/snapshot.js";
 
-/** Row groups being compressed or written while the next ones are gathered. */
-const WRITES_IN_FLIGHT = 8;
+/** Row groups being compressed or written while the next ones are gathered; files being made durable, which mostly wait. */
+const MOST_IN_FLIGHT = { writes: 8, closes: 32 };
 
 /**
  * The next version of a table. Files are written first and no reader sees them until `commit` adds them to the log.
@@ -23,8 +23,8 @@ export class Transaction {
   /** Plain JSON, so that they can be stored, or made in another process. Complete after `settle`. */
   readonly actions: Action[] = [];
   readonly #files: Pick<FileWriter, "abort">[] = [];
-  readonly #mostInFlight: number;
-  readonly #inFlight = new Set<Promise<void>>();
+  readonly #memoryShare: number;
+  readonly #inFlight = { writes: new Set<Promise<void>>(), closes: new Set<Promise<void>>() };
   readonly #failures: unknown[] = [];
 
   constructor(
@@ -36,7 +36,7 @@ export class Transaction {
     this.base = base;
     this.dataChange = options.dataChange ?? true;
     this.fileTag = options.fileTag;
-    this.#mostInFlight = Math.ceil(WRITES_IN_FLIGHT * (options.memoryShare ?? 1));
+    this.#memoryShare = options.memoryShare ?? 1;
   }
 
   /** The files that the actions name must be durable. */
@@ -64,18 +64,17 @@ export class Transaction {
   }
 
   /** Lets a write go on in the background, waiting only while too many do. */
-  async track(write: Promise<void>): Promise<void> {
-    const tracked = write
-      .catch((error) => void this.#failures.push(error))
-      .finally(() => this.#inFlight.delete(tracked));
-    this.#inFlight.add(tracked);
-    while (this.#inFlight.size > this.#mostInFlight) await Promise.race(this.#inFlight);
+  async track(write: Promise<void>, kind: keyof typeof MOST_IN_FLIGHT = "writes"): Promise<void> {
+    const inFlight = this.#inFlight[kind];
+    const tracked = write.catch((error) => void this.#failures.push(error)).finally(() => inFlight.delete(tracked));
+    inFlight.add(tracked);
+    while (inFlight.size > Math.ceil(MOST_IN_FLIGHT[kind] * this.#memoryShare)) await Promise.race(inFlight);
     if (this.#failures.length > 0) throw this.#failures[0];
   }
 
   /** When it resolves, every closed file is durable and in `actions`. */
   async settle(): Promise<void> {
-    await Promise.all(this.#inFlight);
+    await Promise.all([...this.#inFlight.writes, ...this.#inFlight.closes]);
     if (this.#failures.length > 0) throw this.#failures[0];
   }
 
@@ -93,7 +92,7 @@ export class Transaction {
 
   /** Removes the files from `createFile`. It does nothing once a commit was tried, since that may have landed. */
   async discard(): Promise<void> {
-    await Promise.all(this.#inFlight);
+    await Promise.all([...this.#inFlight.writes, ...this.#inFlight.closes]);
     for (const file of this.#files.splice(0)) await file.abort();
   }
 

@@ -2,13 +2,14 @@
  * postgres/ speaks to the server: connections, the catalog, snapshots, slots, both decoders and binary COPY. It knows
  * nothing of tables' configuration or of the lake. https://www.postgresql.org/docs/current/protocol.html
  */
-import { PassThrough, type Writable } from "node:stream";
+import type { Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
 import { aborted, messageOf, Pg2DeltaError } from "../errors.js";
 import { resolveAddress, type Target } from "./address.js";
 import { watchAuthentication } from "./authentication.js";
-import { copyTo } from "./copy/stream.js";
+import type { Block } from "./copy/rows.js";
+import { CopyOut, thriftySocket } from "./copy/stream.js";
 import { connectionFailure, sqlState, statementFailure } from "./failures.js";
 import { refuseTransactionPooler } from "./pooler.js";
 
@@ -55,7 +56,7 @@ export class Connection {
   #detach: () => void = () => {};
 
   private constructor(target: Target, label: string, options: ConnectOptions) {
-    this.#client = new pg.Client(target);
+    this.#client = new pg.Client({ ...target, stream: thriftySocket });
     this.#target = target;
     this.#options = options;
     this.label = label;
@@ -173,21 +174,13 @@ export class Connection {
     return this.#enclose("savepoint step", work, "release step", "rollback to step; release step");
   }
 
-  /** Streams a `COPY … TO STDOUT`. If the reader stops early, `cancel` spares reading the rest. */
-  async *copyOut(sql: string, cancel?: () => Promise<void>): AsyncGenerator<Buffer> {
-    // As objects, chunks are handed on as they are instead of being joined.
-    const stream = new PassThrough({ objectMode: true });
-    const chunks = stream[Symbol.asyncIterator]();
-    this.#run(() => copyTo(this.#client, sql, stream)).then(
-      () => stream.end(),
-      (error) => stream.destroy(error),
-    );
-    try {
-      for (let next = await chunks.next(); !next.done; next = await chunks.next()) yield next.value;
-    } finally {
-      // The protocol has no way out of a COPY but through its end.
-      if (stream.writable) await drain(chunks, cancel);
-    }
+  /**
+   * Streams a binary `COPY … TO STDOUT`. A block is valid until the next is asked for. If the reader stops early,
+   * `cancel` spares reading the rest.
+   */
+  copyOut(sql: string, cancel?: () => Promise<void>): AsyncGenerator<Block> {
+    const copy = new CopyOut();
+    return copy.read(() => this.#run(() => copy.run(this.#client, sql)), cancel);
   }
 
   /** Runs a `COPY … FROM STDIN`; `feed` writes to the stream and resolves when it has finished. */
@@ -239,15 +232,6 @@ export class Connection {
     const cut = (): void => this.destroy(aborted());
     signal?.addEventListener("abort", cut);
     this.#detach = () => signal?.removeEventListener("abort", cut);
-  }
-}
-
-async function drain(chunks: AsyncIterator<Buffer>, cancel?: () => Promise<void>): Promise<void> {
-  await cancel?.().catch(() => {});
-  try {
-    while (!(await chunks.next()).done);
-  } catch {
-    // The cancellation arrives as an error.
   }
 }
 

@@ -142,8 +142,8 @@ export class QueryReader {
     const total = condition !== "true" || from !== this.from || !onProgress ? undefined : await this.#estimate();
     const progress = { task: config.name, unit: "rows", total } as const;
     const copy = `copy (${select}) to stdout (format binary)`;
-    const chunks = connection.copyOut(byIndex ? `${FORBID_SORT}; ${copy}; ${ALLOW_SORT}` : copy, cancel);
-    const batches = decodeBatches(chunks, fieldsOf(columns), {
+    const blocks = connection.copyOut(byIndex ? `${FORBID_SORT}; ${copy}; ${ALLOW_SORT}` : copy, cancel);
+    const batches = decodeBatches(blocks, fieldsOf(columns), {
       keyFields: this.key.length,
       partitionBy: pick(analysis.columns, analysis.partitionBy).map(({ name }) => name),
       onMisfit: (column, misfit, row) => this.replacements.note(column, misfit, row),
@@ -173,9 +173,9 @@ export class QueryReader {
     const onMisfit = (_: string, misfit: Misfit): void => {
       exact &&= misfit === "infinite" && this.key.every(({ type }) => type.kind !== "array");
     };
-    const chunks = this.connection.copyOut(`copy (${select}) to stdout (format binary)`);
+    const blocks = this.connection.copyOut(`copy (${select}) to stdout (format binary)`);
     const options = { keyFields: this.key.length, onMisfit };
-    for await (const batch of decodeBatches(chunks, fieldsOf(this.key), options)) all.append(batch);
+    for await (const batch of decodeBatches(blocks, fieldsOf(this.key), options)) all.append(batch);
     return exact ? all.batch() : undefined;
   }
 

@@ -4,17 +4,29 @@ import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { Connection } from "../../src/postgres/connection.js";
-import { CopySieve } from "../../src/postgres/copy/stream.js";
-import { collect } from "../support/delta.js";
+import { LARGEST_VALUE, RowGatherer } from "../../src/postgres/copy/rows.js";
 import { createDatabase } from "../support/fixtures.js";
 
 async function open({ signal = undefined, through = async (url) => url } = {}) {
   const connection = await Connection.open(await through((await createDatabase()).url), { signal });
   onTestFinished(() => connection.close());
-  const copy = (select, cancel = undefined) => connection.copyOut(`copy (${select}) to stdout`, cancel);
-  const text = async (select) => Buffer.concat(await collect(copy(select))).toString();
+  const copy = (select, cancel = undefined) =>
+    connection.copyOut(`copy (select v::text from (${select}) as q (v)) to stdout (format binary)`, cancel);
+  const text = async (select) => {
+    const values = [];
+    for await (const block of copy(select)) values.push(firstFields(block).join("\n"));
+    return `${values.join("\n")}\n`;
+  };
   return { connection, copy, text };
 }
+
+const firstFields = ({ bytes, starts }) =>
+  Array.from(starts, (at) => Buffer.from(bytes.subarray(at + 4, at + 4 + bytes.readInt32BE(at))));
+const int32 = (value) => Buffer.from(value.toString(16).padStart(8, "0"), "hex");
+const row = (...values) =>
+  Buffer.concat([Buffer.of(0, values.length), ...values.flatMap((it) => [int32(it.length), it])]);
+const HEADER = Buffer.concat([Buffer.from("PGCOPY\n\xff\r\n\0", "latin1"), Buffer.alloc(8)]);
+const TRAILER = Buffer.of(0xff, 0xff);
 
 const lines = (count) => Array.from({ length: count }, (_, index) => `${index + 1}\n`).join("");
 const ENDLESS = "select generate_series(1, 1e15)";
@@ -49,14 +61,21 @@ async function splittingProxy(address) {
   return Object.assign(url, { port: proxy.address().port, search: "sslmode=disable" }).href;
 }
 
-test("however the server's stream is cut, the data comes out and every other message is passed on whole", () => {
+test("however the server's stream is cut, the rows come out and every other message is passed on whole", () => {
   const message = fc.tuple(fc.constantFrom("d", "d", "H", "N", "c", "E", "Z"), fc.uint8Array({ maxLength: 40 }));
   const property = fc.property(fc.array(message), fc.integer({ min: 1, max: 100 }), (messages, size) => {
-    const wire = Buffer.concat(messages.map(frame));
-    const [data, passed] = [[], []];
-    const sieve = new CopySieve((bytes) => passed.push(bytes));
-    for (let at = 0; at < wire.length; at += size) data.push(sieve.sift(wire.subarray(at, at + size)));
-    expect(Buffer.concat(data)).toEqual(Buffer.concat(messages.filter(([kind]) => kind === "d").map(([, it]) => it)));
+    const all = [...messages.map(([kind, body]) => [kind, kind === "d" ? row(body) : body]), ["d", TRAILER]];
+    const first = all.find(([kind]) => kind === "d");
+    first[1] = Buffer.concat([HEADER, first[1]]);
+    const wire = Buffer.concat(all.map(frame));
+    const [rows, passed] = [[], []];
+    const gatherer = new RowGatherer(
+      (block) => rows.push(...firstFields(block)),
+      (bytes) => passed.push(bytes),
+    );
+    for (let at = 0; at < wire.length; at += size) gatherer.push(wire.subarray(at, at + size));
+    gatherer.end();
+    expect(rows).toEqual(messages.filter(([kind]) => kind === "d").map(([, body]) => Buffer.from(body)));
     expect(Buffer.concat(passed)).toEqual(Buffer.concat(messages.filter(([kind]) => kind !== "d").map(frame)));
   });
   fc.assert(property, { numRuns: 1000, seed: 1 });
@@ -66,9 +85,46 @@ test("no byte of another message is held back, since the driver may take over at
   const ready = frame(["Z", Buffer.from("I")]);
   for (let length = 1; length <= ready.length; length++) {
     const passed = [];
-    new CopySieve((bytes) => passed.push(bytes)).sift(Buffer.from(ready.subarray(0, length)));
+    new RowGatherer(
+      () => {},
+      (bytes) => passed.push(bytes),
+    ).push(ready.subarray(0, length));
     expect(Buffer.concat(passed)).toEqual(ready.subarray(0, length));
   }
+});
+
+test("a stream that ends early, at any byte, is never taken for a short table", () => {
+  const bodies = [Buffer.concat([HEADER, row(Buffer.from("a"))]), row(Buffer.from("bc")), TRAILER];
+  const wire = Buffer.concat(bodies.map((body) => frame(["d", body])));
+  for (let length = 0; length < wire.length; length++) {
+    const gatherer = new RowGatherer(
+      () => {},
+      () => {},
+    );
+    gatherer.push(wire.subarray(0, length));
+    expect(() => gatherer.end()).toThrow("ended before its trailer");
+  }
+});
+
+test("a value that is too large is reported from its length, and the messages after it still reach the driver", () => {
+  const [blocks, passed] = [[], []];
+  const gatherer = new RowGatherer(
+    (block) => blocks.push({ keys: firstFields(block).map(String), oversized: block.oversized }),
+    (bytes) => passed.push(bytes),
+  );
+  const size = LARGEST_VALUE + 2 ** 20;
+  const start = Buffer.concat([Buffer.of(0, 2), int32(1), Buffer.from("b"), int32(size)]);
+  gatherer.push(frame(["d", Buffer.concat([HEADER, row(Buffer.from("a"), Buffer.from("x"))])]));
+  for (const byte of Buffer.concat([Buffer.from("d"), int32(4 + start.length + size), start]))
+    gatherer.push(Buffer.of(byte));
+  expect(blocks).toEqual([{ keys: ["a", "b"], oversized: { field: 1, size } }]);
+
+  const megabyte = Buffer.alloc(2 ** 20, "d");
+  for (let sent = 0; sent < size; sent += megabyte.length) gatherer.push(megabyte);
+  const ready = frame(["Z", Buffer.from("I")]);
+  gatherer.push(Buffer.concat([frame(["d", row(Buffer.from("c"), Buffer.from("x"))]), frame(["d", TRAILER]), ready]));
+  gatherer.end();
+  expect([blocks.length, Buffer.concat(passed)]).toEqual([1, ready]);
 });
 
 test("warnings between the rows are not data", async () => {

@@ -6,7 +6,6 @@ import { Connection } from "../../src/postgres/connection.js";
 import { decodeBatches } from "../../src/postgres/copy/batches.js";
 import { arrayLiteral } from "../../src/postgres/sql.js";
 import { mapTypes } from "../../src/postgres/types.js";
-import { collect } from "../support/delta.js";
 import { createDatabase } from "../support/fixtures.js";
 
 const signed = (bits) => fc.bigInt(-(2n ** BigInt(bits - 1)), 2n ** BigInt(bits - 1) - 1n).map(String);
@@ -51,25 +50,20 @@ const column = fc.tuple(fc.oneof(plain, numeric), fc.boolean()).chain(([[type, s
   );
 });
 
-async function* inPieces(bytes, size) {
-  for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
-}
-
 async function open() {
   const connection = await Connection.open((await createDatabase()).url);
   onTestFinished(() => connection.close());
-  const copy = async (select) =>
-    Buffer.concat(await collect(connection.copyOut(`copy (${select}) to stdout (format binary)`)));
+  const copy = (select) => connection.copyOut(`copy (${select}) to stdout (format binary)`);
   return { connection, copy };
 }
 
-test("however the stream is cut, each decoded value reads back in Postgres as the one that it sent", async () => {
+test("each decoded value reads back in Postgres as the one that it sent", async () => {
   const { connection, copy } = await open();
-  const property = fc.asyncProperty(column, fc.integer({ min: 1, max: 200 }), async ([type, values], size) => {
+  const property = fc.asyncProperty(column, async ([type, values]) => {
     const select = (texts, cast = "") => `select v::${type}${cast} as v from unnest(${arrayLiteral(texts)}) as v`;
     const { fields } = await connection.describe(select([]));
     const [mapping] = await mapTypes(connection, fields, { timestampNtz: false });
-    const stream = inPieces(await copy(select(values)), size);
+    const stream = copy(select(values));
     const decoded = [];
     for await (const batch of decodeBatches(stream, [{ name: "v", type: mapping.type }])) {
       for (let row = 0; row < rowsOf(batch); row++) decoded.push(textAt(mapping.type, batch[0], row));
@@ -79,10 +73,18 @@ test("however the stream is cut, each decoded value reads back in Postgres as th
   await fc.assert(property, { numRuns: 300, seed: 1 });
 });
 
-test("a stream that ends early, at any byte, is never taken for a short table", async () => {
-  const whole = await (await open()).copy("values ('a'), (null), ('bc')");
-  for (let length = 0; length < whole.length; length++) {
-    const batches = decodeBatches(inPieces(whole.subarray(0, length), 7), [{ name: "v", type: { kind: "string" } }]);
-    await expect(collect(batches)).rejects.toThrow("ended before its trailer");
-  }
+test("a misfit is named by its own row, in any block, and leaves the other values of its column right", async () => {
+  const { copy } = await open();
+  const select = `select g, case when g % 7000 = 0 then 'infinity' when g % 3 > 0 then date '2000-01-01' + g end, g::text
+    from generate_series(1, 30000) as g`;
+  const fields = ["integer", "date", "string"].map((kind) => ({ name: kind, type: { kind } }));
+  const [misfits, rows] = [[], []];
+  const onMisfit = (column, misfit, place) => misfits.push(`${column} ${misfit} ${place()}`);
+  for await (const batch of decodeBatches(copy(select), fields, { onMisfit }))
+    for (let row = 0; row < rowsOf(batch); row++) rows.push(fields.map(({ type }, at) => textAt(type, batch[at], row)));
+
+  const day = (g) => new Date(Date.UTC(2000, 0, 1 + g)).toISOString().slice(0, 10);
+  const expected = (g) => [`${g}`, g % 7000 === 0 ? "9999-12-31" : g % 3 > 0 ? day(g) : null, `${g}`];
+  expect(rows).toEqual(Array.from({ length: 30_000 }, (_, row) => expected(row + 1)));
+  expect(misfits).toEqual([7000, 14_000, 21_000, 28_000].map((row) => `date infinite row ${row}`));
 });

@@ -91,8 +91,8 @@ export async function unequalTotals({ table, snapshot, reader, scope }: Verifyin
   const select = `select ${[...groups.map((column) => lakeForm(column, reference(column))), `(${aggregate})::text`].join(", ")}
     from ${reader.from} where ${scope?.condition ?? "true"} group by ${groups.map((_, place) => place + 1).join(", ") || "()"}`;
   const text: Field = { name: "", type: { kind: "string" } };
-  const chunks = reader.connection.copyOut(`copy (${select}) to stdout (format binary)`);
-  for await (const batch of decodeBatches(chunks, [...fields, text], {
+  const blocks = reader.connection.copyOut(`copy (${select}) to stdout (format binary)`);
+  for await (const batch of decodeBatches(blocks, [...fields, text], {
     partitionBy: fields.map((field) => field.name),
   })) {
     add("source", batch, everyRow(batch), (row) => textAt(text.type, batch[groups.length], row));

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { endianness } from "node:os";
 import { join } from "node:path";
-import { type Batch, encodeRows, pick, rowsOf, slices } from "../../columnar/batch.js";
+import { type Batch, pick, rowsOf } from "../../columnar/batch.js";
 import { Column, evenOffsets } from "../../columnar/column.js";
+import { rowOffsets, writeRows } from "../../columnar/row-encoding.js";
 
 interface Xxhash {
   mem: { buffer: ArrayBuffer; grow(pages: number): void };
@@ -14,8 +16,10 @@ declare const WebAssembly: { instantiate(code: Uint8Array): Promise<{ instance: 
 
 const WASM_PAGE = 2 ** 16;
 
-/** wasm memory never shrinks, so a large batch is hashed this much at a time. */
-const SLICE_BYTES = 2 * 2 ** 20;
+/** Rows are encoded and hashed this much at a time, which stays in the processor's cache. */
+const SLICE_BYTES = WASM_PAGE / 2;
+/** Wide rows are taken this much at a time instead, since each slice has a cost for each column. */
+const WIDE_SLICE = { rows: 32, bytes: 2 ** 19 };
 
 let loading: Promise<Xxhash> | undefined;
 
@@ -29,28 +33,49 @@ async function loadXxhash(): Promise<Xxhash> {
 }
 
 /**
- * Each row's XXH64, with seed 0, over `encodeRows`. Lakes store these, so neither may ever change. The `added` columns
+ * Each row's XXH64, with seed 0, over its row encoding. Lakes store these, so neither may ever change. The `added` columns
  * come last, in that order, and the nulls that end them are left out: so adding a column changes no stored checksum.
  */
 export async function checksums(columns: Batch, added: number[] = []): Promise<Column> {
   loading ??= loadXxhash();
-  const { mem, xxh64 } = await loading;
-  const memory = (size: number): Uint8Array => {
-    if (size > mem.buffer.byteLength) mem.grow(Math.ceil((size - mem.buffer.byteLength) / WASM_PAGE));
-    return new Uint8Array(mem.buffer);
-  };
+  const xxhash = await loading;
   const batch = [...columns.filter((_, index) => !added.includes(index)), ...pick(columns, added)];
-  const sums = new Column(Buffer.allocUnsafe(8 * rowsOf(batch)), evenOffsets(8, rowsOf(batch)));
-  let done = 0;
-  for (const slice of slices(batch, SLICE_BYTES)) {
-    const { offsets, rows } = encodeRows(slice, memory);
-    const tail = slice.slice(slice.length - added.length);
-    for (let row = 0; row < rows; row++) {
-      let length = offsets[row + 1] - offsets[row];
-      // A null is encoded as one byte.
-      for (let last = tail.length - 1; last >= 0 && tail[last].isNull(row); last--) length--;
-      sums.view.setBigInt64(8 * done++, xxh64(offsets[row], length, 0n), true);
-    }
+  const starts = rowOffsets(batch);
+  const ends = hashedEnds(starts, pick(columns, added));
+  const sums = new BigInt64Array(rowsOf(batch));
+  for (let start = 0, end = 0; start < sums.length; start = end) {
+    end = sliceEnd(starts, start);
+    const missing = starts[end] - starts[start] - xxhash.mem.buffer.byteLength;
+    if (missing > 0) xxhash.mem.grow(Math.ceil(missing / WASM_PAGE));
+    writeRows(batch, starts.subarray(start, end), start, new DataView(xxhash.mem.buffer));
+    hashRows(xxhash.xxh64, starts, ends, start, end, sums);
   }
-  return sums;
+  const bytes = Buffer.from(sums.buffer);
+  return new Column(endianness() === "LE" ? bytes : bytes.swap64(), evenOffsets(8, sums.length), 8);
+}
+
+/** Where each row's hashed bytes end: before the nulls, of one byte each, that end its `added` columns. */
+function hashedEnds(starts: Uint32Array, added: Batch): Uint32Array {
+  if (added.length === 0) return starts.subarray(1);
+  return starts.subarray(1).map((end, row) => end - (added.length - 1 - added.findLastIndex((it) => !it.isNull(row))));
+}
+
+function sliceEnd(starts: Uint32Array, start: number): number {
+  let end = start + 1;
+  for (; end < starts.length - 1; end++) {
+    const most = end - start < WIDE_SLICE.rows ? WIDE_SLICE.bytes : SLICE_BYTES;
+    if (starts[end + 1] - starts[start] > most) break;
+  }
+  return end;
+}
+
+function hashRows(
+  xxh64: Xxhash["xxh64"],
+  starts: Uint32Array,
+  ends: Uint32Array,
+  start: number,
+  end: number,
+  sums: BigInt64Array,
+): void {
+  for (let row = start; row < end; row++) sums[row] = xxh64(starts[row] - starts[start], ends[row] - starts[row], 0n);
 }

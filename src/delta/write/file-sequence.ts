@@ -44,7 +44,10 @@ export class FileSequence {
   }
 
   close(): Promise<void> {
-    return this.#transaction.track(this.#tail.then(() => this.#closeFile()));
+    return this.#transaction.track(
+      this.#tail.then(() => this.#closeFile()),
+      "closes",
+    );
   }
 
   #open(): { writer: ParquetWriter; logPath: string } {

@@ -34,6 +34,9 @@ const IDLE_BYTES = 8 * 2 ** 20;
 const FEWEST_SPILLED_BYTES = 4 * 2 ** 20;
 const MOST_SPILLED_BYTES = 32 * 2 ** 20;
 
+/** A batch of this size is seldom the last. */
+const LARGE_BATCH_BYTES = ROW_GROUP_BYTES / 16;
+
 interface Output {
   buffer: BatchBuilder;
   files: FileSequence;
@@ -79,8 +82,9 @@ export class RowWriter {
   async write(batch: Batch): Promise<void> {
     for (const slice of slices(batch, ROW_GROUP_BYTES)) {
       const stored = pick(slice, this.#stored);
-      for (const { partition, rows, isNew } of this.#route(slice)) {
-        if (isNew) await this.#tryToOpen(partition);
+      const routed = [...this.#route(slice)];
+      for (const { partition, rows, isNew } of routed) {
+        if (isNew) await this.#tryToOpen(partition, stored, routed.length);
         const output = this.#open.get(partition);
         if (output) await this.#append(output, stored, rows);
         else this.#spill.add(partition, stored, rows);
@@ -104,7 +108,8 @@ export class RowWriter {
     await this.#spill.close();
   }
 
-  async #tryToOpen(partition: Partition): Promise<void> {
+  /** `sample` is the batch that brings it, among so many `partitions`. */
+  async #tryToOpen(partition: Partition, sample: Batch, partitions: number): Promise<void> {
     const { size } = this.#open;
     if (size >= MOST_OPEN_PARTITIONS || size * this.#stored.length >= MOST_OPEN_COLUMNS) {
       const idle = [...this.#open].find(([, { lastUsed }]) => this.#written - lastUsed > IDLE_BYTES);
@@ -112,7 +117,11 @@ export class RowWriter {
       this.#open.delete(idle[0]);
       await this.#finish(idle[1]);
     }
-    this.#open.set(partition, this.#outputFor(partition, new BatchBuilder(this.#stored.length)));
+    const buffer = new BatchBuilder(this.#stored.length);
+    const [rows, bytes] = [rowsOf(sample), sizeOf(sample)];
+    const full = Math.min(rowGroupBytes(this.#layout, rows, bytes), this.#bufferBytes / partitions);
+    if (bytes >= LARGE_BATCH_BYTES) buffer.expect(sample, (rows * full) / bytes);
+    this.#open.set(partition, this.#outputFor(partition, buffer));
   }
 
   #outputFor({ values }: Partition, buffer: BatchBuilder): Output {
@@ -138,6 +147,7 @@ export class RowWriter {
 
   async #finish(output: Output): Promise<void> {
     await this.#flush(output);
+    if (output.buffer !== this.#spare) output.buffer.release();
     await output.files.close();
   }
 

@@ -1,6 +1,6 @@
+import { borrowBuffer, returnBuffer } from "../../columnar/buffer-pool.js";
 import type { Column } from "../../columnar/column.js";
 import type { ColumnType } from "../../columnar/types.js";
-import { borrowPage, returnPage } from "../compression/page-pool.js";
 import { zstd } from "../compression/zstd.js";
 import { type Bounds, boundsOf } from "./bounds.js";
 import { buildDictionary } from "./dictionary.js";
@@ -99,14 +99,14 @@ async function compressPage(
   kind: PageKind,
   pieces: Uint8Array[],
 ): Promise<{ pieces: Uint8Array[]; size: number; uncompressedSize: number }> {
-  const body = borrowPage(pieces.reduce((size, piece) => size + piece.length, 0));
+  const body = borrowBuffer(pieces.reduce((size, piece) => size + piece.length, 0));
   let at = 0;
   for (const piece of pieces) {
     body.set(piece, at);
     at += piece.length;
   }
   const packed = await zstd().compress(body);
-  returnPage(body);
+  returnBuffer(body);
   const header = encodeHeader(kind, at, packed.length);
   return { pieces: [header, packed], size: header.length + packed.length, uncompressedSize: header.length + at };
 }

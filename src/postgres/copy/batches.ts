@@ -1,14 +1,13 @@
-import { type Batch, BatchBuilder } from "../../columnar/batch.js";
-import type { Field } from "../../columnar/types.js";
+import type { Batch } from "../../columnar/batch.js";
+import { Column, ColumnBuilder, viewOf } from "../../columnar/column.js";
+import { type ColumnType, type Field, scalarOf, widthOf } from "../../columnar/types.js";
 import { describeKey } from "../../columnar/values.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { formatBytes } from "../../units.js";
 import { readable } from "../sql.js";
-import { LARGEST_VALUE, type RowSink, RowSplitter } from "./rows.js";
-import { type Misfit, type ValueDecoder, valueDecoder, type Wire } from "./values.js";
-
-/** Small enough to stay in the processor's cache on its way through the merge. */
-const BATCH_BYTES = 2 ** 20;
+import { type ColumnDecoder, columnDecoder } from "./columns.js";
+import { type Block, LARGEST_VALUE, type Oversized } from "./rows.js";
+import { type Misfit, type ValueDecoder, valueDecoder } from "./values.js";
 
 export interface DecodeOptions {
   /** How many of the first fields are the key, which names a row in messages. */
@@ -18,88 +17,120 @@ export interface DecodeOptions {
   onMisfit?: (column: string, misfit: Misfit, row: () => string) => void;
 }
 
-/** Decodes a `COPY (FORMAT binary)` stream whose columns have the Postgres types that map to `fields`. */
+/** Decodes the blocks of a binary COPY whose columns have the Postgres types that map to `fields`. */
 export async function* decodeBatches(
-  chunks: AsyncIterable<Buffer>,
+  blocks: AsyncIterable<Block>,
   fields: Field[],
   options: DecodeOptions = {},
 ): AsyncGenerator<Batch> {
   const decoder = new BatchDecoder(fields, options);
-  const splitter = new RowSplitter(decoder);
-  for await (const chunk of chunks) {
-    splitter.push(chunk);
-    if (decoder.out.size < BATCH_BYTES) continue;
-    yield decoder.out.batch();
-    decoder.out.clear();
-  }
-  splitter.end();
-  if (decoder.out.rows > 0) yield decoder.out.batch();
+  for await (const block of blocks) yield decoder.decode(block);
 }
 
-class BatchDecoder implements RowSink {
-  readonly out: BatchBuilder;
+interface FieldDecoder {
+  column: ColumnDecoder | undefined;
+  value: ValueDecoder;
+  /** For the cells of `value`. */
+  builder: ColumnBuilder;
+}
+
+interface FoundMisfit {
+  row: number;
+  field: number;
+  misfit: Misfit;
+}
+
+class BatchDecoder {
   readonly #fields: Field[];
   readonly #options: DecodeOptions;
-  readonly #decoders: ValueDecoder[];
-  readonly #wire: Wire = { bytes: Buffer.alloc(0), view: new DataView(new ArrayBuffer(0)) };
-  #rows = 0;
+  readonly #decoders: FieldDecoder[];
+  /** The memory of all the columns that a `ColumnDecoder` makes of one block. */
+  #cells = Buffer.alloc(0);
+  #offsets = new Uint32Array(0);
+  #earlierRows = 0;
 
   constructor(fields: Field[], options: DecodeOptions) {
-    this.out = new BatchBuilder(fields.length);
     this.#fields = fields;
     this.#options = options;
-    this.#decoders = fields.map(({ name, type }, at) =>
-      valueDecoder(type, { partition: options.partitionBy?.includes(name), key: at < (options.keyFields ?? 0) }),
-    );
+    this.#decoders = fields.map(({ name, type }, at) => {
+      const role = { partition: options.partitionBy?.includes(name), key: at < (options.keyFields ?? 0) };
+      return { column: columnDecoder(type, role), value: valueDecoder(type, role), builder: new ColumnBuilder() };
+    });
   }
 
-  row(bytes: Buffer, view: DataView, at: number, fields: number = this.#decoders.length): void {
-    const wire = this.#wire;
-    wire.bytes = bytes;
-    wire.view = view;
-    this.#rows++;
-    let misfits: [number, Misfit][] | undefined;
-    for (let field = 0; field < fields; field++) {
-      const out = this.out.columns[field];
-      const length = view.getInt32(at);
-      at += 4;
-      if (length >= 0) {
-        const misfit = this.#decoders[field](wire, at, length, out);
-        if (misfit) misfits = [...(misfits ?? []), [field, misfit]];
-        at += length;
-      }
-      out.endCell();
-    }
-    if (misfits) for (const [field, misfit] of misfits) this.#report(this.#fields[field].name, misfit, fields);
+  decode(block: Block): Batch {
+    const rows = block.starts.length;
+    const decoders = this.#decoders.slice(0, block.oversized?.field);
+    if (this.#cells.length < block.bytes.length) this.#cells = Buffer.allocUnsafeSlow(block.bytes.length);
+    if (this.#offsets.length < (rows + 1) * decoders.length)
+      this.#offsets = new Uint32Array(2 * (rows + 1) * decoders.length);
+    const misfits: FoundMisfit[] = [];
+    let [starts, next]: Uint32Array[] = [new Uint32Array(rows), block.starts];
+    let free = this.#cells;
+    const batch = decoders.map((decoder, field) => {
+      [starts, next] = [next, starts];
+      const offsets = this.#offsets.subarray(field * (rows + 1), (field + 1) * (rows + 1));
+      offsets[0] = 0;
+      if (!decoder.column?.({ wire: block.view, starts, next, cells: viewOf(free), offsets }))
+        return decodeValues(decoder, block, starts, next, (row, misfit) => misfits.push({ row, field, misfit }));
+      const cells = free.subarray(0, offsets[rows]);
+      free = free.subarray(cells.length);
+      return columnOfType(this.#fields[field].type, cells, offsets);
+    });
+    for (const { row, field, misfit } of misfits.sort((a, b) => a.row - b.row))
+      this.#report(this.#fields[field].name, misfit, () => this.#place(batch, row));
+    if (block.oversized) throw this.#oversized(block.oversized, this.#place(batch, rows - 1));
+    this.#earlierRows += rows;
+    return batch;
   }
 
-  tooLarge(index: number, size: number, bytes: Buffer, view: DataView, at: number): never {
-    this.row(bytes, view, at, index);
-    const { name } = this.#fields[index];
-    throw new Pg2DeltaError(
+  #oversized({ field, size }: Oversized, place: string): Pg2DeltaError {
+    const { name } = this.#fields[field];
+    return new Pg2DeltaError(
       "INVALID_VALUE",
-      `column ${name} holds a value of ${formatBytes(size)} at ${this.#place(index)}; the limit is ${formatBytes(LARGEST_VALUE)}`,
+      `column ${name} holds a value of ${formatBytes(size)} at ${place}; the limit is ${formatBytes(LARGEST_VALUE)}`,
       { remedy: "Exclude the column, filter out that row, or select a part of the value." },
     );
   }
 
-  #report(column: string, misfit: Misfit, decoded: number): void {
+  #report(column: string, misfit: Misfit, place: () => string): void {
     if (misfit !== "multi-dimensional") {
-      this.#options.onMisfit?.(column, misfit, () => this.#place(decoded));
+      this.#options.onMisfit?.(column, misfit, place);
       return;
     }
-    throw new Pg2DeltaError(
-      "INVALID_VALUE",
-      `column ${column} holds a multi-dimensional array at ${this.#place(decoded)}`,
-      {
-        remedy: `Select it as ${readable(column)}::text or to_jsonb(${readable(column)}), in the query or under computed.`,
-      },
-    );
+    throw new Pg2DeltaError("INVALID_VALUE", `column ${column} holds a multi-dimensional array at ${place()}`, {
+      remedy: `Select it as ${readable(column)}::text or to_jsonb(${readable(column)}), in the query or under computed.`,
+    });
   }
 
-  #place(decoded: number): string {
-    const count = Math.min(decoded, this.#options.keyFields ?? 0);
-    if (count === 0) return `row ${this.#rows}`;
-    return `key ${describeKey(this.#fields.slice(0, count), this.out.batch(), this.out.rows - 1)}`;
+  #place(batch: Batch, row: number): string {
+    const count = Math.min(batch.length, this.#options.keyFields ?? 0);
+    if (count === 0) return `row ${this.#earlierRows + row + 1}`;
+    return `key ${describeKey(this.#fields.slice(0, count), batch, row)}`;
   }
+}
+
+function columnOfType(type: ColumnType, cells: Buffer, offsets: Uint32Array): Column {
+  const width = widthOf(scalarOf(type));
+  const hasNoNull = width > 0 && cells.length === width * (offsets.length - 1);
+  return new Column(cells, offsets, hasNoNull ? width : undefined);
+}
+
+function decodeValues(
+  { value, builder }: FieldDecoder,
+  wire: Block,
+  starts: Uint32Array,
+  next: Uint32Array,
+  onMisfit: (row: number, misfit: Misfit) => void,
+): Column {
+  builder.clear();
+  for (let row = 0; row < starts.length; row++) {
+    const at = starts[row] + 4;
+    const length = wire.view.getInt32(at - 4);
+    const misfit = length < 0 ? undefined : value(wire, at, length, builder);
+    if (misfit) onMisfit(row, misfit);
+    next[row] = length < 0 ? at : at + length;
+    builder.endCell();
+  }
+  return builder.column();
 }

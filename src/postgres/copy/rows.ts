@@ -1,77 +1,180 @@
-import { ColumnBuilder, viewOf } from "../../columnar/column.js";
+/**
+ * Finds the rows of a `COPY (FORMAT binary)` in the server's stream, where each is one CopyData message.
+ * https://www.postgresql.org/docs/current/protocol-flow.html#PROTOCOL-COPY
+ */
+import { viewOf } from "../../columnar/column.js";
 
 /** A longer value would need several copies of itself in memory on its way to a page. */
 export const LARGEST_VALUE = 256 * 2 ** 20;
 
-const HEADER_BYTES = 19;
+/** A block ends at either, so that it stays in the processor's cache on its way through the merge. */
+const BLOCK_BYTES = 2 ** 20;
+const BLOCK_ROWS = 5000;
 
-export interface RowSink {
-  /** A whole row. From `at`, each field is a 32-bit length, -1 for null, and that many bytes. */
-  row(bytes: Buffer, view: DataView, at: number): void;
-  /** The field at `index` exceeds `LARGEST_VALUE`. The row starts at `at`, and its earlier fields are there. */
-  tooLarge(index: number, size: number, bytes: Buffer, view: DataView, at: number): never;
+const COPY_DATA = 0x64;
+/** A message starts with its kind, and a 32-bit length that counts itself. */
+const HEAD_BYTES = 5;
+/** The format's own header, which comes in the first message. */
+const HEADER_BYTES = 19;
+/** A row starts with its number of fields, and the trailer is a row of -1 fields. */
+const COUNT_BYTES = 2;
+
+/** Whole rows, as they came. From its start, each field of a row is a 32-bit length, -1 for null, and that many bytes. */
+export interface Block {
+  bytes: Buffer;
+  view: DataView;
+  starts: Uint32Array;
+  /** Set in the last block if a value exceeds `LARGEST_VALUE`. Its last row has only the fields before that one. */
+  oversized?: Oversized;
 }
 
-/** Finds the rows of `COPY (FORMAT binary)` in chunks that are cut anywhere. */
-export class RowSplitter {
-  readonly #sink: RowSink;
-  /** The start of a row whose end has not come yet. */
-  readonly #pending = new ColumnBuilder();
-  /** What must be pending before another look is worthwhile. */
-  #needed = HEADER_BYTES;
-  #skip = HEADER_BYTES;
+export interface Oversized {
+  field: number;
+  size: number;
+}
+
+/** Gathers rows into blocks, from chunks that are cut anywhere. */
+export class RowGatherer {
+  readonly #emit: (block: Block) => void;
+  readonly #pass: (bytes: Buffer) => void;
+  /** Memory to use again, because each large buffer brings the next full garbage collection nearer. */
+  readonly #spare: Buffer[] = [];
+  #bytes: Buffer = Buffer.alloc(0);
+  #view = viewOf(this.#bytes);
+  #length = 0;
+  /** Where the first message that is not whole yet starts. */
+  #next = 0;
+  #starts = new Uint32Array(0);
+  #rows = 0;
+  #header = HEADER_BYTES;
+  /** What is still to come of an oversized row. It is dropped, and so are the rows after it. */
+  #unwanted: number | undefined;
   #ended = false;
 
-  constructor(sink: RowSink) {
-    this.#sink = sink;
+  /** `pass` gets every other message at once, even half of one: after an error the driver takes over at any byte. */
+  constructor(emit: (block: Block) => void, pass: (bytes: Buffer) => void) {
+    this.#emit = emit;
+    this.#pass = pass;
   }
 
+  /** `chunk` is not used after this returns. */
   push(chunk: Buffer): void {
-    const pending = this.#pending;
-    let rest = chunk;
-    // Only the row that spans two chunks is copied.
-    while (pending.length > 0 || this.#skip > 0) {
-      const more = Math.min(rest.length, this.#needed - pending.length);
-      const at = pending.reserve(more);
-      rest.copy(pending.bytes, at, 0, more);
-      rest = rest.subarray(more);
-      if (pending.length < this.#needed) return;
-      if (this.#split(pending.bytes.subarray(0, pending.length)) === pending.length) pending.clear();
-      this.#skip = 0;
+    const dropped = Math.min(chunk.length, this.#unwanted ?? 0);
+    if (this.#unwanted) this.#unwanted -= dropped;
+    const arrived = this.#length;
+    this.#append(chunk.subarray(dropped));
+    while (this.#next < this.#length) {
+      if (this.#header === 0 && this.#unwanted === undefined) this.#findRows();
+      if (!this.#takeMessage(arrived)) break;
     }
-    const used = this.#split(rest);
-    pending.reserve(rest.length - used);
-    rest.copy(pending.bytes, 0, used);
+    if (this.#next >= BLOCK_BYTES || this.#rows >= BLOCK_ROWS) this.#flush();
   }
 
   /** A stream that was cut must never pass for a short table. */
   end(): void {
     if (!this.#ended) throw new Error("the COPY stream ended before its trailer");
+    if (this.#rows > 0) this.#emit(this.#block());
   }
 
-  #split(bytes: Buffer): number {
-    const view = viewOf(bytes);
-    const size = bytes.length;
-    for (let start = this.#skip; ; ) {
-      let end = start + 2;
-      const fields = end <= size ? view.getInt16(start) : 0;
-      if (fields === -1) {
-        this.#ended = true;
-        return size;
-      }
-      for (let field = 0; field < fields; field++) {
-        end += 4;
-        if (end > size) break;
-        const length = view.getInt32(end - 4);
-        if (length > LARGEST_VALUE) this.#sink.tooLarge(field, length, bytes, view, start + 2);
-        if (length > 0) end += length;
-      }
-      if (end > size) {
-        this.#needed = end - start;
-        return start;
-      }
-      this.#sink.row(bytes, view, start + 2);
-      start = end;
+  /** For a block that is no longer used. */
+  recycle({ bytes }: Block): void {
+    if (bytes.length <= 4 * BLOCK_BYTES) this.#spare.push(bytes);
+  }
+
+  /** Takes the plain rows that come next, which nearly all messages are. */
+  #findRows(): void {
+    const view = this.#view;
+    const starts = this.#starts;
+    const length = this.#length;
+    let at = this.#next;
+    let rows = this.#rows;
+    while (at + HEAD_BYTES + COUNT_BYTES <= length && view.getUint8(at) === COPY_DATA && rows < starts.length) {
+      const end = at + 1 + view.getUint32(at + 1);
+      if (end > length || view.getInt16(at + HEAD_BYTES) < 0) break;
+      starts[rows++] = at + HEAD_BYTES + COUNT_BYTES;
+      at = end;
     }
+    this.#next = at;
+    this.#rows = rows;
+  }
+
+  /** Takes any next message, and returns whether it was whole. The bytes before `arrived` were seen before. */
+  #takeMessage(arrived: number): boolean {
+    const at = this.#next;
+    if (at === this.#length) return false;
+    const hasHead = at + HEAD_BYTES <= this.#length;
+    const end = hasHead ? at + 1 + this.#view.getUint32(at + 1) : Number.POSITIVE_INFINITY;
+    const count = at + HEAD_BYTES + this.#header;
+    if (this.#bytes[at] !== COPY_DATA) {
+      this.#pass(Buffer.from(this.#bytes.subarray(Math.max(at, arrived), Math.min(end, this.#length))));
+    } else if (end > this.#length) {
+      if (hasHead && end - at > LARGEST_VALUE) this.#refuseOversized(count + COUNT_BYTES, end);
+    } else {
+      this.#header = 0;
+      if (this.#view.getInt16(count) < 0) this.#ended = true;
+      else if (this.#unwanted === undefined) this.#addRow(count + COUNT_BYTES);
+    }
+    if (end > this.#length) return false;
+    this.#next = end;
+    return true;
+  }
+
+  /** Looks at the lengths that have come of a row, so that too large a value is never held. */
+  #refuseOversized(start: number, end: number): void {
+    let oversized: Oversized | undefined;
+    for (let at = start, field = 0; at + 4 <= this.#length && !oversized; field++) {
+      const size = this.#view.getInt32(at);
+      if (size > LARGEST_VALUE) oversized = { field, size };
+      at += 4 + Math.max(0, size);
+    }
+    if (!oversized) return;
+    this.#addRow(start);
+    if (this.#unwanted === undefined) this.#emit({ ...this.#block(), oversized });
+    this.#unwanted = end - this.#length;
+    this.#header = 0;
+    this.#startBlock(Buffer.alloc(0));
+  }
+
+  #addRow(start: number): void {
+    if (this.#rows === this.#starts.length) {
+      const larger = new Uint32Array(Math.max(16, 2 * this.#rows));
+      larger.set(this.#starts);
+      this.#starts = larger;
+    }
+    this.#starts[this.#rows++] = start;
+  }
+
+  #append(chunk: Buffer): void {
+    const length = this.#length + chunk.length;
+    if (length > this.#bytes.length) {
+      const larger = Buffer.allocUnsafeSlow(2 * length);
+      this.#bytes.copy(larger, 0, 0, this.#length);
+      this.#use(larger);
+    }
+    this.#bytes.set(chunk, this.#length);
+    this.#length = length;
+  }
+
+  #flush(): void {
+    const block = this.#block();
+    this.#startBlock(this.#bytes.subarray(this.#next, this.#length));
+    if (block.starts.length > 0) this.#emit(block);
+  }
+
+  #block(): Block {
+    return { bytes: this.#bytes, view: this.#view, starts: this.#starts.slice(0, this.#rows) };
+  }
+
+  #startBlock(unfinished: Buffer): void {
+    this.#use(this.#spare.pop() ?? Buffer.allocUnsafeSlow(2 * BLOCK_BYTES));
+    this.#length = 0;
+    this.#next = 0;
+    this.#rows = 0;
+    this.#append(unfinished);
+  }
+
+  #use(bytes: Buffer): void {
+    this.#bytes = bytes;
+    this.#view = viewOf(bytes);
   }
 }

@@ -1,87 +1,84 @@
 import { once } from "node:events";
-import type { Writable } from "node:stream";
+import { Socket, type SocketConstructorOpts } from "node:net";
+import { PassThrough } from "node:stream";
 import pg from "pg";
-import { viewOf } from "../../columnar/column.js";
+import { type Block, RowGatherer } from "./rows.js";
 
-const COPY_DATA = 0x64;
-/** A message starts with its kind, and a 32-bit length that counts itself. */
-const HEAD_BYTES = 5;
+const READ_BYTES = 2 ** 18;
+
+/** Every socket of a thread reads into this, since each read is dealt with before the next. */
+const readBuffer = Buffer.allocUnsafeSlow(READ_BYTES);
+
+/** The sockets whose listener keeps nothing of a chunk. */
+const copying = new WeakSet<object>();
+
+/** A socket that allocates nothing for the reads of a COPY. TLS reads for itself, and so goes without this. */
+export function thriftySocket(): Socket {
+  const callback = (length: number): boolean => {
+    const chunk = readBuffer.subarray(0, length);
+    socket.emit("data", copying.has(socket) ? chunk : Buffer.from(chunk));
+    return true;
+  };
+  const socket = new Socket({ onread: { buffer: readBuffer, callback } } as SocketConstructorOpts);
+  return socket;
+}
 
 /**
- * Runs a `COPY … TO STDOUT` and writes its data to `out`; the driver still gets every other message. Each row is a
- * message, and pg-copy-streams makes a buffer for each, which on narrow rows is nearly a tenth of a first load.
+ * One `COPY … TO STDOUT (FORMAT binary)`; the driver still gets every other message. pg-copy-streams makes a buffer
+ * for each row, which on narrow rows is a large part of a first load.
  */
-export async function copyTo(client: pg.Client, sql: string, out: Writable): Promise<void> {
-  const socket = client.connection.stream;
-  const [driver] = socket.listeners("data") as ((bytes: Buffer) => void)[];
-  const sieve = new CopySieve(driver);
-  const receive = (chunk: Buffer): void => {
-    const data = sieve.sift(chunk);
-    if (data.length > 0 && !out.write(data)) socket.pause();
-  };
-  out.on("drain", () => socket.resume());
-  const query = new pg.Query(sql);
-  const submit = query.submit.bind(query);
-  // Not sooner: after a failed statement the driver may be in the middle of a message.
-  query.submit = (connection) => {
-    socket.on("data", receive).off("data", driver);
-    return submit(connection);
-  };
-  try {
-    await once(client.query(query), "end");
-  } finally {
-    out.removeAllListeners("drain");
-    socket.removeAllListeners("data").on("data", driver).resume();
+export class CopyOut {
+  readonly #blocks = new PassThrough({ objectMode: true, highWaterMark: 1 });
+  #gatherer: RowGatherer | undefined;
+
+  /** `start` runs the statement when it is the connection's turn. With `cancel`, a reader that stops spares the rest. */
+  async *read(start: () => Promise<void>, cancel?: () => Promise<void>): AsyncGenerator<Block> {
+    const stream = this.#blocks;
+    const blocks: AsyncIterator<Block> = stream[Symbol.asyncIterator]();
+    start().then(
+      () => stream.end(),
+      (error) => stream.destroy(error),
+    );
+    try {
+      for (let next = await blocks.next(); !next.done; next = await blocks.next()) {
+        yield next.value;
+        this.#gatherer?.recycle(next.value);
+      }
+    } finally {
+      // The protocol has no way out of a COPY but through its end.
+      if (stream.writable) await drain(blocks, cancel);
+    }
+  }
+
+  async run(client: pg.Client, sql: string): Promise<void> {
+    const socket = client.connection.stream;
+    const [driver] = socket.listeners("data") as ((bytes: Buffer) => void)[];
+    const gatherer = new RowGatherer((block) => this.#blocks.write(block) || socket.pause(), driver);
+    this.#gatherer = gatherer;
+    this.#blocks.on("drain", () => socket.resume());
+    const query = new pg.Query(sql);
+    const submit = query.submit.bind(query);
+    // Not sooner: after a failed statement the driver may be in the middle of a message.
+    query.submit = (connection) => {
+      copying.add(socket.on("data", (chunk) => gatherer.push(chunk)).off("data", driver));
+      return submit(connection);
+    };
+    try {
+      await once(client.query(query), "end");
+      gatherer.end();
+    } finally {
+      this.#blocks.removeAllListeners("drain");
+      copying.delete(socket);
+      socket.removeAllListeners("data").on("data", driver).resume();
+    }
   }
 }
 
-/** Parts the contents of CopyData messages from the rest of the server's stream, which may be cut anywhere. */
-export class CopySieve {
-  readonly #pass: (bytes: Buffer) => void;
-  readonly #head = Buffer.alloc(HEAD_BYTES);
-  #headLength = 0;
-  /** What is still to come of the current message. */
-  #left = 0;
-
-  constructor(pass: (bytes: Buffer) => void) {
-    this.#pass = pass;
-  }
-
-  /**
-   * Moves the data to the start of `chunk`, and returns that part. Other bytes are passed on at once, even half a
-   * head: after an error the driver takes over wherever the last read ended.
-   */
-  sift(chunk: Buffer): Buffer {
-    const head = this.#head;
-    const view = viewOf(chunk);
-    let kept = 0;
-    for (let at = 0; at < chunk.length; ) {
-      // Nearly every message is a row that lies whole in this chunk.
-      if (this.#left === 0 && this.#headLength === 0 && chunk[at] === COPY_DATA && at + HEAD_BYTES <= chunk.length) {
-        const end = at + 1 + view.getUint32(at + 1);
-        if (end <= chunk.length) {
-          chunk.copyWithin(kept, at + HEAD_BYTES, end);
-          kept += end - at - HEAD_BYTES;
-          at = end;
-          continue;
-        }
-      }
-      const start = at;
-      if (this.#left === 0) {
-        while (this.#headLength < HEAD_BYTES && at < chunk.length) head[this.#headLength++] = chunk[at++];
-        if (this.#headLength === HEAD_BYTES) {
-          this.#headLength = 0;
-          this.#left = head.readUInt32BE(1) - 4;
-        }
-      }
-      const end = Math.min(chunk.length, at + this.#left);
-      if (head[0] === COPY_DATA) {
-        chunk.copyWithin(kept, at, end);
-        kept += end - at;
-      } else this.#pass(Buffer.from(chunk.subarray(start, end)));
-      this.#left -= end - at;
-      at = end;
-    }
-    return chunk.subarray(0, kept);
+async function drain(blocks: AsyncIterator<Block>, cancel?: () => Promise<void>): Promise<void> {
+  await cancel?.().catch(() => {});
+  try {
+    while (!(await blocks.next()).done);
+  } catch {
+    // The cancellation arrives as an error.
   }
 }

@@ -24,12 +24,14 @@ export type Misfit =
 export type ValueDecoder = (wire: Wire, at: number, length: number, out: ColumnBuilder) => Misfit | undefined;
 
 /** Postgres counts from 2000, Delta from 1970. */
-const EPOCH_DAYS = 10_957;
-const EPOCH_HIGH = 220_417;
-const EPOCH_LOW = 993_517_568;
+export const EPOCH_DAYS = 10_957;
+export const EPOCH_HIGH = 220_417;
+export const EPOCH_LOW = 993_517_568;
+/** Below this high word, within some 1,300 years of 2000, a timestamp needs no bigint and no range check. */
+export const ORDINARY_HIGH = 1e7;
 
-const FIRST_DAY = -719_162;
-const LAST_DAY = 2_932_896;
+export const FIRST_DAY = -719_162;
+export const LAST_DAY = 2_932_896;
 const DAY_MICROS = 86_400_000_000n;
 const FIRST_INSTANT = BigInt(FIRST_DAY) * DAY_MICROS;
 const LAST_INSTANT = BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
@@ -97,8 +99,7 @@ function date({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit
 
 function timestamp({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit | undefined {
   const high = view.getInt32(at);
-  // Within some 1,300 years of 2000, the sum needs no bigint and no range check.
-  if (high > -1e7 && high < 1e7) {
+  if (high > -ORDINARY_HIGH && high < ORDINARY_HIGH) {
     const low = view.getUint32(at + 4) + EPOCH_LOW;
     return int64(high + EPOCH_HIGH + (low >= 2 ** 32 ? 1 : 0), low, out);
   }
@@ -118,13 +119,9 @@ function decimal(width: number, precision: number, scale: number): ValueDecoder 
     const count = view.getUint16(at);
     const sign = view.getUint16(at + 4);
     if (sign >= 0xc000) return sign === 0xc000 ? "NaN" : "infinite number";
+    const small = smallUnits(view, at, scale);
+    if (Math.abs(small) < smallLimit) return smallDecimal(width, small, out);
     const shift = 4 * (view.getInt16(at + 2) + 1 - count) + scale;
-    if (count <= 3 && 4 * count + shift <= 15) {
-      let units = 0;
-      for (let i = 0; i < count; i++) units = units * 10_000 + view.getUint16(at + 8 + 2 * i);
-      units = shift < 0 ? units / POWERS_OF_TEN[-shift] : units * POWERS_OF_TEN[shift];
-      if (Number.isInteger(units) && units < smallLimit) return smallDecimal(width, sign === 0 ? units : -units, out);
-    }
     let digits = 0n;
     for (let i = 0; i < count; i++) digits = digits * 10_000n + BigInt(view.getUint16(at + 8 + 2 * i));
     const factor = 10n ** BigInt(Math.abs(shift));
@@ -133,6 +130,19 @@ function decimal(width: number, precision: number, scale: number): ValueDecoder 
     writeInteger(width, sign === 0 ? units : -units, out);
     return shift < 0 && digits % factor !== 0n ? "rounded" : undefined;
   };
+}
+
+/** The numeric at `at` times ten to the `scale`, if that is an integer of up to 15 digits; else NaN. */
+export function smallUnits(view: DataView, at: number, scale: number): number {
+  const count = view.getUint16(at);
+  const sign = view.getUint16(at + 4);
+  const shift = 4 * (view.getInt16(at + 2) + 1 - count) + scale;
+  if (sign >= 0xc000 || count > 3 || 4 * count + shift > 15 || shift < -15) return Number.NaN;
+  let units = 0;
+  for (let i = 0; i < count; i++) units = units * 10_000 + view.getUint16(at + 8 + 2 * i);
+  units = shift < 0 ? units / POWERS_OF_TEN[-shift] : units * POWERS_OF_TEN[shift];
+  if (Math.floor(units) !== units) return Number.NaN;
+  return sign === 0 ? units : -units;
 }
 
 function smallDecimal(width: number, units: number, out: ColumnBuilder): undefined {

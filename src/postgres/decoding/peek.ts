@@ -1,5 +1,5 @@
 import type { Connection } from "../connection.js";
-import { RowSplitter } from "../copy/rows.js";
+import type { Block } from "../copy/rows.js";
 import { formatLsn, type Lsn } from "../lsn.js";
 import type { MvccSnapshot } from "../snapshot.js";
 import { literal } from "../sql.js";
@@ -35,24 +35,19 @@ export async function peek(connection: Connection, request: Peek, sink: ChangeSi
   const { slot, decoder, snapshot, from, upTo } = request;
   let lastSeen = from;
   let missedOne = false;
-  const splitter = new RowSplitter({
-    row(bytes, view, at) {
-      const [xid, cut, size] = [view.getUint32(at + 16), bytes[at + 24] === 1, view.getInt32(at + 25)];
-      // Even what the snapshot cannot see is decoded, since pgoutput describes each table only once.
-      const message = decoder.decode(bytes.subarray(at + 29, at + 29 + size), cut);
-      if (!message) return;
-      if (!snapshot.sees(xid)) missedOne = true;
-      else if (message.kind !== "commit") deliver(message, sink);
-      else {
-        const end = view.getBigUint64(at + 4);
-        if (!missedOne) lastSeen = end;
-        sink.commit(end);
-      }
-    },
-    tooLarge() {
-      throw new Error("a decoded message is larger than was asked for");
-    },
-  });
+  const take = ({ bytes, view }: Block, at: number): void => {
+    const [xid, cut, size] = [view.getUint32(at + 16), bytes[at + 24] === 1, view.getInt32(at + 25)];
+    // Even what the snapshot cannot see is decoded, since pgoutput describes each table only once.
+    const message = decoder.decode(bytes.subarray(at + 29, at + 29 + size), cut);
+    if (!message) return;
+    if (!snapshot.sees(xid)) missedOne = true;
+    else if (message.kind !== "commit") deliver(message, sink);
+    else {
+      const end = view.getBigUint64(at + 4);
+      if (!missedOne) lastSeen = end;
+      sink.commit(end);
+    }
+  };
   const parameters = [slot, formatLsn(upTo)].map(literal).concat("null", decoder.options.map(literal));
   const statement = `
     copy (
@@ -61,8 +56,10 @@ export async function peek(connection: Connection, request: Peek, sink: ChangeSi
       from pg_logical_slot_peek_binary_changes(${parameters.join(", ")})
       where ${decoder.filter}
     ) to stdout (format binary)`;
-  for await (const chunk of connection.copyOut(statement)) splitter.push(chunk);
-  splitter.end();
+  for await (const block of connection.copyOut(statement)) {
+    if (block.oversized) throw new Error("a decoded message is larger than was asked for");
+    for (const start of block.starts) take(block, start);
+  }
   return missedOne ? lastSeen : upTo;
 }
 

@@ -28,8 +28,9 @@ const LARGE_RANGE = 512 * MB;
 const MOST_RANGES_FOR_THREADS = 6;
 /** The checksum and the time of ingestion. */
 const SYSTEM_BYTES = 16;
-/** As many rows are taken as pages are looked at. */
-const SAMPLE_PAGES = { least: 1000, perRange: 100, most: 20_000 };
+const SAMPLE_ROWS = { least: 1000, perRange: 100, most: 20_000 };
+/** Rows of one page are alike, so few are taken from each. */
+const SAMPLE_ROWS_PER_PAGE = 4;
 
 export interface Cut {
   /** The first key of each range but the first. */
@@ -159,9 +160,9 @@ async function takeSample(
   { config, analysis }: AnalysedQuery,
   size: TableSize,
 ): Promise<{ sample: SampledRow[]; rows: number }> {
-  const { least, perRange, most } = SAMPLE_PAGES;
+  const { least, perRange, most } = SAMPLE_ROWS;
   const wanted = Math.min(most, Math.max(least, (perRange * size.bytes) / (EXPANSION * config.file_size)));
-  const pageShare = Math.min(1, wanted / size.pages);
+  const pageShare = Math.min(1, wanted / SAMPLE_ROWS_PER_PAGE / size.pages);
   const { columns, origin } = analysis;
   const pages = `${selectOf({ ...config, where: undefined }, origin)} tablesample system (${100 * pageShare}) repeatable (0)
     where (${config.where ?? "true"}\n)`;
