@@ -69,7 +69,7 @@ export class PendingChanges {
 
 function unpack(rule: Rule, all: Iterable<string>): TextRow[] {
   const single = rule.columns.length + (rule.link?.byTable ? 1 : 0) === 1;
-  return Array.from(all, (packed) => (single ? [packed === NULL ? null : packed] : JSON.parse(packed)));
+  return [...all].map((packed) => (single ? [packed === NULL ? null : packed] : JSON.parse(packed)));
 }
 
 /** With more changed keys than this, comparing the whole table costs less. */

@@ -116,7 +116,10 @@ export class ChangeRouter implements ChangeSink {
     tuples: Tuple[],
   ): Reason | undefined {
     for (const [rule, places] of rules) {
-      for (const tuple of tuples) {
+      // Most updates leave these values as they were.
+      const isUnchanged = tuples.length === 2 && places.every((place) => tuples[0][place] === tuples[1][place]);
+      for (let at = isUnchanged ? 1 : 0; at < tuples.length; at++) {
+        const tuple = tuples[at];
         const values = places.map((place) => tuple[place]);
         const missing = values.indexOf(undefined);
         if (missing >= 0 && rule.redundant) continue;

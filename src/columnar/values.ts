@@ -118,6 +118,11 @@ function writeScalar(type: ScalarType, value: unknown, out: ColumnBuilder): void
     if (physical === "BOOLEAN") out.bytes[at] = Number(value);
     else if (physical === "FLOAT") out.view.setFloat32(at, Number(value), true);
     else out.view.setFloat64(at, Number(value), true);
+  } else if ((type.kind === "long" || type.kind === "integer") && typeof value === "number" && value === (value | 0)) {
+    // The usual keys, of which there may be very many, need no bigint.
+    const at = out.reserve(widthOf(type));
+    out.view.setInt32(at, value, true);
+    if (type.kind === "long") out.view.setInt32(at + 4, value >> 31, true);
   } else {
     const integer = integerOf(type, value);
     const bits = type.kind === "short" ? 16 : 8 * widthOf(type);

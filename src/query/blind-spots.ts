@@ -1,7 +1,8 @@
 /** What can change a query's result without the slot telling. A table with any of these is reconciled on every run. */
 import type { TableConfig } from "../config/tables.js";
 import type { Dependencies } from "../postgres/catalog/dependencies.js";
-import { FIRST_USER_OID, type QueryTree } from "../postgres/catalog/query-tree.js";
+import { FIRST_USER_OID } from "../postgres/catalog/oids.js";
+import type { QueryTree } from "../postgres/catalog/query-tree.js";
 import type { Relation } from "../postgres/catalog/relations.js";
 import { readable } from "../postgres/sql.js";
 import type { QueryColumn } from "./columns.js";

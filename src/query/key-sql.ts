@@ -22,14 +22,16 @@ const MOST_COMBINATIONS = 1000;
 /** The condition for the rows with these keys, which are not null. */
 export function hasKeyIn(key: QueryColumn[], given: TextRow[]): string {
   const keys = key.reduce(withBothEndsOfTime, given);
-  const lists = key
-    .map((column, place) => ({ column, values: [...new Set(keys.map((row) => row[place]))] }))
-    .filter(({ column }) => column.type.kind !== "array")
-    .sort((a, b) => a.values.length - b.values.length);
-  const isIn = ({ column, values }: (typeof lists)[number]): string =>
+  const isIn = ({ column, values }: { column: QueryColumn; values: TextRow }): string =>
     equals(column, `any(${typedArray(column, values)})`);
-  if (key.length === 1 && lists.length === 1) return isIn(lists[0]);
+  const scalars = key
+    .map((column, place) => ({ column, values: keys.map((row) => row[place]) }))
+    .filter(({ column }) => column.type.kind !== "array");
+  if (key.length === 1 && scalars.length === 1) return isIn(scalars[0]);
 
+  const lists = scalars
+    .map(({ column, values }) => ({ column, values: [...new Set(values)] }))
+    .sort((a, b) => a.values.length - b.values.length);
   let combinations = 1;
   const short = lists.filter(({ values }) => {
     combinations *= values.length;

@@ -138,13 +138,14 @@ async function mergePart(
   if (backfill) scopes.push(backfill);
   const changed = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
   const conditions = scopes.map(({ condition }) => `(${condition})`);
-  if (changed) conditions.push(`(${hasKeyIn(reader.key, changed.texts)})`);
   await assertNoHiddenMove(table, base, reader);
   const attached = watermark ? undefined : await newPartitionRows(table, reader);
+  // On their own, changed keys are fetched by `rowsWithKeys`.
+  if (changed && (attached || scopes.length > 0)) conditions.push(`(${hasKeyIn(reader.key, changed.texts)})`);
   if (attached && !changed?.sawNull) await merge.upsert(rows(hasNullKey(reader.key)));
   // Apart from the other rows, since OR would keep the planner from its indexes.
   if (attached) await merge.upsert(rows(`${attached} and (${conditions.join(" or ") || "false"}) is not true`));
-  if (conditions.length === 0) return;
+  if (!changed && scopes.length === 0) return;
   // A window table whose definition changed takes every row that the source has, and keeps those that it has not.
   const fetched = decision.strategy === "reconcile" && reader.key.length > 0 ? "true" : conditions.join(" or ");
 

@@ -2,6 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import xxhash from "xxhash-wasm";
 import { ColumnBuilder } from "../../src/columnar/column.js";
+import { extremes, sortedRows } from "../../src/columnar/order.js";
+import { DROP, splice } from "../../src/columnar/splice.js";
+import { columnOf } from "../../src/columnar/values.js";
 import { checksums } from "../../src/delta/merge/checksum.js";
 
 function addCell(builder, cell) {
@@ -58,5 +61,40 @@ test("a checksum is the XXH64 of each cell after its null flag, in batches small
   };
   const batch = fc.array(someCells({ minLength: 5, maxLength: 5 }), { minLength: 1 });
   await fc.assert(fc.asyncProperty(batch, check), { seed: 1, numRuns: 50 });
+  const many = (width) => Array.from({ length: 5000 }, (_, row) => Buffer.alloc(width(row), row));
+  await check([many(() => 8), many((row) => (row % 3) * 7), many(() => 4)]);
   await check([[1, 3, 0, 1, 1].map((megabytes, row) => Buffer.alloc(megabytes << 20, row))]);
+});
+
+test("a splice replaces and drops the edited rows, and is the same column if none changes", () => {
+  const edits = fc.array(fc.constantFrom("keep", "same", "replace", "replace", "drop"), { minLength: 6, maxLength: 6 });
+  const property = fc.property(someCells({ minLength: 13, maxLength: 13 }), edits, (all, ways) => {
+    const [cells, sourceCells] = [all.slice(1, 7), all.slice(1)];
+    const edited = [...ways.keys()].filter((row) => ways[row] !== "keep");
+    const sourceOf = (row) => ({ keep: row, same: row, replace: 11 - row, drop: DROP })[ways[row]];
+    const column = columnOfCells(all).slice(1, 7);
+    const source = columnOfCells(all).slice(1, 13);
+    const spliced = splice(column, Int32Array.from(edited), Int32Array.from(edited, sourceOf), source);
+    const expected = cells.map((_, row) => sourceCells[sourceOf(row)]).filter(Boolean);
+    expect(cellsOf(spliced)).toEqual(expected);
+    expect(spliced === column).toBe(expected.join(";") === cells.join(";"));
+    expect(cellsOf(column)).toEqual(cells);
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
+});
+
+test.each([
+  ["boolean", fc.boolean()],
+  ["integer", fc.integer()],
+  ["long", fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n)],
+  ["string", fc.array(fc.constantFrom("a", "aaaa", "b", "é", "\x01"), { maxLength: 4 }).map((it) => it.join(""))],
+])("the extremes of a %s column are the ends of its sorted values", (kind, value) => {
+  const property = fc.property(fc.array(fc.option(value), { maxLength: 8 }), (values) => {
+    const type = { kind };
+    const column = columnOf(type, [null, ...values]).slice(1, values.length + 1);
+    const sorted = [...sortedRows([type], [column], values.length)].filter((row) => values[row] !== null);
+    const found = extremes(type, column);
+    expect([values[found?.min], values[found?.max]]).toEqual([values[sorted[0]], values[sorted.at(-1)]]);
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
 });

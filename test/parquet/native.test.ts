@@ -72,6 +72,19 @@ test("repeated values come back the same from a dictionary, for us and for hypar
   await fc.assert(property, { seed: 1, numRuns: 80 });
 });
 
+test("runs of any length come back the same from a dictionary", async () => {
+  const runs = fc.array(fc.tuple(fc.option(fc.nat(3), { freq: 20 }), fc.integer({ min: 1, max: 150 })), {
+    minLength: 1,
+  });
+  const property = fc.asyncProperty(fc.constantFrom(...KINDS), runs, async ([type, value], lengths) => {
+    const values = lengths.flatMap(([n, length]) => range(length, () => (n === null ? null : value(n))));
+    const bytes = await fileOf(type, values);
+    expect(cells((await audited(bytes)).column)).toBe(cells(columnOf(type, values)));
+    expect(await readByHyparquet(bytes)).toEqual([values]);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 150 });
+});
+
 test.each([
   ["distinct", range(5000, (n) => `${n}`)],
   ["distinct after a repetitive start", range(5000, (n) => `${n < 1000 ? 0 : n}`)],

@@ -58,6 +58,42 @@ test("whatever the names and values, the tokeniser gives back what Postgres was 
   await fc.assert(property, { numRuns: 60, seed: 1 });
 });
 
+test("changes that open alike are told apart by table, kind and old key", async () => {
+  const db = await createDatabase();
+  const connection = await Connection.open(db.url);
+  onTestFinished(() => connection.close());
+  await db.sql("create table t (id text primary key, v text); create table tt (like t including all)");
+  await db.sql("select pg_create_logical_replication_slot($1, 'test_decoding')", [db.name]);
+  const keys = fc.sample(fc.uniqueArray(text({ maxLength: 3 }), { minLength: 12, maxLength: 12 }), { seed: 1 })[0];
+  const expected = [];
+  for (const [n, key] of keys.entries()) {
+    const table = n % 3 ? "t" : "tt";
+    await db.sql(`insert into ${table} values ($1)`, [key]);
+    await db.sql(`update ${table} set v = 'x'`);
+    await db.sql(`update ${table} set id = id || '+'`);
+    await db.sql(`delete from ${table}`);
+    const moved = `${key}+`;
+    const changes = [
+      ["insert", key],
+      ["update", key, key],
+      ["update", key, moved],
+      ["delete", moved],
+    ];
+    expected.push(...changes.map((change) => [table, ...change]));
+  }
+
+  const subscriptions = [];
+  for (const table of ["t", "tt"])
+    subscriptions.push({ relation: (await findRelation(connection, table))[0], columns: ["id"] });
+  const decoder = testDecoding(subscriptions, "UTF8");
+  const { snapshot, position } = await takeSnapshot(connection);
+  const events = [];
+  const row = ({ relation }, operation, tuples) => events.push([relation.name, operation, ...tuples.flat()]);
+  const sink = { row, unknown: expect.unreachable, commit() {} };
+  await peek(connection, { slot: db.name, decoder, snapshot, from: 0n, upTo: position }, sink);
+  expect(events).toEqual(expected);
+});
+
 const highByte = fc.integer({ min: 0xa1, max: 0xfe });
 const asciiByte = fc.integer({ min: 0x20, max: 0x7e });
 const eucCode = fc.tuple(highByte, highByte);

@@ -7,16 +7,16 @@ import type { DataFile, RowGroup } from "../read/data-file.js";
 import { allIndexes, type Layout, VECTOR_ROWS } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import type { MemoryBudget } from "../write/memory.js";
-import { type Edits, rewrite } from "../write/rewrite.js";
+import { type Edits, type Replacements, rewrite } from "../write/rewrite.js";
 import { withWideBounds } from "../write/statistics.js";
 import type { ChangeObserver } from "./change-feed.js";
 
-const FILES_AT_ONCE = 2;
+const FILES_AT_ONCE = 4;
 
 interface FileEdit extends Edits {
   /** Of the dropped rows, those that have a new version. */
   updated: Bitmap;
-  replacements: Map<number, number>;
+  replacements: Replacements;
   mustRewrite?: true;
 }
 
@@ -49,7 +49,7 @@ export class FileEdits {
   #editOf(file: DataFile): FileEdit {
     let edit = this.#edits.get(file);
     if (!edit) {
-      edit = { dropped: new Bitmap(), updated: new Bitmap(), replacements: new Map() };
+      edit = { dropped: new Bitmap(), updated: new Bitmap(), replacements: { positions: [], sources: [] } };
       this.#edits.set(file, edit);
     }
     return edit;
@@ -68,7 +68,11 @@ export class FileEdits {
 
   replace(batch: Batch, rows: Uint32Array, fileOf: (row: number) => DataFile, positions: Uint32Array): void {
     let held = this.#held.rows;
-    for (const row of rows) this.#editOf(fileOf(row)).replacements.set(positions[row], held++);
+    for (const row of rows) {
+      const { replacements } = this.#editOf(fileOf(row));
+      replacements.positions.push(positions[row]);
+      replacements.sources.push(held++);
+    }
     this.#held.appendRows(batch, rows);
   }
 

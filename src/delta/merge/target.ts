@@ -156,8 +156,8 @@ export class Target {
   }
 
   /**
-   * A table that equals its source holds each partition's rows in the order in which they come. So this only compares
-   * neighbours, which is several times quicker than hashing, as far as that goes. Returns how many rows it matched.
+   * A table holds each partition's rows in the order in which they come. So this walks both, which is several times
+   * quicker than hashing, until a source row is not where it should be. Returns how many rows it matched.
    */
   async #matchInOrder(search: Search, round: Batch): Promise<number> {
     const ours = combine(search.keys);
@@ -179,13 +179,13 @@ export class Target {
         const file = this.files[number];
         const wanted = (group?: RowGroup): boolean => !isAstray && mayHoldNext(file, group);
         for await (const group of this.#groups(search, number, carried, wanted)) {
-          let row = 0;
-          for (; row < group.rows && next < rows.length; row++) {
-            if (!file.isUnmatched(group.start + row)) continue;
-            if (!ours.sameCell(rows[next], group.keys, row)) break;
-            this.#record(search, rows[next++], number, group, row);
+          for (let row = 0; next < rows.length; row++) {
+            row = findCell(group.keys, row, ours, rows[next]);
+            if (row === group.rows) break;
+            if (file.isUnmatched(group.start + row)) this.#record(search, rows[next++], number, group, row);
           }
-          if (row === group.rows) continue;
+          const isPassed = next < rows.length && !mayHoldNext(file, group);
+          if (isPassed || !file.hasUnmatchedRows(group)) continue;
           // Reading on would only push this group out of memory before the search by hash needs it.
           isAstray ||= next < rows.length && !carried.get(number)?.includes(group);
           this.#unfinished.keep(number, group);
@@ -251,11 +251,11 @@ export class Target {
     const read = auditing ? allIndexes(this.#layout) : [...new Set(round ? [...identity, this.#checksum] : identity)];
     const isNeeded = (group: RowGroup): boolean =>
       !known.some(({ start }) => start === group.start) && wanted(group) && file.hasUnmatchedRows(group);
-    for await (const { start, rows, columns } of file.scan(read, isNeeded)) {
+    for await (const { columns, ...group } of file.scan(read, isNeeded)) {
       const stored = columns[read.indexOf(this.#checksum)];
       const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
       const theirs = identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)]));
-      yield { start, rows, keys: combine(theirs), stored, actual };
+      yield { ...group, keys: combine(theirs), stored, actual };
     }
   }
 
@@ -308,4 +308,11 @@ export class Target {
     }
     return [...partitions.values()];
   }
+}
+
+/** The first row of `column` from `start` on that has the cell of `other` at `otherRow`; else its number of rows. */
+function findCell(column: Column, start: number, other: Column, otherRow: number): number {
+  let row = start;
+  while (row < column.rows && !column.sameCell(row, other, otherRow)) row++;
+  return row;
 }

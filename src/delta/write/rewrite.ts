@@ -1,6 +1,6 @@
 import { type Batch, pick, rowsOf, rowsWhere, sizeOf, slices, take } from "../../columnar/batch.js";
 import type { Bitmap } from "../../columnar/bitmap.js";
-import { type Column, ColumnBuilder } from "../../columnar/column.js";
+import { DROP, splice } from "../../columnar/splice.js";
 import { type Chunk, encodeChunk } from "../../parquet/native/chunk.js";
 import type { ParquetReader } from "../../parquet/native/reader.js";
 import { removeAction } from "../log/paths.js";
@@ -16,9 +16,15 @@ const READ_AHEAD_BYTES = 4 * 2 ** 20;
 /** What becomes of a file's rows. Its deletion vector's rows go too. */
 export interface Edits {
   dropped: Bitmap;
-  /** Of the dropped positions, those that take a row of `rows` in their place. Only for a copyable file. */
-  replacements?: Map<number, number>;
+  /** Only for a copyable file. */
+  replacements?: Replacements;
   rows?: Batch;
+}
+
+/** Dropped positions, each with the row of `Edits.rows` that takes its place. */
+export interface Replacements {
+  positions: number[];
+  sources: number[];
 }
 
 /** Replaces a file with an edited copy. */
@@ -33,7 +39,7 @@ export async function rewrite(transaction: Transaction, layout: Layout, file: Da
     await writer.write(take(columns, rowsWhere(rows, kept)));
   }
   if (edits.rows && edits.replacements)
-    await writer.write(take(edits.rows, Uint32Array.from(edits.replacements.values())));
+    await writer.write(take(edits.rows, Uint32Array.from(edits.replacements.sources)));
   await writer.close();
 }
 
@@ -49,21 +55,23 @@ async function patch(
   const newRows = pick(edits.rows ?? [], storedIndexes(layout));
   // Room to grow, or a full file would overflow into a tiny one at each rewrite.
   const output = new FileSequence(transaction, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
+  const sourceAt = sourcesByPosition(edits.replacements);
   const kept = rowGroupsOf(reader).flatMap((group) => {
     const { start, rows } = group;
     const edited = edits.dropped.between(start, start + rows).concat(file.deleted.between(start, start + rows));
-    const positions = new Uint32Array(edited).sort();
-    const sources = new Int32Array(positions).map((position) => edits.replacements?.get(position) ?? -1);
-    return positions.length === rows && sources.every((source) => source < 0) ? [] : { ...group, positions, sources };
+    const positions = new Int32Array(edited).sort();
+    const sources = positions.map((position) => sourceAt[position] ?? DROP);
+    const isEmptied = positions.length === rows && sources.every((source) => source === DROP);
+    return isEmptied ? [] : { ...group, edited: positions.map((position) => position - start), sources };
   });
   for await (const [group, chunks] of readAhead(reader, kept)) {
-    const { rows, metadata, positions, sources } = group;
-    if (positions.length === 0) {
+    const { rows, metadata, edited, sources } = group;
+    if (edited.length === 0) {
       await output.add(rows, chunks);
       continue;
     }
     const before = await Promise.all(chunks.map((chunk, index) => reader.decode(metadata, index, chunk)));
-    const after = before.map((column, index) => splice(group, column, positions, sources, newRows[index]));
+    const after = before.map((column, index) => splice(column, edited, sources, newRows[index]));
     const full = rowGroupBytes(layout, rowsOf(after), sizeOf(after));
     for (const slice of sizeOf(after) > 3 * full ? slices(after, full) : [after]) {
       const encoded = slice.map((column, index) =>
@@ -91,23 +99,8 @@ async function* readAhead<Group extends Required<RowGroup>>(
   }
 }
 
-/** `column` with each of `positions` replaced by that row of `source`, or dropped for -1; itself if that is no change. */
-function splice(
-  { start }: RowGroup,
-  column: Column,
-  positions: Uint32Array,
-  sources: Int32Array,
-  source: Column,
-): Column {
-  if (sources.every((row, i) => row >= 0 && column.sameCell(positions[i] - start, source, row))) return column;
-  const out = new ColumnBuilder(column.data.length + 1024, column.rows);
-  let next = 0;
-  for (let i = 0; i < positions.length; i++) {
-    const row = positions[i] - start;
-    if (row > next) out.appendRange(column, next, row);
-    if (sources[i] >= 0) out.appendRange(source, sources[i], sources[i] + 1);
-    next = row + 1;
-  }
-  out.appendRange(column, next, column.rows);
-  return out.column();
+function sourcesByPosition({ positions, sources }: Replacements = { positions: [], sources: [] }): Int32Array {
+  const sourceAt = new Int32Array(positions.reduce((end, position) => Math.max(end, position + 1), 0)).fill(DROP);
+  for (let i = 0; i < positions.length; i++) sourceAt[positions[i]] = sources[i];
+  return sourceAt;
 }

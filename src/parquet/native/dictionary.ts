@@ -3,9 +3,9 @@
  * https://parquet.apache.org/docs/file-format/data-pages/encodings/#DICTIONARY
  */
 import { hashCell } from "../../columnar/cell-index.js";
-import { type Column, ColumnBuilder } from "../../columnar/column.js";
-import { type ColumnType, widthOf } from "../../columnar/types.js";
-import { decodeRun, encodeRun, repeatedRun } from "./rle.js";
+import { Column, ColumnBuilder } from "../../columnar/column.js";
+import type { ColumnType } from "../../columnar/types.js";
+import { decodeRun, encodeRun, isRepeatedRun, repeatedRun } from "./rle.js";
 
 /** Fewer rows do not pay for a second page. */
 const FEWEST_ROWS = 64;
@@ -18,6 +18,9 @@ const LONGEST_MEAN_CELL = 256;
 /** A column that has barely repeated in this many values is given up. */
 const SAMPLE = 512;
 const FEWEST_REPEATS_IN_SAMPLE = 16;
+
+/** After this many repeats, the end of a run is found by comparing memory. An edited column is mostly a few runs. */
+const LONG_RUN = 32;
 
 export interface Dictionary {
   /** The distinct cells, none of them null. */
@@ -34,8 +37,7 @@ export function buildDictionary(type: ColumnType, column: Column): Dictionary | 
   if (type.kind === "array" || type.kind === "boolean") return undefined;
   const { rows, data } = column;
   if (rows < FEWEST_ROWS || data.length === 0 || data.length > LONGEST_MEAN_CELL * rows) return undefined;
-  const width = widthOf(type);
-  if (data.length === width * rows && data.subarray(width).equals(data.subarray(0, -width))) {
+  if (runEnd(column, 0) === rows) {
     return { entries: column.slice(0, 1), indexes: Buffer.concat([Uint8Array.of(1), repeatedRun(0, rows)]) };
   }
   const found = findEntries(column);
@@ -56,7 +58,7 @@ function findEntries(column: Column): { firsts: number[]; indexes: Uint16Array }
   const firsts: number[] = [];
   const indexes = new Uint16Array(rows);
   let count = 0;
-  for (let row = 0; row < rows; row++) {
+  for (let row = 0, repeats = 0; row < rows; row++) {
     if (offsets[row] === offsets[row + 1]) continue;
     let slot = hashCell(column, row) & mask;
     while (slots[slot] !== 0 && !column.sameCell(firsts[slots[slot] - 1], column, row)) slot = (slot + 1) & mask;
@@ -65,9 +67,29 @@ function findEntries(column: Column): { firsts: number[]; indexes: Uint16Array }
         return undefined;
       slots[slot] = firsts.push(row);
     }
+    repeats = count > 0 && indexes[count - 1] === slots[slot] - 1 ? repeats + 1 : 0;
     indexes[count++] = slots[slot] - 1;
+    if (repeats < LONG_RUN) continue;
+    const more = runEnd(column, row) - row - 1;
+    indexes.fill(slots[slot] - 1, count, count + more);
+    count += more;
+    row += more;
+    repeats = 0;
   }
   return { firsts, indexes: indexes.subarray(0, count) };
+}
+
+/** A row up to which the cells equal the one at `start`. Among cells of one width, it is the first that differs. */
+function runEnd({ data, evenWidth: width, rows }: Column, start: number): number {
+  // Cells are all equal if their bytes equal themselves shifted by one cell.
+  const isRun = (from: number, to: number): boolean =>
+    data.compare(data, (from - 1) * width, (to - 1) * width, from * width, to * width) === 0;
+  let end = start + 1;
+  for (let step = rows - end; width > 0 && step > 0; step = Math.min(rows - end, step)) {
+    if (isRun(end, end + step)) end += step;
+    else step >>= 1;
+  }
+  return end;
 }
 
 /** Up to a byte, a width that divides it: zstd codes whole bytes, and so squeezes out the spare bits. */
@@ -82,6 +104,8 @@ export function expand({ entries, indexes }: Dictionary, definition: Uint8Array)
   const present = definition.includes(0) ? definition.reduce((sum, level) => sum + level, 0) : rows;
   if (indexes[0] !== bitWidthFor(entries.rows)) throw new Error("a page's indexes do not match its dictionary");
   const numbers = decodeRun(indexes.subarray(1), new Uint16Array(present), indexes[0]);
+  const isConstant = present === rows && numbers[0] < entries.rows && isRepeatedRun(indexes.subarray(1));
+  if (isConstant) return Column.repeat(entries.cell(numbers[0]), rows);
   // A null is taken from one more entry, which is empty.
   const cells = new ColumnBuilder(entries.data.length, entries.rows + 1);
   cells.appendRange(entries, 0, entries.rows);

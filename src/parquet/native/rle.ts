@@ -42,9 +42,13 @@ export function encodeRun(values: Unpacked, bitWidth: number): Buffer {
   return Buffer.concat([packedHeader(values.length), packBits(values, bitWidth)]);
 }
 
+export function isRepeatedRun(run: Buffer): boolean {
+  return (run[0] & 1) === 0;
+}
+
 /** Fills `values`. */
 export function decodeRun<T extends Unpacked>(run: Buffer, values: T, bitWidth: number): T {
-  const repeated = (run[0] & 1) === 0;
+  const repeated = isRepeatedRun(run);
   const header = repeated ? repeatedHeader(values.length) : packedHeader(values.length);
   const body = run.subarray(header.length);
   const size = repeated ? 1 : Math.ceil(values.length / 8) * bitWidth;

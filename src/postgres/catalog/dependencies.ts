@@ -2,7 +2,8 @@ import type { Connection } from "../connection.js";
 import type { CatalogObjects } from "./fingerprint.js";
 import { type FunctionUse, followFunctions } from "./functions.js";
 import { descendants, parseNodes } from "./nodes.js";
-import { FIRST_USER_OID, functionsIn, type QueryTree, readsSession } from "./query-tree.js";
+import { FIRST_USER_OID } from "./oids.js";
+import { functionsIn, type QueryTree, readsSession } from "./query-tree.js";
 import { type DescribedRelation, readRelations } from "./relations.js";
 
 /** Everything that a query's result depends on. */

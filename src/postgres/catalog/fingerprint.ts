@@ -1,6 +1,6 @@
 import type { Connection } from "../connection.js";
 import { arrayLiteral } from "../sql.js";
-import { FIRST_USER_OID } from "./query-tree.js";
+import { FIRST_USER_OID } from "./oids.js";
 
 /** The catalog entries behind a query. Names count too: a new table or overload can change what a name means. */
 export interface CatalogObjects {

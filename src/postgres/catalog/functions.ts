@@ -1,5 +1,5 @@
 import type { Connection } from "../connection.js";
-import { FIRST_USER_OID } from "./query-tree.js";
+import { FIRST_USER_OID } from "./oids.js";
 
 /** What the functions of a query bring into it. */
 export interface FunctionUse {

@@ -4,9 +4,7 @@ import type { Connection } from "../connection.js";
 import { serverError } from "../failures.js";
 import { subquery } from "../sql.js";
 import { descendants, type Node, oidsIn, parseNodes } from "./nodes.js";
-
-/** The first oid that is not built into Postgres. */
-export const FIRST_USER_OID = 16_384;
+import { FIRST_USER_OID } from "./oids.js";
 
 /** The fields of a parse tree that hold collations. */
 export const COLLATION_FIELDS = /coll(id|oid|ations?)$/i;

@@ -2,6 +2,16 @@ import { literal } from "../sql.js";
 import type { Decoder, Message, Subscription, Tuple } from "./decoder.js";
 import { Tokeniser } from "./tokeniser.js";
 
+const MOST_OPENINGS = 16;
+
+/**
+ * A change up to its first value, when that is the only one wanted. The tokeniser never looks ahead, so any message
+ * that starts so is the same kind of change, and reading those bytes again would be most of a large peek's work.
+ */
+interface Opening extends Pick<Change, "kind" | "subscription"> {
+  bytes: Uint8Array;
+}
+
 export function testDecoding(subscriptions: Subscription[], encoding: string): Decoder {
   const byName = new Map(subscriptions.map((it) => [`${it.relation.schema}\0${it.relation.name}`, it]));
   const heads = subscriptions.map(({ relation }) => {
@@ -13,6 +23,7 @@ export function testDecoding(subscriptions: Subscription[], encoding: string): D
     (name) =>
       `or position(convert_to(format('.%I: ', ${literal(name)}), ${literal(encoding)}) in substring(data for 300)) > 0`,
   );
+  const openings: Opening[] = [];
   const upToColon = (bytes: string): string => `substring(${bytes} for position(': ' in ${bytes}))`;
   return {
     options: ["include-xids", "0"],
@@ -22,8 +33,25 @@ export function testDecoding(subscriptions: Subscription[], encoding: string): D
       ${inAnySchema.join(" ")}
       or substring(data from length(data) - 40) like '%: TRUNCATE: %'))`,
     data: ["UTF8", "SQL_ASCII"].includes(encoding) ? "data" : `convert(data, ${literal(encoding)}, 'UTF8')`,
-    decode: (data, cut) => decode(new Tokeniser(data), cut, byName, moved),
+    decode(data, cut): Message | undefined {
+      const tokens = new Tokeniser(data);
+      for (const { bytes, kind, subscription } of cut ? [] : openings) {
+        if (!tokens.acceptBytes(bytes)) continue;
+        const tuple = [tokens.value(true)];
+        return kind === "delete" ? { kind, subscription, old: tuple } : { kind, subscription, new: tuple };
+      }
+      const message = decode(tokens, cut, byName, moved);
+      if (message && openings.length < MOST_OPENINGS) openings.push(...openingOf(message, data, tokens.firstValueAt));
+      return message;
+    },
   };
+}
+
+function openingOf(message: Message, data: Buffer, firstValueAt: number | undefined): Opening[] {
+  if (firstValueAt === undefined || !("subscription" in message)) return [];
+  const { kind, subscription, old } = message;
+  if (subscription.columns.length > 1 || subscription.altered || (kind === "update" && old)) return [];
+  return [{ kind, subscription, bytes: new Uint8Array(data.subarray(0, firstValueAt)) }];
 }
 
 /** The plugin prints the names of the time. `moved` are the tables whose schema may have had another one. */

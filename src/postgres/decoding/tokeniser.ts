@@ -9,6 +9,9 @@ const SPACE = 0x20;
 export class Tokeniser {
   readonly #data: Buffer;
   #at = 0;
+  /** Where the first value of the message starts, if it has been read and kept. */
+  firstValueAt: number | undefined;
+  #values = 0;
 
   constructor(data: Buffer) {
     this.#data = data;
@@ -22,6 +25,15 @@ export class Tokeniser {
   accept(text: string): boolean {
     for (let i = 0; i < text.length; i++) if (this.#data[this.#at + i] !== text.charCodeAt(i)) return false;
     this.#at += text.length;
+    return true;
+  }
+
+  /** As `accept`, for any bytes. */
+  acceptBytes(bytes: Uint8Array): boolean {
+    const [data, at] = [this.#data, this.#at];
+    // From the end, where messages differ soonest.
+    for (let i = bytes.length - 1; i >= 0; i--) if (data[at + i] !== bytes[i]) return false;
+    this.#at += bytes.length;
     return true;
   }
 
@@ -50,6 +62,7 @@ export class Tokeniser {
 
   /** Undefined for an unchanged TOASTed value, and for any value unless `keep`. */
   value(keep: boolean): string | null | undefined {
+    if (this.#values++ === 0 && keep) this.firstValueAt = this.#at;
     if (this.accept("B'")) this.#at--;
     if (this.#data[this.#at] === QUOTE) {
       const text = this.#quoted(QUOTE, keep);

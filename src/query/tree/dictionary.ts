@@ -1,7 +1,7 @@
 /** The types, functions and comparisons of a parse tree, in the algebra's terms. */
 import type { FunctionEntry, Names, OperatorEntry } from "../../postgres/catalog/names.js";
 import type { Node } from "../../postgres/catalog/nodes.js";
-import { FIRST_USER_OID } from "../../postgres/catalog/query-tree.js";
+import { FIRST_USER_OID } from "../../postgres/catalog/oids.js";
 import type { QualifiedName } from "../../postgres/sql.js";
 import type { Comparison } from "./algebra.js";
 import { constantText } from "./constants.js";
