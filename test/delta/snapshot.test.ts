@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { readTombstones } from "../../src/delta/log/checkpoint-reader.js";
 import { writeCheckpoint } from "../../src/delta/log/checkpoint-writer.js";
+import { cleanLog } from "../../src/delta/log/cleanup.js";
 import { checkpointPath, commitPath, encodeCommit, LAST_CHECKPOINT, listLog } from "../../src/delta/log/files.js";
 import { removeAction } from "../../src/delta/log/paths.js";
 import { retentionProperties } from "../../src/delta/log/properties.js";
@@ -41,7 +42,7 @@ test("a checkpoint alone holds the whole state, and takes further commits", asyn
     cardinality: 1,
   };
   const add = { ...(await table.file([{ id: 1 }], { v: null })), tags: { t: "1" }, deletionVector, dataChange: false };
-  const remove = removeAction({ ...add, deletionVector: undefined }, false);
+  const remove = removeAction({ ...add, deletionVector: { ...deletionVector, pathOrInlineDv: "y".repeat(20) } }, false);
   await table.commit({ add }, { remove }, { domainMetadata: { domain: "d", configuration: "{}", removed: false } });
   await table.advanceTo(10);
   for (let version = 0; version <= 10; version++) await table.storage.delete(commitPath(version));
@@ -94,6 +95,30 @@ test("clean-up keeps the newest expired checkpoint, its commit and all after the
   await expect(loadSnapshot(table.storage, 19)).rejects.toMatchObject({ remedy: "Choose a version from 20 to 30." });
   const history = await (await DeltaTable.open(table.storage)).history();
   expect(history.map((entry) => entry.version)).toEqual([30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20]);
+});
+
+test("a long log is cleaned in slices, oldest first, and is then not listed again that day", async () => {
+  const table = await createTable();
+  const log = Array.from({ length: 1000 }, () => [{ commitInfo: {} }]);
+  for (const [index, actions] of log.entries())
+    writeFileSync(join(table.storage.location, commitPath(index + 1)), encodeCommit(actions));
+  const snapshot = new Snapshot(1000, log, table.snapshot);
+  await writeCheckpoint(table.storage, snapshot);
+  age(table.storage.location, 32);
+
+  // Each deletion takes 10 ms.
+  const calls = { list: 0, delete: 0 };
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => 10 * calls.delete);
+  onTestFinished(() => clock.mockRestore());
+  const storage = intercepted(table.storage, (method, _, go) => {
+    calls[method]++;
+    return go();
+  });
+  await cleanLog(storage, snapshot);
+  expect((await collect(listLog(table.storage)))[0].path).toBe(commitPath(101));
+  for (let checkpoint = 0; checkpoint < 20; checkpoint++) await cleanLog(storage, snapshot);
+  expect(calls).toMatchObject({ list: 10, delete: 1000 });
+  expect((await loadSnapshot(table.storage)).version).toBe(1000);
 });
 
 test.each([

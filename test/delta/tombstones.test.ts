@@ -9,9 +9,11 @@ import { writeCheckpoint } from "../../src/delta/log/checkpoint-writer.js";
 import { checkpointPath, commitPath, encodeCommit } from "../../src/delta/log/files.js";
 import { checkpointInterval } from "../../src/delta/log/properties.js";
 import { loadSnapshot } from "../../src/delta/log/snapshot.js";
+import { DeltaTable } from "../../src/delta/table.js";
 import { RecordWriter } from "../../src/parquet/foreign/records.js";
-import { DAY } from "../../src/units.js";
-import { createTable } from "../support/delta.js";
+import { DAY, HOUR } from "../../src/units.js";
+import { createTable, rowsOf } from "../support/delta.js";
+import { tempFolder } from "../support/fixtures.js";
 
 afterEach(() => {
   vi.restoreAllMocks();
@@ -59,6 +61,30 @@ test("tombstones that have expired are dropped, and those of restored files too"
   await table.storage.put(commitPath(4), encodeCommit([{ commitInfo: { operation: "RESTORE" } }, { add }]));
   await writeCheckpoint(table.storage, await loadSnapshot(table.storage));
   expect(tombstonesAt(table, 4)).toEqual(pathsOf(recent.slice(1)));
+});
+
+test("of the tombstones that vectors leave, a checkpoint keeps the newest for each file on storage", async () => {
+  const empty = await DeltaTable.create(tempFolder(), {
+    columns: { id: "integer", n: "integer" },
+    key: ["id"],
+    partitionBy: ["n"],
+    deletionVectors: true,
+  });
+  let { table } = await empty.merge({ upsert: Array.from({ length: 400 }, (_, id) => ({ id, n: id % 20 })) });
+  const began = Date.now();
+  const clock = vi.spyOn(Date, "now");
+  while (table.version < 10) {
+    clock.mockReturnValue(began + (table.version + 1) * HOUR);
+    const ids = Array.from({ length: 20 }, (_, n) => ({ id: 20 * table.version + n }));
+    ({ table } = await table.merge({ delete: ids }));
+  }
+  // The log has 180 removals, and the vectors of versions 2 to 9 are in a file each.
+  expect(tombstonesAt(table, 10)).toHaveLength(8);
+
+  expect((await table.vacuum({ retainMs: 4.5 * HOUR })).files).toHaveLength(3);
+  for (let version = 5; version <= 10; version++)
+    expect(await rowsOf(table.storage, { version })).toHaveLength(420 - 20 * version);
+  await expect(rowsOf(table.storage, { version: 4 })).rejects.toThrow("deletion_vector");
 });
 
 test("many tombstones space the checkpoints out, unless the table sets an interval", () => {

@@ -1,6 +1,6 @@
 import { greatestLong, RecordWriter } from "../../parquet/foreign/records.js";
 import type { Storage } from "../../storage/storage.js";
-import type { Action, Remove } from "./actions.js";
+import type { Action, Add, Remove } from "./actions.js";
 import { type Section, sectionsOf, tombstonesIn } from "./checkpoint-reader.js";
 import { CHECKPOINT_SCHEMA } from "./checkpoint-schema.js";
 import { withoutExcluded } from "./excluded-statistics.js";
@@ -61,9 +61,10 @@ async function writeTombstones(writer: RecordWriter, storage: Storage, snapshot:
     }
   };
 
+  const added = withoutRedundant([...removed.values()], files);
   const sections: Section[] = [];
   for await (const section of checkpoint ? sectionsOf(storage, checkpoint) : []) sections.push(section);
-  const joinFrom = firstToJoin(sections, removed.size);
+  const joinFrom = firstToJoin(sections, added.length);
   for (const [index, section] of sections.entries()) {
     const { file, group = 0 } = section.tombstonesAt ?? {};
     // A file that another engine restored must lose its tombstone, which only decoding can find.
@@ -72,8 +73,25 @@ async function writeTombstones(writer: RecordWriter, storage: Storage, snapshot:
     if (!file || newest === undefined) keep((await tombstonesIn(section)).filter((it) => !removed.has(fileKey(it))));
     else if (newest > cutoff) await writer.copy(file, group);
   }
-  keep(removed.values());
+  keep(added);
   if (pending.length > 0) writer.write(pending, MOST_TOMBSTONES);
+}
+
+/**
+ * A tombstone only keeps its files from vacuum. Each new deletion vector leaves one, tens for each commit, and most
+ * name nothing that is not live or in a newer tombstone.
+ */
+function withoutRedundant(tombstones: Remove[], live: Add[]): Remove[] {
+  const filesOf = ({ path, deletionVector: vector }: Add | Remove): string[] =>
+    vector && vector.storageType !== "i" ? [path, `\0${vector.pathOrInlineDv}`] : [path];
+  const held = new Set(live.flatMap(filesOf));
+  const newestFirst = tombstones.toSorted((a, b) => (b.deletionTimestamp ?? 0) - (a.deletionTimestamp ?? 0));
+  const needed = newestFirst.filter((remove) => {
+    const { size } = held;
+    for (const file of filesOf(remove)) held.add(file);
+    return held.size > size;
+  });
+  return needed.reverse();
 }
 
 /** A group is joined only with as many rows as it has, so groups stay few and a tombstone is encoded only a few times. */
