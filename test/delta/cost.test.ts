@@ -117,7 +117,7 @@ test("a reconcile keeps only the latest footers, and opens no file twice", async
   const system = { checksumColumn: "_checksum", ingestedAtColumn: "_ingested_at", properties: {} };
   const definition = { ...layout, fields: layout.fields.slice(0, 1), ...system };
   // Room for the footers of three files, of three columns each.
-  const merge = new Merge(new Transaction(storage, table.snapshot), definition, { memoryShare: 1e-4 });
+  const merge = new Merge(new Transaction(storage, table.snapshot), definition, { memoryShare: 5e-4 });
   const requests = () => cost.requests.length;
   async function* rows() {
     yield [

@@ -255,7 +255,7 @@ export class Target {
       const stored = columns[read.indexOf(this.#checksum)];
       const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
       const theirs = identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)]));
-      yield { ...group, keys: combine(theirs), stored, actual };
+      yield { ...file.outline(group), keys: combine(theirs), stored, actual };
     }
   }
 

@@ -1,8 +1,8 @@
 import type { Column } from "../../columnar/column.js";
-import type { RowGroup } from "../read/data-file.js";
+import type { Outline } from "../read/data-file.js";
 
 /** All that matching needs of a row group. */
-export interface GroupKeys extends RowGroup {
+export interface GroupKeys extends Outline {
   keys: Column;
   /** The checksums that the file holds, and those of its values; the same unless it is an audit. */
   stored: Column;

@@ -31,7 +31,7 @@ export interface RowGroup {
 }
 
 /** What is remembered of a row group when its footer is freed, which is far less than a bit for each row. */
-interface Outline extends RowGroup {
+export interface Outline extends RowGroup {
   /** Of the key's columns, in the key's order. */
   keyRanges?: (Range | undefined)[];
 }
@@ -126,13 +126,15 @@ export class DataFile {
       decodedSize: rowGroups.reduce((sum, group) => sum + decodedSize(group), 0),
       places: layout.fields.map(({ name }) => places.get(name) ?? -1),
     };
-    const key = indexesOf(layout, layout.key);
-    this.#outlines ??= rowGroupsOf(reader).map((group) => ({
-      start: group.start,
-      rows: group.rows,
-      keyRanges: key.map((index) => this.range(index, group)),
-    }));
+    this.#outlines ??= rowGroupsOf(reader).map((group) => this.outline(group));
     return reader;
+  }
+
+  /** A row group without its part of the footer, which is large for a wide table. */
+  outline(group: RowGroup): Outline {
+    const { layout } = this.#table;
+    const keyRanges = indexesOf(layout, layout.key).map((index) => this.range(index, group));
+    return { start: group.start, rows: group.rows, keyRanges };
   }
 
   /** The value that a partition column has throughout, as a column of one row. */

@@ -1,5 +1,5 @@
-/** A column chunk takes about 310 bytes of heap in a footer, so this is about 30 MB. */
-const MOST_CHUNKS = 100_000;
+/** A column chunk takes about 400 bytes in a footer, and V8 lets its heap grow to four times what is in use. */
+const MOST_CHUNKS = 20_000;
 
 interface Closable {
   close(): void;

@@ -10,10 +10,14 @@ import { viewOf } from "../../columnar/column.js";
 /** A struct as hyparquet holds it, keyed by field number. A number is an i32 and a bigint an i64. */
 export type Struct = ReturnType<typeof deserializeTCompactProtocol>;
 
+/** Used again, since making one costs more than a page's header does. */
+const writer = new ByteWriter();
+
 export function serialize(struct: Struct): Uint8Array {
-  const writer = new ByteWriter();
+  writer.index = 0;
+  writer.offset = 0;
   serializeTCompactProtocol(writer, struct);
-  return new Uint8Array(writer.getBuffer());
+  return Buffer.from(writer.getBytes());
 }
 
 export function deserialize(bytes: Uint8Array): { struct: Struct; length: number } {
