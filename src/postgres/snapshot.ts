@@ -68,13 +68,16 @@ export async function flushWal(session: Session, position: Lsn): Promise<void> {
   }
 }
 
+/** Most transactions end within this. */
+const LINGER_MS = 500;
+
 /**
  * The transactions of this database that are open now, and still open after `patienceMs`.
  * `among` narrows them. Call it outside a transaction, in which the view of them would stand still.
  */
 export async function lingeringTransactions(
   connection: Connection,
-  patienceMs: number,
+  patienceMs: number = LINGER_MS,
   among?: number[],
 ): Promise<number[]> {
   const read = async (): Promise<number[]> => {

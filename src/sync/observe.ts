@@ -24,9 +24,6 @@ import { alterationOf, newPartitions, redefinition } from "../query/migrations.j
 /** How many snapshots are taken, in search of one that every table's analysis fits. */
 const MOST_SNAPSHOTS = 5;
 
-/** Most transactions that are open when capture begins end within this, which spares a second reconcile. */
-const LINGER_MS = 500;
-
 /** The tables that a run leaves out. */
 export interface Omissions {
   /** Tables that take no part. The slot moves on without them, so only for those that do not rely on it. */
@@ -177,7 +174,8 @@ async function setUpCapture(
       const since = table.staged ? { ...capture, renewal: undefined } : capture;
       const coverage = awaiting(coverageOf(table, since, server), before.get(table.config) ?? []);
       if (!options.create || !mayMissOpenTransactions(table, coverage, capture)) return { ...table, coverage };
-      open ??= await lingeringTransactions(session.main, LINGER_MS);
+      // Waiting for them to end spares a second reconcile.
+      open ??= await lingeringTransactions(session.main);
       return { ...table, coverage: awaiting(coverage, open) };
     },
   );

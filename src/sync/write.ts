@@ -1,5 +1,4 @@
 /** A table's fourth phase: fetch rows under the snapshot, and merge them into files that are not yet committed. */
-import { changedKeys } from "../capture/changed-keys.js";
 import { KeysUnknown } from "../capture/keys-unknown.js";
 import { newKeys } from "../capture/new-keys.js";
 import { type Batch, tap } from "../columnar/batch.js";
@@ -12,10 +11,10 @@ import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { hasKeyIn, hasNullKey, type TextRow } from "../query/key-sql.js";
 import { type QueryReader, readQuery } from "../query/reader.js";
 import type { Runtime } from "../runtime.js";
-import { assertNewColumnsAreNull, assertNoHiddenMove, newPartitionRows } from "./after-migration.js";
 import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
 import { LinkWrites } from "./links.js";
 import type { ObservedTable } from "./observe.js";
+import { assertNewColumnsAreNull, pendingRows } from "./pending-rows.js";
 import { clearScope, keepRowsOutsideScope, type Scope, whereScope } from "./scope.js";
 import type { Decision, FullRequest } from "./strategy.js";
 import { assertHistoryFits, Watermark, windowScope } from "./window.js";
@@ -136,10 +135,8 @@ async function mergePart(
   if (watermark) scopes.push(await windowScope(reader, watermark.stored));
   const backfill = where ? await whereScope(reader, where) : undefined;
   if (backfill) scopes.push(backfill);
-  const changed = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
+  const { changed, attached } = await pendingRows(table, base, reader);
   const conditions = scopes.map(({ condition }) => `(${condition})`);
-  await assertNoHiddenMove(table, base, reader);
-  const attached = watermark ? undefined : await newPartitionRows(table, reader);
   // On their own, changed keys are fetched by `rowsWithKeys`.
   if (changed && (attached || scopes.length > 0)) conditions.push(`(${hasKeyIn(reader.key, changed.texts)})`);
   if (attached && !changed?.sawNull) await merge.upsert(rows(hasNullKey(reader.key)));

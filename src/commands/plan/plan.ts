@@ -1,6 +1,5 @@
 /** `plan`: what a sync would do, found by going as far as one does without changing anything. */
 import { type Capture, publicationGoal } from "../../capture/capture.js";
-import { changedKeys } from "../../capture/changed-keys.js";
 import { coverageOf } from "../../capture/gaps.js";
 import { shortRetention } from "../../config/retention.js";
 import type { Config } from "../../config/schema.js";
@@ -20,8 +19,8 @@ import { foreseePublication } from "../../postgres/decoding/publication.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
 import { newPartitions } from "../../query/migrations.js";
 import { readQuery } from "../../query/reader.js";
-import { assertNoHiddenMove, newPartitionRows } from "../../sync/after-migration.js";
 import { type Observation, type ObservedTable, observe } from "../../sync/observe.js";
+import { pendingRows } from "../../sync/pending-rows.js";
 import { chooseStrategy, type Decision, everyRunReason, fallback } from "../../sync/strategy.js";
 import { comparesWholeTable } from "../../sync/write.js";
 import { Checklist, checkLake, checkServer, checkWebhook } from "./checks.js";
@@ -135,11 +134,7 @@ async function decide(table: ObservedTable, base: Snapshot | undefined, snapshot
   if (comparesWholeTable(table, base, decision, {})) return decision;
   if (table.changes.keys === 0 && newPartitions(table.saved?.analysis, table.analysis).length === 0) return decision;
   try {
-    await readQuery(snapshot, table, {}, async (reader) => {
-      if (table.changes.keys > 0) await changedKeys(table, reader);
-      await assertNoHiddenMove(table, base, reader);
-      if (followsSlot(table)) await newPartitionRows(table, reader);
-    });
+    await readQuery(snapshot, table, {}, (reader) => pendingRows(table, base, reader));
     return decision;
   } catch (error) {
     const next = fallback(table.config, decision, error);

@@ -1,4 +1,3 @@
-import { changedKeys } from "../../capture/changed-keys.js";
 import { safeColumnName } from "../../columnar/names.js";
 import type { Config } from "../../config/schema.js";
 import { selectTables } from "../../config/select.js";
@@ -21,8 +20,8 @@ import type { Analysis } from "../../query/analysis.js";
 import { type QueryReader, readQuery } from "../../query/reader.js";
 import { trustedTables } from "../../query/rules.js";
 import type { Storage } from "../../storage/storage.js";
-import { assertNoHiddenMove, newPartitionRows } from "../../sync/after-migration.js";
 import { type ObservedTable, observe } from "../../sync/observe.js";
+import { pendingRows } from "../../sync/pending-rows.js";
 import { everyRunReason, fallback, redefinitionReason } from "../../sync/strategy.js";
 import { Watermark, windowScope } from "../../sync/window.js";
 import { acceptedValues, notNull, orphans, unique } from "./checks.js";
@@ -144,12 +143,11 @@ async function pendingKeys(
     return { pending: undefined, note: "no slot follows it, so a change since the last sync counts as a difference" };
   let unknown = changes.unknown ?? redefinitionReason(table);
   try {
-    if (!unknown) await assertNoHiddenMove(table, snapshot, reader);
-    if (!unknown && (await reader.connection.savepoint(() => newPartitionRows(table, reader))))
+    if (!unknown) {
+      const { changed, attached } = await reader.connection.savepoint(() => pendingRows(table, snapshot, reader));
+      if (!attached) return { pending: changed?.keys, note: (table.coverage.gap ?? everyRunReason(table))?.reason };
       unknown = { reason: "its source has a new partition" };
-    const known = !unknown && changes.keys > 0;
-    const changed = known ? await reader.connection.savepoint(() => changedKeys(table, reader)) : undefined;
-    if (!unknown) return { pending: changed?.keys, note: (table.coverage.gap ?? everyRunReason(table))?.reason };
+    }
   } catch (error) {
     const reason = fallback(config, { strategy: "incremental" }, error)?.reason;
     if (!reason) throw error;

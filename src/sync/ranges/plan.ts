@@ -18,9 +18,6 @@ import type { CoveredTable } from "../observe.js";
 import { type Cut, cutTable } from "./cut.js";
 import { workerCount } from "./workers.js";
 
-/** Most transactions end within this. */
-const LINGER_MS = 500;
-
 export interface Load {
   table: PreparedTable;
   manifest: Manifest;
@@ -124,7 +121,7 @@ function layoutDigest(definition: TableDefinition): string {
 async function startingPosition({ session }: Pipeline, slot: Slot): Promise<Lsn> {
   const { position } = await takeSnapshot(session.main);
   if (position <= slot.confirmed) return slot.confirmed;
-  return (await lingeringTransactions(session.main, LINGER_MS)).length === 0 ? position : slot.confirmed;
+  return (await lingeringTransactions(session.main)).length === 0 ? position : slot.confirmed;
 }
 
 async function newManifest(pipeline: Pipeline, table: CoveredTable, slot: Slot, cut: Cut): Promise<Manifest> {

@@ -1,10 +1,15 @@
-/** What a merge by key owes to DDL that needs no reconcile. Where that cannot be done, it throws `KeysUnknown`. */
+/**
+ * Which rows a merge by key must fetch: those of the changed keys, and what it owes to DDL that needs no reconcile.
+ * Where they cannot be known, it throws `KeysUnknown`.
+ */
+import { type ChangedKeys, changedKeys } from "../capture/changed-keys.js";
 import { assertExactText, KeysUnknown } from "../capture/keys-unknown.js";
 import { unknownChange } from "../capture/subscriptions.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
 import type { ConvertedTable } from "../delta/merge/convert-table.js";
 import { Merge } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
+import { followsSlot } from "../pipeline/prepare.js";
 import { readable } from "../postgres/sql.js";
 import type { SourceRelation } from "../query/analysis.js";
 import { newPartitions } from "../query/migrations.js";
@@ -12,8 +17,27 @@ import { firstWithRows, inPartitions, mirrorsRows } from "../query/partition-row
 import type { QueryReader } from "../query/reader.js";
 import type { ObservedTable } from "./observe.js";
 
+/** The rows that a merge by key must fetch. */
+export interface PendingRows {
+  changed: ChangedKeys | undefined;
+  /** The condition for the rows that new partitions add to the query. */
+  attached: string | undefined;
+}
+
+/** As far as a sync goes before it fetches a row, and so what `plan` and `verify` do too. */
+export async function pendingRows(
+  table: ObservedTable,
+  base: Snapshot | undefined,
+  reader: QueryReader,
+): Promise<PendingRows> {
+  if (!followsSlot(table)) return { changed: undefined, attached: undefined };
+  const changed = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
+  await assertNoHiddenMove(table, base, reader);
+  return { changed, attached: await newPartitionRows(table, reader) };
+}
+
 /** Checks that the lake holds every key that an UPDATE claimed was there; capture/hidden-moves.ts has the reason. */
-export async function assertNoHiddenMove(
+async function assertNoHiddenMove(
   table: ObservedTable,
   base: Snapshot | undefined,
   reader: QueryReader,
@@ -39,11 +63,8 @@ export function assertNewColumnsAreNull({ saved, analysis }: ObservedTable, conv
     });
 }
 
-/** The condition for the rows that new partitions add to the query; undefined if they add none. */
-export async function newPartitionRows(
-  { saved, analysis }: ObservedTable,
-  reader: QueryReader,
-): Promise<string | undefined> {
+/** Undefined if they add none. */
+async function newPartitionRows({ saved, analysis }: ObservedTable, reader: QueryReader): Promise<string | undefined> {
   const partitions = newPartitions(saved?.analysis, analysis).filter(({ kind }) => kind !== "p");
   if (mirrorsRows(analysis, partitions)) return inPartitions(reader, partitions);
   const filled = await firstWithRows(reader.connection, partitions);
