@@ -109,6 +109,10 @@ const event = fc.oneof(
   { weight: 20, arbitrary: write },
   { weight: 4, arbitrary: ddl },
   { weight: 1, arbitrary: fc.record({ kind: fc.constant("crash"), atWrite: fc.nat(8) }) },
+  {
+    weight: 3,
+    arbitrary: fc.record({ kind: fc.constant("rest"), tables: fc.subarray(["sales", "orders", "events"]) }),
+  },
 );
 /** Some events, then a sync, during which more writes may commit. */
 const round = fc.record({
@@ -149,6 +153,9 @@ test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${
         throw new Pg2DeltaError("STORAGE_ERROR", "crash");
       });
       await p.sync({ storage }).catch((error) => expect(error.message).toContain("crash"));
+    } else if (event.kind === "rest") {
+      // A run of a watch, which leaves out the tables that are over their budget.
+      await p.sync({ omit: { resting: new Set(event.tables), trustIdle: true } });
     } else {
       const { sql } = writers[event.writer];
       await sql(open.has(event.writer) ? "savepoint s" : "begin; savepoint s");

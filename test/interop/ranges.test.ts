@@ -1,6 +1,7 @@
 /** Ranges at a size that starts threads, through the built command. */
 import { rmSync } from "node:fs";
 import { join, resolve } from "node:path";
+import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { stage } from "../../src/commands/stage.js";
 import { DeltaTable } from "../../src/delta/table.js";
@@ -53,6 +54,33 @@ test("a first load and a reconcile run on threads, with no sort on the server", 
   rmSync(join(p.lake, "t", files.at(-1).path));
   expect((await p.succeed("sync", "--full")).inserted).toBe(JSON.parse(files.at(-1).stats).numRecords);
   await p.succeed("verify");
+});
+
+test("after seeded random changes, a reconcile on threads changes exactly the rows that differ", async () => {
+  const p = await largeTable({ partition_by: "day" });
+  await p.succeed("sync");
+  const some = (n) => `abs(hashtext(id || ${n})) % 200 = 0`;
+  const change = fc.tuple(
+    fc.constantFrom(
+      (n) => `update t set id = md5(id || ${n}) where ${some(n)}`,
+      (n) => `update t set day = date '2025-01-01' + ${n % 3} where ${some(n)}`,
+      (n) => `update t set note = '${n}' where ${some(n)}`,
+      (n) => `insert into t select id || '+${n}', note, day from t where ${some(n)} on conflict do nothing`,
+      (n) => `delete from t where ${some(n)} or id like 'B${n % 10}%'`,
+    ),
+    fc.nat(1000),
+  );
+  await p.sql('create table earlier (id text collate "und-x-icu" primary key, digest text)');
+  for (const changes of fc.sample(fc.array(change, { minLength: 4, maxLength: 4 }), { seed: 1, numRuns: 3 })) {
+    await p.sql("truncate earlier; insert into earlier select id, md5(t::text) from t");
+    for (const [sql, n] of changes) await p.sql(sql(n));
+    const [counts] = await p.sql(`
+      select count(*) filter (where e.id is null)::int as inserted, count(*) filter (where t.id is null)::int as deleted,
+             count(*) filter (where t.id = e.id and md5(t::text) <> digest)::int as updated
+      from t full join earlier as e on t.id = e.id`);
+    expect(await p.succeed("sync", "--full")).toMatchObject(counts);
+  }
+  expect(await p.succeed("verify")).toMatchObject({ status: "equal" });
 });
 
 test("keys of mixed case, read in a collation's order, still give files that statistics rule out", async () => {

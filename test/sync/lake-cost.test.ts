@@ -1,6 +1,10 @@
 /** What a sync asks of the lake's storage. */
+import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
+import { commit } from "../../src/delta/log/commit.js";
+import { removeAction } from "../../src/delta/log/paths.js";
 import { openStorage } from "../../src/storage/open.js";
+import { dataFile } from "../support/delta.js";
 import { metered } from "../support/meter.js";
 import { createPipeline } from "../support/pipeline.js";
 
@@ -42,3 +46,19 @@ test.each([false, true])(
     await p.expectEqual("t");
   },
 );
+
+test("a file that another engine wrote is fetched once too", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t (id bigint primary key, v text); insert into t values (1, 'a')");
+  p.mirror("t");
+  await p.sync();
+  const { storage, snapshot, files } = await p.table("t");
+  const rows = Array.from({ length: 20_000 }, (_, id) => ({ id: BigInt(id), v: randomUUID() }));
+  await commit(storage, snapshot, [{ remove: removeAction(files[0], true) }, { add: await dataFile(storage, rows) }], {
+    operation: "WRITE",
+  });
+  const cost = await costOf(p, "insert into t values (2, 'b')");
+  expect(cost.bytesRead).toBeGreaterThan(500_000);
+  expect(cost.fetchedTwice).toEqual([]);
+  await p.expectEqual("t");
+});
