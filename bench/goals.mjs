@@ -1,12 +1,13 @@
 // The goals, as ratios within one run. A goal whose figures this run lacks is left out.
 import { lakeGoals } from "./lake.mjs";
+import { pgbenchGoals } from "./pgbench.mjs";
 import { pipelineGoals } from "./pipeline.mjs";
 import { queryGoals } from "./queries.mjs";
 import { readerGoals } from "./readers.mjs";
 
 const MB = 2 ** 20;
 
-export function judge({ sync = [], watch, dou, load, lake, pipeline, queries, readers }) {
+export function judge({ sync = [], watch, dou, load, lake, pipeline, pgbench, queries, readers }) {
   const find = (kind, rows) => sync.find((it) => it.kind === kind && it.rows === rows);
   const [wide311, wide10k, narrow1m, narrow10m] = [
     find("wide", 311),
@@ -74,6 +75,7 @@ export function judge({ sync = [], watch, dou, load, lake, pipeline, queries, re
     ["load: memory at ten times the rows", load?.tenfold?.peakBytes / load?.month.peakBytes, "<=", 1.1],
     ...lakeGoals(lake),
     ...pipelineGoals(pipeline),
+    ...pgbenchGoals(pgbench),
     ...queryGoals(queries),
     ...readerGoals(readers),
   ];

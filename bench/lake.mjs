@@ -110,18 +110,29 @@ async function columns({ sql, command, configure, lake, sources }, rows) {
   return { rows, loadMB, files, reconcileMB: round((await command("sync", "--full")).peakBytes / MB) };
 }
 
+/** Peak memory of a reconcile of 40 columns in very many files, which stand for the footers of a very large table. */
+async function footers({ sql, command, configure }, files) {
+  const values = Array.from({ length: 38 }, (_, n) => `hashint4(g + ${n}) as c${n}`);
+  await sql(`create table t as select g as id, g / 20 as part, ${values} from generate_series(0, ${20 * files - 1}) as g;
+    alter table t add primary key (id)`);
+  configure({ partition_by: "part" });
+  await command("sync");
+  return { files, reconcileMB: round((await command("sync", "--full")).peakBytes / MB) };
+}
+
 const SHAPES = [
   [vectors, [1, 10]],
   [tombstones, [0, 300_000, 700_000]],
   [partitions, [30_000, 300_000]],
   [inserts, [30_000, 300_000]],
-  [columns, [12_000, 120_000]],
+  [columns, [30_000, 300_000]],
+  [footers, [500, 5000]],
 ];
 
 export const benchLake = (options) => benchShapes("lake", SHAPES, options);
 
 /** For `judge`. */
-export function lakeGoals({ vectors, tombstones, partitions, inserts, columns } = {}) {
+export function lakeGoals({ vectors, tombstones, partitions, inserts, columns, footers } = {}) {
   return [
     ["Deletion vectors: new files for each sync", vectors?.[1].filesPerSync, "<=", 4],
     ["300,000 tombstones: time over a new table's", tombstones?.[1].seconds / tombstones?.[0].seconds, "<=", 1.5],
@@ -136,5 +147,6 @@ export function lakeGoals({ vectors, tombstones, partitions, inserts, columns } 
     ],
     ["300 columns, 365 partitions: MB of a first load", columns?.[1].loadMB, "<=", 350],
     ["300 columns, 365 partitions: MB of a reconcile", columns?.[1].reconcileMB, "<=", 350],
+    ["5,000 files of 40 columns: MB of a reconcile", footers?.[1].reconcileMB, "<=", 300],
   ];
 }

@@ -35,6 +35,10 @@ export function median(values) {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
+export function percentile(values, share) {
+  return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
+}
+
 /** The run whose time is the median, with the highest peak of any. */
 export function typical(runs) {
   const seconds = median(runs.map((run) => run.seconds));

@@ -1,10 +1,8 @@
-// Shapes that are hard on a run as a whole: many tables, a distant store, and a busy watch. Each at two sizes.
-import { setTimeout as sleep } from "node:timers/promises";
-import { folderBytes, median } from "./measure.mjs";
+// Shapes that are hard on a run as a whole: many tables, and a distant store. Each at two sizes.
+import { median } from "./measure.mjs";
 import { benchShapes, round } from "./shapes.mjs";
 import { cpuShare, startWatch } from "./watch.mjs";
 
-const MB = 2 ** 20;
 const forEachTable = (count, statement) =>
   `do $$ begin for n in 1..${count} loop execute format('${statement}', n); end loop; end $$`;
 
@@ -37,28 +35,9 @@ async function tables(context, count) {
   return { tables: count, idleSeconds: round(median(idle)), watchCpuPercent: round(100 * share) };
 }
 
-/** pgbench's accounts at scale 10, with 100 updates a second for 30 s. The default budget would outlast that. */
-async function budget({ sql, configurePipeline, command, folder, lake }, rewrite_budget) {
-  await sql(`create table t (id int primary key, branch int, balance int, filler char(84));
-    insert into t select g, g / 100000, 0, '' from generate_series(1, 1000000) as g; set synchronous_commit = off`);
-  configurePipeline({ tables: { t: { table: "t" } }, rewrite_budget });
-  await command("sync");
-  const tableMB = folderBytes(lake) / MB;
-  const watch = await startWatch(folder);
-  const update = "update t set balance = balance + 1 where id = (select 1 + floor(random() * 1000000)::int)";
-  const writer = setInterval(() => sql(update), 10);
-  await sleep(30_000).finally(() => clearInterval(writer));
-  await watch.stop();
-  const { report } = await command("status");
-  const [{ version, dead_bytes }] = report.tables;
-  await command("sync");
-  return { rewrite_budget, tableMB: round(tableMB), commits: version, deadMB: round(dead_bytes / MB) };
-}
-
 const SHAPES = [
   [distant, [5, 50]],
   [tables, [50, 500]],
-  [budget, ["off", "50MB"]],
 ];
 
 export const benchPipeline = (options) => benchShapes("pipeline", SHAPES, options);

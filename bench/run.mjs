@@ -15,6 +15,7 @@ const PEER_ENV = inProject(".tools/peer");
 const { values: flags } = parseArgs({
   options: {
     large: { type: "boolean", default: false },
+    "soak-minutes": { type: "string", default: "60" },
     only: { type: "string", default: "" },
     plugin: { type: "string", default: "test_decoding" },
     python: { type: "string", default: join(PEER_ENV, "bin/python") },
@@ -130,6 +131,7 @@ try {
     watch: "benchWatch",
     lake: "benchLake",
     pipeline: "benchPipeline",
+    pgbench: "benchPgbench",
     queries: "benchQueries",
   })) {
     if (!wanted(name) && !flags.only.includes(`${name}-`)) continue;
@@ -139,6 +141,7 @@ try {
       sources,
       folder,
       large: flags.large,
+      soakSeconds: 60 * Number(flags["soak-minutes"]),
       wanted,
     });
   }

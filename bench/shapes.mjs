@@ -39,6 +39,7 @@ async function withPipeline(server, sources, folder, measure) {
   await admin("create database bench_lake");
   const figures = await sources.withConnection(url, {}, (db) =>
     measure({
+      url,
       sql: (statement) => db.query(statement),
       sync,
       command,

@@ -3,42 +3,45 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { inProject, timedCommand } from "./measure.mjs";
+import { inProject, percentile, timedCommand } from "./measure.mjs";
 
 const COMMAND = inProject("dist/pg2delta.cjs");
 const DATABASE = "pg2delta_bench_watch";
 const ROWS = 100_000;
 const RATE = 500;
 const LOAD_SECONDS = 15;
-const SOAK_SECONDS = 3600;
 
-const REPORT_USAGE = `process.on("message", () =>
-  process.send({ cpu: process.cpuUsage(), rss: process.memoryUsage.rss(), at: performance.now() }));
-process.channel?.unref();`;
+const REPORT_USAGE = `const report = () => process.send({
+  cpu: process.cpuUsage(), rss: process.memoryUsage.rss(), heap: process.memoryUsage().heapUsed, at: performance.now() });
+report();
+setInterval(report, 1000).unref();
+process.channel.unref();`;
 
-function percentile(values, share) {
-  return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
-}
-
-export async function startWatch(folder) {
+/** Resolves after the first run. `onRun` gets the report of each later one that changed something. */
+export async function startWatch(folder, onRun = () => {}) {
   const script = join(folder, "usage.cjs");
-  writeFileSync(script, REPORT_USAGE);
+  writeFileSync(script, `if (require("node:worker_threads").isMainThread) { ${REPORT_USAGE} }`);
   const child = spawn(process.execPath, ["--require", script, COMMAND, "sync", "--watch", "--json"], {
     cwd: folder,
     stdio: ["ignore", "pipe", "ignore", "ipc"],
   });
   const exit = once(child, "exit");
-  const next = (emitter, event) =>
-    Promise.race([once(emitter, event), exit.then(([code]) => Promise.reject(new Error(`the watch exited ${code}`)))]);
-  await next(child.stdout, "data");
-  child.stdout.resume();
+  let usage;
+  child.on("message", (latest) => {
+    usage = latest;
+  });
+  const reports = createInterface(child.stdout);
+  await Promise.race([
+    once(reports, "line"),
+    exit.then(([code]) => Promise.reject(new Error(`the watch exited ${code}`))),
+  ]);
+  reports.on("line", (line) => onRun(JSON.parse(line)));
   return {
-    async usage() {
-      child.send("usage");
-      return (await next(child, "message"))[0];
-    },
+    /** At most a second old. */
+    latestUsage: () => usage,
     async stop() {
       child.kill("SIGTERM");
       return (await exit)[0];
@@ -106,22 +109,10 @@ async function applyLoad(client, readable, first, seconds) {
 /** The share of one core that the watch uses, once it has settled. */
 export async function cpuShare(watch, seconds) {
   await sleep(2000);
-  const before = await watch.usage();
+  const before = watch.latestUsage();
   await sleep(1000 * seconds);
-  const { cpu, at } = await watch.usage();
+  const { cpu, at } = watch.latestUsage();
   return (cpu.user + cpu.system - before.cpu.user - before.cpu.system) / (1000 * (at - before.at));
-}
-
-/** Resident memory, sampled each second: the median of each tenth of the soak. */
-async function soak(watch, load) {
-  const samples = [];
-  const sample = async () => samples.push((await watch.usage()).rss);
-  // If the watch has died, the load says so.
-  const sampler = setInterval(() => sample().catch(() => {}), 1000);
-  const figures = await load().finally(() => clearInterval(sampler));
-  const tenth = (index) => samples.slice((index * samples.length) / 10, ((index + 1) * samples.length) / 10);
-  const bytesByTenth = Array.from({ length: 10 }, (_, index) => percentile(tenth(index), 0.5));
-  return { ...figures, seconds: SOAK_SECONDS, bytesByTenth, peakBytes: percentile(samples, 1) };
 }
 
 async function measure(client, url, folder, large) {
@@ -132,8 +123,7 @@ async function measure(client, url, folder, large) {
     from generate_series(0, ${ROWS - 1}) as g;
     analyze account;
     set synchronous_commit = off`);
-  // A short retention keeps the soak's dead files from filling the disk.
-  const tables = { account: { table: "account", retain: "1min" } };
+  const tables = { account: { table: "account" } };
   writeFileSync(
     join(folder, "pg2delta.yaml"),
     JSON.stringify({ source: { url, slot: DATABASE }, lake: "lake", tables, rewrite_budget: "off" }),
@@ -147,9 +137,6 @@ async function measure(client, url, folder, large) {
     const latency = await applyLoad(client, readable, 1, LOAD_SECONDS);
     const idleSeconds = large ? 60 : 10;
     figures = { rows: ROWS, ...latency, idleSeconds, idleCpuShare: await cpuShare(watch, idleSeconds) };
-    if (large) {
-      figures.soak = await soak(watch, () => applyLoad(client, readable, 1 + latency.transactions, SOAK_SECONDS));
-    }
   } catch (error) {
     await watch.stop();
     throw error;
@@ -161,7 +148,7 @@ async function measure(client, url, folder, large) {
 
 /**
  * `server` is a throw-away cluster's URL with no database name. Needs a built `dist/`.
- * Returns commit-to-readable latencies, the share of one core that the idle process uses, and with `large`, `soak`.
+ * Returns commit-to-readable latencies, and the share of one core that the idle process uses.
  */
 export async function benchWatch({ server, folder, large }) {
   const own = resolve(folder, "watch");
