@@ -1,6 +1,8 @@
 import { type Column, ColumnBuilder } from "./column.js";
 import { encodeRows } from "./row-encoding.js";
 
+const LARGE_BATCH_BYTES = 64 * 2 ** 10;
+
 /** Columns of equal length, at least one. A batch that a stream yields is valid until the next is asked for. */
 export type Batch = Column[];
 
@@ -72,8 +74,13 @@ export class BatchBuilder {
     return this.columns.reduce((size, column) => size + column.size, 0);
   }
 
-  /** As `ColumnBuilder.expect`. Growing by steps would copy the rows, and each step brings a full collection nearer. */
-  expect(sample: Batch, rows: number): void {
+  /**
+   * For an empty builder: makes room at once for `size` bytes of rows like `sample`, unless that is so small that no
+   * more may come. Growing by steps copies the rows, and each step brings a full garbage collection nearer.
+   */
+  expect(sample: Batch, size: number): void {
+    if (sizeOf(sample) < LARGE_BATCH_BYTES) return;
+    const rows = (rowsOf(sample) * size) / sizeOf(sample);
     for (const [index, column] of sample.entries()) this.columns[index].expect(column, rows);
   }
 

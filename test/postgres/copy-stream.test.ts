@@ -74,7 +74,7 @@ test("however the server's stream is cut, the rows come out and every other mess
       (bytes) => passed.push(bytes),
     );
     for (let at = 0; at < wire.length; at += size) gatherer.push(wire.subarray(at, at + size));
-    gatherer.end();
+    gatherer.end(messages.filter(([kind]) => kind === "d").length);
     expect(rows).toEqual(messages.filter(([kind]) => kind === "d").map(([, body]) => Buffer.from(body)));
     expect(Buffer.concat(passed)).toEqual(Buffer.concat(messages.filter(([kind]) => kind !== "d").map(frame)));
   });
@@ -102,8 +102,15 @@ test("a stream that ends early, at any byte, is never taken for a short table", 
       () => {},
     );
     gatherer.push(wire.subarray(0, length));
-    expect(() => gatherer.end()).toThrow("ended before its trailer");
+    expect(() => gatherer.end(2)).toThrow("ended before its trailer");
   }
+});
+
+test("two rows in one message are never taken for one row", () => {
+  const gatherer = new RowGatherer(expect.unreachable, expect.unreachable);
+  const rows = Buffer.concat([HEADER, row(Buffer.from("a")), row(Buffer.from("b"))]);
+  gatherer.push(Buffer.concat([frame(["d", rows]), frame(["d", TRAILER])]));
+  expect(() => gatherer.end(2)).toThrow("had 1 of 2 rows");
 });
 
 test("a value that is too large is reported from its length, and the messages after it still reach the driver", () => {
@@ -123,7 +130,7 @@ test("a value that is too large is reported from its length, and the messages af
   for (let sent = 0; sent < size; sent += megabyte.length) gatherer.push(megabyte);
   const ready = frame(["Z", Buffer.from("I")]);
   gatherer.push(Buffer.concat([frame(["d", row(Buffer.from("c"), Buffer.from("x"))]), frame(["d", TRAILER]), ready]));
-  gatherer.end();
+  gatherer.end(3);
   expect([blocks.length, Buffer.concat(passed)]).toEqual([1, ready]);
 });
 

@@ -101,16 +101,23 @@ export class Target {
 
   /** Gathers batches of the data columns into rounds, each matched in one pass. A round ends with its checksums. */
   async *rounds(batches: AsyncIterable<Batch>): AsyncGenerator<Batch> {
-    const round = new BatchBuilder(this.#layout.dataColumns + 1);
+    let round: BatchBuilder | undefined;
     for await (const batch of batches) {
       const summed = [...batch, await checksums(batch, this.#added)];
-      if (this.files.length === 0) yield summed;
-      else round.append(summed);
+      if (this.files.length === 0) {
+        yield summed;
+        continue;
+      }
+      if (!round) {
+        round = new BatchBuilder(summed.length);
+        round.expect(summed, this.#roundBytes);
+      }
+      round.append(summed);
       if (round.size < this.#roundBytes) continue;
       yield round.batch();
       round.clear();
     }
-    if (round.rows > 0) yield round.batch();
+    if (round?.rows) yield round.batch();
   }
 
   /** Without a key, a row is matched with any unmatched row of the same checksum. */

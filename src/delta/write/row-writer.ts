@@ -34,9 +34,6 @@ const IDLE_BYTES = 8 * 2 ** 20;
 const FEWEST_SPILLED_BYTES = 4 * 2 ** 20;
 const MOST_SPILLED_BYTES = 32 * 2 ** 20;
 
-/** A batch of this size is seldom the last. */
-const LARGE_BATCH_BYTES = ROW_GROUP_BYTES / 16;
-
 interface Output {
   buffer: BatchBuilder;
   files: FileSequence;
@@ -118,9 +115,8 @@ export class RowWriter {
       await this.#finish(idle[1]);
     }
     const buffer = new BatchBuilder(this.#stored.length);
-    const [rows, bytes] = [rowsOf(sample), sizeOf(sample)];
-    const full = Math.min(rowGroupBytes(this.#layout, rows, bytes), this.#bufferBytes / partitions);
-    if (bytes >= LARGE_BATCH_BYTES) buffer.expect(sample, (rows * full) / bytes);
+    const full = rowGroupBytes(this.#layout, rowsOf(sample), sizeOf(sample));
+    buffer.expect(sample, Math.min(full, this.#bufferBytes / partitions));
     this.#open.set(partition, this.#outputFor(partition, buffer));
   }
 

@@ -46,6 +46,7 @@ export class RowGatherer {
   #next = 0;
   #starts = new Uint32Array(0);
   #rows = 0;
+  #earlierRows = 0;
   #header = HEADER_BYTES;
   /** What is still to come of an oversized row. It is dropped, and so are the rows after it. */
   #unwanted: number | undefined;
@@ -70,9 +71,11 @@ export class RowGatherer {
     if (this.#next >= BLOCK_BYTES || this.#rows >= BLOCK_ROWS) this.#flush();
   }
 
-  /** A stream that was cut must never pass for a short table. */
-  end(): void {
+  /** A stream that was cut, or that a proxy framed anew, must never pass for a short table. `sent` is the server's count. */
+  end(sent: number): void {
     if (!this.#ended) throw new Error("the COPY stream ended before its trailer");
+    const found = this.#earlierRows + this.#rows;
+    if (found !== sent && this.#unwanted === undefined) throw new Error(`the COPY stream had ${found} of ${sent} rows`);
     if (this.#rows > 0) this.#emit(this.#block());
   }
 
@@ -169,6 +172,7 @@ export class RowGatherer {
     this.#use(this.#spare.pop() ?? Buffer.allocUnsafeSlow(2 * BLOCK_BYTES));
     this.#length = 0;
     this.#next = 0;
+    this.#earlierRows += this.#rows;
     this.#rows = 0;
     this.#append(unfinished);
   }

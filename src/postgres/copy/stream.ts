@@ -64,8 +64,8 @@ export class CopyOut {
       return submit(connection);
     };
     try {
-      await once(client.query(query), "end");
-      gatherer.end();
+      const results: pg.QueryResult[] = (await once(client.query(query), "end")).flat();
+      gatherer.end(Number(results.find(({ command }) => command === "COPY")?.rowCount));
     } finally {
       this.#blocks.removeAllListeners("drain");
       copying.delete(socket);
