@@ -61,7 +61,8 @@ export async function discoverTables(
   const discovered = (await nameTables(config, inOrder, lake, state)).map((table) => settingsOf(config, table));
   const present = new Set(listed.map((table) => readable(table)));
   const gone = [...known].flatMap(([table, mirror]) => (present.has(table) ? [] : [mirror]));
-  return { tables: [...config.tables, ...discovered], gone };
+  // The state has them in the order in which their tasks happened to end.
+  return { tables: [...config.tables, ...discovered], gone: gone.sort((a, b) => (a.name < b.name ? -1 : 1)) };
 }
 
 /** A table that the lake mirrors already keeps its name and its key. */
