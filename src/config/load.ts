@@ -67,10 +67,16 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   };
 }
 
+/** Parsed once for each configuration, since its schemas may hold thousands of tables. */
+const parsedDefaults = new WeakMap<TableDefaults, z.output<typeof tableSchema>>();
+
 /** The settings of a table that has no entry: `defaults`, and what the catalog says of it. */
 export function discoveredTable({ defaults }: Config, name: string, table: string, key?: string[]): TableConfig {
-  const entry = tableSchema.parse(overDefaults(defaults, { table, key } as TableDefaults), { jitless: true });
-  return { ...entry, name, discovered: true };
+  const entry =
+    parsedDefaults.get(defaults) ??
+    tableSchema.parse(overDefaults(defaults, { table } as TableDefaults), { jitless: true });
+  parsedDefaults.set(defaults, entry);
+  return { ...entry, table, ...(key && { key }), name, discovered: true };
 }
 
 function validate(input: unknown, origin: string): z.output<typeof configSchema> {

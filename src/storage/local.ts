@@ -1,10 +1,15 @@
-import { constants } from "node:fs";
-import { type FileHandle, link, open, readdir, readFile, rmdir, stat, unlink } from "node:fs/promises";
+import fs, { constants } from "node:fs";
+import { type FileHandle, link, open, readdir, rmdir, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
+import { promisify } from "node:util";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import { type AtomicOptions, makeFolder, syncFolder, writeAtomically } from "../io/atomic-file.js";
 import { insideRoot } from "./paths.js";
 import type { Entry, FileWriter, Storage } from "./storage.js";
+
+// A run calls these for every table, and their twins in fs/promises take twice as long.
+const readFile = promisify(fs.readFile);
+const stat = promisify(fs.stat);
 
 const FULL = "Free some space on that disk, then run again.";
 const FORBIDDEN = "Give this user the right to read and write there, or choose another folder.";
