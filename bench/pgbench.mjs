@@ -49,8 +49,8 @@ function delays(runs, samples) {
 
 const BUDGETS = {
   off: { settings: { rewrite_budget: "off" }, skipped: 0, seconds: 30 },
-  // The first minutes spend the hour's worth that the budget starts with.
-  "1GB": { settings: {}, skipped: 150, seconds: 330 },
+  // The first minutes spend the hour's worth that the budget starts with. Commits are then half a minute apart.
+  "1GB": { settings: {}, skipped: 150, seconds: 750 },
   vectors: { settings: { defaults: { deletion_vectors: true } }, skipped: 0, seconds: 60 },
 };
 
@@ -96,6 +96,9 @@ async function soak(context, seconds) {
       residentMB: round(median(usage.map((it) => it.rss)) / MB),
       heapMB: round(median(usage.map((it) => it.heap)) / MB),
       medianDelaySeconds: round(median(delays(runs, samples.filter(isIn))) / 1000),
+      ...Object.fromEntries(
+        Object.keys(own[0].timings).map((phase) => [`${phase}Ms`, median(own.map((it) => it.timings[phase]))]),
+      ),
     };
   });
   console.table(parts);
