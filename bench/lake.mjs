@@ -2,27 +2,52 @@
 import { randomUUID } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { median } from "./measure.mjs";
 import { benchShapes, round } from "./shapes.mjs";
 
 const MB = 2 ** 20;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const uuid = (n) => `md5((${n})::text)::uuid`;
 
-/** pgbench's accounts at scale 1 and 10: each commit updates 25 rows at random, as a watch at 100 a second does. */
-async function vectors({ sql, sync, configure, lake }, scale) {
-  const rows = 100_000 * scale;
+/** Loads pgbench's accounts, with deletion vectors. Returns a function that updates random ones, and syncs them. */
+async function accounts({ sql, sync, configure }, rows) {
   await sql(`create table t (id int primary key, branch int, balance int, filler char(84));
     insert into t select g, g / 100000, 0, '' from generate_series(1, ${rows}) as g; select setseed(0)`);
   configure({ deletion_vectors: true });
   await sync();
-  const files = () => readdirSync(join(lake, "t"), { recursive: true }).length;
-  const [before, syncs] = [files(), 100];
-  for (let run = 0; run < syncs; run++) {
+  return async (count) => {
     await sql(`update t set balance = balance + 1
-      where id = any(array(select 1 + floor(random() * ${rows})::int from generate_series(1, 25)))`);
-    await sync();
-  }
+      where id = any(array(select 1 + floor(random() * ${rows})::int from generate_series(1, ${count})))`);
+    return sync();
+  };
+}
+
+/** Each commit updates 25 rows, as a watch at 100 a second does. */
+async function vectors(context, rows) {
+  const update = await accounts(context, rows);
+  const files = () => readdirSync(join(context.lake, "t"), { recursive: true }).length;
+  const [before, syncs] = [files(), 100];
+  for (let run = 0; run < syncs; run++) await update(25);
   return { rows, filesPerSync: round((files() - before) / syncs) };
+}
+
+/** What such a commit costs as the table ages. Each hour's 360,000 updates are made in large batches, to save time. */
+async function aging(context, hours) {
+  const update = await accounts(context, 1e6);
+  const ages = [];
+  for (let hour = 0; hour <= hours; hour++) {
+    for (let batch = 0; hour > 0 && batch < 30; batch++) await update(12_000);
+    const [requests, cpuMs] = [[], []];
+    for (let run = 0; run < 30; run++) {
+      const before = process.cpuUsage();
+      requests.push((await update(25)).requests.length);
+      cpuMs.push(sum(Object.values(process.cpuUsage(before))) / 1000);
+    }
+    const files = (await context.sources.DeltaTable.open(join(context.lake, "t"))).files.length;
+    ages.push({ hour, files, requests: median(requests), cpuMs: round(median(cpuMs)) });
+  }
+  console.table(ages);
+  return { ages };
 }
 
 /** Twenty one-row syncs, each a process. They are the worst twenty: ten end the checkpoint interval. */
@@ -121,7 +146,8 @@ async function footers({ sql, command, configure }, files) {
 }
 
 const SHAPES = [
-  [vectors, [1, 10]],
+  [vectors, [1e5, 1e6]],
+  [aging, [8]],
   [tombstones, [0, 300_000, 700_000]],
   [partitions, [30_000, 300_000]],
   [inserts, [30_000, 300_000]],
