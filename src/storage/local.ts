@@ -7,7 +7,7 @@ import { type AtomicOptions, makeFolder, syncFolder, writeAtomically } from "../
 import { insideRoot } from "./paths.js";
 import type { Entry, FileWriter, Storage } from "./storage.js";
 
-// A run calls these for every table, and their twins in fs/promises take twice as long.
+// A run calls these for every table, and their twins in fs/promises are slower.
 const readFile = promisify(fs.readFile);
 const stat = promisify(fs.stat);
 
