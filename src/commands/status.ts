@@ -1,7 +1,7 @@
 import type { Config } from "../config/schema.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import { notify, recordedAlerts } from "../health/alerts/notify.js";
-import { activityAlerts, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
+import { activityAlerts, hasCaughtUp, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
 import { diskAlerts, withDeadBytes } from "../health/disk.js";
 import { Journal } from "../health/journal.js";
 import { withPacing } from "../health/paced.js";
@@ -52,12 +52,7 @@ export async function checkHealth(
   const found = [
     ...unavailable,
     ...(slot.state === "ok" ? transient : slotAlerts(slot)),
-    ...retentionAlerts(
-      config,
-      slot.retained_bytes,
-      2 * (slot.pending_bytes ?? 0) < (slot.retained_bytes ?? 0),
-      holders,
-    ),
+    ...retentionAlerts(config, slot.retained_bytes, hasCaughtUp(config, slot), holders),
     ...runAlerts(config, runs.at(-1)),
     // Only the stalled process can tell that it is. What it recorded holds for as long as it has the lock.
     ...(stalled ?? (syncRunning === false ? [] : await recordedAlerts(journal, "stalled_run"))),

@@ -6,6 +6,11 @@ import { formatBytes, formatDuration, SECOND } from "../../units.js";
 import { type FreshnessRule, staleAfter } from "../freshness.js";
 import type { Activity, Alert, Run, SlotStatus } from "../report.js";
 
+/** While the WAL that is pending exceeds the limit by itself, nothing but a sync can end the alert. */
+export function hasCaughtUp({ alerts }: Config, { pending_bytes, retained_bytes }: SlotStatus): boolean {
+  return (pending_bytes ?? 0) < Math.min(alerts.retained_wal, (retained_bytes ?? 0) / 2);
+}
+
 /** `caughtUp`: syncs have confirmed most of that WAL, so "run a sync" would be the wrong advice. */
 export function retentionAlerts(
   { source, alerts }: Config,

@@ -47,6 +47,15 @@ test("sync warns at the WAL limit and succeeds; status does not repeat its messa
   expect(hook.take()).toEqual(["firing retained_wal"]);
 });
 
+test("status advises a sync while the pending WAL alone is over the limit, however much more is retained", async () => {
+  const { p } = await alerting({ retained_wal: "1MB" });
+  await holdWal(p);
+  await p.sql("insert into noise select noise.* from noise, generate_series(1, 3)");
+  await p.sync();
+  await p.sql("insert into noise select * from noise limit 30000");
+  expect((await status(p.config)).alerts).toMatchObject([{ remedy: expect.stringMatching("Run `pg2delta sync`") }]);
+});
+
 test("a failed run holds until one succeeds, and both are in the history", async () => {
   const { p, hook } = await alerting();
   await expect(sync(p.config, { where: "true" })).rejects.toMatchObject({ code: "USAGE" });
