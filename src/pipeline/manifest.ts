@@ -110,9 +110,9 @@ export class ManifestStore {
   /** Removes what a load that has ended left behind, except the files that it committed. */
   async removeLeftovers(id: string): Promise<void> {
     const files = await this.#dataFiles(id);
-    const [first, latest] = await Promise.all([readCommit(this.table, 0), loadSnapshot(this.table)]);
+    const first = await readCommit(this.table, 0);
     // Once clean-up has taken the first commit, only vacuum knows which files old versions need.
-    if (first || !latest) {
+    if (first || !(await loadSnapshot(this.table))) {
       const committed = new Set(first?.flatMap(({ add }) => (add ? nameOf(add) : [])));
       const unused = [...files].filter(([name]) => !committed.has(name));
       await forEachLimited(unused, REQUESTS_AT_ONCE, ([, { path }]) => this.table.delete(path));

@@ -63,12 +63,20 @@ export async function readActions(storage: Storage, path: string): Promise<Actio
   const bytes = await storage.read(path);
   if (!bytes) return undefined;
   try {
-    const lines = bytes.toString().split("\n");
-    const actions = lines.filter((line) => line.trim() !== "").map(parseAction);
+    const actions = Array.from(linesOf(bytes), parseAction);
     if (actions.length === 0) throw new Error("it is empty");
     return actions;
   } catch (error) {
     throw damaged(storage, path, error);
+  }
+}
+
+/** Without the blank ones. A commit of very many files is never made into one string, here or in `encodeCommit`. */
+function* linesOf(bytes: Buffer): Generator<string> {
+  for (let start = 0, end = 0; start < bytes.length; start = end) {
+    end = bytes.indexOf("\n", start) + 1 || bytes.length;
+    const line = bytes.toString("utf8", start, end);
+    if (line.trim() !== "") yield line;
   }
 }
 
@@ -89,12 +97,13 @@ function dropNulls(fields: Record<string, unknown>): void {
 }
 
 export function encodeCommit(actions: Action[]): Buffer {
-  const lines = actions.map((action) => {
-    if (!action.txn) return JSON.stringify(action);
-    const { version, ...rest } = action.txn;
-    return `{"txn":${JSON.stringify(rest).slice(0, -1)},"version":${version}}}`;
-  });
-  return Buffer.from(`${lines.join("\n")}\n`);
+  return Buffer.concat(actions.map((action) => Buffer.from(`${encodeAction(action)}\n`)));
+}
+
+function encodeAction(action: Action): string {
+  if (!action.txn) return JSON.stringify(action);
+  const { version, ...rest } = action.txn;
+  return `{"txn":${JSON.stringify(rest).slice(0, -1)},"version":${version}}}`;
 }
 
 /** The log's numbered files from a version on, oldest first. */
