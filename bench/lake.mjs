@@ -151,8 +151,8 @@ const SHAPES = [
   [tombstones, [0, 300_000, 700_000]],
   [partitions, [30_000, 300_000]],
   [inserts, [30_000, 300_000]],
-  [columns, [30_000, 300_000]],
-  [footers, [500, 5000]],
+  [columns, [30_000, 300_000, 1e6]],
+  [footers, [500, 5000, 15_000]],
 ];
 
 export const benchLake = (options) => benchShapes("lake", SHAPES, options);
@@ -171,8 +171,8 @@ export function lakeGoals({ vectors, tombstones, partitions, inserts, columns, f
       "<=",
       1.3,
     ],
-    ["300 columns, 365 partitions: MB of a first load", columns?.[1].loadMB, "<=", 350],
-    ["300 columns, 365 partitions: MB of a reconcile", columns?.[1].reconcileMB, "<=", 350],
+    ["300 columns, 365 partitions: MB of a first load", columns?.at(-1).loadMB, "<=", 350],
+    ["300 columns, 365 partitions: MB of a reconcile", columns?.at(-1).reconcileMB, "<=", 350],
     ["5,000 files of 40 columns: MB of a reconcile", footers?.[1].reconcileMB, "<=", 300],
   ];
 }

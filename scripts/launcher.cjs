@@ -10,7 +10,7 @@ const { Script } = require("node:vm");
 const WARM_UP_RUNS = 3;
 const KINDS = 64;
 // In a longer run V8 discards the code that started it, which is the code most worth keeping.
-const SHORT_RUN_SECONDS = 1;
+const SHORT_RUN_MS = 1000;
 let required = 0;
 
 const bundle = __filename.replace(/\.cjs$/, ".bundle.cjs");
@@ -23,10 +23,25 @@ const cached = readCache();
 const script = new Script(source, { filename: bundle, cachedData: cached?.data });
 const isCold = !cached || script.cachedDataRejected;
 const runs = isCold ? Buffer.alloc(KINDS) : cached.runs;
-process.once("exit", () => {
-  if ((isCold || process.uptime() < SHORT_RUN_SECONDS) && runs[required % KINDS]++ < WARM_UP_RUNS) writeCache();
-});
+process.once("exit", warmCache);
+setTimeout(beginLongRun, SHORT_RUN_MS).unref();
 script.runInThisContext()(requireLazily, bundle);
+
+function warmCache() {
+  if (runs[required % KINDS]++ < WARM_UP_RUNS) writeCache();
+}
+
+function beginLongRun() {
+  process.off("exit", warmCache);
+  if (isCold) warmCache();
+  // A new flag voids every code cache, so the worker threads get time to write theirs too.
+  setTimeout(limitHeapGrowth, SHORT_RUN_MS).unref();
+}
+
+/** V8 would let its heap grow to four times what is in use. */
+function limitHeapGrowth() {
+  require("node:v8").setFlagsFromString("--heap-growing-percent=100");
+}
 
 /** commander and pg load these at once, and a sync seldom uses them. */
 function requireLazily(name) {

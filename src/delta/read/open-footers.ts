@@ -1,4 +1,4 @@
-/** A column chunk takes about 400 bytes in a footer, and V8 lets its heap grow to four times what is in use. */
+/** A column chunk takes about 400 bytes in a footer, and V8's heap grows to a multiple of what is in use. */
 const MOST_CHUNKS = 20_000;
 
 interface Closable {
