@@ -39,10 +39,11 @@ function play(hours, busy, { retained = 0, ...settings } = {}) {
 
 const longestGap = (times) => times.reduce((most, time, at) => Math.max(most, time - (times[at - 1] ?? time)), 0);
 
-test("a busy table stays within its budget, and a quiet one is never delayed", () => {
-  const { busy, quiet } = play(3, { dead_bytes: 10.7 * MB });
-  const lastHours = busy.filter((time) => time >= HOUR).length * 10.7 * MB;
-  expect(lastHours / 2 / GB).toBeCloseTo(1, 1);
+test.each([1, 10.7, 16])("commits of %d MB never get two ahead of the budget, and delay no quiet table", (size) => {
+  const { busy, quiet } = play(8, { dead_bytes: size * MB });
+  const commitsAhead = busy.map((time, before) => before + 1 - (GB * (1 + time / HOUR)) / (size * MB));
+  expect(Math.max(...commitsAhead)).toBeLessThan(2);
+  expect(commitsAhead.at(-1)).toBeGreaterThan(0);
   expect(longestGap(quiet)).toBe(500);
 });
 
