@@ -1,4 +1,4 @@
-# Suits GNU make 3.81 (macOS) and later. `make` alone lists the targets; docs/database.md has the details.
+# Suits GNU make 3.81 (macOS) and later. `make` alone lists the targets; apps/conselhos/database.md has the details.
 
 CONSELHOS := node dist/conselhos.cjs
 PG2DELTA := node dist/pg2delta.cjs
@@ -11,7 +11,7 @@ override $(1) := $$(value $(1))
 $(if $(value $(1)),export,unexport) $(1)
 endef
 CHOICES := CONSELHO SEM ANO ORIGEM BUSCA TODOS VERSAO REVISOR NOVO
-$(foreach name,$(CHOICES) ANO_INICIO ANO_FIM MES DATA ZIP FILE YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
+$(foreach name,$(CHOICES) ANO_INICIO ANO_FIM MES DATA ZIP FILE ENCODING YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
 MAKEOVERRIDES :=
 
 # zsh, unlike bash, leaves the ~ in ZIP=~/file as it is.
@@ -76,11 +76,11 @@ ingest-mensal: $(BUILT) ## Download and persist the gazette's months: MES=2026-0
 
 persist: $(BUILT) ## Persist INLABS files saved from a browser [DATA=2026-02-25 or ZIP=path]
 	$(CONSELHOS) setup
-	$(call expand_tilde,ZIP); $(CONSELHOS) persist $${DATA:+"--date=$$DATA"} $${ZIP:+-- "$$ZIP"}
+	$(call expand_tilde,ZIP); $(CONSELHOS) persist $${DATA:+"--date=$$DATA"} $${ENCODING:+"--encoding=$$ENCODING"} $${ZIP:+-- "$$ZIP"}
 
-classificar: $(BUILT) ## Write an xlsx of acts to classify [CONSELHO= ANO= ORIGEM= BUSCA= TODOS=1]; record it with FILE=path [REVISOR=name]
+classificar: $(BUILT) ## Write an xlsx of acts to classify [CONSELHO= ANO= ORIGEM= BUSCA= TODOS=1]; record it with FILE=path [REVISOR=name ENCODING=]
 	$(call expand_tilde,FILE); $(CONSELHOS) worksheet $(FILTERS) $${BUSCA:+"--search=$$BUSCA"} $(call if_yes,TODOS,--all) \
-	$${REVISOR:+"--reviewer=$$REVISOR"} $(call if_yes,NOVO,--new-reviewer) $${FILE:+-- "$$FILE"}
+	$${REVISOR:+"--reviewer=$$REVISOR"} $(call if_yes,NOVO,--new-reviewer) $${ENCODING:+"--encoding=$$ENCODING"} $${FILE:+-- "$$FILE"}
 
 report: $(BUILT) ## Count the lake's acts, and write an xlsx and a page [CONSELHO= SEM= ANO=2003-2010 ORIGEM= VERSAO=]
 	$(CONSELHOS) report $(FILTERS) $${SEM:+"--exclude=$$SEM"} $${VERSAO:+"--lake-version=$$VERSAO"}
@@ -107,14 +107,14 @@ reset: $(BUILT) ## Start over, after asking and backing up; bronze stays [YES=1]
 build: $(BUILT) ## Install the dependencies and build dist/
 
 test: $(INSTALLED) ## Run the tests, on a throw-away Postgres
-	npx vitest run
+	SKIP_LONG_FILES=1 npx vitest run
 
 lint: $(INSTALLED) ## Run the linter and the type checker
 	npm run --silent lint
 	npm run --silent typecheck
 
-chaos: $(INSTALLED) ## Run the model tests at length [CHAOS_RUNS=500]
-	CHAOS_RUNS=$${CHAOS_RUNS:-500} npx vitest run test/model.test.ts test/derived-model.test.ts test/history-model.test.ts test/sync/ranges-model.test.ts
+chaos: $(INSTALLED) ## Run every test: the long ones too, the sweeps in full, and the models at length [CHAOS_RUNS=500]
+	FULL_SWEEPS=1 CHAOS_RUNS=$${CHAOS_RUNS:-500} npx vitest run
 
 bench: $(BUILT) ## Run the benchmark [ARGS="..."]
 	set -f; node bench/run.mjs $$ARGS
@@ -130,6 +130,6 @@ $(INSTALLED): package-lock.json
 	touch $@
 
 # Folders are listed too, so that deleting a source file rebuilds.
-$(BUILT): $(INSTALLED) package.json scripts/build.mjs scripts/launcher.cjs $(shell find src -type d -o -name '*.ts' ! -name '* *' ! -name '.*')
+$(BUILT): $(INSTALLED) package.json scripts/build.mjs scripts/notices.mjs scripts/launcher.cjs $(shell find src apps/*/src -type d -o -name '*.ts' ! -name '* *' ! -name '.*')
 	echo "Building" >&2
 	npm run --silent build

@@ -59,8 +59,8 @@ const sources = await loadSources(
   "src/delta/table.ts",
   "src/columnar/values.ts",
   "src/parquet/native/chunk.ts",
-  "src/conselhos/database/migrate.ts",
-  "src/conselhos/demo/demo.ts",
+  "apps/conselhos/src/database/migrate.ts",
+  "apps/conselhos/src/demo/demo.ts",
 );
 // Without its bytecode cache the peer would compile modules at every start.
 delete process.env.PYTHONDONTWRITEBYTECODE;

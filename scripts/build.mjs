@@ -3,17 +3,40 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { build } from "esbuild";
+import { notices } from "./notices.mjs";
 
 const commands = {
   pg2delta: "src/cli/main.ts",
-  conselhos: "src/conselhos/cli/main.ts",
+  conselhos: "apps/conselhos/src/cli/main.ts",
   // Not a command: the worker threads of both start from it.
-  worker: "src/sync/ranges/worker.ts",
+  worker: "src/write/ranges/worker.ts",
 };
 
 // Large, rarely needed, or reliant on their own files: these load from node_modules when first used.
-const external = ["@aws-sdk/*", "@azure/*", "pino", "pg-native", "iconv-lite", "undici", "apache-arrow"];
+const external = ["@aws-sdk/*", "@azure/*", "pg-native", "undici", "apache-arrow"];
+
+/**
+ * esbuild runs every module that an entry names as soon as any of it is imported, which would undo the lazy imports.
+ * So each file of an application gets its own copy of the entry, with only the lines that it asks for.
+ */
+const narrowEntries = {
+  name: "narrow-entries",
+  setup(bundler) {
+    const { paths } = JSON.parse(readFileSync("tsconfig.json", "utf8")).compilerOptions;
+    bundler.onResolve({ filter: /^pg2delta(\/kit)?$/ }, ({ path, importer }) => {
+      const [, names] = new RegExp(`import \\{([^}]*)\\} from "${path}"`).exec(readFileSync(importer, "utf8"));
+      const values = names.replace(/type \w+/g, "").match(/\w+/g) ?? [];
+      return { path: `${path}?${values}`, namespace: "entry", pluginData: { entry: paths[path][0], values } };
+    });
+    bundler.onLoad({ filter: /./, namespace: "entry" }, ({ pluginData: { entry, values } }) => {
+      const lines = readFileSync(entry, "utf8").match(/^export \{[^;]*;/gm);
+      const wanted = lines.filter((line) => values.some((name) => new RegExp(` ${name}[,\\s]`).test(line)));
+      return { contents: wanted.join("\n"), loader: "ts", resolveDir: dirname(entry) };
+    });
+  },
+};
 
 /** A command that is starting meanwhile gets the old file or the new, never half of one. */
 function replace(path, text, mode) {
@@ -21,16 +44,19 @@ function replace(path, text, mode) {
   renameSync(`${path}.${process.pid}`, path);
 }
 
+const inlined = [];
 mkdirSync("dist", { recursive: true });
 for (const [name, entry] of Object.entries(commands)) {
-  const { outputFiles } = await build({
+  const { outputFiles, metafile } = await build({
     entryPoints: [entry],
     write: false,
+    metafile: true,
     bundle: true,
     platform: "node",
     target: "node20",
     format: "cjs",
     external,
+    plugins: [narrowEntries],
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
@@ -40,6 +66,7 @@ for (const [name, entry] of Object.entries(commands)) {
     define: { "import.meta.url": "__moduleUrl", navigator: '{ "userAgent": "Node.js" }' },
     logLevel: "warning",
   });
+  inlined.push(...Object.keys(Object.values(metafile.outputs)[0].inputs));
   // The launcher reads it as Latin-1, the quickest; esbuild escapes all but regular expressions.
   const code = outputFiles[0].text.replace(
     /[^\0-\x7f]/g,
@@ -51,6 +78,7 @@ for (const [name, entry] of Object.entries(commands)) {
   replace(`dist/${name}.bundle.cjs`, `${head}\n${code}\n}) // ${digest}\n`);
   replace(`dist/${name}.cjs`, readFileSync("scripts/launcher.cjs"), 0o755);
 }
+replace("dist/NOTICES.txt", notices(inlined));
 
 if (process.argv.includes("--library")) {
   rmSync("dist/lib", { recursive: true, force: true });

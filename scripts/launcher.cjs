@@ -7,6 +7,7 @@ const { Script } = require("node:vm");
 
 // The cache holds only the functions that have run, so the first few runs of each kind add to it.
 // How many modules a run asks for tells its kind: a merge needs more than a run with nothing to do.
+// With a cache that only an idle run wrote, a sync of one row takes about a sixth more CPU time.
 const WARM_UP_RUNS = 3;
 const KINDS = 64;
 // In a longer run V8 discards the code that started it, which is the code most worth keeping.
@@ -25,7 +26,7 @@ const isCold = !cached || script.cachedDataRejected;
 const runs = isCold ? Buffer.alloc(KINDS) : cached.runs;
 process.once("exit", warmCache);
 setTimeout(beginLongRun, SHORT_RUN_MS).unref();
-script.runInThisContext()(requireLazily, bundle);
+script.runInThisContext()(requireCounted, bundle);
 
 function warmCache() {
   if (runs[required % KINDS]++ < WARM_UP_RUNS) writeCache();
@@ -43,11 +44,9 @@ function limitHeapGrowth() {
   require("node:v8").setFlagsFromString("--heap-growing-percent=100");
 }
 
-/** commander and pg load these at once, and a sync seldom uses them. */
-function requireLazily(name) {
+function requireCounted(name) {
   required++;
-  if (!/^(node:)?(child_process|dns|tls)$/.test(name)) return require(name);
-  return new Proxy({}, { get: (_, member) => require(name)[member] });
+  return require(name);
 }
 
 /** One for each command, beside the bundle; in the user's own cache folder if that cannot be written to. */

@@ -33,16 +33,27 @@ const EXIT_CODES = {
 
 export type ErrorCode = keyof typeof EXIT_CODES;
 
+export interface FailureOptions {
+  remedy?: string;
+  cause?: unknown;
+  /** It goes without saying for wrong data, for an unforeseen error, and if the cause is sensitive. */
+  sensitive?: boolean;
+}
+
 /** A failure that the user can act on: `message` says what failed and where, `remedy` what to do. */
 export class Pg2DeltaError extends Error {
   override readonly name: string = "Pg2DeltaError";
   readonly code: ErrorCode;
   readonly remedy: string | undefined;
+  /** Whether the message or the remedy may quote a row's value. Such text is shown, and never stored. */
+  readonly sensitive: boolean;
 
-  constructor(code: ErrorCode, message: string, options: { remedy?: string; cause?: unknown } = {}) {
+  constructor(code: ErrorCode, message: string, options: FailureOptions = {}) {
     super(redact(message), { cause: options.cause });
     this.code = code;
     this.remedy = options.remedy && redact(options.remedy);
+    const inherited = options.cause instanceof Pg2DeltaError && options.cause.sensitive;
+    this.sensitive = options.sensitive || inherited || this.exitCode === 3 || code === "INTERNAL";
   }
 
   get exitCode(): 1 | 2 | 3 {
@@ -54,8 +65,8 @@ export class Pg2DeltaError extends Error {
     return new Pg2DeltaError(this.code, `${place}: ${this.message}`, { remedy: this.remedy, cause: this });
   }
 
-  toJSON(): { code: ErrorCode; message: string; remedy?: string } {
-    return { code: this.code, message: this.message, remedy: this.remedy };
+  toJSON(): { code: ErrorCode; message: string; remedy?: string; sensitive?: true } {
+    return { code: this.code, message: this.message, remedy: this.remedy, sensitive: this.sensitive || undefined };
   }
 }
 

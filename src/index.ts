@@ -1,12 +1,10 @@
-/** The library. It never prints or exits: pass a `logger` and a `signal`, and catch `Pg2DeltaError`. */
-
 export { type Cut, type CutOptions, consistentCut } from "./commands/cut.js";
 export { type DropOptions, type DropReport, drop } from "./commands/drop.js";
 export { type EraseOptions, type EraseReport, erase } from "./commands/erase/erase.js";
 export { type PlanOptions, type PlanReport, plan } from "./commands/plan/plan.js";
 export { type StagedTableReport, type StageOptions, type StageReport, stage } from "./commands/stage.js";
 export { status } from "./commands/status.js";
-export { sync } from "./commands/sync.js";
+export { type SyncOptions, sync } from "./commands/sync.js";
 export type { TableVerification, VerifyReport } from "./commands/verify/report.js";
 export { type VerifyOptions, verify } from "./commands/verify/verify.js";
 export { type WatchOptions, watch } from "./commands/watch.js";
@@ -25,7 +23,6 @@ export { type ErrorCode, Pg2DeltaError } from "./errors.js";
 export type { Alert, Freshness, StatusReport } from "./health/report.js";
 export { LoadFailure, type LoadOptions, type LoadReport, load } from "./load/run.js";
 export { type LoadStatus, loadStatus } from "./load/status.js";
+export { type Strategy, SyncError, type SyncReport, type TableReport } from "./pipeline/report.js";
 export type { Logger, Progress, Runtime } from "./runtime.js";
 export type { Storage } from "./storage/storage.js";
-export type { SyncOptions } from "./sync/coordinator.js";
-export { type Strategy, SyncError, type SyncReport, type TableReport } from "./sync/report.js";

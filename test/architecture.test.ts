@@ -13,28 +13,53 @@ const MAY_IMPORT = {
   postgres: ["columnar"],
   load: ["config", "io", "postgres", "parquet", "storage"],
   query: ["config", "postgres", "columnar"],
-  pipeline: ["columnar", "config", "query", "postgres", "delta", "storage"],
-  capture: ["config", "pipeline", "query", "postgres", "delta", "columnar"],
-  sync: ["config", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
-  health: ["config", "sync", "pipeline", "load", "postgres", "delta", "columnar", "storage"],
-  commands: ["config", "health", "sync", "capture", "pipeline", "query", "postgres", "delta", "columnar", "storage"],
-  cli: ["commands", "io", "query", "config", "sync", "pipeline", "health", "load", "delta", "storage"],
-  conselhos: ["cli", "io", "commands", "config", "sync", "postgres", "delta", "storage"],
+  state: ["config", "query", "postgres", "delta", "storage"],
+  tables: ["config", "state", "query", "postgres", "delta", "columnar", "storage"],
+  capture: ["config", "tables", "state", "query", "postgres", "delta", "columnar", "storage"],
+  write: ["config", "capture", "tables", "state", "query", "postgres", "delta", "columnar", "storage"],
+  pipeline: ["config", "write", "capture", "tables", "state", "query", "postgres", "delta", "storage"],
+  health: ["config", "pipeline", "tables", "state", "load", "postgres", "delta", "columnar", "storage"],
+  commands: [
+    "config",
+    "health",
+    "pipeline",
+    "write",
+    "capture",
+    "tables",
+    "state",
+    "query",
+    "postgres",
+    "delta",
+    "columnar",
+    "storage",
+  ],
+  cli: ["commands", "io", "query", "config", "pipeline", "health", "load", "delta", "storage"],
 };
 
-const sources = readdirSync("src", { recursive: true })
-  .filter((path) => path.endsWith(".ts"))
-  .map((path) => {
-    const text = readFileSync(join("src", path), "utf8");
-    const imports = Array.from(
-      text.matchAll(/(?:^(?:import|export|\})[^"\n]*from |import\(|url\)\.resolve\()"([^"]+)"/gm),
-      (match) => match[1],
-    );
-    const modules = imports
-      .filter((name) => name.startsWith("."))
-      .map((name) => join(dirname(path), name).replace(/\.js$/, ".ts"));
-    return { path, text, imports, modules, folder: folderOf(path) };
-  });
+const ENTRIES = ["index.ts", "kit.ts"];
+
+const sources = read("src");
+const application = read("apps/conselhos/src");
+
+function read(root) {
+  return readdirSync(root, { recursive: true })
+    .filter((path) => path.endsWith(".ts"))
+    .map((path) => {
+      const text = readFileSync(join(root, path), "utf8");
+      const imports = Array.from(
+        text.matchAll(/(?:^(?:import|export|\})[^"\n]*from |import\(|url\)\.resolve\()"([^"]+)"/gm),
+        (match) => match[1],
+      );
+      const modules = imports
+        .filter((name) => name.startsWith("."))
+        .map((name) => join(dirname(path), name).replace(/\.js$/, ".ts"));
+      return { path, text, imports, modules, folder: folderOf(path) };
+    });
+}
+
+function isEntry(name) {
+  return /^pg2delta($|\/)/.test(name);
+}
 
 function folderOf(path) {
   return path.includes("/") ? path.split("/")[0] : "";
@@ -42,7 +67,7 @@ function folderOf(path) {
 
 test("imports point one way", () => {
   const wrong = sources
-    .filter(({ path }) => path !== "index.ts")
+    .filter(({ path }) => !ENTRIES.includes(path))
     .flatMap(({ path, folder, modules }) =>
       modules
         .map(folderOf)
@@ -52,10 +77,13 @@ test("imports point one way", () => {
   expect(wrong).toEqual([]);
 });
 
-test("inside each folder too: its files and subfolders form no circle, not even of types", () => {
+test.each([
+  ["the engine", sources],
+  ["the application", application],
+])("in each folder of %s, files and subfolders form no circle, not even of types", (_, files) => {
   // An import joins the two entries of the deepest folder that holds both files.
   const edges = new Map();
-  for (const { path, modules } of sources) {
+  for (const { path, modules } of files) {
     for (const target of modules) {
       const [from, to] = [path.split("/"), target.split("/")];
       const depth = from.findIndex((part, at) => part !== to[at]) + 1;
@@ -75,17 +103,11 @@ test("inside each folder too: its files and subfolders form no circle, not even 
   expect(circles).toEqual([]);
 });
 
-test("the council application imports only these modules of the engine", () => {
-  const allowed = [
-    /^(index|errors|runtime|units)\.ts$/,
-    /^(io|cli\/kit)\//,
-    /^postgres\/connection\.ts$/,
-    // The library's own loadConfig, DeltaTable and sync, without the start-up cost of all of index.ts.
-    /^(config\/load|delta\/table|commands\/sync)\.ts$/,
-  ];
-  const imported = sources.filter(({ folder }) => folder === "conselhos").flatMap(({ modules }) => modules);
-  const engine = new Set(imported.filter((path) => folderOf(path) !== "conselhos"));
-  expect([...engine].filter((path) => !allowed.some((pattern) => pattern.test(path)))).toEqual([]);
+test("the application reaches the engine only through its entries, and the engine uses neither", () => {
+  const leaving = ({ modules }) => modules.some((path) => path.startsWith(".."));
+  const usesEntry = ({ modules, imports }) => modules.some((path) => ENTRIES.includes(path)) || imports.some(isEntry);
+  const wrong = [...[...application, ...sources].filter(leaving), ...sources.filter(usesEntry)];
+  expect(wrong.map(({ path }) => path)).toEqual([]);
 });
 
 test.each([
@@ -93,20 +115,27 @@ test.each([
   [/^@aws-sdk|^@azure/, "storage"],
   [/^pg($|-|pass)/, "postgres"],
 ])("only one folder uses the libraries %s", (library, home) => {
-  const users = sources.filter(({ imports }) => imports.some((name) => !name.startsWith(".") && library.test(name)));
+  const users = [...sources, ...application].filter(({ imports }) =>
+    imports.some((name) => !name.startsWith(".") && library.test(name)),
+  );
   expect([...new Set(users.map(({ folder }) => folder))]).toEqual([home]);
 });
 
 test("the library never prints or exits", () => {
-  const library = sources.filter(({ folder }) => folder !== "cli" && folder !== "conselhos");
+  const library = sources.filter(({ folder }) => folder !== "cli");
   expect(
     library.filter(({ text }) => /console\.\w+\(|process\.(exit|stdout|stderr)/.test(text)).map(({ path }) => path),
   ).toEqual([]);
 });
 
-test("every dependency is used, and every import is a dependency", () => {
-  const packageOf = (name) => /^(@[^/]+\/)?[^/]+/.exec(name)[0];
-  const used = sources.flatMap(({ imports }) => imports.filter((name) => !/^(\.|node:)/.test(name)).map(packageOf));
-  const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-  expect([...new Set(used)].sort()).toEqual(Object.keys({ ...dependencies, ...peerDependencies }).sort());
+test("the dependencies are what the library imports; the build inlines what only the commands do", () => {
+  const packagesOf = (files) => {
+    const names = files.flatMap(({ imports }) => imports).filter((name) => !/^(\.|node:)/.test(name) && !isEntry(name));
+    return [...new Set(names.map((name) => /^(@[^/]+\/)?[^/]+/.exec(name)[0]))].sort();
+  };
+  const { dependencies, peerDependencies, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const installed = Object.keys({ ...dependencies, ...peerDependencies }).sort();
+  expect(packagesOf(sources.filter(({ folder }) => folder !== "cli"))).toEqual(installed);
+  const inlined = packagesOf([...sources, ...application]).filter((name) => !installed.includes(name));
+  expect(inlined.filter((name) => !(name in devDependencies))).toEqual([]);
 });

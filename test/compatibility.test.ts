@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { readState } from "../src/pipeline/state-files.js";
+import { readState } from "../src/state/files.js";
 import { LocalStorage } from "../src/storage/local.js";
 import { createPipeline } from "./support/pipeline.js";
 

@@ -4,8 +4,9 @@
  */
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Pg2DeltaError } from "../src/errors.js";
-import { createPipeline, onStorage } from "./support/pipeline.js";
+import { syncAndCrash } from "./support/crash.js";
+import { holders } from "./support/markers.js";
+import { createPipeline } from "./support/pipeline.js";
 import { change, contents, query, SCHEMA } from "./support/random-queries.js";
 
 const HISTORIES = Number(process.env.CHAOS_RUNS || 16);
@@ -34,23 +35,15 @@ test(`after each sync the lake equals a random query, in ${HISTORIES} histories 
   await p.sql(`set synchronous_commit = off; ${SCHEMA}`);
   const syncs = { incremental: 0, reconcile: 0 };
 
-  async function crashAt(atWrite) {
-    let writes = 0;
-    const storage = await onStorage(p, async (method, _path, proceed) => {
-      if (!/^(put|write|close|delete)/.test(method) || writes++ < atWrite) return proceed();
-      throw new Pg2DeltaError("STORAGE_ERROR", "crash");
-    });
-    await p.sync({ storage }).catch((error) => expect(error.message).toContain("crash"));
-  }
-
   const property = fc.asyncProperty(histories, async ({ queries, contents, batches }) => {
     await p.sql(contents.join(";"));
     p.configure(Object.fromEntries(queries.map((query, at) => [`q${at}`, { query, key: ["k", "j"] }])));
     await p.sync();
     for (const { changes, crash } of batches) {
       await p.sql(changes.join(";"));
-      if (crash) await crashAt(crash.atWrite).then(() => p.sql(crash.next));
+      if (crash) await syncAndCrash(p, crash.atWrite).then(() => p.sql(crash.next));
       const reports = await p.sync();
+      expect(await holders(p.lake), queries.join("\n")).toEqual([]);
       for (const [at, query] of queries.entries()) {
         const { strategy, reason, inserted, updated, deleted } = reports[`q${at}`];
         await p.expectEqual(`q${at}`, query);

@@ -7,10 +7,10 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { verify } from "../src/commands/verify/verify.js";
-import { Pg2DeltaError } from "../src/errors.js";
 import { changesAt } from "./support/change-feed.js";
+import { syncAndCrash } from "./support/crash.js";
 import { allRows } from "./support/kept.js";
-import { createPipeline, onStorage } from "./support/pipeline.js";
+import { createPipeline } from "./support/pipeline.js";
 
 const RUNS = Number(process.env.CHAOS_RUNS || 2);
 const SEED = Number(process.env.CHAOS_SEED || 1);
@@ -101,14 +101,6 @@ test(`the lake holds each state that a run saw, in ${RUNS} histories of seed ${S
     return { columns: new Map(fields.map(({ columnID, name }) => [columnID, name])), rows: rows.map(values) };
   }
 
-  const crashingAt = (atWrite) => {
-    let writes = 0;
-    return onStorage(p, async (method, _path, proceed) => {
-      if (!/^(put|write|close|delete)/.test(method) || writes++ < atWrite) return proceed();
-      throw new Pg2DeltaError("STORAGE_ERROR", "crash");
-    });
-  };
-
   /** A reader that follows the change feed ends with the table's rows. */
   async function expectFeedReplays(keep) {
     const { storage, version } = await p.table(keep);
@@ -137,15 +129,16 @@ test(`the lake holds each state that a run saw, in ${RUNS} histories of seed ${S
     const runAt = (time) => (time ? starts.findLastIndex((start) => start <= Date.parse(time)) + 1 : undefined);
     let names = 0;
 
-    async function run(options = {}) {
+    async function run({ full, crashAt } = {}) {
+      const crashes = crashAt !== undefined;
       const source = await readSource();
-      const versionOf = async (keep) => options.storage && (await p.table(keep)).version;
+      const versionOf = async (keep) => crashes && (await p.table(keep)).version;
       const before = await Promise.all(KEEPS.map(versionOf));
       starts.push(Date.now());
-      await p.sync(options).catch((error) => expect(options.storage && error.message, error).toContain("crash"));
+      await (crashes ? syncAndCrash(p, crashAt) : p.sync({ full }));
       for (const [index, record] of records.entries()) {
         // A run that crashed has either committed all that it saw of a table, or nothing.
-        if (!options.storage || (await versionOf(record.keep)) > before[index]) record.see(source, starts.length);
+        if (!crashes || (await versionOf(record.keep)) > before[index]) record.see(source, starts.length);
         const line = (row) => [
           runAt(row._valid_from),
           runAt(row._valid_to ?? row._deleted_at),
@@ -166,7 +159,7 @@ test(`the lake holds each state that a run saw, in ${RUNS} histories of seed ${S
       if (mishap === "lost state") rmSync(join(p.lake, "_pg2delta"), { recursive: true, force: true });
       if (mishap === "settings") configure(settings);
       for (const keep of mishap === "optimize" ? KEEPS : []) await (await p.table(keep)).optimize();
-      await run(mishap === "crash" ? { storage: await crashingAt(atWrite) } : { full: mishap === "full" });
+      await run(mishap === "crash" ? { crashAt: atWrite } : { full: mishap === "full" });
     }
     await run();
     expect(await verify(p.config)).toMatchObject({ ok: true, tables: KEEPS.map(() => ({ status: "equal" })) });

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { beforeEach, expect, it } from "vitest";
-import { mockProgram } from "./conselhos/database/support.js";
+import { mockProgram } from "../apps/conselhos/test/database/support.js";
 import { tempFolder } from "./support/fixtures.js";
 
 let folder: string;
@@ -13,7 +13,7 @@ beforeEach(() => {
   for (const path of ["Makefile", "scripts", "package.json", "package-lock.json"]) {
     cpSync(path, join(folder, path), { recursive: true });
   }
-  mkdirSync(join(folder, "src"));
+  for (const path of ["src", "apps/conselhos/src"]) mkdirSync(join(folder, path), { recursive: true });
   writeFileSync(join(folder, "src/a.ts"), "");
   const bin = join(folder, "bin");
   mockProgram(bin, "node", '[ "$1" = --version ] && echo "$NODE" || (IFS="|"; printf "%s\\n" "$*" >> calls)');
@@ -45,8 +45,8 @@ it("installs and builds only when something changed", () => {
   expect(make(["cdc"]).calls).toEqual(["build", ...run]);
 });
 
-it("stops at once on an old Node", () => {
-  const { stderr, calls } = make(["cdc"], { NODE: "v18.19.0" });
+it.each(["v18.19.0", "v21.7.3", "v22.1.0"])("stops at once on Node %s, which lacks zlib.crc32", (NODE) => {
+  const { stderr, calls } = make(["cdc"], { NODE });
   expect(stderr).toContain("needs Node 20.15 or later");
   expect(calls).toEqual([]);
 });
@@ -57,6 +57,8 @@ it("passes what the user types as one argument of plain text", () => {
     ["ingest-mensal", "MES", `ingest|--|${text}`],
     ["persist", "ZIP", `persist|--|${text}`],
     ["persist", "DATA", `persist|--date=${text}`],
+    ["persist", "ENCODING", `persist|--encoding=${text}`],
+    ["classificar", "ENCODING", `worksheet|--encoding=${text}`],
     ["classificar", "FILE", `worksheet|--|${text}`],
     ["classificar", "BUSCA", `worksheet|--search=${text}`],
     ["classificar", "REVISOR", `worksheet|--reviewer=${text}`],

@@ -1,10 +1,17 @@
-/** Random histories over a joined query. CHAOS_RUNS sets how many, and CHAOS_SEED which. */
+/**
+ * Random histories over a joined query. One pipeline takes turns throughout, on a clock of the test's own, and other
+ * commands and writers act between them. CHAOS_RUNS sets how many histories, and CHAOS_SEED which.
+ */
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Pg2DeltaError } from "../src/errors.js";
-import { asLines, createPipeline, ORDERS_TABLE, onStorage } from "./support/pipeline.js";
+import { erase } from "../src/commands/erase/erase.js";
+import { plan } from "../src/commands/plan/plan.js";
+import { crashAfter } from "./support/crash.js";
+import { asLines, createPipeline, ORDERS_TABLE } from "./support/pipeline.js";
+import { filesUnder } from "./support/ranges.js";
+import { INTERVAL, turnByTurn } from "./support/turns.js";
 
 const RUNS = Number(process.env.CHAOS_RUNS || 6);
 const SEED = Number(process.env.CHAOS_SEED || 1);
@@ -105,23 +112,33 @@ const ddl = fc.record({
   kind: fc.constant("ddl"),
   sql: fc.tuple(fc.constantFrom(...DDL), small).map(([sql, n]) => sql(n)),
 });
+const TABLES = ["sales", "orders", "events"];
+const table = fc.constantFrom(...TABLES);
+const of = (kind, fields = {}) => fc.record({ kind: fc.constant(kind), ...fields });
 const event = fc.oneof(
   { weight: 20, arbitrary: write },
   { weight: 4, arbitrary: ddl },
-  { weight: 1, arbitrary: fc.record({ kind: fc.constant("crash"), atWrite: fc.nat(8) }) },
-  {
-    weight: 3,
-    arbitrary: fc.record({ kind: fc.constant("rest"), tables: fc.subarray(["sales", "orders", "events"]) }),
-  },
+  { weight: 8, arbitrary: of("turn") },
+  // The table's next merge lasts, as a job, until the round ends or another command needs the lock.
+  { weight: 3, arbitrary: of("slow", { table }) },
+  { weight: 2, arbitrary: of("crash", { atWrite: fc.nat(8) }) },
+  { weight: 1, arbitrary: of("lose backlog") },
+  { weight: 1, arbitrary: of("full", { table }) },
+  { weight: 1, arbitrary: of("erase", { key: small }) },
+  { weight: 1, arbitrary: of("tamper", { key: small }) },
 );
-/** Some events, then a sync, during which more writes may commit. */
+/** Some events, then the pipeline or a `sync` catches up, while more writes may commit. */
 const round = fc.record({
-  before: fc.array(event, { minLength: 1, maxLength: 6 }),
+  before: fc.array(event, { minLength: 1, maxLength: 10, size: "max" }),
   during: fc.array(write, { maxLength: 2 }),
+  by: fc.constantFrom("watch", "sync"),
 });
 const history = fc.record({
   settings: fc.record({ deletion_vectors: fc.boolean(), partition_by: fc.constantFrom("year", undefined) }),
-  rounds: fc.array(round, { minLength: 1, maxLength: 8, size: "max" }),
+  // With next to no budget, a table rests after each commit that replaces a file.
+  budget: fc.constantFrom("1B", "1B", "off"),
+  patienceMs: fc.constantFrom(0, 0, 60_000),
+  rounds: fc.array(round, { minLength: 1, maxLength: 5, size: "max" }),
 });
 
 /** A writer that meets another's lock or key just loses that statement. */
@@ -129,7 +146,7 @@ function expectedClash(error) {
   if (!/^(55P03|23505|42701|22023|42710|23514|23502|42P07|42P01|42809)$/.test(error.code)) throw error;
 }
 
-test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${SEED}`, {
+test(`after each round the lake equals the query, in ${RUNS} histories of seed ${SEED}`, {
   timeout: 60_000 + RUNS * 20_000,
 }, async () => {
   const p = await createPipeline();
@@ -141,65 +158,123 @@ test(`after each sync the lake equals the query, in ${RUNS} histories of seed ${
     for (const number of [...open]) await end(number, how);
   };
   const strategies = [];
+  const seen = { jobs: 0, backlogs: 0 };
+  let watch: Awaited<ReturnType<typeof turnByTurn>>;
+  let crash: ReturnType<typeof crashAfter> | undefined;
+  let onProgress = () => {};
 
-  async function play(event) {
-    if (event.kind === "ddl") {
-      await endAll("commit");
-      await p.sql(event.sql).catch(expectedClash);
-    } else if (event.kind === "crash") {
-      let writes = 0;
-      const storage = await onStorage(p, async (method, _path, proceed) => {
-        if (!/^(put|write|close|delete)/.test(method) || writes++ < event.atWrite) return proceed();
-        throw new Pg2DeltaError("STORAGE_ERROR", "crash");
-      });
-      await p.sync({ storage }).catch((error) => expect(error.message).toContain("crash"));
-    } else if (event.kind === "rest") {
-      // A run of a watch, which leaves out the tables that are over their budget.
-      await p.sync({ omit: { resting: new Set(event.tables), trustIdle: true } });
-    } else {
-      const { sql } = writers[event.writer];
-      await sql(open.has(event.writer) ? "savepoint s" : "begin; savepoint s");
-      open.add(event.writer);
-      await sql(event.sql).catch((error) => sql("rollback to s").then(() => expectedClash(error)));
-      if (event.end !== "stay open") await end(event.writer, event.end);
-    }
+  const around = (method, path, proceed) => (crash ? crash.around(method, path, proceed) : proceed());
+
+  /** Only an injected fault, or DDL, may fail a table, and neither outlasts a round. */
+  function expectSound(reports) {
+    for (const { error } of reports) if (error) expect(error.message).toMatch(/crash|during the run|gave way/);
+    return reports;
   }
 
-  async function syncAndCompare(during) {
+  async function turn() {
+    expectSound(Object.values(await watch.turn()));
+    seen.jobs += Number(watch.pipeline.isBusy);
+    seen.backlogs += Number(filesUnder(p.lake, `_pg2delta/${p.slot}/backlog`).length > 0);
+  }
+
+  /** Other commands wait for the jobs, as DDL would for a job that is held up with its locks. */
+  const freeLocks = async () => expectSound(await watch.settle());
+
+  const EVENTS = {
+    turn,
+    async write({ writer, sql: statement, end: how }) {
+      const { sql } = writers[writer];
+      await sql(open.has(writer) ? "savepoint s" : "begin; savepoint s");
+      open.add(writer);
+      await sql(statement).catch((error) => sql("rollback to s").then(() => expectedClash(error)));
+      if (how !== "stay open") await end(writer, how);
+    },
+    async ddl({ sql }) {
+      await endAll("commit");
+      await p.sql(sql).catch(expectedClash);
+    },
+    async slow({ table }) {
+      if (watch.patienceMs === 0) watch.hold(table);
+      await turn();
+    },
+    async crash({ atWrite }) {
+      const warned = p.warnings.length;
+      crash = crashAfter(atWrite);
+      const told = await watch.turn().then(JSON.stringify, ({ message }) => message);
+      const hadJobs = watch.pipeline.isBusy;
+      watch.release();
+      await watch.pipeline.disconnect();
+      // A job that it struck is told of only by a later turn.
+      if (!hadJobs) crash.expectToldIn(told + p.warnings.slice(warned));
+      crash = undefined;
+    },
+    "lose backlog": () => rmSync(join(p.lake, `_pg2delta/${p.slot}/backlog`), { recursive: true, force: true }),
+    async full({ table }) {
+      await freeLocks();
+      expect((await p.sync({ full: true, tables: [table] }))[table].reason).toBe("--full was given");
+    },
+    async erase({ key }) {
+      await endAll("commit");
+      await freeLocks();
+      await p.sql(`delete from orders where id = ${key}`);
+      await erase(p.config, { table: "orders", key: String(key) });
+    },
+    async tamper({ key }) {
+      await freeLocks();
+      await (await p.table("sales")).merge({ delete: [{ order_id: key }] });
+    },
+  };
+
+  async function catchUp({ during, by }) {
+    await freeLocks();
     const queries = { sales: QUERY, orders: "select * from orders", events: "select * from events" };
     const expected = {};
     for (const [name, text] of Object.entries(queries)) {
       expected[name] = asLines((await p.client.query({ text, rowMode: "array" })).rows);
     }
-    // Progress is first told inside the snapshot, so none of these writes may show.
+    const decisions = (tables) => tables.map(({ name, strategy, reason }) => ({ name, strategy, reason }));
+    const planned = by === "sync" && decisions((await plan(p.config)).tables);
+    // Progress is first told inside the snapshot, so none of these writes may show. A later turn would show them.
     let racing: Promise<void> | undefined;
-    const onProgress = () => {
-      racing ??= during.reduce((last, event) => last.then(() => play(event)), Promise.resolve());
+    const race = () => {
+      racing ??= during.reduce((last, event) => last.then(() => EVENTS.write(event)), Promise.resolve());
     };
-    const reports = await p.sync({ onProgress });
+    onProgress = watch.patienceMs > 0 ? race : () => {};
+    if (by === "watch") watch.advance(INTERVAL);
+    const reports = by === "sync" ? Object.values(await p.sync({ onProgress: race })) : await watch.settle();
+    onProgress = () => {};
     await racing;
-    for (const name of Object.keys(queries)) expect(asLines(await p.rows(name)), name).toEqual(expected[name]);
-    if (reports.sales.fetched + reports.sales.deleted > 0) strategies.push(reports.sales.strategy);
+    if (planned) expect(decisions(reports)).toEqual(planned);
+    for (const name of TABLES) expect(asLines(await p.rows(name)), name).toEqual(expected[name]);
+    const sales = reports.find(({ name, fetched, deleted }) => name === "sales" && fetched + deleted > 0);
+    if (sales) strategies.push(sales.strategy);
   }
 
-  const property = fc.asyncProperty(history, async ({ settings, rounds }) => {
+  const property = fc.asyncProperty(history, async ({ settings, budget, patienceMs, rounds }) => {
+    await watch?.close();
+    crash = undefined;
     await endAll("rollback");
     await p.sql(SCHEMA);
-    rmSync(join(p.lake), { recursive: true, force: true });
+    rmSync(p.lake, { recursive: true, force: true });
     const sales = { ...ORDERS_TABLE, query: QUERY, ...settings };
-    p.configure({ sales, orders: { table: "orders", ...settings }, events: { table: "events" } });
-    await p.sync();
-    for (const { before, during } of rounds) {
-      for (const event of before) await play(event);
-      await syncAndCompare(during);
+    const tables = { sales, orders: { table: "orders", ...settings }, events: { table: "events" } };
+    p.configure(tables, { rewrite_budget: budget });
+    const logger = { debug() {}, info() {}, warn: (line) => p.warnings.push(line) };
+    watch = await turnByTurn(p, { patienceMs, around, logger, onProgress: () => onProgress() });
+    await freeLocks();
+    for (const { before, ...rest } of rounds) {
+      for (const event of before) await EVENTS[event.kind](event);
+      await catchUp(rest);
     }
     await endAll("commit");
-    await syncAndCompare([]);
+    await catchUp({ during: [], by: "watch" });
   });
   await fc.assert(property, { numRuns: RUNS, seed: SEED });
 
   // Reconciling every time would pass too, and prove nothing. A few histories are too few to tell.
   const incremental = strategies.filter((strategy) => strategy === "incremental").length;
   // A dozen histories of a fresh seed can fall short by chance.
-  if (RUNS >= (SEED === 1 ? 5 : 50)) expect(incremental / strategies.length).toBeGreaterThan(0.3);
+  if (RUNS < (SEED === 1 ? 5 : 50)) return;
+  expect(incremental / strategies.length).toBeGreaterThan(0.3);
+  expect(Math.min(seen.jobs, seen.backlogs)).toBeGreaterThan(0);
 });

@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds the earlier releases.
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 20

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f examples/kubernetes/Dockerfile -t pg2delta:0.1.0 .
+# From the repository's root: docker build -f examples/kubernetes/Dockerfile -t pg2delta:0.3.0 .
 FROM node:22-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./

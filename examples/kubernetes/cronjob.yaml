@@ -33,7 +33,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: pg2delta
-              image: pg2delta:0.1.0 # push it to your registry, and name that here
+              image: pg2delta:0.3.0 # push it to your registry, and name that here
               args: [sync, --config, /etc/pg2delta/pg2delta.yaml, --log-json, --json]
               envFrom:
                 - secretRef: { name: pg2delta }

@@ -19,7 +19,7 @@ spec:
       initContainers:
         # The first pod makes the slot and cuts the tables. The others wait for it, and find that done.
         - name: cut
-          image: pg2delta:0.1.0
+          image: pg2delta:0.3.0
           args: [stage, --parts, "8", --config, /etc/pg2delta/pg2delta.yaml, --log-json, --json]
           envFrom:
             - secretRef: { name: pg2delta }
@@ -33,7 +33,7 @@ spec:
             - { name: tmp, mountPath: /tmp }
       containers:
         - name: part
-          image: pg2delta:0.1.0
+          image: pg2delta:0.3.0
           args: [stage, --part, $(PART), --config, /etc/pg2delta/pg2delta.yaml, --log-json, --json]
           env:
             - name: PART

@@ -3,10 +3,7 @@
  * affect, and resolving changes to keys. This file makes the slot and the publication.
  * https://www.postgresql.org/docs/current/logicaldecoding.html
  */
-import type { Pipeline } from "../pipeline/pipeline.js";
-import { followsSlot, type PreparedTable } from "../pipeline/prepare.js";
-import { assertUnclaimed, claim } from "../pipeline/slot-ownership.js";
-import { stateFolder } from "../pipeline/state.js";
+
 import {
   alignPublication,
   dropPublication,
@@ -14,8 +11,8 @@ import {
   type PublicationGoal,
   readPublication,
 } from "../postgres/decoding/publication.js";
+import type { ConnectionPool } from "../postgres/pool.js";
 import { assertLogicalWal, UNCAPPED_WAL } from "../postgres/server.js";
-import type { Session } from "../postgres/session.js";
 import {
   assertFreeSlot,
   assertReplicationRight,
@@ -27,6 +24,10 @@ import {
 } from "../postgres/slot.js";
 import type { Reason } from "../query/reason.js";
 import type { Logger } from "../runtime.js";
+import { stateFolder } from "../state/state.js";
+import type { Context } from "../tables/context.js";
+import { followsSlot, type PreparedTable } from "../tables/prepare.js";
+import { assertUnclaimed, claim } from "./ownership.js";
 import { type Plugin, subscriptionsOf } from "./subscriptions.js";
 
 /** The slot and, with pgoutput, the publication. */
@@ -41,43 +42,43 @@ export interface Capture {
   publication: Publication | undefined;
 }
 
-export function findSlot({ session, config, server }: Pipeline): Promise<Slot | undefined> {
-  return readSlot(session.main, config.source.slot, server.database);
+export function findSlot({ connection, config, server }: Context): Promise<Slot | undefined> {
+  return readSlot(connection, config.source.slot, server.database);
 }
 
 /** What is there, changing nothing. */
-export async function inspectCapture(pipeline: Pipeline): Promise<Capture> {
-  const { session, config } = pipeline;
-  assertLogicalWal(pipeline.server);
-  const slot = await findSlot(pipeline);
-  const renewal = renewalOf(slot, pipeline);
+export async function inspectCapture(context: Context): Promise<Capture> {
+  const { connection, config } = context;
+  assertLogicalWal(context.server);
+  const slot = await findSlot(context);
+  const renewal = renewalOf(slot, context);
   const { slot: name, plugin } = config.source;
-  const publication = plugin === "pgoutput" ? await readPublication(session.main, name) : undefined;
+  const publication = plugin === "pgoutput" ? await readPublication(connection, name) : undefined;
   return { name, plugin, slot: renewal ? undefined : slot, renewal, publication };
 }
 
 /** Makes what is missing. The publication comes first, since decoding cannot use one younger than the WAL. */
 export async function ensureCapture(
-  pipeline: Pipeline,
+  context: Context,
   found: Capture,
   tables: PreparedTable[],
   adopt: boolean,
 ): Promise<Capture> {
-  const { session, config, server } = pipeline;
-  const old = found.slot ?? (await findSlot(pipeline));
-  if (old && !pipeline.state.exists && !adopt) await assertUnclaimed(pipeline);
-  if (found.renewal) await assertCanCreate(pipeline, old);
+  const { connection, config, server } = context;
+  const old = found.slot ?? (await findSlot(context));
+  if (old && !context.state.exists && !adopt) await assertUnclaimed(context);
+  if (found.renewal) await assertCanCreate(context, old);
 
   let { publication } = found;
   if (config.source.plugin === "pgoutput") {
-    publication = await alignPublication(session.main, publication, publicationGoal(pipeline, tables), server);
+    publication = await alignPublication(connection, publication, publicationGoal(context, tables), server);
   }
-  if (found.renewal) await renewSlot(pipeline, old);
-  if (found.renewal || !pipeline.state.exists || adopt) await claim(pipeline);
-  return { ...found, publication, slot: found.renewal ? await findSlot(pipeline) : found.slot };
+  if (found.renewal) await renewSlot(context, old);
+  if (found.renewal || !context.state.exists || adopt) await claim(context);
+  return { ...found, publication, slot: found.renewal ? await findSlot(context) : found.slot };
 }
 
-export function publicationGoal({ config }: Pipeline, tables: PreparedTable[]): PublicationGoal {
+export function publicationGoal({ config }: Context, tables: PreparedTable[]): PublicationGoal {
   const { source } = config;
   const followers = tables.filter(followsSlot);
   return {
@@ -88,7 +89,7 @@ export function publicationGoal({ config }: Pipeline, tables: PreparedTable[]): 
   };
 }
 
-function renewalOf(slot: Slot | undefined, { config: { source } }: Pipeline): Capture["renewal"] {
+function renewalOf(slot: Slot | undefined, { config: { source } }: Context): Capture["renewal"] {
   if (!slot) return { reason: `the slot ${source.slot} is new or missing, and holds no earlier changes` };
   if (slot.lost) {
     const { cause, prevention: remedy } = lossOf(slot.lostReason);
@@ -101,24 +102,25 @@ function renewalOf(slot: Slot | undefined, { config: { source } }: Pipeline): Ca
 }
 
 /** A slot that nothing can confirm would fill the server's disk, so all else is tried first. */
-async function assertCanCreate({ session, server, lake, config }: Pipeline, old: Slot | undefined): Promise<void> {
-  await assertReplicationRight(session.main, server);
-  if (!old) await assertFreeSlot(session.main);
+async function assertCanCreate({ connection, server, lake, config }: Context, old: Slot | undefined): Promise<void> {
+  await assertReplicationRight(connection, server);
+  if (!old) await assertFreeSlot(connection);
   const probe = `${stateFolder(config.source.slot)}/write-test`;
-  await lake.put(probe, new Uint8Array());
+  // Written as a commit is, which some stores and disks cannot do.
+  await lake.putIfAbsent(probe, new Uint8Array());
   await lake.delete(probe);
 }
 
 async function renewSlot(
-  { session, config, server, runtime: { logger } }: Pipeline,
+  { connection, pool, config, server, runtime: { logger } }: Context,
   old: Slot | undefined,
 ): Promise<void> {
   const { slot: name, plugin } = config.source;
-  if (old) await dropSlot(session.main, name, server);
+  if (old) await dropSlot(connection, name, server);
   // Left in place, it would go on restricting its tables' updates for nothing.
-  if (old?.plugin === "pgoutput" && plugin !== "pgoutput") await dropPublication(session.main, name);
-  const patience = setTimeout(() => void nameBlockers(session, logger), 2000);
-  await createSlot(session.main, name, plugin, server).finally(() => clearTimeout(patience));
+  if (old?.plugin === "pgoutput" && plugin !== "pgoutput") await dropPublication(connection, name);
+  const patience = setTimeout(() => void nameBlockers(pool, logger), 2000);
+  await createSlot(connection, name, plugin, server).finally(() => clearTimeout(patience));
   logger?.info(
     `Created the replication slot ${name}. Postgres keeps WAL for it until the next sync; ` +
       "when you stop syncing, remove it with `pg2delta drop`.",
@@ -127,7 +129,7 @@ async function renewSlot(
 }
 
 /** The main connection is the one that waits, so another one looks. It is a warning, since the wait has no end of its own. */
-async function nameBlockers({ pool }: Session, logger: Logger | undefined): Promise<void> {
+async function nameBlockers(pool: ConnectionPool, logger: Logger | undefined): Promise<void> {
   const { describeTransactions, howToEnd, longTransactions } = await import("../postgres/activity.js");
   const open = await pool.use(longTransactions).catch(() => []);
   if (open.length === 0) logger?.info("Creating the slot waits for open transactions to end…");

@@ -1,58 +1,106 @@
 /** From the values that the slot gave to the keys of the lake's rows. */
+
 import type { Batch } from "../columnar/batch.js";
+import type { CellValue } from "../columnar/values.js";
+import { asText, valueAt } from "../columnar/values.js";
+import { pagesOf } from "../postgres/pages.js";
 import { qualified, subquery } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
-import { type ChangedTable, derivedKeys, type OutdatedLinks } from "./derived-keys.js";
+import { type ChangedTable, derivedKeys, gatherKeys, type OutdatedLinks } from "./derived-keys.js";
+import type { KeySet } from "./key-set.js";
+import { BATCH_KEYS, ONE_BATCH } from "./key-set.js";
 import { assertExactText, KeysUnknown } from "./keys-unknown.js";
-import { keyLimit, tooManyKeys } from "./pending.js";
+import { keyLimit } from "./pending.js";
 
-export interface ChangedKeys {
+export interface KeyBatch {
   /** In the form that the lake stores; one may come twice. */
   keys: Batch;
   /** The same keys, as Postgres prints them. */
   texts: TextRow[];
-  /** Whether a rule gave a null, so that the query may now return a row with no key. */
-  sawNull: boolean;
+}
+
+export interface ChangedKeys {
+  /** No key of the lake is in two of them. */
+  batches(reader: QueryReader): AsyncIterable<KeyBatch> | KeyBatch[];
+  isOneBatch: boolean;
   /** Whether a key may equal a row's in Postgres and differ from it in the lake, as 1.0 and 1.00 do. */
   inexact: boolean;
   outdatedLinks: OutdatedLinks;
 }
 
 export async function changedKeys(table: ChangedTable, reader: QueryReader): Promise<ChangedKeys> {
-  const limit = keyLimit(table.saved);
-  const derived = await derivedKeys(table, reader, limit);
-  let all = derived.keys;
-  let inexact = derived.inexact;
+  const limit = keyLimit(table);
+  const { keys: derived, outdatedLinks, ...found } = await derivedKeys(table, reader, limit);
+  const sets = [derived];
   for (const [rule, values] of table.changes.byRule()) {
     if (rule.derived) continue;
-    await assertExactText(reader, values);
-    const keys = rule.lookup || rule.castFrom ? await lookUp(reader, rule, values, limit) : values;
-    if (keys.length > limit) throw new KeysUnknown(tooManyKeys(limit));
-    if (keys !== values) await assertExactText(reader, keys);
-    all = all.concat(keys);
-    inexact ||= !rule.own && !rule.redundant;
+    for await (const batch of values.batches()) await assertExactText(reader, batch);
+    const isKey = !rule.lookup && !rule.castFrom;
+    sets.push(
+      isKey ? values : await gatherKeys(table.changes.newSet(), lookUp(reader, rule, values, limit), reader, limit),
+    );
+    found.inexact ||= !rule.own && !rule.redundant;
   }
-  const whole = all.filter((key) => !key.includes(null));
-  const keys = await reader.lakeKeys(whole);
+  const isExact = reader.key.every(({ exact }) => exact);
+  const isOneBatch = !isExact || sets.reduce((sum, { size }) => sum + size, 0) <= ONE_BATCH;
+  const batches = isOneBatch ? await asOneBatch(sets, reader) : await inLakeOrder(sets, table.changes.newSet(), reader);
+  return { batches, isOneBatch, inexact: found.inexact && !isExact, outdatedLinks };
+}
+
+async function withLakeForm(reader: QueryReader, texts: TextRow[]): Promise<KeyBatch> {
+  const keys = await reader.lakeKeys(texts);
   if (!keys) throw new KeysUnknown({ reason: "a changed key holds a value that the lake has to replace" });
-  return {
-    keys,
-    texts: whole,
-    sawNull: whole.length < all.length,
-    inexact: inexact && reader.key.some((column) => !column.exact),
-    outdatedLinks: derived.outdatedLinks,
+  return { keys, texts };
+}
+
+async function asOneBatch(sets: KeySet[], reader: QueryReader): Promise<ChangedKeys["batches"]> {
+  let texts: TextRow[] = [];
+  for (const set of sets) for await (const batch of set.batches()) texts = texts.concat(batch);
+  const batch = await withLakeForm(reader, texts);
+  return () => (texts.length > 0 ? [batch] : []);
+}
+
+/** Sorted by the lake's form, two texts of one key fall side by side, and each batch touches few of the table's files. */
+async function inLakeOrder(sets: KeySet[], sorted: KeySet, first: QueryReader): Promise<ChangedKeys["batches"]> {
+  for (const set of sets) {
+    for await (const texts of set.batches(BATCH_KEYS)) {
+      const { keys } = await withLakeForm(first, texts);
+      const rankOf = (row: number): string =>
+        first.key.map(({ type }, place) => sortable(valueAt(type, keys[place], row))).join(" ");
+      await sorted.addAll(texts.map((key, row) => [rankOf(row), ...key]));
+    }
+  }
+  return async function* (reader) {
+    const batchOf = (rows: TextRow[]): Promise<KeyBatch> =>
+      withLakeForm(
+        reader,
+        rows.map((row) => row.slice(1)),
+      );
+    let held: TextRow[] = [];
+    for await (const batch of sorted.batches(BATCH_KEYS)) {
+      const rows = held.concat(batch);
+      // The next batch may begin with more texts of the last key.
+      held = rows.splice(rows.findLastIndex(([rank]) => rank !== batch[batch.length - 1][0]) + 1);
+      if (rows.length > 0) yield batchOf(rows);
+    }
+    yield batchOf(held);
   };
 }
 
-async function lookUp(
+function sortable(value: CellValue): string {
+  const isInteger = typeof value === "bigint" || Number.isSafeInteger(value);
+  return isInteger ? (BigInt(value as number) + 2n ** 63n).toString(16).padStart(16, "0") : asText(value);
+}
+
+async function* lookUp(
   { connection, config, key }: QueryReader,
   rule: Rule,
-  values: TextRow[],
+  values: KeySet,
   limit: number,
-): Promise<TextRow[]> {
+): AsyncGenerator<TextRow[]> {
   const names = (count: number): string[] => Array.from({ length: count }, (_, place) => `c${place}`);
   let sql = rule.lookup && config.follow[rule.lookup.entry][rule.lookup.index].lookup;
   if (!sql) {
@@ -61,12 +109,12 @@ async function lookUp(
     sql = `select ${typed?.join(", ")} from unnest(${arrays.join(", ")}) as t (${names(key.length).join(", ")})`;
   }
   const texts = key.map((column, place) => `${fromText(column, `c${place}`)}::text collate "C" as c${place}`);
-  const given = rule.lookup ? values.concat(unpadded(values)) : values;
-  const rows = await connection.query<Record<string, string | null>>(
-    `select distinct ${texts.join(", ")} from ${subquery(sql)} as lookup (${names(key.length).join(", ")}) limit ${limit + 1}`,
-    rule.columns.map((_, place) => given.map((row) => row[place])),
-  );
-  return rows.map((row) => Object.values(row));
+  const select = `select distinct ${texts.join(", ")} from ${subquery(sql)} as lookup (${names(key.length).join(", ")})`;
+  for await (const batch of values.batches()) {
+    const given = rule.lookup ? batch.concat(unpadded(batch)) : batch;
+    const arrays = rule.columns.map((_, place) => given.map((row) => row[place]));
+    yield* pagesOf(connection, select, arrays, limit + 1);
+  }
 }
 
 /** A `char(n)` comes with its padding, which the text or varchar that it is joined to lacks. */

@@ -1,18 +1,14 @@
 /** The keys that derived rules lead to. Where those cannot be found, it throws `KeysUnknown`. */
-import { messageOf } from "../errors.js";
-import type { PreparedTable } from "../pipeline/prepare.js";
-import { reconcileRecovers } from "../pipeline/recovery.js";
-import { labelOf } from "../query/derive/lookup.js";
-import {
-  type ChangedRows,
-  callsVolatile,
-  distinctRows,
-  type LookupContext,
-  runLookup,
-} from "../query/derive/run-lookup.js";
+
+import { storableMessage } from "../postgres/failures.js";
+import { labelOf, termsOf } from "../query/derive/lookup.js";
+import { type ChangedRows, callsVolatile, type LookupContext, runLookup } from "../query/derive/run-lookup.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
+import type { PreparedTable } from "../tables/prepare.js";
+import { reconcileRecovers } from "../tables/recovery.js";
+import type { KeySet } from "./key-set.js";
 import { assertExactText, KeysUnknown } from "./keys-unknown.js";
 import type { LinkIndex } from "./link-index.js";
 import { type PendingChanges, tooManyKeys } from "./pending.js";
@@ -20,28 +16,30 @@ import { type PendingChanges, tooManyKeys } from "./pending.js";
 export type ChangedTable = PreparedTable & { changes: PendingChanges };
 
 /** For each link index that the changes outdate, the keys of its rows that differ from the source's. */
-export type OutdatedLinks = Map<LinkIndex, TextRow[]>;
+export type OutdatedLinks = Map<LinkIndex, KeySet>;
 
 export async function derivedKeys(
   table: ChangedTable,
   reader: QueryReader,
   limit: number,
-): Promise<{ keys: TextRow[]; inexact: boolean; outdatedLinks: OutdatedLinks }> {
+): Promise<{ keys: KeySet; inexact: boolean; outdatedLinks: OutdatedLinks }> {
   const { connection } = reader;
   // All come first, since one table's lookup may read another's changed rows.
   const { changed, outdatedLinks } = await changedRows(table, reader);
   const rules = table.analysis.rules.filter((rule) => rule.derived && changed.has(rule.table));
   const lookups = rules.flatMap((rule) => rule.derived ?? []);
-  if (await callsVolatile(connection, lookups))
+  const terms = lookups.flatMap((lookup) => termsOf(lookup));
+  if (await callsVolatile(connection, terms))
     throw new KeysUnknown({ reason: "a rule in the state calls a volatile function" });
 
-  let keys: TextRow[] = [];
+  const keys = table.changes.newSet();
   for (const rule of rules) {
-    const context = { connection, changed, limit: limit + 1, guard: guardOf(reader, rule, limit) };
+    const context = { connection, changed, limit, collect: collectorOf(table, reader, rule, limit) };
     for (const lookup of rule.derived ?? []) {
-      const found = await runLookup(lookup, rule.table, context);
-      keys = distinctRows(keys.concat(lookup.nullable ? found : found.filter((key) => !key.includes(null))));
-      if (keys.length > limit) throw new KeysUnknown(tooManyKeys(limit));
+      for await (const found of runLookup(lookup, rule.table, context)) {
+        await keys.addAll(lookup.nullable ? found : found.filter((key) => !key.includes(null)));
+        if (await keys.exceeds(limit)) throw new KeysUnknown(tooManyKeys(limit));
+      }
     }
   }
   return { keys, inexact: lookups.some((lookup) => lookup.inexact), outdatedLinks };
@@ -56,34 +54,62 @@ async function changedRows(
   const outdatedLinks: OutdatedLinks = new Map();
   for (const [{ derived, link, columns, table: name }, values] of table.changes.byRule()) {
     if (!derived) continue;
-    await assertExactText(reader, values);
+    for await (const batch of values.batches()) await assertExactText(reader, batch);
     if (!link) {
       changed.set(name, { columns, rows: values });
       continue;
     }
-    const index = new (await import("./link-index.js")).LinkIndex(table, link, reader.connection);
-    const changes = await index.changes(values);
-    if (!changes) throw new KeysUnknown({ reason: `the link index of ${name} is missing, damaged or out of step` });
-    await assertExactText(reader, changes.rows);
-    // A row that came and went between two syncs is on neither side.
-    if (changes.rows.length > 0)
-      changed.set(name, { columns: link.columns.map((column) => column.name), rows: changes.rows });
-    if (changes.outdated.length > 0) outdatedLinks.set(index, changes.outdated);
+    const unusable = new KeysUnknown({ reason: `the link index of ${name} is missing, damaged or out of step` });
+    const index = await (await import("./link-index.js")).LinkIndex.open(table, link, reader.connection);
+    if (!index) throw unusable;
+    const [rows, outdated] = [table.changes.newSet(), table.changes.newSet()];
+    for await (const batch of values.batches()) {
+      const changes = await index.changes(batch).catch(giveUp(`reading the changes of ${name}`));
+      if (!changes) throw unusable;
+      await assertExactText(reader, changes.rows);
+      await rows.addAll(changes.rows);
+      await outdated.addAll(changes.outdated);
+    }
+    const computed = link.columns.flatMap(({ name, term }) => (term ? { name, term } : []));
+    // A row that is filtered out, or came and went between two syncs, is on neither side.
+    if (rows.size > 0) changed.set(name, { columns: link.columns.map((column) => column.name), rows, computed });
+    if (outdated.size > 0) outdatedLinks.set(index, outdated);
   }
   return { changed, outdatedLinks };
 }
 
-/** Gives up on a step that fails or finds too much, and names it. */
-function guardOf(reader: QueryReader, rule: Rule, limit: number): LookupContext["guard"] {
-  return async (hop, run) => {
-    const step = `following the changes of ${rule.table} to ${hop ? labelOf(hop.table) : "the key"}`;
-    const rows = await run().catch((error) => {
-      if (!reconcileRecovers("lookup", error)) throw error;
-      throw new KeysUnknown({ reason: `${step} fails: ${messageOf(error)}` });
-    });
-    if (rows.length > limit)
-      throw new KeysUnknown({ reason: `${tooManyKeys(limit).reason}; they were found by ${step}` });
-    await assertExactText(reader, rows);
-    return rows;
+function giveUp(step: string): (error: unknown) => never {
+  return (error) => {
+    if (!reconcileRecovers("lookup", error)) throw error;
+    throw new KeysUnknown({ reason: `${step} fails: ${storableMessage(error)}` });
   };
+}
+
+/** Gives up on a step that fails or finds too much, and names it. */
+function collectorOf(
+  { changes }: ChangedTable,
+  reader: QueryReader,
+  rule: Rule,
+  limit: number,
+): LookupContext["collect"] {
+  return (hop, pages) => {
+    const step = `following the changes of ${rule.table} to ${hop ? labelOf(hop.table) : "the key"}`;
+    return gatherKeys(changes.newSet(), pages, reader, limit, `; they were found by ${step}`).catch(giveUp(step));
+  };
+}
+
+/** Adds what a lookup finds to `keys`, unless that is more than `limit`. `foundBy` ends the reason then. */
+export async function gatherKeys(
+  keys: KeySet,
+  pages: AsyncIterable<TextRow[]>,
+  reader: QueryReader,
+  limit: number,
+  foundBy = "",
+): Promise<KeySet> {
+  for await (const page of pages) {
+    await keys.addAll(page);
+    if (await keys.exceeds(limit)) throw new KeysUnknown({ reason: tooManyKeys(limit).reason + foundBy });
+    await assertExactText(reader, page);
+  }
+  return keys;
 }

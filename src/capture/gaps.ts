@@ -1,37 +1,42 @@
 /** Where the slot falls short of what one table needs. These are pure functions of what a run found. */
+
 import { digest } from "../digest.js";
-import type { PreparedTable } from "../pipeline/prepare.js";
-import type { TableState } from "../pipeline/state.js";
 import type { Relation } from "../postgres/catalog/relations.js";
 import { publishingHazard } from "../postgres/decoding/publication.js";
 import { parseLsn } from "../postgres/lsn.js";
 import type { Server } from "../postgres/server.js";
 import type { Slot } from "../postgres/slot.js";
-import { readable } from "../postgres/sql.js";
+import { inStatement, readable } from "../postgres/sql.js";
 import { newPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
+import type { Cursor } from "../state/state.js";
+import type { PreparedTable } from "../tables/prepare.js";
 import type { Capture } from "./capture.js";
 import { decodedRelations } from "./subscriptions.js";
 
 /** How well the slot covers one table. */
 export interface Coverage {
-  /** A digest of how the slot sees the table's sources, as `TableState.capture`. */
+  /** A digest of how the slot sees the table's sources, as `Cursor.capture`. */
   readonly digest: string;
   /** Why the slot may lack changes that the table needs. */
   readonly gap?: Reason;
   /** Its sources that the publication leaves out. */
   readonly unpublished: Reason[];
-  /** Transactions whose changes may never be decoded, as `TableState.awaited`. */
+  /** Transactions whose changes may never be decoded, as `Cursor.awaited`. */
   readonly awaited: number[];
 }
 
+export interface CoveredTable extends PreparedTable {
+  readonly coverage: Coverage;
+}
+
 /** For a table that does not follow the slot. */
-export function noCoverage(saved: TableState | undefined): Coverage {
-  return { digest: "", unpublished: [], awaited: saved?.awaited ?? [] };
+export function noCoverage(cursor: Cursor | undefined): Coverage {
+  return { digest: "", unpublished: [], awaited: cursor?.awaited ?? [] };
 }
 
 export function coverageOf(
-  { saved, analysis }: Pick<PreparedTable, "saved" | "analysis">,
+  { cursor, analysis }: Pick<PreparedTable, "cursor" | "analysis">,
   capture: Capture,
   server: Server,
 ): Coverage {
@@ -39,15 +44,16 @@ export function coverageOf(
   const members = capture.publication?.members;
   const digestOf = (sources: Relation[]): string =>
     digest([capture.plugin, ...sources.map(({ oid }) => members?.get(oid)?.stamp)]);
-  const added = new Set(newPartitions(saved?.analysis, analysis));
+  const added = new Set(newPartitions(cursor?.analysis, analysis));
   return {
     digest: digestOf(relations),
     gap:
-      capture.renewal ?? gapOf(saved, digestOf(relations.filter((it) => !added.has(it))), capture.slot as Slot, server),
+      capture.renewal ??
+      gapOf(cursor, digestOf(relations.filter((it) => !added.has(it))), capture.slot as Slot, server),
     unpublished: relations
       .filter(({ oid }) => !members?.has(oid))
       .map((relation) => whyUnpublished(relation, capture.name, server)),
-    awaited: saved?.awaited ?? [],
+    awaited: cursor?.awaited ?? [],
   };
 }
 
@@ -55,11 +61,11 @@ export function awaiting(coverage: Coverage, transactions: number[]): Coverage {
   return { ...coverage, awaited: [...new Set([...coverage.awaited, ...transactions])] };
 }
 
-function gapOf(saved: TableState | undefined, seenAs: string, slot: Slot, server: Server): Reason | undefined {
-  if (!saved) return undefined;
-  if (saved.owed) return { reason: saved.owed };
-  const lsn = parseLsn(saved.lsn);
-  if (saved.timeline !== server.timeline)
+function gapOf(cursor: Cursor | undefined, seenAs: string, slot: Slot, server: Server): Reason | undefined {
+  if (!cursor) return undefined;
+  if (cursor.owed) return { reason: cursor.owed };
+  const lsn = parseLsn(cursor.lsn);
+  if (cursor.timeline !== server.timeline)
     return { reason: "the server is on another timeline, after a failover or a restore" };
   if (slot.confirmed > lsn) {
     return {
@@ -67,10 +73,10 @@ function gapOf(saved: TableState | undefined, seenAs: string, slot: Slot, server
       remedy: "If this repeats, something else reads the slot: give this lake a source.slot of its own.",
     };
   }
-  if (saved.serverStartedAt !== server.startedAt && (slot.confirmed < lsn || saved.aheadOfLsn)) {
+  if (cursor.serverStartedAt !== server.startedAt && (slot.confirmed < lsn || cursor.ahead)) {
     return { reason: "the server has restarted and the slot is behind this table, as after a crash or a restore" };
   }
-  return saved.capture === seenAs ? undefined : { reason: "the way that its sources are published has changed" };
+  return cursor.capture === seenAs ? undefined : { reason: "the way that its sources are published has changed" };
 }
 
 function whyUnpublished(relation: Relation, publication: string, server: Server): Reason {
@@ -82,6 +88,7 @@ function whyUnpublished(relation: Relation, publication: string, server: Server)
   }
   const remedy =
     "The publication must publish insert, update and delete, with no row filter and not via the partition root. " +
-    `If it lacks the table, have the owner run: alter publication ${readable(publication)} add table ${name}`;
+    // Without ONLY it would add the children too, whose updates fail if they have no replica identity.
+    `If it lacks the table, have the owner run: alter publication ${inStatement(publication)} add table only ${inStatement(relation)}`;
   return { reason: `${name} is not in the publication, or only in part`, remedy };
 }

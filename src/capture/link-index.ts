@@ -13,22 +13,30 @@ import { DataFile } from "../delta/read/data-file.js";
 import { layoutFor, type TableDefinition } from "../delta/schema/definition.js";
 import { digest } from "../digest.js";
 import { hasCode } from "../errors.js";
-import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "../pipeline/definition.js";
-import { LakeTable } from "../pipeline/lake-table.js";
-import { linkRetentionMs } from "../pipeline/link-folder.js";
-import type { PreparedTable } from "../pipeline/prepare.js";
 import type { Connection } from "../postgres/connection.js";
-import { type Link, linkSelect } from "../query/derive/link.js";
-import type { TextRow } from "../query/key-sql.js";
+import { printed } from "../postgres/types.js";
+import type { QueryColumn } from "../query/columns.js";
+import { type Constants, findConstants } from "../query/derive/concealed.js";
+import { type Link, linkFilters, linkSelect, valueSql } from "../query/derive/link.js";
+import { callsVolatile } from "../query/derive/run-lookup.js";
+import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
 import { QueryReader } from "../query/reader.js";
+import { selectOf } from "../query/select.js";
+import { linkRetentionMs } from "../state/link-folder.js";
+import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "../tables/definition.js";
+import { LakeTable } from "../tables/lake-table.js";
+import type { PreparedTable } from "../tables/prepare.js";
 
 /** How the rows with some keys differ between the index and the source. */
 export interface LinkChanges {
   /** The rows on either side. */
   rows: TextRow[];
-  /** The keys whose rows the index must change. */
+  /** Keys of the source, among which are all whose rows the index must change. */
   outdated: TextRow[];
 }
+
+/** Spares a watch the search in every run. */
+const knownConstants = new WeakMap<Link, Constants>();
 
 export class LinkIndex {
   /** Its folder, and its name in the state. */
@@ -39,11 +47,29 @@ export class LinkIndex {
   /** Reads the index's rows from the source table. */
   readonly reader: QueryReader;
 
-  constructor({ config, analysis, definition, links, saved }: PreparedTable, link: Link, connection: Connection) {
+  /** The source's key, which the index may hold as a hash. */
+  readonly #sourceKey: QueryColumn[];
+
+  /** Undefined if the state describes an index that the query cannot have given. */
+  static async open(table: PreparedTable, link: Link, connection: Connection): Promise<LinkIndex | undefined> {
+    const filters = linkFilters(link);
+    if (await callsVolatile(connection, [...filters, ...link.columns.flatMap(({ term }) => term ?? [])]))
+      return undefined;
+    const sql = selectOf(table.config, table.analysis.origin);
+    const constants = knownConstants.get(link) ?? (await findConstants(connection, sql, filters));
+    if (!constants) return undefined;
+    knownConstants.set(link, constants);
+    return new LinkIndex(table, link, connection, linkSelect(link, constants));
+  }
+
+  private constructor(table: PreparedTable, link: Link, connection: Connection, query: string) {
+    const { config, analysis, definition, links, saved } = table;
     const { columns } = link;
     const key = [...columns.keys()].slice(0, link.keyColumns);
     const [source, slot] = [definition.properties[SOURCE_PROPERTY], definition.properties[PIPELINE_PROPERTY]];
-    this.id = digest([link.table, columns.map(({ name, source }) => [name, source]), key]);
+    // An index that is to hold less gets another folder, so that none of its old files remains.
+    this.id = digest([link.table, columns.map(({ name, source }) => [name, source]), key, ...linkFilters(link)]);
+    this.#sourceKey = key.map((index) => columns[index].hashOf ?? columns[index]);
     this.link = link;
     // The query may show an excluded column under another name, and only the key's bounds are of use here.
     const hidden = config.statistics?.exclude;
@@ -66,7 +92,7 @@ export class LinkIndex {
     };
     this.lake = new LakeTable(links.at(this.id), { source, slot, adopt: true }, saved?.links?.[this.id]);
     this.reader = new QueryReader(connection, {
-      config: { ...config, query: linkSelect(link) },
+      config: { ...config, query },
       analysis: { ...analysis, origin: undefined, columns, key, partitionBy: [], combinesRows: undefined },
     });
   }
@@ -85,21 +111,45 @@ export class LinkIndex {
   /** Undefined if the index cannot be trusted. */
   async changes(keys: TextRow[]): Promise<LinkChanges | undefined> {
     const snapshot = await this.recorded();
-    const lakeKeys = snapshot && (await this.reader.lakeKeys(keys));
+    const lakeKeys = snapshot && (await this.lakeKeys(keys));
     if (!snapshot || !lakeKeys) return undefined;
     const before = await this.#textRows(this.#stored(snapshot, lakeKeys)).catch((error) => {
       if (!hasCode(error, "DAMAGED_FILE")) throw error;
     });
     if (!before) return undefined;
-    const after = await this.#textRows(this.reader.rowsWithKeys(keys));
+    const after = await this.#textRows(this.rowsWithKeys(keys));
     const differing = [
       ...[...before].filter(([text]) => !after.has(text)),
       ...[...after].filter(([text]) => !before.has(text)),
     ];
     return {
       rows: [...new Map([...before, ...after]).values()],
-      outdated: differing.map(([, row]) => row.slice(0, this.link.keyColumns)),
+      outdated:
+        this.#isHashed() && differing.length > 0
+          ? keys
+          : differing.map(([, row]) => row.slice(0, this.link.keyColumns)),
     };
+  }
+
+  /** What the index must hold for these keys of the source. */
+  rowsWithKeys(keys: TextRow[]): AsyncIterable<Batch> {
+    return this.reader.rows(hasKeyIn(this.#sourceKey, keys));
+  }
+
+  /** Keys of the source as the index stores them. Undefined if one has no exact form there. */
+  async lakeKeys(keys: TextRow[]): Promise<Batch | undefined> {
+    if (!this.#isHashed()) return this.reader.lakeKeys(keys);
+    const values = this.link.columns
+      .slice(0, this.link.keyColumns)
+      .map((it, place) => `${printed(valueSql(it))} as c${place}`);
+    const rows = await this.reader.connection.query<Record<string, string>>(
+      `select ${values.join(", ")} from ${valuesTable(this.#sourceKey, keys)}`,
+    );
+    return this.reader.lakeKeys(rows.map((row) => Object.values(row)));
+  }
+
+  #isHashed(): boolean {
+    return this.link.columns.some(({ hashOf }) => hashOf);
   }
 
   async *#stored(snapshot: Snapshot, keys: Batch): AsyncGenerator<Batch> {
@@ -108,8 +158,8 @@ export class LinkIndex {
     const [wanted, mayHold] = [new CellIndex(combine(keys)), keyFilter(layout, key, keys)];
     for (const add of snapshot.files) {
       const file = new DataFile({ storage: this.lake.storage, snapshot, layout }, add);
-      if (!mayHold((index) => file.range(index))) continue;
-      const groups = file.scan([...columns.keys()], (group) => mayHold((index) => file.range(index, group)));
+      if (!mayHold(file)) continue;
+      const groups = file.scan([...columns.keys()], (group) => mayHold(file, group));
       for await (const { start, rows, columns: batch } of groups) {
         const cells = combine(batch.slice(0, key.length));
         const isWanted = (row: number): boolean => wanted.find(cells, row) !== ABSENT && !file.deleted.has(start + row);

@@ -8,25 +8,26 @@
  *    already seen; the router does not count those.
  * 3. Postgres keeps the key unique at every moment, so no row had it just before that INSERT.
  */
+
 import { type Batch, combine, rowsOf, rowsWhere, take } from "../columnar/batch.js";
 import { CellIndex } from "../columnar/cell-index.js";
-import type { TableState } from "../pipeline/state.js";
 import type { Analysis } from "../query/analysis.js";
 import type { Rule } from "../query/follow.js";
 import type { QueryReader } from "../query/reader.js";
+import type { Cursor } from "../state/state.js";
 import type { PendingChanges } from "./pending.js";
 
-/** The lake stores infinity as the first or the last day, so there two keys of the source are one. */
-const END_OF_TIME = /^(-?infinity|9999-12-31|0001-01-01)/;
+/** The lake stores infinity as the first or the last day, so there two keys of the source are one. A zone may shift the day. */
+const END_OF_TIME = /^(-?infinity|9999-12-31|10000-01-01|0001-01-01|0001-12-31)/;
 
-/** Only for an incremental run. `changed` holds all of its changed keys, in the lake's form. */
+/** Only for a merge by key. `changed` holds all of its changed keys, in the lake's form. */
 export async function newKeys(
-  { changes, saved, analysis }: { changes: PendingChanges; saved: TableState | undefined; analysis: Analysis },
+  { changes, cursor, analysis }: { changes: PendingChanges; cursor: Cursor | undefined; analysis: Analysis },
   reader: QueryReader,
   changed: Batch,
 ): Promise<Batch | undefined> {
   const rule = analysis.rules.find((it) => isUniqueKey(analysis, it));
-  if (!rule || !saved || saved.awaited.length > 0 || (saved.aheadOfLsn && !saved.aheadTo)) return undefined;
+  if (!rule || !cursor || cursor.awaited.length > 0 || cursor.ahead === "unknown") return undefined;
   const inserted = changes
     .insertedFirst(rule)
     .filter((key) => !key.some((value) => value === null || END_OF_TIME.test(value)));

@@ -1,19 +1,22 @@
 /** Reads the slot once for all tables, up to the run's snapshot, without consuming it. */
-import { messageOf, Pg2DeltaError } from "../errors.js";
-import type { Pipeline } from "../pipeline/pipeline.js";
-import type { PreparedTable } from "../pipeline/prepare.js";
-import { isOverflow, reconcileRecovers } from "../pipeline/recovery.js";
+
+import { Pg2DeltaError } from "../errors.js";
 import type { Decoder, Subscription } from "../postgres/decoding/decoder.js";
-import { hasChanges, peek } from "../postgres/decoding/peek.js";
+import { peek } from "../postgres/decoding/peek.js";
 import { testDecoding } from "../postgres/decoding/test-decoding.js";
+import { storableMessage } from "../postgres/failures.js";
 import type { Lsn } from "../postgres/lsn.js";
-import type { Session } from "../postgres/session.js";
+import type { ConnectionPool } from "../postgres/pool.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { type Slot, slotFailure } from "../postgres/slot.js";
 import { flushWal, lingeringTransactions, takeSnapshot } from "../postgres/snapshot.js";
 import type { Reason } from "../query/reason.js";
+import type { Context } from "../tables/context.js";
+import { isOverflow, reconcileRecovers } from "../tables/recovery.js";
 import { findSlot } from "./capture.js";
+import { identityRemedies } from "./full-identity.js";
 import type { PendingChanges } from "./pending.js";
+import type { Follower } from "./router.js";
 import { ChangeRouter } from "./router.js";
 import { subscriptionsOf } from "./subscriptions.js";
 
@@ -27,63 +30,60 @@ const OVERFLOW_REMEDIES = {
 export interface Peeked {
   /** How far the slot may be confirmed, once the tables equal the snapshot. */
   confirmable: Lsn;
-  /** By table; one that is absent has none. */
+  /** By table; one that is absent has none. The caller releases them. */
   changes?: Map<string, PendingChanges>;
+  decoder?: Decoder;
   /** Set if the slot could not be decoded, with the transactions whose changes may be skipped with it. */
   undecodable?: { gap: Reason; awaited: number[] };
 }
 
-const lastDecoders = new WeakMap<Session, Decoder>();
-
-/**
- * A cheap guess, for a watch, at whether the tables of this session's last run have changes. It records and confirms
- * nothing, so a wrong answer only delays a run. Call it under the slot's lock.
- */
-export async function mayHaveChanges(session: Session, slot: string): Promise<boolean> {
-  const decoder = lastDecoders.get(session);
-  return !decoder || hasChanges(session.main, slot, decoder);
-}
-
 export async function peekChanges(
-  pipeline: Pipeline,
-  tables: PreparedTable[],
+  context: Context,
+  tables: Follower[],
   slot: Slot,
   snapshot: SharedSnapshot,
 ): Promise<Peeked> {
-  const { session, server, config } = pipeline;
+  const { connection, pool, server, config } = context;
   const upTo = snapshot.position;
   if (slot.confirmed >= upTo) return { confirmable: slot.confirmed };
-  await flushWal(session, upTo);
+  await flushWal(connection, pool, upTo);
   const subscriptions = subscriptionsOf(tables);
-  const decoder = await decoderFor(pipeline, subscriptions);
-  lastDecoders.set(session, decoder);
+  const decoder = await decoderFor(context, subscriptions);
   const request = { slot: slot.name, decoder, snapshot: snapshot.mvcc, from: slot.confirmed, upTo };
-  const router = new ChangeRouter(tables, subscriptions, config.source.plugin);
+  const router = new ChangeRouter(tables, subscriptions, config.source.plugin, await identityRemedies(context, tables));
+  const refuse = async (error: unknown): Promise<never> => {
+    for (const changes of router.changes.values()) await changes.release();
+    throw error;
+  };
   try {
-    const confirmable = await session.main.savepoint(() => peek(session.main, request, router));
-    if ((await findSlot(pipeline))?.confirmed === slot.confirmed) return { confirmable, changes: router.changes };
+    const confirmable = await connection.savepoint(() => peek(connection, request, router));
+    if ((await findSlot(context))?.confirmed === slot.confirmed)
+      return { confirmable, changes: router.changes, decoder };
   } catch (error) {
-    if (!reconcileRecovers("peek", error)) throw slotFailure(error, slot.name, server);
+    if (!reconcileRecovers("peek", error)) return refuse(slotFailure(error, slot.name, server));
     const gap = {
-      reason: `the slot's changes cannot be decoded: ${messageOf(error).split("\n")[0]}`,
+      reason: `the slot's changes cannot be decoded: ${storableMessage(error)}`,
       remedy: isOverflow(error) ? OVERFLOW_REMEDIES[config.source.plugin] : undefined,
     };
-    return { confirmable: upTo, changes: router.changes, undecodable: { gap, awaited: await unseenBy(snapshot) } };
+    return {
+      confirmable: upTo,
+      changes: router.changes,
+      undecodable: { gap, awaited: await unseenBy(pool, snapshot) },
+    };
   }
-  throw new Pg2DeltaError("BUSY", `another program moved the slot ${slot.name} during the run`, {
-    remedy: "Give this lake a source.slot of its own, then run again.",
-  });
+  const remedy = "Give this lake a source.slot of its own, then run again.";
+  return refuse(new Pg2DeltaError("BUSY", `another program moved the slot ${slot.name} during the run`, { remedy }));
 }
 
 /** The transactions that may have committed before the snapshot's position without being visible to it. */
-function unseenBy({ session, mvcc }: SharedSnapshot): Promise<number[]> {
-  return session.pool.use(async (connection) => {
+function unseenBy(pool: ConnectionPool, { mvcc }: SharedSnapshot): Promise<number[]> {
+  return pool.use(async (connection) => {
     const open = await lingeringTransactions(connection, 0);
     return [...open, ...mvcc.endedBy((await takeSnapshot(connection)).snapshot)];
   });
 }
 
-async function decoderFor({ config: { source }, server }: Pipeline, subscriptions: Subscription[]): Promise<Decoder> {
+async function decoderFor({ config: { source }, server }: Context, subscriptions: Subscription[]): Promise<Decoder> {
   if (source.plugin === "test_decoding") return testDecoding(subscriptions, server.encoding);
   return (await import("../postgres/decoding/pgoutput.js")).pgoutput(subscriptions, source.slot);
 }

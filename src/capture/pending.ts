@@ -1,21 +1,20 @@
 /** What the slot holds for one table: the values that its follow rules ask for, and nothing else. */
-import type { TableState } from "../pipeline/state.js";
+
+import { pick } from "../columnar/batch.js";
+import type { Analysis } from "../query/analysis.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { Reason } from "../query/reason.js";
+import type { Cursor } from "../state/state.js";
+import { TemporaryFile } from "../storage/temporary-file.js";
 import { formatCount } from "../units.js";
 import type { KeyPresence } from "./hidden-moves.js";
+import { KeySet, ONE_BATCH } from "./key-set.js";
 
-/** So many changed keys are always fetched by key, and more than `MOST_KEYS` never. */
-export const FEWEST_KEYS = 10_000;
-const MOST_KEYS = 500_000;
+/** So many changed keys are always fetched by key. */
+const FEWEST_KEYS = 10_000;
 /** Fetching a row by its key costs about this many times reading it in a scan. */
 const KEYED_COST = 4;
-/** What a key costs on the heap, beside its text. */
-const BYTES_PER_KEY = 64;
-
-/** Postgres text cannot hold it, so it can stand for null. */
-const NULL = "\0";
 
 export class PendingChanges {
   /** Row changes in the tables that the query reads. */
@@ -24,59 +23,117 @@ export class PendingChanges {
   unknown: Reason | undefined;
   /** A TRUNCATE explains more than the change of catalog that comes with it. */
   truncated = false;
-  bytes = 0;
+  /** Whether changes from before the peek were added to it. */
+  hasBacklog = false;
+  /** At most; see `KeySet.size`. */
   keys = 0;
   /** Kept only if an UPDATE may have hidden an old key. */
   presence: KeyPresence | undefined;
-  readonly #values = new Map<Rule, Set<string>>();
-  /** The values whose first change was an INSERT. */
-  readonly #inserted = new Map<Rule, string[]>();
+  readonly #file = new TemporaryFile();
+  readonly #values = new Map<Rule, KeySet>();
+  /** The values whose first change was an INSERT; undefined once that cannot be told. */
+  #inserted: Map<Rule, TextRow[]> | undefined = new Map();
+  #users = 1;
+
+  /** The heap that `spill` would free. */
+  get bytes(): number {
+    return [...this.#values.values()].reduce((sum, { bytes }) => sum + bytes, 0);
+  }
 
   add(rule: Rule, values: TextRow, inserted = false): void {
-    const set = this.#values.get(rule) ?? new Set();
-    const packed = values.length === 1 ? (values[0] ?? NULL) : JSON.stringify(values);
-    const { size } = set;
-    if (size === 0) this.#values.set(rule, set);
-    if (set.add(packed).size === size) return;
+    if (!this.#valuesOf(rule).add(values)) return;
     this.keys++;
-    this.bytes += BYTES_PER_KEY + packed.length;
-    if (!inserted || !rule.own) return;
+    if (!inserted || !rule.own || !this.#inserted) return;
     if (!this.#inserted.has(rule)) this.#inserted.set(rule, []);
-    this.#inserted.get(rule)?.push(packed);
+    this.#inserted.get(rule)?.push(values);
+  }
+
+  /** For values whose order is not known. */
+  async addAll(rule: Rule, values: TextRow[]): Promise<void> {
+    const set = this.#valuesOf(rule);
+    this.keys -= set.size;
+    await set.addAll(values);
+    this.keys += set.size;
   }
 
   /** For when the lake may hold the changes so far already. */
   forgetInserts(): void {
-    this.#inserted.clear();
+    this.#inserted?.clear();
+  }
+
+  /** For when a backlog holds earlier changes, so that none of the peek's is known to be a key's first. */
+  resume(): void {
+    this.hasBacklog = true;
+    this.#inserted = undefined;
   }
 
   insertedFirst(rule: Rule): TextRow[] {
-    return unpack(rule, this.#inserted.get(rule) ?? []);
+    return this.#inserted?.get(rule) ?? [];
   }
 
   giveUp(reason: Reason): void {
     this.unknown ??= reason;
     this.#values.clear();
     this.presence = undefined;
-    this.#inserted.clear();
-    this.bytes = 0;
+    this.#inserted = undefined;
   }
 
-  *byRule(): Generator<[Rule, TextRow[]]> {
-    for (const [rule, set] of this.#values) yield [rule, unpack(rule, set)];
+  /** For when the lake holds all the changes so far. */
+  clear(): void {
+    this.#values.clear();
+    this.#inserted = new Map();
+    Object.assign(this, { events: 0, unknown: undefined, truncated: false, keys: 0, presence: undefined });
   }
-}
 
-function unpack(rule: Rule, all: Iterable<string>): TextRow[] {
-  const single = rule.columns.length + (rule.link?.byTable ? 1 : 0) === 1;
-  return [...all].map((packed) => (single ? [packed === NULL ? null : packed] : JSON.parse(packed)));
+  async spill(): Promise<void> {
+    // It must stay in memory, and holds as much.
+    if (this.presence) return this.giveUp(tooManyKeys(this.keys - 1));
+    this.#inserted = undefined;
+    for (const set of this.#values.values()) await set.spill();
+  }
+
+  /** Whether it surely holds more than `limit` keys. */
+  async exceeds(limit: number): Promise<boolean> {
+    if (this.keys <= limit) return false;
+    const sets = [...this.#values.values()];
+    for (const set of sets) await set.recount();
+    return sets.reduce((sum, { surely }) => sum + surely, 0) > limit;
+  }
+
+  byRule(): ReadonlyMap<Rule, KeySet> {
+    return this.#values;
+  }
+
+  /** For keys that these changes lead to. It lasts as long as they do. */
+  newSet(): KeySet {
+    return new KeySet(this.#file);
+  }
+
+  /** Keeps the temporary file until one more `release`. */
+  retain(): void {
+    this.#users++;
+  }
+
+  async release(): Promise<void> {
+    if (--this.#users === 0) await this.#file.close();
+  }
+
+  #valuesOf(rule: Rule): KeySet {
+    const set = this.#values.get(rule) ?? this.newSet();
+    if (set.size === 0) this.#values.set(rule, set);
+    return set;
+  }
 }
 
 /** With more changed keys than this, comparing the whole table costs less. */
-export function keyLimit(saved: TableState | undefined): number {
+export function keyLimit({ cursor, analysis }: { cursor: Cursor | undefined; analysis: Analysis }): number {
   // An aggregate has few rows, and still reads all those of its source.
-  const rows = Math.max(saved?.rows ?? 0, ...Object.values(saved?.links ?? {}).map((link) => link.rows));
-  return Math.max(FEWEST_KEYS, Math.min(MOST_KEYS, Math.floor(rows / KEYED_COST)));
+  const rows = Math.max(cursor?.rows ?? 0, ...Object.values(cursor?.links ?? {}).map((link) => link.rows));
+  const limit = Math.max(FEWEST_KEYS, Math.floor(rows / KEYED_COST));
+  const linkKeys = analysis.rules.flatMap(({ link }) => link?.columns.slice(0, link.keyColumns) ?? []);
+  const columns = [...pick(analysis.columns, analysis.key), ...linkKeys.map((column) => column.hashOf ?? column)];
+  // In two batches, two spellings of one key would fetch its row twice.
+  return columns.every(({ exact }) => exact) ? limit : Math.min(limit, ONE_BATCH);
 }
 
 export function tooManyKeys(limit: number): Reason {

@@ -1,4 +1,3 @@
-import type { PreparedTable } from "../pipeline/prepare.js";
 import type { Relation } from "../postgres/catalog/relations.js";
 import type { Subscription, Tuple, UnknownCause } from "../postgres/decoding/decoder.js";
 import type { ChangeSink, Operation } from "../postgres/decoding/peek.js";
@@ -7,18 +6,22 @@ import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import { newPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
+import type { PreparedTable } from "../tables/prepare.js";
 import { identityKey, KeyPresence } from "./hidden-moves.js";
-import { FEWEST_KEYS, keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
+import { keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
 import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed, unknownChange } from "./subscriptions.js";
 
-/** The heap that all tables' keys may take together. */
-const KEY_BYTES = 128 * 2 ** 20;
+/** The heap that all tables' keys may take together, before the largest sets spill. */
+const KEY_BYTES = 64 * 2 ** 20;
+
+/** A table whose changes are wanted. */
+export type Follower = Pick<PreparedTable, "config" | "cursor" | "analysis">;
 
 /** One lake table's side of the routing. */
 interface Inbox {
   changes: PendingChanges;
   limit: number;
-  /** The table already holds every commit up to here. */
+  /** The table, or its backlog, already holds every commit up to here. */
   lsn: Lsn;
   /** It may hold commits up to here, which is never before `lsn`. */
   aheadTo: Lsn;
@@ -37,20 +40,26 @@ interface Route {
 export class ChangeRouter implements ChangeSink {
   readonly #inboxes = new Map<string, Inbox>();
   readonly #routes = new Map<Subscription, Route[]>();
+  readonly #identityRemedies: Map<number, string>;
   /** Tables that are ahead of the slot, as when another table's failure has held it back. */
   #ahead: Inbox[];
-  #bytes = 0;
 
-  constructor(tables: PreparedTable[], subscriptions: Subscription[], plugin: Plugin) {
+  constructor(
+    tables: Follower[],
+    subscriptions: Subscription[],
+    plugin: Plugin,
+    identityRemedies: Map<number, string>,
+  ) {
+    this.#identityRemedies = identityRemedies;
     const byOid = new Map(subscriptions.map((subscription) => [subscription.relation.oid, subscription]));
     for (const subscription of subscriptions) this.#routes.set(subscription, []);
-    for (const { config, saved, analysis } of tables) {
-      const lsn = saved ? parseLsn(saved.lsn) : 0n;
-      const aheadTo = saved?.aheadTo ? parseLsn(saved.aheadTo) : lsn;
-      const inbox = { changes: new PendingChanges(), limit: keyLimit(saved), lsn, aheadTo };
+    for (const { config, cursor, analysis } of tables) {
+      const lsn = cursor ? parseLsn(cursor.lsn) : 0n;
+      const aheadTo = cursor?.ahead && cursor.ahead !== "unknown" ? parseLsn(cursor.ahead) : lsn;
+      const inbox = { changes: new PendingChanges(), limit: keyLimit({ cursor, analysis }), lsn, aheadTo };
       this.#inboxes.set(config.name, inbox);
       // All rows of a new partition are read anyway, and its earlier changes were not yet this table's.
-      const added = new Set(newPartitions(saved?.analysis, analysis));
+      const added = new Set(newPartitions(cursor?.analysis, analysis));
       const relations = decodedRelations(analysis).filter((relation) => !added.has(relation));
       const inDoubt = plugin === "test_decoding" && relations.some(({ oid }) => byOid.get(oid)?.altered?.identity);
       for (const relation of relations) {
@@ -77,14 +86,12 @@ export class ChangeRouter implements ChangeSink {
       const { changes } = route.inbox;
       changes.events++;
       if (changes.unknown) continue;
-      this.#bytes -= changes.bytes;
       const { relation } = subscription;
       const reason =
         route.unfollowed ??
         this.#collect(route, relation, operation, tuples) ??
         (isPlausible(route, operation, tuples, unproven) ? undefined : unknownChange(relation, "identity"));
       if (reason) changes.giveUp(reason);
-      this.#bytes += changes.bytes;
     }
   }
 
@@ -93,7 +100,6 @@ export class ChangeRouter implements ChangeSink {
       const { changes } = inbox;
       changes.events++;
       changes.truncated ||= cause === "truncate" && !changes.unknown;
-      this.#bytes -= changes.bytes;
       changes.giveUp(unknownChange(subscription.relation, cause));
     }
   }
@@ -103,14 +109,21 @@ export class ChangeRouter implements ChangeSink {
     this.#ahead = this.#ahead.filter(({ aheadTo }) => end <= aheadTo);
     for (const inbox of this.#ahead) {
       inbox.changes.forgetInserts();
-      if (end > inbox.lsn) continue;
-      this.#bytes -= inbox.changes.bytes;
-      if (inbox.changes.events > 0) inbox.changes = new PendingChanges();
+      if (end <= inbox.lsn && inbox.changes.events > 0) inbox.changes.clear();
     }
   }
 
+  async drain(): Promise<void> {
+    for (const { changes, limit } of this.#inboxes.values())
+      if (changes.keys > limit && (await changes.exceeds(limit))) changes.giveUp(tooManyKeys(limit));
+    const all = Array.from(this.#inboxes.values(), ({ changes }) => changes).filter(({ keys }) => keys > 0);
+    const total = all.reduce((sum, { bytes }) => sum + bytes, 0);
+    if (total <= KEY_BYTES) return;
+    for (const changes of all) if (changes.bytes >= total / (2 * all.length)) await changes.spill();
+  }
+
   #collect(
-    { inbox: { changes, limit }, rules }: Route,
+    { inbox: { changes }, rules }: Route,
     relation: Relation,
     operation: Operation,
     tuples: Tuple[],
@@ -123,14 +136,13 @@ export class ChangeRouter implements ChangeSink {
         const values = places.map((place) => tuple[place]);
         const missing = values.indexOf(undefined);
         if (missing >= 0 && rule.redundant) continue;
-        if (missing >= 0) return missingValue(relation, rule.columns[missing], operation);
+        if (missing >= 0)
+          return missingValue(relation, rule.columns[missing], operation, this.#identityRemedies.get(relation.oid));
         if (rule.link?.byTable) values.push(String(relation.oid));
         changes.add(rule, values as TextRow, operation === "insert");
       }
     }
-    if (changes.keys > limit) return tooManyKeys(limit);
-    const crowded = this.#bytes + changes.bytes > KEY_BYTES && changes.keys > FEWEST_KEYS;
-    return crowded ? tooManyKeys(changes.keys - 1) : undefined;
+    return undefined;
   }
 }
 

@@ -21,14 +21,14 @@ export function rulesFor({ rules }: Analysis, { oid }: Relation): Rule[] {
   return rules.filter((rule) => rule.relations.includes(oid));
 }
 
-export function subscriptionsOf(tables: { analysis: Analysis; saved?: { analysis: Analysis } }[]): Subscription[] {
+export function subscriptionsOf(tables: { analysis: Analysis; cursor?: { analysis: Analysis } }[]): Subscription[] {
   const byOid = new Map<number, Subscription>();
-  for (const { analysis, saved } of tables) {
+  for (const { analysis, cursor } of tables) {
     for (const relation of decodedRelations(analysis)) {
       const wanted = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
       const known = byOid.get(relation.oid);
       const columns = [...new Set([...(known?.columns ?? []), ...wanted])];
-      const altered = either(known?.altered, alterationOf(saved?.analysis, analysis, relation, wanted));
+      const altered = either(known?.altered, alterationOf(cursor?.analysis, analysis, relation, wanted));
       byOid.set(relation.oid, { relation, columns, altered });
     }
   }
@@ -87,8 +87,19 @@ export function unfollowed(analysis: Analysis, relation: Relation, plugin: Plugi
   };
 }
 
-/** For a change that does not carry a value that a rule needs. */
-export function missingValue(relation: Relation, column: string, operation: Operation): Reason {
+/** A column that a rule needs, and whose old value is not in the WAL. */
+export function unloggedColumn(analysis: Analysis, relation: Relation): string | undefined {
+  const columns = rulesFor(analysis, relation).flatMap((rule) => (rule.redundant ? [] : rule.columns));
+  return columns.find((column) => !relation.identity.includes(column));
+}
+
+/** For a change that does not carry a value that a rule needs. `identityRemedy` is for a missing old value. */
+export function missingValue(
+  relation: Relation,
+  column: string,
+  operation: Operation,
+  identityRemedy?: string,
+): Reason {
   const name = readable(relation);
   if (operation === "insert" || relation.identity.includes(column)) {
     return {
@@ -98,6 +109,6 @@ export function missingValue(relation: Relation, column: string, operation: Oper
   }
   return {
     reason: `a row of ${name} was ${operation}d, and the old value of ${column} is not in its replica identity`,
-    remedy: `alter table ${name} replica identity full`,
+    remedy: identityRemedy,
   };
 }

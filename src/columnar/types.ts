@@ -66,7 +66,7 @@ export function scalarOf(type: ColumnType): ScalarType {
   return type.kind === "array" ? type.element : type;
 }
 
-export function typeName(type: ColumnType): string {
-  if (type.kind === "array") return `array<${typeName(type.element)}>`;
+export function columnTypeText(type: ColumnType): string {
+  if (type.kind === "array") return `array<${columnTypeText(type.element)}>`;
   return type.kind === "decimal" ? `decimal(${type.precision},${type.scale})` : type.kind;
 }

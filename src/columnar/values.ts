@@ -2,7 +2,7 @@
 import { Column, ColumnBuilder } from "./column.js";
 import { readInt128 } from "./order.js";
 import { dateText, decimalText, NANOS_PER_DAY, parseDecimal, parseTimestamp, timestampText } from "./text.js";
-import { type ColumnType, type Field, physicalOf, type ScalarType, typeName, widthOf } from "./types.js";
+import { type ColumnType, columnTypeText, type Field, physicalOf, type ScalarType, widthOf } from "./types.js";
 
 /** Exact: a long is a bigint; decimals, dates and timestamps are text. */
 export type CellValue = null | boolean | number | bigint | string | Uint8Array | CellValue[];
@@ -156,5 +156,5 @@ function integerOf(type: ScalarType, value: unknown): bigint | undefined {
 }
 
 function misfit(type: ColumnType, value: unknown): TypeError {
-  return new TypeError(`${String(value).slice(0, 60)} (${typeof value}) does not fit ${typeName(type)}`);
+  return new TypeError(`${String(value).slice(0, 60)} (${typeof value}) does not fit ${columnTypeText(type)}`);
 }

@@ -1,14 +1,15 @@
 /** A consistent cut: a version of each table, all of which equal the source at one snapshot. It needs no database. */
+
 import type { Config } from "../config/schema.js";
 import { commitPath } from "../delta/log/files.js";
 import { digest } from "../digest.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
-import { recordedTables } from "../pipeline/mirrors.js";
-import { openLake } from "../pipeline/pipeline.js";
-import type { Pass, TableState } from "../pipeline/state.js";
-import { readState } from "../pipeline/state-files.js";
 import type { Runtime } from "../runtime.js";
+import { readState } from "../state/files.js";
+import type { Pass, TableState } from "../state/state.js";
+import { openLake } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
+import { recordedTables } from "../tables/mirrors.js";
 import { listSome } from "../units.js";
 import { storedTables } from "./stored-tables.js";
 
@@ -28,10 +29,10 @@ export interface Cut {
 /** The latest cut. While a run is committing its tables, that is the cut of the run before. */
 export function consistentCut(config: Config, options: CutOptions = {}): Promise<Cut> {
   return interruptible(options.signal, async () => {
-    const lake = await openLake(config);
+    const lake = await openLake(config, options.signal);
     const state = await readState(lake, config.source.slot, options.logger);
     const synced = recordedTables(config, state).map(({ name }) => name);
-    const tables = (await storedTables(config, options.tables?.length ? options.tables : synced)).map(
+    const tables = (await storedTables(config, options.tables?.length ? options.tables : synced, options.signal)).map(
       ({ name, storage }) => ({
         name,
         storage,

@@ -1,11 +1,14 @@
 import type { Config } from "../config/schema.js";
 import { messageOf } from "../errors.js";
-import { removeLoads } from "../pipeline/manifest.js";
-import { exclusively, openLake, withSession } from "../pipeline/pipeline.js";
 import { dropPublication } from "../postgres/decoding/publication.js";
+import { SlotLocks } from "../postgres/locks.js";
 import { assertPrimary, readServer } from "../postgres/server.js";
 import { dropSlot, readSlot } from "../postgres/slot.js";
+import { withSource } from "../postgres/source.js";
 import type { Runtime } from "../runtime.js";
+import { removeLoads } from "../state/manifest.js";
+import { removeBacklogFiles } from "../state/spans.js";
+import { openLake } from "../storage/open.js";
 
 export interface DropReport {
   slot: string;
@@ -22,28 +25,25 @@ export interface DropOptions extends Runtime {
 /** Drops the slot, and the publication if we made it. The lake stays; the next sync would reconcile it. */
 export function drop(config: Config, options: DropOptions = {}): Promise<DropReport> {
   const name = config.source.slot;
-  return withSession(config, options, async (session) => {
-    const server = await readServer(session.main);
+  return withSource(config, options, async (connection) => {
+    const server = await readServer(connection);
     assertPrimary(server);
-    if (await readSlot(session.main, name, server.database)) await options.beforeDrop?.();
-    return exclusively(session, config, async () => {
-      const slot = await readSlot(session.main, name, server.database);
-      if (slot) await dropSlot(session.main, name, server);
-      const hadPublication = await dropPublication(session.main, name);
-      // Without the slot no first load can resume. The server comes first, since the lake may be gone.
-      if (config.lake) {
-        await openLake(config)
-          .then((lake) => removeLoads(lake, name))
-          .catch((error) =>
-            options.logger?.warn(`the files of unfinished first loads, if any, stay: ${messageOf(error)}`),
-          );
-      }
-      return {
-        slot: name,
-        slot_dropped: slot !== undefined,
-        publication_dropped: hadPublication,
-        released_bytes: slot?.retainedBytes ?? 0,
-      };
-    });
+    if (await readSlot(connection, name, server.database)) await options.beforeDrop?.();
+    await new SlotLocks(connection, name).take("slot");
+    const slot = await readSlot(connection, name, server.database);
+    if (slot) await dropSlot(connection, name, server);
+    const hadPublication = await dropPublication(connection, name);
+    // Without the slot no first load can resume, and no backlog is of use. The server comes first, since the lake may be gone.
+    if (config.lake) {
+      await openLake(config, options.signal)
+        .then((lake) => Promise.all([removeLoads(lake, name), removeBacklogFiles(lake, name)]))
+        .catch((error) => options.logger?.warn(`the files of unfinished work, if any, stay: ${messageOf(error)}`));
+    }
+    return {
+      slot: name,
+      slot_dropped: slot !== undefined,
+      publication_dropped: hadPublication,
+      released_bytes: slot?.retainedBytes ?? 0,
+    };
   });
 }

@@ -1,16 +1,17 @@
 import type { Config } from "../config/schema.js";
 import { digest } from "../digest.js";
 import { Pg2DeltaError } from "../errors.js";
-import { discoverTables, nameTables, settingsOf } from "../pipeline/discovery.js";
-import { openLake, withSession } from "../pipeline/pipeline.js";
-import { STATE_ROOT } from "../pipeline/state.js";
-import { readState } from "../pipeline/state-files.js";
 import { findRelation } from "../postgres/catalog/relations.js";
 import { type ListedTable, listRelations } from "../postgres/catalog/tables.js";
 import type { Connection } from "../postgres/connection.js";
 import { readServer, type ServerIdentity } from "../postgres/server.js";
 import { readSlots } from "../postgres/slot.js";
+import { withSource } from "../postgres/source.js";
 import type { Runtime } from "../runtime.js";
+import { readState } from "../state/files.js";
+import { STATE_ROOT } from "../state/state.js";
+import { openLake } from "../storage/open.js";
+import { discoverTables, nameTables, settingsOf } from "../tables/discovery.js";
 
 export interface Selection {
   schemas?: string[];
@@ -23,17 +24,18 @@ export async function withSelection(
   { schemas = [], tables = [], mayBeEmpty }: Selection & { mayBeEmpty?: boolean } = {},
   runtime: Runtime = {},
 ): Promise<Config> {
-  const config = await withSlotInUse(base, runtime);
+  const config: Config = { ...(await withSlotInUse(base, runtime)), fromFlags: true };
   if (schemas.length + tables.length === 0) return { ...config, resume: true };
-  const lake = await openLake(config);
+  const lake = await openLake(config, runtime.signal);
   const state = await readState(lake, config.source.slot);
   const discovering = { ...config, schemas: schemas.map((name) => ({ name, exclude: [] })) };
   if (tables.length === 0 && (state || mayBeEmpty)) return discovering;
-  return withSession(config, runtime, async ({ main }) => {
+  return withSource(config, runtime, async (main) => {
     const named = await nameTables(config, await findTables(main, tables), lake, state);
     // A table that was asked for by name must exist, as an entry must.
     const entries = named.map((table) => ({ ...settingsOf(config, table), discovered: undefined }));
-    if (entries.length > 0 || (await discoverTables(main, discovering, lake, state)).tables.length > 0) {
+    const found = { lake, source: "", state, scope: undefined };
+    if (entries.length > 0 || (await discoverTables(main, discovering, found)).tables.length > 0) {
       return { ...discovering, tables: entries };
     }
     throw new Pg2DeltaError("NOT_FOUND", `the schema ${schemas.join(", ")} has no tables`, {
@@ -53,13 +55,13 @@ export function slotForDatabase({ source }: Config, { systemId, database }: Serv
  */
 async function withSlotInUse(config: Config, runtime: Runtime): Promise<Config> {
   const { source } = config;
-  const folders = await (await openLake(config))
+  const folders = await (await openLake(config, runtime.signal))
     .at(STATE_ROOT)
     .folders()
     .catch(() => []);
   const slots = folders.filter((name) => name.startsWith(source.slot));
   const askServer = (): Promise<string | undefined> =>
-    withSession(config, runtime, async ({ main }) => {
+    withSource(config, runtime, async (main) => {
       const own = slotForDatabase(config, await readServer(main));
       return slots.includes(own) || (await readSlots(main)).some(({ name }) => name === own) ? own : undefined;
     }).catch(() => undefined);

@@ -27,11 +27,16 @@ export interface OptimizeReport {
 export async function optimizeLake(config: Config, options: OptimizeLakeOptions = {}): Promise<OptimizeReport> {
   const { tables: names, dryRun = false, ...runtime } = options;
   const blank: Optimized = { files_removed: 0, files_added: 0, version: null };
-  const tables = await reportOnEach(await storedTables(config, names), blank, runtime, async (table) => {
-    const base = await loadSnapshot(table.storage);
-    if (!base) return {};
-    const done = await optimize(table.storage, base, { ...runtime, dryRun, fileSize: table.config?.file_size });
-    return { files_removed: done.removed, files_added: done.added, version: done.snapshot.version };
-  });
+  const tables = await reportOnEach(
+    await storedTables(config, names, runtime.signal),
+    blank,
+    runtime,
+    async (table) => {
+      const base = await loadSnapshot(table.storage);
+      if (!base) return {};
+      const done = await optimize(table.storage, base, { ...runtime, dryRun, fileSize: table.config?.file_size });
+      return { files_removed: done.removed, files_added: done.added, version: done.snapshot.version };
+    },
+  );
   return { dry_run: dryRun, tables };
 }

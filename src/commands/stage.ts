@@ -1,15 +1,17 @@
 /** `stage`: first loads in parts, which other processes and machines write. `sync` does what is left, and commits. */
+
 import type { Config } from "../config/schema.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
-import { type Manifest, ManifestStore, readLoads } from "../pipeline/manifest.js";
-import { exclusively, openPipeline, type Pipeline, type PipelineOptions, withSession } from "../pipeline/pipeline.js";
-import { analyseTable, isNewlyAnalysed, type PreparedTable, prepareTables } from "../pipeline/prepare.js";
-import { mapTables, type OrFailure, TableFailure } from "../pipeline/table-failure.js";
-import { setUpTables } from "../sync/observe.js";
-import { whyNotSameLoad } from "../sync/ranges/plan.js";
-import { planLoads } from "../sync/ranges/stage.js";
-import { writeRanges } from "../sync/ranges/write-ranges.js";
+import { setUpTables } from "../pipeline/observe.js";
+import { Pipeline } from "../pipeline/pipeline.js";
+import type { PipelineOptions } from "../pipeline/session.js";
+import { type Manifest, ManifestStore, readLoads } from "../state/manifest.js";
+import type { Context } from "../tables/context.js";
+import { mapTables, type OrFailure, TableFailure } from "../tables/failure.js";
+import { type PreparedTable, prepareTables, withManifests } from "../tables/prepare.js";
 import { plural } from "../units.js";
+import { planLoads, whyNotSameLoad } from "../write/ranges/plan.js";
+import { writeRanges } from "../write/ranges/write-ranges.js";
 
 /** Give exactly one of `parts` and `part`. */
 export interface StageOptions extends PipelineOptions {
@@ -48,10 +50,9 @@ type Outcome = { config: PreparedTable["config"]; report?: Partial<StagedTableRe
 export function stage(config: Config, options: StageOptions): Promise<StageReport> {
   return interruptible(options.signal, async () => {
     const { parts, part } = checked(options);
-    const outcomes = await withSession(config, options, async (session) => {
-      if (parts === undefined) return writePart(await openPipeline(session, config, options), part as number);
-      return exclusively(session, config, async () => cut(await openPipeline(session, config, options), options));
-    });
+    const outcomes = await Pipeline.inspect(config, { ...options, lock: parts !== undefined }, (context) =>
+      parts === undefined ? writePart(context, part as number) : cut(context, options),
+    );
     const none = { ranges: 0, staged: 0, written: 0, fetched: 0 };
     const tables = outcomes.flatMap((outcome): StagedTableReport[] => {
       const report = outcome instanceof TableFailure ? { error: outcome.error.toJSON() } : outcome.report;
@@ -74,26 +75,28 @@ function isAtLeast(value: number | undefined, least: number): boolean {
   return Number.isSafeInteger(value) && (value as number) >= least;
 }
 
-async function cut(pipeline: Pipeline, { parts, adopt }: StageOptions): Promise<OrFailure<Outcome>[]> {
-  const { tables, capture } = await setUpTables(pipeline, { create: true, adopt });
+async function cut(context: Context, { parts, adopt }: StageOptions): Promise<OrFailure<Outcome>[]> {
+  const { tables, capture } = await setUpTables(context, { create: true, adopt });
   return mapTables(
-    pipeline,
-    await planLoads(pipeline, tables, capture, parts),
-    async ({ config, lakeStatus, load }) => {
-      if (lakeStatus.exists) return { config };
-      if (!load)
+    context,
+    await planLoads(context, tables, capture, parts),
+    async ({ config, phase }): Promise<Outcome> => {
+      if (phase.kind === "following") return { config };
+      if (phase.kind === "new")
         return { config, report: { skipped: "only a `table:` that follows its own indexed key is cut into ranges" } };
-      const { manifest, store } = load;
-      return { config, report: { ranges: manifest.bounds.length + 1, staged: (await store.receipts(manifest)).size } };
+      const receipts = await new ManifestStore(context.lake, context.config.source.slot, config.name).receipts(
+        phase.manifest,
+      );
+      return { config, report: { ranges: phase.manifest.bounds.length + 1, staged: receipts.size } };
     },
   );
 }
 
 /** It takes no lock and changes no state, so any number may run at once, and beside a sync. */
-async function writePart(pipeline: Pipeline, part: number): Promise<OrFailure<Outcome>[]> {
-  const { config, lake } = pipeline;
+async function writePart(context: Context, part: number): Promise<OrFailure<Outcome>[]> {
+  const { config, lake } = context;
   const loads = await readLoads(lake, config.source.slot);
-  const pending = config.tables.filter(({ name }) => loads.has(name)).map((table) => ({ config: table }));
+  const pending = config.tables.filter(({ name }) => loads.has(name)).map((table) => ({ config: table, request: {} }));
   const parts = Math.max(...pending.map(({ config: { name } }) => (loads.get(name) as Manifest).parts));
   if (pending.length > 0 && part >= parts) {
     throw new Pg2DeltaError(
@@ -104,27 +107,23 @@ async function writePart(pipeline: Pipeline, part: number): Promise<OrFailure<Ou
       },
     );
   }
-  return mapTables(pipeline, await prepareTables(pipeline, pending, {}), async (prepared) => {
-    const table = isNewlyAnalysed(prepared) ? prepared : await analyseTable(pipeline, prepared);
-    const manifest = loads.get(table.config.name) as Manifest;
-    return {
-      config: table.config,
-      report: table.lakeStatus.exists ? undefined : await writeShare(pipeline, table, manifest, part),
-    };
-  });
+  return mapTables(context, await withManifests(context, await prepareTables(context, pending)), async (table) => ({
+    config: table.config,
+    report: table.phase.kind === "loading" ? await writeShare(context, table, table.phase.manifest, part) : undefined,
+  }));
 }
 
 async function writeShare(
-  pipeline: Pipeline,
+  context: Context,
   table: PreparedTable,
   manifest: Manifest,
   part: number,
 ): Promise<Partial<StagedTableReport>> {
   const ranges = manifest.bounds.length + 1;
-  const stale = whyNotSameLoad(pipeline, table, manifest);
+  const stale = whyNotSameLoad(context, table, manifest);
   if (stale) return { ranges, skipped: `${stale}, so it must be cut again` };
-  const store = new ManifestStore(pipeline.lake, pipeline.config.source.slot, table.config.name);
-  const [outcome] = await Promise.allSettled([writeRanges(pipeline, { table, manifest, store }, part)]);
+  const store = new ManifestStore(context.lake, context.config.source.slot, table.config.name);
+  const [outcome] = await Promise.allSettled([writeRanges(context, table, manifest, { part })]);
   if ((await store.read())?.id !== manifest.id) {
     await store.removeLeftovers(manifest.id);
     return { ranges, skipped: "another run ended this load meanwhile" };

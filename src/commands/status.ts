@@ -4,13 +4,14 @@ import { notify, recordedAlerts } from "../health/alerts/notify.js";
 import { activityAlerts, hasCaughtUp, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
 import { diskAlerts, withDeadBytes } from "../health/disk.js";
 import { Journal } from "../health/journal.js";
+import { orphanNames, stoppedAlerts } from "../health/orphans.js";
 import { withPacing } from "../health/paced.js";
 import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "../health/report.js";
 import { inspectSource } from "../health/source.js";
 import { inspectTables, type Sizes } from "../health/tables.js";
-import type { PipelineOptions } from "../pipeline/pipeline.js";
-import { statePath } from "../pipeline/state.js";
+import type { PipelineOptions } from "../pipeline/session.js";
 import type { Runtime } from "../runtime.js";
+import { statePath } from "../state/state.js";
 
 /**
  * The pipeline's health; what changed in `alerts` goes to the webhook. It does not wait for a running sync, and
@@ -26,7 +27,8 @@ export async function status(config: Config, options: PipelineOptions = {}): Pro
       });
     }
     const report = await checkHealth(config, journal, options, { sizes: new Map() });
-    return { ...report, tables: await withPacing(journal, await withDeadBytes(journal.lake, report.tables)) };
+    const tables = await withPacing(journal, await withDeadBytes(journal.lake, report.tables));
+    return { ...report, tables, orphans: await orphanNames(config, journal.lake) };
   });
 }
 
@@ -61,6 +63,7 @@ export async function checkHealth(
       tables.reduce((sum, table) => sum + (table.daily_growth_bytes ?? 0), 0),
     )),
     ...activityAlerts("table", tables, settings),
+    ...(await stoppedAlerts(config, state, journal.lake)),
     ...activityAlerts("files", files, config.files),
   ];
   const unjudged = ({ kind }: Alert): boolean => error !== null && SOURCE_KINDS.includes(kind);

@@ -4,11 +4,11 @@ import type { Config } from "../config/schema.js";
 import type { TableConfig } from "../config/tables.js";
 import { isTable } from "../delta/log/is-table.js";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
-import { discovers, recordedTables } from "../pipeline/mirrors.js";
-import { readState } from "../pipeline/state-files.js";
 import type { Runtime } from "../runtime.js";
+import { readState } from "../state/files.js";
 import { openStorage } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
+import { discovers, recordedTables } from "../tables/mirrors.js";
 import { listSome } from "../units.js";
 import { unknownName } from "../unknown-name.js";
 
@@ -21,13 +21,13 @@ export interface StoredTable {
 }
 
 /** The configured and discovered tables or, with none, those that the lake holds; only those in `names`, if any are given. */
-export async function storedTables(config: Config, names: string[] = []): Promise<StoredTable[]> {
+export async function storedTables(config: Config, names: string[] = [], signal?: AbortSignal): Promise<StoredTable[]> {
   if (!config.lake) {
     throw new Pg2DeltaError("CONFIG_INVALID", "the configuration names no lake", {
       remedy: "Add `lake:` to it, or pass --lake DIR.",
     });
   }
-  const lake = await openStorage(config.lake, config.s3);
+  const lake = await openStorage(config.lake, config.s3, signal);
   const state = discovers(config) ? await readState(lake, config.source.slot) : undefined;
   const configured = recordedTables(config, state, { dropped: true }).map((table) => ({
     name: table.name,
@@ -44,8 +44,12 @@ export async function storedTables(config: Config, names: string[] = []): Promis
 }
 
 /** The table that a command is about; it need not be named when there is only one. */
-export async function storedTable(config: Config, name: string | undefined): Promise<StoredTable> {
-  const tables = await storedTables(config, name === undefined ? [] : [name]);
+export async function storedTable(
+  config: Config,
+  name: string | undefined,
+  signal?: AbortSignal,
+): Promise<StoredTable> {
+  const tables = await storedTables(config, name === undefined ? [] : [name], signal);
   if (tables.length === 1) return tables[0];
   throw new Pg2DeltaError("USAGE", `the lake has ${tables.length} tables; name one`, {
     remedy: `Choose from: ${listSome(namesOf(tables), 50)}.`,

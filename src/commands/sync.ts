@@ -1,5 +1,6 @@
 import type { Config } from "../config/schema.js";
-import { hasCode, interruptible, messageOf } from "../errors.js";
+import { selectTables } from "../config/select.js";
+import { hasCode, interruptible, messageOf, Pg2DeltaError } from "../errors.js";
 import { notify } from "../health/alerts/notify.js";
 import { activityAlerts, describeAlert, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
 import { Journal } from "../health/journal.js";
@@ -7,10 +8,19 @@ import { type Alert, SOURCE_KINDS } from "../health/report.js";
 import { runOf, saveRuns } from "../health/runs.js";
 import { StallTimer } from "../health/stall.js";
 import { inspectTables } from "../health/tables.js";
-import { runOnce, type SyncOptions } from "../sync/coordinator.js";
-import { outcomeOf, type RunOutcome, type SyncReport } from "../sync/report.js";
+import type { TurnOptions } from "../pipeline/pipeline.js";
+import { Pipeline } from "../pipeline/pipeline.js";
+import { outcomeOf, type RunOutcome, type SyncReport } from "../pipeline/report.js";
+import type { PipelineOptions } from "../pipeline/session.js";
+import type { SyncRequest } from "../pipeline/table.js";
+import { discovers } from "../tables/mirrors.js";
 
-/** One run. Afterwards it is recorded and alerts are raised; neither can change how it ends. */
+export interface SyncOptions extends PipelineOptions, SyncRequest {}
+
+/**
+ * One run. If a table fails the others are still written, and a `SyncError` carries the report. Afterwards the run is
+ * recorded and alerts are raised; neither can change how it ends.
+ */
 export async function sync(config: Config, options: SyncOptions = {}): Promise<SyncReport> {
   let alerting: Promise<unknown> = Promise.resolve();
   const stall = new StallTimer(config, () => {
@@ -30,6 +40,26 @@ export async function sync(config: Config, options: SyncOptions = {}): Promise<S
   }
   if (outcome.error) throw outcome.error;
   return outcome.report as SyncReport;
+}
+
+async function runOnce(config: Config, options: SyncOptions & TurnOptions): Promise<SyncReport> {
+  checkOptions(config, options);
+  const pipeline = await Pipeline.open(config, options);
+  try {
+    return await pipeline.sync();
+  } finally {
+    await pipeline.close();
+  }
+}
+
+function checkOptions(config: Config, { full, tables, where }: SyncOptions): void {
+  if (!full && (tables || where !== undefined)) {
+    throw new Pg2DeltaError("USAGE", "--table and --where narrow what --full re-reads", {
+      remedy: "Add --full. A plain sync always takes every table, since they share the slot.",
+    });
+  }
+  if (where?.trim() === "") throw new Pg2DeltaError("USAGE", "--where is empty", { remedy: "Give a SQL condition." });
+  if (!discovers(config)) selectTables(config, tables);
 }
 
 async function notifyOfStall(config: Config, alert: Alert | undefined, options: SyncOptions): Promise<void> {
@@ -58,7 +88,7 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
     // The run that kept this one out may be the stalled one.
     if (kind === "stalled_run") return !report;
     // A sync reads no more of the lake than it must, so only `status` can clear what `status` found there.
-    if (kind === "low_disk") return true;
+    if (kind === "low_disk" || kind === "stopped_table") return true;
     if (kind === "unreadable_table")
       return !judged.some(({ name, freshness }) => name === subject && freshness?.column);
     return report ? kind.endsWith("_files") : kind === "source_unavailable" || SOURCE_KINDS.includes(kind);

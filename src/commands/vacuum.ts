@@ -32,7 +32,7 @@ export interface VacuumReport {
 /** Deletes the files that only expired versions need. A table that fails does not stop the others. */
 export async function vacuumLake(config: Config, options: VacuumOptions = {}): Promise<VacuumReport> {
   const { force, dryRun = false } = options;
-  const chosen = await storedTables(config, options.tables);
+  const chosen = await storedTables(config, options.tables, options.signal);
   const asked = askedRetention(options);
   const short = asked === undefined && shortRetention(chosen.flatMap((table) => table.config ?? []));
   if (short) options.logger?.warn(`${short.message}. ${short.remedy}`);

@@ -10,7 +10,8 @@ import type { Alert, Run, StatusReport } from "../health/report.js";
 import { fold, runOf, saveRuns } from "../health/runs.js";
 import { StallTimer } from "../health/stall.js";
 import type { Sizes } from "../health/tables.js";
-import { pause, type WatchedRun, type WatchLoopOptions, watchLoop } from "../sync/watch/loop.js";
+import { pause } from "../pipeline/background.js";
+import { type WatchedRun, type WatchLoopOptions, watchLoop } from "../pipeline/watch.js";
 import { SECOND } from "../units.js";
 import { checkHealth } from "./status.js";
 
@@ -69,7 +70,6 @@ class Monitor {
   }
 
   record(outcome: WatchedRun): void {
-    this.stall.stop();
     for (const table of outcome.paced) {
       if (!this.#paced.has(table.name)) {
         this.#options.logger?.warn(table.message);

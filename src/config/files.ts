@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import { type Month, parseMonth } from "../io/months.js";
+import { parseEncoding } from "../io/text.js";
 import { parseDuration } from "../units.js";
 import { bytes, columns, described, freshness, httpUrl, optional, parsed, text, withDefault } from "./values.js";
 
@@ -9,14 +10,6 @@ function parseMonthCount(input: string): number | undefined {
   const { count = 0, unit = "" } = parseDuration(input) ?? {};
   const months = count * (MONTHS_IN[unit] ?? 0);
   return Number.isInteger(months) && months > 0 ? months : undefined;
-}
-
-function parseEncoding(label: string): string | undefined {
-  try {
-    return new TextDecoder(label).encoding;
-  } catch {
-    return undefined;
-  }
 }
 
 function wholeNumber(least: number): z.ZodMiniType<number, string | number> {
@@ -87,7 +80,7 @@ export const fileSchema = z.lazy(() =>
       delimiter: optional(delimiter, "CSV: what separates fields. Detected by default."),
       encoding: optional(
         parsed(parseEncoding, "an encoding such as utf-8 or windows-1252"),
-        "CSV: the text's encoding. Detected by default.",
+        "CSV: the text's encoding, if not UTF-8.",
       ),
       quote: optional(
         z.enum(["double", "none"]),

@@ -3,12 +3,13 @@
  * pg2delta.schema.json is generated from them. See docs/configuration.md.
  */
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { parse as parseYaml } from "yaml";
 import type * as z from "zod/mini";
-import { messageOf, Pg2DeltaError } from "../errors.js";
+import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
+import { readUtf8 } from "../io/text.js";
 import { isLocation, isRemote, LOCATION_FORMS } from "../storage/schemes.js";
 import { describeIssue } from "./issues.js";
 import { type Config, type ConfigInput, configSchema } from "./schema.js";
@@ -145,8 +146,9 @@ function expand(value: unknown, environment: Environment, file: string): unknown
 
 function readText(path: string, remedy: string): string {
   try {
-    return readFileSync(path, "utf8").replace(/^\uFEFF/, "");
+    return readUtf8(path);
   } catch (cause) {
+    if (hasCode(cause, "BAD_INPUT")) throw new Pg2DeltaError("CONFIG_INVALID", cause.message, { remedy: cause.remedy });
     const why = (cause as NodeJS.ErrnoException).code === "ENOENT" ? "no such file" : messageOf(cause);
     throw new Pg2DeltaError("CONFIG_INVALID", `cannot read ${path}: ${why}`, { remedy, cause });
   }

@@ -5,7 +5,7 @@ export interface DecimalSize {
   scale: number;
 }
 
-/** What `init` writes and the warnings suggest: 29 digits before the point, and 9 after it. */
+/** What `init` and the warnings suggest: 29 digits before the point, and 9 after it. */
 export const USUAL_DECIMAL = "decimal(38,9)";
 
 const MOST_DIGITS = 38;

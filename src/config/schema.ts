@@ -8,6 +8,11 @@ import { bytes, duration, optional, parsed, text, withDefault } from "./values.j
 const source = z.strictObject({
   url: optional(text, "A postgresql:// URL. Without it, the PG* variables apply."),
   replica: optional(text, "The URL of a streaming replica, from which the ranges of first loads are read."),
+  time_zone: optional(
+    // Postgres would also take -03:00 or UTC-3, and read them with the opposite sign.
+    z.string().check(z.regex(/^[A-Za-z_]+(\/[\w+-]+)*$/, "must be a zone's name, such as America/Sao_Paulo or UTC")),
+    "The time zone that queries run in. The default is the one that the role gets from the server, as in psql.",
+  ),
   slot: optional(
     z.string().check(z.regex(/^[a-z0-9_]{1,63}$/, "takes up to 63 lower-case letters, digits and underscores")),
     "The replication slot. The default derives from the lake's location.",
@@ -72,5 +77,7 @@ export interface Config extends Omit<z.output<typeof configSchema>, "source" | "
   tables: TableConfig[];
   /** For a pipeline with no file: go on with every table that the lake already mirrors. */
   resume?: true;
+  /** It has no file: flags chose its tables. */
+  fromFlags?: true;
   files: FileConfig[];
 }

@@ -71,7 +71,10 @@ const entry = z.strictObject({
   ),
   retain: withDefault(retention, "7 days", "How long old versions stay readable."),
   checks: withDefault(z.array(check), [], "Data checks that `verify` runs."),
-  invalid_values: withDefault(z.enum(["replace", "fail"]), "replace", "What to do with values Delta cannot hold."),
+  invalid_values: optional(
+    z.enum(["replace", "fail"]),
+    "A value that Delta cannot hold stops its table, unless this is replace. With fail, so does an infinite date.",
+  ),
   deletion_vectors: withDefault(z.boolean(), false, "Mark deleted rows instead of rewriting their files."),
   change_feed: withDefault(z.boolean(), false, "Write Delta's change data feed."),
   timestamp_ntz: withDefault(z.boolean(), false, "Store `timestamp` columns as timestamp_ntz."),

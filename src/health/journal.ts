@@ -2,16 +2,23 @@ import { join } from "node:path";
 import type { Config } from "../config/schema.js";
 import { digest } from "../digest.js";
 import { messageOf } from "../errors.js";
-import { openLake, type PipelineOptions } from "../pipeline/pipeline.js";
-import { machineFolder } from "../pipeline/slot-ownership.js";
-import { stateFolder, statePath } from "../pipeline/state.js";
+import type { PipelineOptions } from "../pipeline/session.js";
 import type { Logger } from "../runtime.js";
+import { machineFolder } from "../state/machine.js";
+import { stateFolder, statePath } from "../state/state.js";
 import { LocalStorage } from "../storage/local.js";
+import { openLake } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 
 const FORMAT = 1;
 
 const ERASED = "(the message was removed by pg2delta erase)";
+
+const WITHHELD = "(the message was removed, since it may quote a row)";
+
+/** The codes of errors whose messages never come from a statement or a row. */
+const QUOTES_NO_ROW =
+  /^(CONNECTION_FAILED|STORAGE_ERROR|DAMAGED_FILE|COMMIT_CONFLICT|BUSY|GAVE_WAY|SOURCE_CHANGED|HOOK_FAILED|CONFIG_INVALID|SERVER_UNSUITABLE|NOT_OURS|NOT_FOUND|UNSUPPORTED_FEATURE)$/;
 
 const LISTS = ["alerts", "runs", "freshness", "paced"] as const;
 
@@ -22,6 +29,8 @@ interface Stored {
   /** Epoch milliseconds. Of several copies, the latest counts. */
   written: number;
   entries: unknown[];
+  /** Absent where an earlier release stored errors whole, with any row that they quote. */
+  screened?: true;
 }
 
 /**
@@ -48,8 +57,8 @@ export class Journal {
     this.#logger = logger;
   }
 
-  static async open(config: Config, { storage, logger }: PipelineOptions): Promise<Journal> {
-    return new Journal(config, storage ?? (config.lake ? await openLake(config) : undefined), logger);
+  static async open(config: Config, { storage, logger, signal }: PipelineOptions): Promise<Journal> {
+    return new Journal(config, storage ?? (config.lake ? await openLake(config, signal) : undefined), logger);
   }
 
   async read<Entry>(list: List): Promise<Entry[]> {
@@ -59,11 +68,15 @@ export class Journal {
     ]);
     if (shared && shared.format > FORMAT) this.#newer.add(list);
     const copies = [shared, own, this.#unsaved.get(list)].filter(isValid);
-    return (copies.sort((a, b) => a.written - b.written).at(-1)?.entries ?? []) as Entry[];
+    const latest = copies.sort((a, b) => a.written - b.written).at(-1);
+    if (!latest || latest.screened) return (latest?.entries ?? []) as Entry[];
+    const text = JSON.stringify(latest.entries, withoutQuotedRows);
+    if (text !== JSON.stringify(latest.entries)) await this.write(list, JSON.parse(text));
+    return JSON.parse(text);
   }
 
   async write<Entry>(list: List, entries: Entry[]): Promise<void> {
-    const stored: Stored = { format: FORMAT, written: Date.now(), entries };
+    const stored: Stored = { format: FORMAT, written: Date.now(), entries, screened: true };
     const bytes = Buffer.from(`${JSON.stringify(stored)}\n`);
     this.#unsaved.delete(list);
     if (await this.#writeToLake(list, bytes).catch(() => false)) return;
@@ -111,6 +124,12 @@ export class Journal {
   #lakePath(list: List): string {
     return `${stateFolder(this.#slot)}/${list}.json`;
   }
+}
+
+/** A replacer for `JSON.stringify`, over runs and alerts. */
+function withoutQuotedRows(key: string, value: { code?: string; kind?: string } | null): unknown {
+  const mayQuote = key === "error" ? value && !QUOTES_NO_ROW.test(value.code ?? "") : value?.kind === "failed_run";
+  return mayQuote ? { ...value, message: WITHHELD, remedy: undefined } : value;
 }
 
 async function readList(storage: Storage | undefined, path: string): Promise<Stored | undefined> {

@@ -1,5 +1,5 @@
 /** Which tables a watch spaces out, kept in the journal so that `status` can say so. */
-import type { PacedTable } from "../sync/watch/pacing.js";
+import type { PacedTable } from "../pipeline/schedule.js";
 import { HOUR } from "../units.js";
 import type { Journal } from "./journal.js";
 import type { TableStatus } from "./report.js";

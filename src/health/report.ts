@@ -23,6 +23,8 @@ export interface StatusReport {
   /** The server's other slots that hold WAL, the largest first. */
   other_slots: OtherSlot[];
   tables: TableStatus[];
+  /** The tables that this pipeline wrote and syncs no more. Only `status` looks for them. */
+  orphans?: string[];
   /** The file series under `files`. */
   files: Activity[];
   /** Oldest first. */
@@ -100,6 +102,7 @@ export const ALERT_KINDS = [
   "stalled_run",
   "low_disk",
   "stale_table",
+  "stopped_table",
   "unreadable_table",
   "stale_files",
   "unreadable_files",

@@ -1,6 +1,9 @@
-import type { RunOutcome } from "../sync/report.js";
+import type { Pg2DeltaError } from "../errors.js";
+import type { RunOutcome, SyncReport } from "../pipeline/report.js";
+import { storableMessage } from "../postgres/failures.js";
+import { plural } from "../units.js";
 import type { Journal } from "./journal.js";
-import type { Run } from "./report.js";
+import type { Failure, Run } from "./report.js";
 
 const KEPT_RUNS = 100;
 
@@ -14,7 +17,19 @@ export function runOf({ report, error, durationMs }: RunOutcome): Run {
     inserted: total("inserted"),
     updated: total("updated"),
     deleted: total("deleted"),
-    error: error?.toJSON(),
+    error: error && storableFailure(error, report),
+  };
+}
+
+/** Runs and their alerts are kept in the lake, and an error may quote a row that was to stay out of it. */
+function storableFailure(error: Pg2DeltaError, report: SyncReport | undefined): Failure {
+  if (!error.sensitive) return error.toJSON();
+  const [first, ...others] = report?.tables.filter((table) => table.error).map(({ name }) => `table ${name}`) ?? [];
+  const also = others.length > 0 ? `; ${plural(others.length, "other table")} failed too` : "";
+  return {
+    code: error.code,
+    message: `${first ? `${first}: ` : ""}${storableMessage(error)}${also}`,
+    remedy: "The run's own output has the whole message, which is not stored since it may quote a row.",
   };
 }
 

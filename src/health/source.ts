@@ -1,14 +1,14 @@
 /** The health of the source database and its slots. It takes no lock that a sync holds. */
 import type { Config } from "../config/schema.js";
 import { asPg2DeltaError } from "../errors.js";
-import { otherSource } from "../pipeline/other-source.js";
-import type { State } from "../pipeline/state.js";
 import { longTransactions, type Transaction } from "../postgres/activity.js";
 import { type Connection, withConnection } from "../postgres/connection.js";
 import { isSyncRunning } from "../postgres/locks.js";
 import { assertPrimary, readServer } from "../postgres/server.js";
 import { readSlot, readSlots, type Slot } from "../postgres/slot.js";
 import type { Runtime } from "../runtime.js";
+import { otherSource } from "../state/other-source.js";
+import type { State } from "../state/state.js";
 import { inspectFiles, unknownActivity } from "./files.js";
 import type { Activity, SlotStatus, StatusReport } from "./report.js";
 

@@ -1,18 +1,18 @@
 import type { Config } from "../config/schema.js";
+import type { TurnOptions } from "../pipeline/pipeline.js";
+import type { OnWork } from "../pipeline/table.js";
 import type { Runtime } from "../runtime.js";
-import type { SyncOptions } from "../sync/coordinator.js";
 import { formatDuration } from "../units.js";
 import type { Alert } from "./report.js";
 
-type Stage = Parameters<NonNullable<SyncOptions["onStage"]>>[0];
+type Work = Parameters<OnWork>[0];
 
-/** Notices a run, or its `on_change`, that has made no progress for `alerts.stalled_after`. It stops neither. */
+/** Notices a turn, a job or `on_change` that has made no progress for `alerts.stalled_after`. It stops none of them. */
 export class StallTimer {
-  /** While the run is stalled. */
-  alert: Alert | undefined;
   readonly #config: Config;
   readonly #onChange: () => void;
-  #timer: NodeJS.Timeout | undefined;
+  /** By stage and table. */
+  readonly #running = new Map<string, { timer: NodeJS.Timeout; alert?: Alert }>();
 
   /** `onChange` is called when a stall begins, and when it ends. */
   constructor(config: Config, onChange: () => void) {
@@ -20,40 +20,59 @@ export class StallTimer {
     this.#onChange = onChange;
   }
 
-  /** The options by which a run tells this timer of its progress. */
-  hooks({ onProgress }: Runtime): Pick<SyncOptions, "onProgress" | "onStage"> {
+  /** While any of them is stalled. */
+  get alert(): Alert | undefined {
+    return [...this.#running.values()].find(({ alert }) => alert)?.alert;
+  }
+
+  /** The options by which a pipeline tells this timer of its progress. */
+  hooks({ onProgress }: Runtime): Pick<TurnOptions, "onProgress" | "onWork"> {
     return {
-      onStage: (stage) => this.#start(stage),
+      onWork: (work, isRunning) => (isRunning ? this.#start(work) : this.#end(idOf(work))),
       onProgress: (progress) => {
-        this.#start("tables");
+        const job = { stage: "tables", table: progress.task } as const;
+        const work = this.#running.has(idOf(job)) ? job : ({ stage: "tables" } as const);
+        if (this.#running.has(idOf(work))) this.#start(work);
         onProgress?.(progress);
       },
     };
   }
 
   stop(): void {
-    clearTimeout(this.#timer);
-    if (!this.alert) return;
-    this.alert = undefined;
-    this.#onChange();
+    for (const id of [...this.#running.keys()]) this.#end(id);
   }
 
-  #start(stage: Stage): void {
-    this.stop();
+  #start(work: Work): void {
+    const id = idOf(work);
+    const known = this.#running.get(id);
+    clearTimeout(known?.timer);
     const stall = (): void => {
-      this.alert = stallAlert(this.#config, stage);
+      this.#running.set(id, { timer, alert: stallAlert(this.#config, work.stage) });
       this.#onChange();
     };
-    this.#timer = setTimeout(stall, Math.min(2 ** 31 - 1, this.#config.alerts.stalled_after.ms)).unref();
+    const timer = setTimeout(stall, Math.min(2 ** 31 - 1, this.#config.alerts.stalled_after.ms)).unref();
+    this.#running.set(id, { timer });
+    if (known?.alert) this.#onChange();
+  }
+
+  #end(id: string): void {
+    const known = this.#running.get(id);
+    clearTimeout(known?.timer);
+    this.#running.delete(id);
+    if (known?.alert) this.#onChange();
   }
 }
 
-function stallAlert({ source, alerts }: Config, stage: Stage): Alert {
+function idOf({ stage, table = "" }: Work): string {
+  return `${stage} ${table}`;
+}
+
+function stallAlert({ source, alerts }: Config, stage: Work["stage"]): Alert {
   const limit = formatDuration(alerts.stalled_after.ms);
   const [message, advice] =
     stage === "on_change"
       ? [
-          `on_change has been running for over ${limit}, and no sync starts until it ends`,
+          `on_change has been running for over ${limit}, and cannot run for later changes until it ends`,
           "End the command if it hangs.",
         ]
       : [

@@ -10,13 +10,8 @@ export async function* readChunks(path: string): AsyncGenerator<Buffer> {
     for (let position = 0; ; ) {
       const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
       if (bytesRead === 0) return;
-      // Leave a UTF-8 character that may be incomplete to the next chunk.
-      let end = bytesRead;
-      if (bytesRead === CHUNK_BYTES)
-        do end--;
-        while (end > bytesRead - 4 && (buffer[end] & 0xc0) === 0x80);
-      position += end;
-      yield buffer.subarray(0, end);
+      position += bytesRead;
+      yield buffer.subarray(0, bytesRead);
     }
   } finally {
     await file.close();

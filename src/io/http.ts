@@ -1,9 +1,9 @@
 // src/io is plumbing that knows nothing of the product: downloads, text, CSV, JSON, ZIP and months.
 // This file is the HTTP download (https://www.rfc-editor.org/rfc/rfc9110), with retries, a silence limit and proxies.
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Dispatcher } from "undici";
 import { aborted, hasCode, messageOf, Pg2DeltaError } from "../errors.js";
 import { formatDuration, MINUTE, SECOND } from "../units.js";
+import { retrying } from "./retry.js";
 
 export interface RetryOptions {
   /** The pause before each retry, in milliseconds. A server's `Retry-After` replaces it, up to a minute. */
@@ -80,22 +80,21 @@ export async function download<T>(
 /** Repeats `attempt` after each pause. A STORAGE_ERROR is our own disk's, so it is passed on at once. */
 export async function withRetries<T>(options: RetryOptions, attempt: () => Promise<T>): Promise<T> {
   const { pauses, failure, signal, onRetry } = options;
-  for (let retries = 0; ; retries++) {
+  const pauseAfter = (error: Error, failures: number): number | undefined => {
+    const status = error instanceof StatusError ? error : undefined;
+    if (signal?.aborted || hasCode(error, "STORAGE_ERROR") || status?.permanent || failures > pauses.length) return;
+    const pause = Math.min(MINUTE, status?.retryAfter ?? pauses[failures - 1]);
+    onRetry?.(`${messageOf(error)}; trying again in ${formatDuration(pause)}`);
+    return pause;
+  };
+  try {
+    signal?.throwIfAborted();
+    return await retrying(attempt, pauseAfter, signal);
+  } catch (cause) {
     if (signal?.aborted) throw aborted();
-    try {
-      return await attempt();
-    } catch (cause) {
-      if (signal?.aborted) throw aborted();
-      if (hasCode(cause, "STORAGE_ERROR")) throw cause;
-      const status = cause instanceof StatusError ? cause : undefined;
-      if (status?.permanent || retries === pauses.length) {
-        const message = `${failure.message}: ${messageOf(cause)}`;
-        throw new Pg2DeltaError("DOWNLOAD_FAILED", message, { remedy: failure.remedy, cause });
-      }
-      const pause = Math.min(MINUTE, status?.retryAfter ?? pauses[retries]);
-      onRetry?.(`${messageOf(cause)}; trying again in ${formatDuration(pause)}`);
-      await sleep(pause, undefined, { signal }).catch(() => {});
-    }
+    if (hasCode(cause, "STORAGE_ERROR")) throw cause;
+    const message = `${failure.message}: ${messageOf(cause)}`;
+    throw new Pg2DeltaError("DOWNLOAD_FAILED", message, { remedy: failure.remedy, cause });
   }
 }
 

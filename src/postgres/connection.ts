@@ -2,6 +2,7 @@
  * postgres/ speaks to the server: connections, the catalog, snapshots, slots, both decoders and binary COPY. It knows
  * nothing of tables' configuration or of the lake. https://www.postgresql.org/docs/current/protocol.html
  */
+
 import type { Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
@@ -12,13 +13,14 @@ import type { Block } from "./copy/rows.js";
 import { CopyOut, thriftySocket } from "./copy/stream.js";
 import { connectionFailure, sqlState, statementFailure } from "./failures.js";
 import { refuseTransactionPooler } from "./pooler.js";
+import { literal } from "./sql.js";
 
 const OLDEST_VERSION = 14;
 
 /** How values print must not depend on the role's or the database's settings, and our time-outs are our own. */
 const SESSION_SETTINGS = `
   set client_encoding = 'UTF8'; set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set intervalstyle = 'postgres';
-  set extra_float_digits = 3; set bytea_output = 'hex'; set lc_monetary = 'C'; set xmlbinary = 'base64';
+  set extra_float_digits = 3; set bytea_output = 'hex'; set xmlbinary = 'base64';
   set standard_conforming_strings = on; set array_nulls = on; set quote_all_identifiers = off;
   set transform_null_equals = off; set row_security = off; set client_min_messages = warning;
   set exit_on_error = off; set gin_fuzzy_search_limit = 0; set debug_print_parse = off; set debug_print_plan = off;
@@ -42,10 +44,15 @@ export class Connection {
   readonly label: string;
   /** The server process behind this connection. */
   pid = 0;
+  /** The server's major version. */
+  version = 0;
   /** The database's. */
   encoding = "";
   /** Set by `readServer` if the server refuses to tell WAL positions. */
   hidesWal = false;
+  /** As set for the session; `openSource` sets others. */
+  timeZone = "UTC";
+  lockTimeoutMs = 30_000;
   readonly #client: pg.Client;
   readonly #target: Target;
   readonly #options: ConnectOptions;
@@ -78,7 +85,13 @@ export class Connection {
 
   /** Another connection like this one. The way in is known, and was checked for a pooler. */
   async openAnother(): Promise<Connection> {
-    return (await Connection.#connect([this.#target], this.label, this.#options)).#setUp();
+    const { timeZone, lockTimeoutMs } = this;
+    const options = {
+      ...this.#options,
+      settings: `${this.#options.settings ?? ""}; set timezone = ${literal(timeZone)}`,
+    };
+    const another = await Connection.#connect([this.#target], this.label, options);
+    return Object.assign(await another.#setUp(), { timeZone, lockTimeoutMs });
   }
 
   static async #connect(targets: Target[], label: string, options: ConnectOptions): Promise<Connection> {
@@ -122,6 +135,7 @@ export class Connection {
         });
       }
       this.pid = pid;
+      this.version = version;
       this.encoding = encoding;
       await check?.();
       await this.query(`${SESSION_SETTINGS}; ${this.#options.settings ?? ""}`);

@@ -1,6 +1,6 @@
 import pg from "pg";
-import { type ErrorCode, messageOf, Pg2DeltaError } from "../errors.js";
-import { readable } from "./sql.js";
+import { asPg2DeltaError, type ErrorCode, messageOf, Pg2DeltaError } from "../errors.js";
+import { inStatement } from "./sql.js";
 
 /** The error that the server sent, if that is what caused this one. */
 export function serverError(error: unknown): pg.DatabaseError | undefined {
@@ -41,7 +41,29 @@ export function statementFailure(cause: unknown, label: string): Pg2DeltaError {
   const remedy = /row-level security/.test(cause.message)
     ? "Policies would hide rows from the lake. Connect as the table's owner, or run: alter role <role> bypassrls"
     : (cause.hint ?? advice ?? "Run again; the server's log may say more.");
-  return new Pg2DeltaError(code ?? "DATABASE_ERROR", cause.message, { remedy, cause });
+  return new Pg2DeltaError(code ?? "DATABASE_ERROR", cause.message, { remedy, cause, sensitive: mayQuoteRow(cause) });
+}
+
+/** Any function can put a value in its error, under any SQLSTATE. So only errors known to have none are cleared. */
+function mayQuoteRow({ code = "", position, where, routine }: pg.DatabaseError): boolean {
+  if (/^(42|3F|0A)/.test(code) && position !== undefined) return false;
+  if (routine === "exec_stmt_raise" || (code === "42501" && where !== undefined)) return true;
+  return !/^(08|25|28|40|42501|53|55|57)/.test(code);
+}
+
+const FAULTS: Partial<Record<ErrorCode, string>> = {
+  DUPLICATE_KEY: "a key is not unique",
+  NULL_KEY: "a key is null",
+  INVALID_VALUE: "a value is invalid",
+  INTERNAL: "an unexpected error",
+};
+
+/** What may be stored of an error: its message, or only its kind if that may quote a row. */
+export function storableMessage(error: unknown): string {
+  const { code, message, sensitive } = asPg2DeltaError(error);
+  if (!sensitive) return message;
+  const state = sqlState(error);
+  return `${FAULTS[code] ?? "a statement failed"} (${state ? `SQLSTATE ${state}` : code})`;
 }
 
 export function connectionFailure(
@@ -55,7 +77,10 @@ export function connectionFailure(
     new Pg2DeltaError(code, message, { remedy, cause });
   const state = sqlState(cause) ?? "";
   if (state === "42501") {
-    return failure("PERMISSION_DENIED", `Run: grant connect on database ${readable(database)} to ${readable(user)}`);
+    return failure(
+      "PERMISSION_DENIED",
+      `Run: grant connect on database ${inStatement(database)} to ${inStatement(user)}`,
+    );
   }
   if (state.startsWith("28")) return failure("PERMISSION_DENIED", "Check the user, its password and pg_hba.conf.");
   if (state === "3D000") return failure("CONFIG_INVALID", "Correct the database's name in the URL.");

@@ -12,6 +12,7 @@ export class ConnectionPool {
   readonly #idle: Connection[] = [];
   #size: number;
   #inUse = 0;
+  #lent = 0;
   /** Requests are served one at a time: the server may refuse all of several connections that arrive together. */
   #queue: Promise<unknown> = Promise.resolve();
   #onReturn: () => void = () => {};
@@ -22,7 +23,18 @@ export class ConnectionPool {
   }
 
   get size(): number {
-    return this.#size;
+    return Math.max(1, this.#size - this.#lent);
+  }
+
+  /** Makes room, for the length of `work`, for so many connections that threads open for themselves. */
+  async lend<T>(count: number, work: () => Promise<T>): Promise<T> {
+    this.#lent += count;
+    try {
+      await this.trim(Math.max(0, this.size - this.#inUse));
+      return await work();
+    } finally {
+      this.#lent -= count;
+    }
   }
 
   /** `work` must end any transaction that it begins, and must not ask for a second connection. */
@@ -58,7 +70,7 @@ export class ConnectionPool {
     const deadline = Date.now() + EXIT_PATIENCE_MS;
     for (;;) {
       const connection =
-        this.#idle.pop() ?? (this.#inUse < this.#size ? await this.#open(deadline) : await this.#wait());
+        this.#idle.pop() ?? (this.#inUse < this.size ? await this.#open(deadline) : await this.#wait());
       if (connection?.failure) await connection.close();
       else if (connection) {
         this.#inUse++;

@@ -1,4 +1,5 @@
 /** A streaming standby that bulk reads go to. https://www.postgresql.org/docs/current/hot-standby.html */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
@@ -6,8 +7,8 @@ import { formatBytes, formatDuration, MINUTE, SECOND } from "../units.js";
 import { type Connection, withConnection } from "./connection.js";
 import { sqlState } from "./failures.js";
 import { type Lsn, parseLsn } from "./lsn.js";
-import { readServer, type Server } from "./server.js";
-import type { Session } from "./session.js";
+import type { ConnectionPool } from "./pool.js";
+import { readServer, type Server, STARTED_AT } from "./server.js";
 import { flushWal, takeSnapshot } from "./snapshot.js";
 
 /** A replica that replays nothing for this long is stuck. One that is catching up is waited for. */
@@ -24,11 +25,12 @@ export function checkReplica(url: string, primary: Server, { signal }: Runtime):
 }
 
 /** Waits until the replica shows every commit that the primary shows now, and returns that position. */
-export async function awaitReplica(session: Session, primary: Server, url: string, runtime: Runtime): Promise<Lsn> {
-  const { position } = await takeSnapshot(session.main);
-  await flushWal(session, position);
-  // Replay stops at the end of a record, while the insert position may lie just past a page's header.
-  const { flushed } = await session.main.one<{ flushed: string }>("select pg_current_wal_flush_lsn()::text as flushed");
+export async function awaitReplica(pool: ConnectionPool, primary: Server, url: string, runtime: Runtime): Promise<Lsn> {
+  const { flushed } = await pool.use(async (connection) => {
+    await flushWal(connection, { use: (work) => work(connection) }, (await takeSnapshot(connection)).position);
+    // Replay stops at the end of a record, while the insert position may lie just past a page's header.
+    return connection.one<{ flushed: string }>("select pg_current_wal_flush_lsn()::text as flushed");
+  });
   await onReplica(url, runtime.signal, async (replica) => {
     if (!(await assertFollows(replica, primary)).standby) return;
     await awaitReplay(replica, parseLsn(flushed), runtime);
@@ -46,7 +48,7 @@ export interface ReadableServers {
 /** An address can lead to another server at each connection. On a standby, it returns how far that has replayed. */
 export async function assertReadable(connection: Connection, servers: ReadableServers): Promise<string | undefined> {
   const { startedAt, replayed } = await connection.one<{ startedAt: string; replayed: string | null }>(`
-    select pg_postmaster_start_time()::text as "startedAt",
+    select ${STARTED_AT} as "startedAt",
            case when pg_is_in_recovery() then pg_last_wal_replay_lsn() end::text as replayed`);
   if (
     replayed

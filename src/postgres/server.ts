@@ -26,6 +26,21 @@ export const UNCAPPED_WAL = {
   remedy: "Cap it: alter system set max_slot_wal_keep_size = '10GB'; then: select pg_reload_conf()",
 };
 
+/** Follow rules come from the server's parse trees, which change between major versions. */
+const TESTED = { oldest: 14, newest: 18 };
+
+export function untestedVersion({ version }: Server): { message: string; remedy: string } | undefined {
+  const major = Math.floor(version / 10000);
+  if (major >= TESTED.oldest && major <= TESTED.newest) return undefined;
+  return {
+    message: `pg2delta is tested on Postgres ${TESTED.oldest} to ${TESTED.newest}, and this server is ${major}`,
+    remedy: "Use a release that is tested on it; until then, run `pg2delta verify` often.",
+  };
+}
+
+/** The state compares it as text, so it is printed in UTC whatever the session's zone. */
+export const STARTED_AT = "(pg_postmaster_start_time() at time zone 'UTC') || '+00'";
+
 const TIMELINE = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int";
 
 export async function readServer(connection: Connection): Promise<Server> {
@@ -35,7 +50,7 @@ export async function readServer(connection: Connection): Promise<Server> {
           ${systemId} as "systemId",
           current_database() as database,
           case when pg_is_in_recovery() then 0 else ${connection.hidesWal ? 0 : TIMELINE} end as timeline,
-          pg_postmaster_start_time()::text as "startedAt",
+          ${STARTED_AT} as "startedAt",
           pg_is_in_recovery() as standby,
           current_setting('server_version_num')::int as version,
           current_user as role,

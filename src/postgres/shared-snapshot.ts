@@ -1,15 +1,20 @@
 /** https://www.postgresql.org/docs/current/functions-admin.html#FUNCTIONS-SNAPSHOT-SYNCHRONIZATION */
+
+import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
-import { inTurns, lockStatement } from "./locks.js";
+import { inShortTries, lockStatement } from "./locks.js";
 import type { Lsn } from "./lsn.js";
-import type { Session } from "./session.js";
+import { listOpenTransactions, type OpenTransactions } from "./open-transactions.js";
+import type { ConnectionPool } from "./pool.js";
 import { BEGIN_READING, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
 import { literal, type QualifiedName } from "./sql.js";
 import { Watchdog } from "./watchdog.js";
 
-/** A snapshot that the main connection holds, with no table locked, and that the pool's connections read under. */
+/**
+ * A snapshot that one connection holds, with no table locked, and that the pool's connections read under. A reader that
+ * has entered it keeps it after it is released.
+ */
 export class SharedSnapshot {
-  readonly session: Session;
   /** Which transactions it sees. */
   readonly mvcc: MvccSnapshot;
   /** Where the WAL stood just after it was taken. */
@@ -17,19 +22,33 @@ export class SharedSnapshot {
   /** By this machine's clock. */
   readonly takenAt = new Date();
   readonly watchdog: Watchdog;
-  #exported: Promise<{ id: string }> | undefined;
+  /** If they were asked for. */
+  open: OpenTransactions | undefined;
+  readonly #holder: Connection;
+  readonly #pool: ConnectionPool;
+  #exported: Promise<string> | undefined;
+  #released = false;
 
-  private constructor(session: Session, mvcc: MvccSnapshot, position: Lsn, giveWayMs: number) {
-    this.session = session;
+  private constructor(holder: Connection, pool: ConnectionPool, mvcc: MvccSnapshot, position: Lsn, giveWayMs: number) {
+    this.#holder = holder;
+    this.#pool = pool;
     this.mvcc = mvcc;
     this.position = position;
-    this.watchdog = new Watchdog(session.main, giveWayMs);
+    this.watchdog = new Watchdog(holder, giveWayMs);
   }
 
-  /** The main connection stays in this snapshot until `release`. A reader gives way to DDL after `giveWayMs`. */
-  static async take(session: Session, giveWayMs: number): Promise<SharedSnapshot> {
-    const { snapshot, position } = await takeSnapshot(session.main, `${BEGIN_READING};`);
-    return new SharedSnapshot(session, snapshot, position, giveWayMs);
+  /** `holder` stays in this snapshot until `release`. A reader gives way to DDL after `giveWayMs`. */
+  static async take(
+    holder: Connection,
+    pool: ConnectionPool,
+    giveWayMs: number,
+    listOpen = false,
+  ): Promise<SharedSnapshot> {
+    const openAt = listOpen ? await listOpenTransactions(holder) : undefined;
+    const { snapshot, position } = await takeSnapshot(holder, `${BEGIN_READING};`);
+    const shared = new SharedSnapshot(holder, pool, snapshot, position, giveWayMs);
+    shared.open = openAt?.(snapshot);
+    return shared;
   }
 
   /**
@@ -42,10 +61,12 @@ export class SharedSnapshot {
     work: (connection: Connection) => Promise<T>,
     validate: (connection: Connection) => Promise<void>,
   ): Promise<T> {
-    const id = await this.export();
-    return this.session.pool.use(async (connection) => {
+    this.#assertHeld();
+    this.#exported ??= exportSnapshot(this.#holder);
+    const id = await this.#exported;
+    return this.#pool.use(async (connection) => {
       try {
-        await this.#enter(connection, id, tables);
+        await this.#enter(connection, id, tables).finally(() => this.#assertHeld());
         return await this.watchdog.watch(connection, () => work(connection));
       } finally {
         // One message, so that the new snapshot is taken before DDL that waited for our locks can commit.
@@ -55,26 +76,36 @@ export class SharedSnapshot {
     });
   }
 
-  /** The id by which other connections enter it. */
-  async export(): Promise<string> {
-    this.#exported ??= this.session.main.one("select pg_export_snapshot() as id");
-    return (await this.#exported).id;
+  /** Stops the statement that a reader is running, if any. */
+  async cancel(reader: Connection): Promise<void> {
+    await this.#holder.query("select pg_cancel_backend($1)", [reader.pid]);
   }
 
   async release(): Promise<void> {
+    if (this.#released) return;
+    this.#released = true;
     this.watchdog.stop();
-    await this.session.main.query("rollback").catch(() => {});
+    await this.#holder.query("rollback").catch(() => {});
+  }
+
+  #assertHeld(): void {
+    if (this.#released) throw new Pg2DeltaError("SOURCE_CHANGED", "it must be read again, and its snapshot has ended");
   }
 
   async #enter(connection: Connection, id: string, tables: QualifiedName[]): Promise<void> {
-    const { lockTimeoutMs } = this.session;
-    let previousTurn = "";
-    await inTurns(lockTimeoutMs, (limit) => {
-      const begin = `${previousTurn} ${BEGIN_READING}; set transaction snapshot ${literal(id)}`;
-      previousTurn = "rollback;";
+    const { lockTimeoutMs } = connection;
+    let previousTry = "";
+    await inShortTries(lockTimeoutMs, (limit) => {
+      const begin = `${previousTry} ${BEGIN_READING}; set transaction snapshot ${literal(id)}`;
+      previousTry = "rollback;";
       return connection.query(
         `${begin}; ${limit}; ${lockStatement(tables)}; set local lock_timeout = ${lockTimeoutMs}`,
       );
     });
   }
+}
+
+/** The id by which other connections enter this one's snapshot, for as long as its transaction lasts. */
+export async function exportSnapshot(connection: Connection): Promise<string> {
+  return (await connection.one<{ id: string }>("select pg_export_snapshot() as id")).id;
 }

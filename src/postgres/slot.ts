@@ -4,7 +4,7 @@ import { serverError, sqlState } from "./failures.js";
 import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
 import type { Server } from "./server.js";
 import { walPosition } from "./snapshot.js";
-import { literal, readable } from "./sql.js";
+import { inStatement, literal } from "./sql.js";
 
 export interface Slot {
   name: string;
@@ -149,7 +149,7 @@ export async function confirm(connection: Connection, name: string, lsn: Lsn, se
 }
 
 export function slotFailure(cause: unknown, name: string, server: Server): unknown {
-  const role = readable(server.role);
+  const role = inStatement(server.role);
   // It has the code of a missing replication right. The setting's name is there in any language.
   const { message = "", detail, hint } = serverError(cause) ?? {};
   if (`${message} ${detail} ${hint}`.includes("output_plugin_libraries")) {

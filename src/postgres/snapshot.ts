@@ -3,7 +3,7 @@ import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
 import { formatLsn, type Lsn, parseLsn } from "./lsn.js";
-import type { Session } from "./session.js";
+import type { ConnectionPool } from "./pool.js";
 
 /** Which transactions a repeatable-read transaction sees. */
 export class MvccSnapshot {
@@ -48,12 +48,16 @@ export async function takeSnapshot(
   return { snapshot: new MvccSnapshot(snapshot), position: parseLsn(position) };
 }
 
-/** Decoding stops where WAL is flushed, and an asynchronous commit is visible before that. */
-export async function flushWal(session: Session, position: Lsn): Promise<void> {
+/** Decoding stops where WAL is flushed, and an asynchronous commit is visible before that. `writers` can commit. */
+export async function flushWal(
+  connection: Connection,
+  writers: Pick<ConnectionPool, "use">,
+  position: Lsn,
+): Promise<void> {
   const flushed = async (): Promise<boolean> =>
-    (await session.main.one<{ ok: boolean }>(`select pg_current_wal_flush_lsn() >= '${formatLsn(position)}' as ok`)).ok;
+    (await connection.one<{ ok: boolean }>(`select pg_current_wal_flush_lsn() >= '${formatLsn(position)}' as ok`)).ok;
   if (await flushed()) return;
-  await session.pool.use((writer) =>
+  await writers.use((writer) =>
     writer.query("select pg_logical_emit_message(true, 'pg2delta', '')").catch((error) => {
       // Without that right, an empty commit makes the WAL writer flush, within its delay.
       if (sqlState(error) !== "42501") throw error;

@@ -43,6 +43,21 @@ export function readable(name: string | QualifiedName): string {
   return /^[a-z_][a-z0-9_]*$/.test(name) ? name : identifier(name);
 }
 
+/** The key words that cannot name a column, a schema or a role. https://www.postgresql.org/docs/current/sql-keywords-appendix.html */
+const RESERVED = `all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate
+  collation column concurrently constraint create cross current_catalog current_date current_role current_schema
+  current_time current_timestamp current_user default deferrable desc distinct do else end except false fetch for foreign
+  freeze from full grant group having ilike in initially inner intersect into is isnull join lateral leading left like
+  limit localtime localtimestamp natural not notnull null offset on only or order outer overlaps placing primary
+  references returning right select session_user similar some symmetric system_user table tablesample then to trailing
+  true union unique user using variadic verbose when where window with`.split(/\s+/);
+
+/** As `readable`, for a statement that the user is to run. */
+export function inStatement(name: string | QualifiedName): string {
+  if (typeof name !== "string") return `${inStatement(name.schema)}.${readable(name.name)}`;
+  return RESERVED.includes(name) ? identifier(name) : readable(name);
+}
+
 const COMMENT = /--[^\n]*(?=\n|$)|\/\*(?:[^*]|\*(?!\/))*\*\//.source;
 const QUOTED = /\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(?<![\w$])(\$\w*\$).*?\1/.source;
 /** Comments and quoted text are matched only to step over the semicolons in them. */

@@ -27,14 +27,9 @@ export interface TypeMapping {
   exact: boolean;
   /** Set if the `numeric` setting chooses its type. */
   unsized?: true;
-  /** For an amount: how many digits the database's currency has after the point. */
-  moneyScale?: number;
 }
 
 type ScalarMapping = Omit<TypeMapping, "source" | "label" | "type"> & { type: ScalarType };
-
-/** Our sessions handle money in the C locale, which has this many digits after the point. */
-const SESSION_MONEY_SCALE = 2;
 
 interface PgType extends QualifiedName {
   oid: number;
@@ -93,15 +88,14 @@ export async function mapTypes(
     const type = types.get(oid) as PgType;
     return type.kind === "d" ? unwrap(type.base, modifier < 0 ? type.baseModifier : modifier) : [type, modifier];
   };
-  const moneyScale =
-    options.numeric && rows.some(({ name }) => name === "money") ? await readMoneyScale(connection) : undefined;
+  const misreadsAmounts = options.numeric && rows.some(({ name }) => name === "money") && !(await hasCents(connection));
   return columns.map((column, index): TypeMapping => {
     const [outer, outerModifier] = unwrap(column.dataTypeID, column.dataTypeModifier);
     const [inner, modifier] = outer.element ? unwrap(outer.element, outerModifier) : [outer, outerModifier];
     const mapping = { source: { schema: outer.schema, name: outer.name }, label: labels[index] };
-    // A key goes back to Postgres as text, where our sessions would misread an amount of another scale.
-    const misread = inner.name === "money" && moneyScale !== SESSION_MONEY_SCALE && options.key?.includes(index);
-    const scalar = mapScalar(inner, modifier, misread ? { ...options, numeric: undefined } : options, moneyScale);
+    // A key goes back to Postgres as text, where another locale would misread a decimal as money.
+    const misread = inner.name === "money" && misreadsAmounts && options.key?.includes(index);
+    const scalar = mapScalar(inner, modifier, misread ? { ...options, numeric: undefined } : options);
     if (!outer.element) return { ...mapping, ...scalar };
     // A printed array reads back as text[], unless its type parts elements with something other than a comma.
     const conversion = scalar.conversion === "print" && inner.delimiter !== "," ? "cast" : scalar.conversion;
@@ -116,20 +110,12 @@ export async function mapTypes(
   });
 }
 
-/** Money is a count of the smallest units, and only `lc_monetary` says how large those are. Call it in a transaction. */
-async function readMoneyScale(connection: Connection): Promise<number> {
-  await connection.query("set local lc_monetary to default");
-  const { scale } = await connection.one<{ scale: number }>("select scale(0::money::numeric)");
-  await connection.query("set local lc_monetary = 'C'");
-  return scale;
+/** Whether the session's `lc_monetary` writes a point and two decimals. */
+async function hasCents(connection: Connection): Promise<boolean> {
+  return (await connection.one<{ cents: boolean }>("select 1::money::text ~ '1[.]00(?!0)' as cents")).cents;
 }
 
-function mapScalar(
-  source: PgType,
-  modifier: number,
-  { timestampNtz, numeric }: TypeOptions,
-  moneyScale: number | undefined,
-): ScalarMapping {
+function mapScalar(source: PgType, modifier: number, { timestampNtz, numeric }: TypeOptions): ScalarMapping {
   const name = source.schema === "pg_catalog" ? source.name : "";
   if (Object.hasOwn(PLAIN, name)) {
     const kind = name === "timestamp" && timestampNtz ? "timestamp_ntz" : PLAIN[name];
@@ -159,7 +145,7 @@ function mapScalar(
       modifiers: [],
       unsized,
     };
-    return name === "money" ? { ...decimal, conversion: "amount", moneyScale } : decimal;
+    return name === "money" ? { ...decimal, conversion: "amount" } : decimal;
   }
   const padded = name === "bpchar" && modifier >= 4;
   const asText = SENT_AS_TEXT.includes(name) || source.kind === "e";
@@ -173,11 +159,14 @@ function mapScalar(
 }
 
 /** The expression whose binary COPY form `valueDecoder` reads. */
-export function lakeForm({ type, conversion, moneyScale }: TypeMapping, value: string): string {
+export function lakeForm({ source, type, conversion }: TypeMapping, value: string): string {
   if (conversion === "none") return value;
-  if (conversion === "amount") return amountOf(value, type.kind === "array", moneyScale);
+  if (conversion === "amount") return `${value}::${type.kind === "array" ? "numeric[]" : "numeric"}`;
   const target = type.kind === "array" ? "text[]" : "text";
   if (conversion === "cast") return `${value}::${target}`;
+  // A link index finds its rows by this text, so it is in UTC whatever the session's zone.
+  if (source.schema === "pg_catalog" && source.name === "timestamptz")
+    return `regexp_replace((${value} at time zone 'UTC')::text, '(:[0-9.]+)( BC)?$', '\\1+00\\2')`;
   return `${printed(value)}::${target}`;
 }
 
@@ -185,14 +174,6 @@ export function lakeForm({ type, conversion, moneyScale }: TypeMapping, value: s
 export function printed(value: string): string {
   // `is null` would also be true of a composite whose fields are all null.
   return `(case when num_nulls(${value}) = 0 then format('%s', ${value}) end)`;
-}
-
-function amountOf(money: string, isArray: boolean, scale = SESSION_MONEY_SCALE): string {
-  const factor = `1e${SESSION_MONEY_SCALE - scale}`;
-  if (!isArray) return `(${money}::numeric * ${factor})`;
-  // An array that is null, empty or multi-dimensional keeps its shape.
-  return `(case when array_ndims(${money}) = 1
-    then array(select amount * ${factor} from unnest(${money}::numeric[]) as amount) else ${money}::numeric[] end)`;
 }
 
 /** The expression that sorts as the lake form does, so that file statistics are tight and duplicates adjacent. */

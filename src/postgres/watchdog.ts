@@ -15,6 +15,7 @@ export class Watchdog {
   readonly #readers = new Set<Reader>();
   readonly #timer: NodeJS.Timeout;
   #checking: Promise<void> | undefined;
+  #stopped = false;
 
   /** `main` must not be between BEGIN and its first query, or a check would take its snapshot. */
   constructor(main: Connection, patienceMs: number) {
@@ -38,11 +39,14 @@ export class Watchdog {
       return await work();
     } finally {
       this.#readers.delete(reader);
+      if (this.#stopped) this.stop();
     }
   }
 
+  /** It goes on for as long as a reader does. */
   stop(): void {
-    clearInterval(this.#timer);
+    this.#stopped = true;
+    if (this.#readers.size === 0) clearInterval(this.#timer);
   }
 
   async #check(): Promise<void> {

@@ -12,9 +12,9 @@ import { type CatalogObjects, type Fingerprint, readFingerprints } from "../post
 import { FIRST_USER_OID } from "../postgres/catalog/oids.js";
 import { readQueryTree } from "../postgres/catalog/query-tree.js";
 import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
+import { readsTimeZone } from "../postgres/catalog/time-zone.js";
 import type { Connection } from "../postgres/connection.js";
-import { inReadingTurns, lockStatement } from "../postgres/locks.js";
-import type { Session } from "../postgres/session.js";
+import { lockStatement, readInShortTries } from "../postgres/locks.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
 import { namingValues, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
@@ -23,7 +23,9 @@ import { definitionDigest } from "./definition-digest.js";
 import type { Rule } from "./follow.js";
 import { withEqualities } from "./key-sql.js";
 import { namedColumns } from "./named-columns.js";
+import { originsOf } from "./origins.js";
 import type { Reason } from "./reason.js";
+import { type OrderDependence, orderDependence } from "./row-order.js";
 import { findRules, type Untraced } from "./rules.js";
 import { type Origin, originOf, selectOf } from "./select.js";
 
@@ -31,12 +33,18 @@ export interface SourceRelation extends Relation {
   columns: string[];
 }
 
-export interface Analysis {
+export interface Analysis extends OrderDependence {
   /** The `definitionDigest` that it was made for. */
   definition: string;
   /** The catalog that it was made from. */
   objects: CatalogObjects;
   fingerprint: Fingerprint;
+  /** An earlier release made it, so it is made again. */
+  outdated?: true;
+  /** The session's. */
+  timeZone: string;
+  /** Whether its rows, or the keys of its link indexes, may differ in another zone. */
+  readsTimeZone?: true;
 
   origin?: Origin;
   columns: QueryColumn[];
@@ -63,11 +71,10 @@ export interface Analysis {
 }
 
 /** Call it outside a transaction. It reads no rows. */
-export async function analyse(session: Session, config: TableConfig, role: string): Promise<Analysis> {
-  const connection = session.main;
+export async function analyse(connection: Connection, config: TableConfig, role: string): Promise<Analysis> {
   // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
-  const { roots, ...analysis } = await inReadingTurns(session, () => describe(connection, config));
-  const { lockable, covered } = await inReadingTurns(session, () =>
+  const { roots, ...analysis } = await readInShortTries(connection, () => describe(connection, config));
+  const { lockable, covered } = await readInShortTries(connection, () =>
     tryLocks(connection, roots, (relation) => connection.savepoint(() => connection.query(lockStatement([relation])))),
   );
   return {
@@ -96,22 +103,26 @@ async function describe(
     numeric: config.numeric === "string" ? undefined : config.numeric,
     key: keyNames.map((name) => tree.columns.findIndex((it) => [it.name, safeColumnName(it.name)].includes(name))),
   });
-  const described = tree.columns.map(({ name, tableID, columnID }, index): QueryColumn => {
+  const described = tree.columns.map(({ name }, index): QueryColumn => {
     const mapping = mappings[index];
     const exact = mapping.exact && !(dependencies.nondeterministicCollation && mapping.type.kind === "string");
-    const shown = config.keep !== "current" && tableID > 0 && { origin: `${tableID}.${columnID}` };
-    return { ...mapping, exact, name, lakeName: safeColumnName(name), ...shown };
+    return { ...mapping, exact, name, lakeName: safeColumnName(name) };
   });
   const columns = await withEqualities(connection, described);
   if (columns.length === 0)
     throw new Pg2DeltaError("QUERY_INVALID", "it has no columns", { remedy: "Select at least one." });
   const key = keyNames.map((name) => columnIndex(columns, config.key ? "key" : "the primary key", name));
+  if (config.keep !== "current")
+    for (const [index, origin] of originsOf(tree, key).entries()) if (origin) columns[index].origin = origin;
 
-  const relations = dependencies.relations.map(({ key: _key, types: _types, ...relation }) => relation);
+  const [fingerprint] = await readFingerprints(connection, [dependencies.objects]);
+  const relations = dependencies.relations.map(
+    ({ key: _key, types: _types, numbers: _numbers, ...relation }) => relation,
+  );
   const blindSpots = [
     ...unfollowedInputs(config, tree, dependencies),
     ...namingValues(columns, tree),
-    ...undecodedRelations(relations),
+    ...undecodedRelations(relations, fingerprint),
   ];
   const warnings: string[] = [];
   const { rules, untraced } = await findRules({
@@ -121,11 +132,26 @@ async function describe(
     mirrored: family && origin && { family, columns: origin.columns },
     linkable: config.link_index && blindSpots.length === 0,
   });
+  const linkKeys = rules.flatMap(({ link }) => link?.columns.slice(0, link.keyColumns) ?? []);
+  // A link index prints a plain instant in UTC.
+  const printed = [...columns, ...linkKeys].filter(
+    (it) => it.conversion === "print" && it.source.name !== "timestamptz",
+  );
+  const inZone =
+    dependencies.functions.hasBody ||
+    dependencies.indirect.length > 0 ||
+    (await readsTimeZone(
+      connection,
+      tree.nodes,
+      printed.map(({ source }) => source),
+    ));
   const named = [...tree.relations, ...dependencies.indirect];
   return {
     definition: definitionDigest(config),
     objects: dependencies.objects,
-    fingerprint: (await readFingerprints(connection, [dependencies.objects]))[0],
+    fingerprint,
+    timeZone: connection.timeZone,
+    readsTimeZone: inZone || undefined,
     origin,
     columns,
     shown: origin
@@ -135,6 +161,7 @@ async function describe(
     partitionBy: (config.partition_by ?? []).map((name) => columnIndex(columns, "partition_by", name)),
     watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),
     combinesRows: tree.combinesRows || undefined,
+    ...(await orderDependence(connection, tree)),
     relations,
     namedColumns: namedColumns(config, tree, dependencies),
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),

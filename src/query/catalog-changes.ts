@@ -2,7 +2,7 @@
 import { Pg2DeltaError } from "../errors.js";
 import { differences, type Fingerprint, isTrace, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import type { Connection } from "../postgres/connection.js";
-import { qualified, readable } from "../postgres/sql.js";
+import { readable } from "../postgres/sql.js";
 import type { Analysis } from "./analysis.js";
 
 export interface CatalogCheck {
@@ -33,18 +33,21 @@ export async function assertCurrent(connection: Connection, analysis: Analysis):
 }
 
 /**
- * Postgres resolves names by the newest catalog, whatever the snapshot. If two schemas swap names after the snapshot
- * and swap back during the read, the fingerprint ends as after a GRANT; so the names are checked once they are locked.
+ * Call it after the read, in its transaction. Postgres resolves names by the newest catalog, whatever the snapshot, and
+ * renaming a schema takes no lock. If two swap names and swap back, the fingerprint ends as after a GRANT; but the
+ * transaction then holds a lock on a source's namesake. Locks are listed only if a schema has changed since the snapshot.
  */
-export async function assertNamesHold(connection: Connection, { relations, lock }: Analysis): Promise<void> {
-  const names = new Set(lock.map(qualified));
-  const locked = relations.filter((relation) => names.has(qualified(relation)));
-  const found = await connection.query<{ oid: number }>(
-    "select oid from unnest($1::text[], $2::oid[]) as locked (name, oid) where to_regclass(name)::oid = oid",
-    [locked.map(qualified), locked.map(({ oid }) => oid)],
+export async function assertNamesHeld(connection: Connection, { relations }: Analysis): Promise<void> {
+  const [stranger] = await connection.query<{ name: string }>(
+    `select parts[cardinality(parts)] as name
+     from (select relation from pg_locks where pid = pg_backend_pid() and relation <> all($2) offset 0) as held,
+          parse_ident(relation::regclass::text) as parts
+     where exists (select from pg_namespace
+                   where nspname = any($1) and age(xmax) <= age(pg_snapshot_xmin(pg_current_snapshot())::xid))
+       and parts[cardinality(parts)] = any($3)`,
+    [relations.map(({ schema }) => schema), relations.map(({ oid }) => oid), relations.map(({ name }) => name)],
   );
-  const replaced = locked.find(({ oid }) => !found.some((row) => row.oid === oid));
-  if (replaced) throw sourceChanged(`the name ${readable(replaced)} came to stand for another table`);
+  if (stranger) throw sourceChanged(`the name ${readable(stranger.name)} came to stand for another table`);
 }
 
 export function sourceChanged(change: string): Pg2DeltaError {
@@ -67,7 +70,11 @@ export function describeChange({ relations }: Analysis, key: string): string {
     constraints: `the constraints of ${name} changed`,
     function: `the function ${id}() changed`,
     name: `the name ${id} now stands for another table`,
+    rows: `the rows of ${id} changed, which the functions of its extension may read`,
+    placement: "Citus or TimescaleDB changed where the rows of one of its sources are kept",
     expressions: "a cast, operator, collation or setting that it may use changed",
+    collation: "the server has another version of a collation that it uses",
+    money: "lc_monetary is not the one that it was last read in",
     session: "the role, its search_path, its datestyle or the server's major version changed",
   };
   return changes[kind] ?? `the definition of ${name} changed`;

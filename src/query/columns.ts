@@ -9,7 +9,7 @@ export interface QueryColumn extends TypeMapping {
   lakeName: string;
   /** For a type that an extension or a user made: its operator for "equal". */
   equality?: QualifiedName;
-  /** `<relation>.<attribute number>`, if it shows a column as it is. Only for a table that keeps past rows. */
+  /** The source column that it shows as it is, as origins.ts names it. Only for a table that keeps past rows. */
   origin?: string;
 }
 

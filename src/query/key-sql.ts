@@ -9,8 +9,8 @@ export type TextRow = (string | null)[];
 
 /** The lake stores an infinite time as the first or last instant that it can hold, so both values are one key there. */
 const ENDS_OF_TIME = [
-  { pattern: /^(infinity|9999-12-31(.23:59:59\.999999.*)?)$/, values: ["infinity", "9999-12-31 23:59:59.999999"] },
-  { pattern: /^(-infinity|0001-01-01(.00:00:00(\.0+)?(Z|\+00)?)?)$/, values: ["-infinity", "0001-01-01"] },
+  { pattern: /^(infinity|9999-12-31(.23:59:59\.999999Z?)?)$/, values: ["infinity", "9999-12-31 23:59:59.999999Z"] },
+  { pattern: /^(-infinity|0001-01-01(.00:00:00(\.0+)?Z?)?)$/, values: ["-infinity", "0001-01-01 00:00Z"] },
 ];
 
 /**
@@ -19,8 +19,42 @@ const ENDS_OF_TIME = [
  */
 const MOST_COMBINATIONS = 1000;
 
-/** The condition for the rows with these keys, which are not null. */
-export function hasKeyIn(key: QueryColumn[], given: TextRow[]): string {
+/** Keys that are null in the same columns. */
+export interface KeyGroup {
+  /** The conditions on those columns. */
+  nulls: string[];
+  /** The other columns, and their values. */
+  columns: QueryColumn[];
+  values: TextRow[];
+}
+
+/** `=` finds no null, and no index serves `is not distinct from`, so keys are asked for in groups. */
+export function groupByNulls(key: QueryColumn[], keys: TextRow[]): KeyGroup[] {
+  if (!keys.some((row) => row.includes(null))) return [{ nulls: [], columns: key, values: keys }];
+  const groups = new Map<string, KeyGroup>();
+  for (const row of keys) {
+    const pattern = row.map((value) => Number(value === null)).join("");
+    const group = groups.get(pattern) ?? {
+      nulls: key.filter((_, place) => row[place] === null).map(isNull),
+      columns: key.filter((_, place) => row[place] !== null),
+      values: [],
+    };
+    group.values.push(row.filter((value) => value !== null));
+    groups.set(pattern, group);
+  }
+  return [...groups.values()];
+}
+
+/** The condition for the rows with these keys. */
+export function hasKeyIn(key: QueryColumn[], keys: TextRow[]): string {
+  return `(${groupByNulls(key, keys).map(inGroup).join(" or ")})`;
+}
+
+export function inGroup({ nulls, columns, values }: KeyGroup): string {
+  return [...nulls, ...(columns.length > 0 ? [hasValuesIn(columns, values)] : [])].join(" and ");
+}
+
+function hasValuesIn(key: QueryColumn[], given: TextRow[]): string {
   const keys = key.reduce(withBothEndsOfTime, given);
   const isIn = ({ column, values }: { column: QueryColumn; values: TextRow }): string =>
     equals(column, `any(${typedArray(column, values)})`);
@@ -42,7 +76,7 @@ export function hasKeyIn(key: QueryColumn[], given: TextRow[]): string {
 
 /**
  * The same rows as a FROM item named `q`, from a query that runs once for each key. Unlike a list, a single value
- * reaches a grouped subquery that is joined on the key. Only for a key whose columns are all `exact`.
+ * reaches a grouped subquery that is joined on the key. Only for a key whose columns are all `exact`, and not null.
  */
 export function forEachKey(from: string, key: QueryColumn[], given: TextRow[]): string {
   const keys = `(select distinct * from ${keysTable(key, key.reduce(withBothEndsOfTime, given))}) as wanted`;
@@ -98,7 +132,12 @@ function keysTable(key: QueryColumn[], keys: TextRow[]): string {
 }
 
 export function hasNullKey(key: QueryColumn[]): string {
-  return `(${key.map((column) => `${reference(column)} is null`).join(" or ")})`;
+  return `(${key.map(isNull).join(" or ")})`;
+}
+
+/** `is null` would also be true of a composite whose fields are all null. An index serves this form too. */
+function isNull(column: QueryColumn): string {
+  return `${reference(column)} is not distinct from null`;
 }
 
 /** Rows of text as a FROM item named `q`, with the names and types of `columns`; `extra` adds to its select list. */
@@ -112,7 +151,20 @@ export function valuesTable(columns: QueryColumn[], rows: TextRow[], extra = "")
 function withBothEndsOfTime(keys: TextRow[], column: QueryColumn, place: number): TextRow[] {
   if (!/^(date|timestamp)/.test(column.type.kind)) return keys;
   return keys.flatMap((key) => {
-    const end = ENDS_OF_TIME.find(({ pattern }) => pattern.test(key[place] ?? ""));
+    const end = ENDS_OF_TIME.find(({ pattern }) => pattern.test(inUtc(key[place] ?? "")));
     return end ? end.values.map((value) => key.map((other, at) => (at === place ? value : other))) : [key];
   });
+}
+
+/** An instant near either end of time, which Postgres printed in the session's zone, in UTC. Other text stays as it is. */
+function inUtc(text: string): string {
+  const parts = /^(0001|9999|10000)-(\d+)-(\d+) (\d+):(\d+):(\d+)(\.\d+)?([+-])([\d:]+)( BC)?$/.exec(text);
+  if (!parts) return text;
+  const [year, month, day, hours, minutes, seconds] = parts.slice(1).map(Number);
+  const [fraction = "", sign, offset, bc] = parts.slice(7);
+  const ahead = offset.split(":").reduce((sum, part, place) => sum + Number(sign + part) * 60 ** (2 - place), 0);
+  const instant = new Date(0);
+  instant.setUTCFullYear(bc ? 1 - year : year, month - 1, day);
+  instant.setUTCHours(hours, minutes, seconds - ahead);
+  return instant.toISOString().replace(".000", fraction);
 }

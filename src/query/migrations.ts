@@ -2,18 +2,20 @@
  * What the DDL between two analyses means for rows that the slot does not mention. A reconcile is skipped only where
  * no such row can have changed; docs/migrations.md gives the reason for each kind.
  */
-import { type Aspect, aspectOf, differences, isTrace } from "../postgres/catalog/fingerprint.js";
+import { type Aspect, aspectOf, DAY_KEY, differences, isTrace } from "../postgres/catalog/fingerprint.js";
 import type { Alteration } from "../postgres/decoding/decoder.js";
 import { readable } from "../postgres/sql.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
 import { describeChange } from "./catalog-changes.js";
+import type { Reason } from "./reason.js";
 
 /** Why the query's result may differ beyond the slot's changes and the rows of `newPartitions`, if it may. */
 export function redefinition(before: Analysis, after: Analysis): string | undefined {
   if (before === after) return undefined;
-  if (Object.keys(before.fingerprint).some((key) => key.startsWith("relation ")))
-    return "it was last synced by an earlier pg2delta, which kept less about its sources";
   if (before.definition !== after.definition) return "its query or its configuration changed";
+  const zones = zoneChange(before, after);
+  if (zones) return zones;
+  if (after.fingerprint.money && !before.fingerprint.money) return describeChange(before, "money");
   for (const key of differences(before.fingerprint, after.fingerprint)) {
     const [kind, id] = key.split(" ");
     if (isTrace(key) || kind === "constraints") continue;
@@ -22,7 +24,23 @@ export function redefinition(before: Analysis, after: Analysis): string | undefi
     const change = judge && old && now ? judge(before, after, old, now) : describeChange(before, key);
     if (change) return change;
   }
-  return unsafeNewColumn(before, after) ?? ruleChange(before, after);
+  return knownPartition(before, after) ?? unsafeNewColumn(before, after) ?? ruleChange(before, after);
+}
+
+/** In words, if the time zone has changed and the query's result can depend on it. */
+export function zoneChange({ timeZone }: Analysis, after: Analysis): string | undefined {
+  const changed = after.readsTimeZone && after.timeZone !== timeZone;
+  return changed ? `the time zone went from ${timeZone} to ${after.timeZone}` : undefined;
+}
+
+/** Postgres reads the text `today` as a date, so a row that holds it has another value each day. */
+export function dayChange(before: Analysis, after: Analysis): Reason | undefined {
+  const day = before.fingerprint[DAY_KEY];
+  if (day === undefined || day === after.fingerprint[DAY_KEY]) return undefined;
+  return {
+    reason: "a new day has begun, and the query reads dates from text, which may say today",
+    remedy: "Read them with to_date() or to_timestamp(), which take no such word.",
+  };
 }
 
 /** The tables that joined the query's sources as partitions or children, with whatever rows they had. */
@@ -86,10 +104,24 @@ function partitionChange(before: Analysis, after: Analysis, { oid }: SourceRelat
   return gone && `the partition ${partition ? readable(partition) : "of one of its sources"} was detached or dropped`;
 }
 
+/** A table that the query read already is not among the `newPartitions`, but its rows now come by one more way. */
+function knownPartition(before: Analysis, after: Analysis): string | undefined {
+  const known = new Map(before.relations.map((relation) => [relation.oid, relation]));
+  for (const parent of after.relations) {
+    const had = new Set(wordsOf(before, "partitions", parent.oid));
+    const added = wordsOf(after, "partitions", parent.oid).filter((word) => !had.has(word));
+    const child = added.map((word) => known.get(Number.parseInt(word, 10))).find(Boolean);
+    if (child) return `${readable(child)}, which the query reads, was attached to ${readable(parent)}`;
+  }
+  return undefined;
+}
+
 /** Rules may rest on constraints. Their lists of partitions may grow. */
 function ruleChange(before: Analysis, after: Analysis): string | undefined {
   const [was, is] = [before, after].map(({ rules }) =>
     JSON.stringify(rules, (key, value) => (key === "relations" ? undefined : value)),
   );
-  return was === is ? undefined : "a constraint changed on which the following of its sources rests";
+  if (was === is) return undefined;
+  if (before.outdated) return "an earlier pg2delta followed its sources by other rules";
+  return "a constraint changed on which the following of its sources rests";
 }

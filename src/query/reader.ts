@@ -12,7 +12,7 @@ import { lakeForm } from "../postgres/types.js";
 import type { Runtime } from "../runtime.js";
 import type { Analysis } from "./analysis.js";
 import { locateBadText, refusedBytes } from "./bad-text.js";
-import { assertCurrent, assertNamesHold } from "./catalog-changes.js";
+import { assertCurrent, assertNamesHeld } from "./catalog-changes.js";
 import { fieldsOf, type QueryColumn, reference } from "./columns.js";
 import {
   ALLOW_SORT,
@@ -23,7 +23,7 @@ import {
   type KeyRange,
   lakeOrder,
 } from "./key-order.js";
-import { forEachKey, hasKeyIn, type TextRow, valuesTable } from "./key-sql.js";
+import { forEachKey, groupByNulls, inGroup, type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { selectOf } from "./select.js";
 
@@ -63,9 +63,10 @@ export async function readQuery<T>(
     snapshot.read(
       query.analysis.lock,
       async (connection) => {
-        await assertNamesHold(connection, query.analysis);
-        const cancel = (): Promise<void> => snapshot.session.cancel(connection);
-        return step(new QueryReader(connection, query, { ...options, cancel }));
+        const cancel = (): Promise<void> => snapshot.cancel(connection);
+        const result = await step(new QueryReader(connection, query, { ...options, cancel }));
+        await assertNamesHeld(connection, query.analysis);
+        return result;
       },
       (connection) => assertCurrent(connection, query.analysis),
     );
@@ -97,7 +98,7 @@ export class QueryReader {
     this.analysis = analysis;
     this.from = `${subquery(selectOf(config, analysis.origin))} as q`;
     this.key = pick(analysis.columns, analysis.key);
-    this.replacements = new Replacements(config, this.key);
+    this.replacements = new Replacements(config, analysis);
     this.#options = options;
   }
 
@@ -117,16 +118,17 @@ export class QueryReader {
   /** As `rows`, for those with these keys. Of the two ways to ask for them, it takes the one that Postgres rates cheaper. */
   async *rowsWithKeys(keys: TextRow[]): AsyncGenerator<Batch> {
     const { analysis, from, key } = this;
-    if (keys.length === 0) return;
-    const condition = hasKeyIn(key, keys);
-    if (analysis.combinesRows && key.every(({ exact }) => exact)) {
-      const oneByOne = forEachKey(from, key, keys);
-      const cost = async (source: string): Promise<number> =>
-        (await explain(this.connection, `select * from ${source}`))["Total Cost"];
-      if ((await cost(oneByOne)) < (await cost(`${from} where ${condition}`)))
-        return yield* this.#copy("true", false, oneByOne);
+    const cost = async (source: string, condition: string): Promise<number> =>
+      (await explain(this.connection, `select * from ${source} where ${condition}`))["Total Cost"];
+    for (const group of keys.length > 0 ? groupByNulls(key, keys) : []) {
+      const { columns, values } = group;
+      const [listed, nulls] = [inGroup(group), group.nulls.join(" and ") || "true"];
+      const mayHelp = analysis.combinesRows && columns.length > 0 && columns.every(({ exact }) => exact);
+      const oneByOne = mayHelp && forEachKey(from, columns, values);
+      if (oneByOne && (await cost(oneByOne, nulls)) < (await cost(from, listed)))
+        yield* this.#copy(nulls, false, oneByOne);
+      else yield* this.#copy(listed, false);
     }
-    yield* this.#copy(condition, false);
   }
 
   async *#copy(condition: string, byIndex: boolean, from = this.from): AsyncGenerator<Batch> {

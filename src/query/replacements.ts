@@ -1,19 +1,37 @@
-import { typeName } from "../columnar/types.js";
+import { columnTypeText } from "../columnar/types.js";
 import type { DecimalSize } from "../config/numeric.js";
 import type { TableConfig } from "../config/tables.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Misfit } from "../postgres/copy/values.js";
+import { readable } from "../postgres/sql.js";
 import { plural } from "../units.js";
+import type { Analysis } from "./analysis.js";
 import type { QueryColumn } from "./columns.js";
 
-/** What is wrong with each kind of value, and what takes its place. */
-const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional" | "lower bound" | "too large">, [string, string]> = {
-  infinite: ["is infinite", "the first or last instant of years 1 to 9999"],
-  "out of range": ["lies outside years 1 to 9999", "null"],
-  NaN: ["is NaN", "null"],
-  "infinite number": ["is infinite", "null"],
-  rounded: ["has more digits after the point than `numeric` allows", "the nearest number that fits"],
-  empty: ["is empty text in a partition column", "null"],
+interface Replacement {
+  problem: string;
+  /** What takes the value's place. */
+  becomes: string;
+  /** How to keep it whole, if not as text. */
+  remedy?: string;
+}
+
+const REPLACEMENTS: Record<Exclude<Misfit, "multi-dimensional" | "too large">, Replacement> = {
+  infinite: { problem: "is infinite", becomes: "the first or last instant of years 1 to 9999" },
+  "out of range": { problem: "lies outside years 1 to 9999", becomes: "null" },
+  NaN: { problem: "is NaN", becomes: "null" },
+  "infinite number": { problem: "is infinite", becomes: "null" },
+  "lower bound": { problem: "is an array that does not start at index 1", becomes: "an array that does" },
+  rounded: {
+    problem: "has more digits after the point than `numeric` allows",
+    becomes: "the nearest number that fits",
+    remedy: "Give `numeric` a larger scale, or set `numeric: string` for this table.",
+  },
+  empty: {
+    problem: "is empty text in a partition column",
+    becomes: "null",
+    remedy: "Correct the value, or partition by a column computed from this one.",
+  },
 };
 
 /** How many values of one kind were replaced in one column, and where the first was. */
@@ -28,11 +46,16 @@ export interface Tally {
 export class Replacements {
   readonly #config: TableConfig;
   readonly #key: QueryColumn[];
+  readonly #computed: string[];
   readonly #tallies = new Map<string, Tally>();
 
-  constructor(config: TableConfig, key: QueryColumn[]) {
+  constructor(config: TableConfig, analysis: Analysis) {
+    const { columns, key, shown } = analysis;
     this.#config = config;
-    this.#key = key;
+    this.#key = key.map((index) => columns[index]);
+    this.#computed = shown
+      ? columns.filter((_, index) => !shown[index]).map(({ name }) => name)
+      : Object.keys(config.computed ?? {});
   }
 
   note(column: string, misfit: Misfit, row: () => string): void {
@@ -41,8 +64,8 @@ export class Replacements {
     if (misfit === "rounded" && key) {
       throw new Pg2DeltaError(
         "INVALID_VALUE",
-        `the key column ${column} would be rounded to fit ${typeName(key.type)}, so it could pass for another key: ${row()}`,
-        { remedy: "Give `numeric` a larger scale, or set `numeric: string` for this table." },
+        `the key column ${column} would be rounded to fit ${columnTypeText(key.type)}, so it could pass for another key: ${row()}`,
+        { remedy: REPLACEMENTS.rounded.remedy },
       );
     }
     if (key?.type.kind === "array") {
@@ -53,16 +76,16 @@ export class Replacements {
         { remedy: "Correct the value, or key by this column cast to text." },
       );
     }
-    const [problem, replacement] = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
-    if (replacement === "null" && key) {
+    const { problem, becomes, remedy } = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
+    if (becomes === "null" && key) {
       throw new Pg2DeltaError("NULL_KEY", `the key column ${column} ${problem}, so it would be null: ${row()}`, {
         remedy: "Correct the value, filter that row out, or key or partition by a column computed from this one.",
       });
     }
-    // Rounding is what the `numeric` setting asks for.
-    if (this.#config.invalid_values === "fail" && misfit !== "rounded") {
+    if (!this.#mayReplace(column, misfit)) {
+      const asText = `Correct the value, or select ${readable(column)}::text, in the query, or under \`computed\` with the column left out.`;
       throw new Pg2DeltaError("INVALID_VALUE", `column ${column} ${problem} at ${row()}, which Delta cannot hold`, {
-        remedy: "Correct the value, select the column as text, or set `invalid_values: replace`.",
+        remedy: `${remedy ?? asText} With \`invalid_values: replace\`, it becomes ${becomes}.`,
       });
     }
     const id = `${misfit} ${column}`;
@@ -87,14 +110,21 @@ export class Replacements {
   /** One line for each column and kind of value that was replaced. */
   warnings(): string[] {
     return Array.from(this.#tallies.values(), ({ column, misfit, count, row }) => {
-      const [problem, replacement] = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
+      const { problem, becomes } = REPLACEMENTS[misfit as keyof typeof REPLACEMENTS];
       const where = `table ${this.#config.name}, column ${column}`;
-      return `${where}: in ${plural(count, "row")} the value ${problem}, and became ${replacement} (first at ${row})`;
+      return `${where}: in ${plural(count, "row")} the value ${problem}, and became ${becomes} (first at ${row})`;
     });
   }
 
+  #mayReplace(column: string, misfit: Misfit): boolean {
+    const setting = this.#config.invalid_values;
+    if (misfit === "infinite") return setting !== "fail";
+    // A quotient or an average has as many digits as Postgres cares to give it, and `numeric` says how many are wanted.
+    return setting === "replace" || (misfit === "rounded" && this.#computed.includes(column));
+  }
+
   #tooLarge(column: string, row: string): Pg2DeltaError {
-    const type = typeName({ kind: "decimal", ...(this.#config.numeric as DecimalSize) });
+    const type = columnTypeText({ kind: "decimal", ...(this.#config.numeric as DecimalSize) });
     return new Pg2DeltaError("INVALID_VALUE", `column ${column} is too large for ${type} at ${row}`, {
       remedy: "Give `numeric` more digits before the point, or set `numeric: string` for this table.",
     });

@@ -74,10 +74,11 @@ async function untracedAmong({ connection, dependencies }: RuleContext, traces: 
 }
 
 async function derivedRule({ connection, linkable }: RuleContext, trace: Trace): Promise<Rule> {
-  const { name, family, columns, logged, lookups } = trace;
+  const { name, family, needs, logged, lookups } = trace;
+  const columns = [...new Set(columnsIn(needs.flatMap(({ values }) => values)).map((column) => column.name))];
   const rule = { table: labelOf(name), relations: family.map(({ oid }) => oid), columns, derived: lookups };
   if (!linkable || !trace.readable || columns.every((column) => logged.includes(column))) return rule;
-  const link = await describeLink(connection, name, family, columns);
+  const link = await describeLink(connection, name, family, needs);
   return link ? { ...rule, columns: rowIdentity(family) as string[], link } : rule;
 }
 

@@ -1,5 +1,6 @@
 /** The SQL that a table's configuration stands for. */
 import type { TableConfig } from "../config/tables.js";
+import { Pg2DeltaError } from "../errors.js";
 import type { DescribedRelation } from "../postgres/catalog/relations.js";
 import { identifier, type QualifiedName, qualified, readable } from "../postgres/sql.js";
 import { unknownName } from "../unknown-name.js";
@@ -7,13 +8,36 @@ import { unknownName } from "../unknown-name.js";
 /** A `table:` entry's source, with the columns that are taken from it as they are. */
 export interface Origin extends QualifiedName {
   columns: string[];
+  /** With `exclude`: what tells each column of the table after a rename, as `<oid>.<attnum>`, and its name. */
+  names?: Record<string, string>;
 }
 
 export function originOf(config: TableConfig, table: DescribedRelation): Origin {
   const unknown = [...(config.columns ?? []), ...(config.exclude ?? [])].find((name) => !table.columns.includes(name));
   if (unknown !== undefined) throw unknownName("CONFIG_INVALID", readable(table), "column", unknown, table.columns);
   const columns = config.columns ?? table.columns.filter((name) => !config.exclude?.includes(name));
-  return { schema: table.schema, name: table.name, columns };
+  const names = table.columns.map((name, place) => [`${table.oid}.${table.numbers[place]}`, name]);
+  return {
+    schema: table.schema,
+    name: table.name,
+    columns,
+    ...(config.exclude && { names: Object.fromEntries(names) }),
+  };
+}
+
+/** `exclude` goes by name, so it would let a column through that was renamed while another took its name. */
+export function assertStillExcluded({ exclude }: TableConfig, before?: Origin, after?: Origin): void {
+  for (const [id, was] of Object.entries(before?.names ?? {})) {
+    const now = after?.names?.[id];
+    if (!now || !after.columns.includes(now) || !exclude?.includes(was) || before?.columns.includes(was)) continue;
+    throw new Pg2DeltaError(
+      "CONFIG_INVALID",
+      `the excluded column ${was} of ${readable(after)} was renamed to ${now}`,
+      {
+        remedy: `Add ${now} to exclude. If you want it in the lake, take it out again after the next sync.`,
+      },
+    );
+  }
 }
 
 export function selectOf(config: TableConfig, origin: Origin | undefined): string {

@@ -47,6 +47,7 @@ export class ReadCache {
       stat: (path): Promise<Entry | undefined> => storage.stat(path),
       list: (folder, options): AsyncIterable<Entry> => storage.list(folder, options),
       folders: (): Promise<string[]> => storage.folders(),
+      removeEmptyFolders: storage.removeEmptyFolders?.bind(storage),
       create: (path): FileWriter => storage.create(path),
       put: (path, bytes, options): Promise<void> => forgetting(path, storage.put(path, bytes, options)),
       delete: (path): Promise<void> => forgetting(path, storage.delete(path)),

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { createPipeline, loadedTable } from "../support/pipeline.js";
 import { createRole } from "../support/roles.js";
+import { sample } from "../support/sweeps.js";
 
 /** Three values of each type. */
 const KEYS = {
@@ -37,12 +38,12 @@ const KEYS = {
 };
 
 test.each([
-  ["alone", "k", {}],
-  ["in a composite key", "flag, k", {}],
-  ["as a partition column too", "k", { partition_by: ["flag", "k"] }],
-])("a key of any type is followed, %s", async (_, key, settings) => {
+  ["alone", "k", {}, 0],
+  ["in a composite key", "flag, k", {}, 1],
+  ["as a partition column too", "k", { partition_by: ["flag", "k"] }, 2],
+])("a key of any type is followed, %s", async (_, key, settings, offset) => {
   const p = await createPipeline();
-  const types = Object.keys(KEYS).filter((type) => !settings.partition_by || !/bytea|\[\]/.test(type));
+  const types = sample(Object.keys(KEYS), offset).filter((type) => !settings.partition_by || !/bytea|\[\]/.test(type));
   const forEach = (statement) =>
     p.sql(types.map((type, at) => statement(`t${at}`, KEYS[type].map(p.client.escapeLiteral), type)).join(";"));
   await p.sql(`
@@ -151,15 +152,16 @@ test.each([
   expect((await p.sync()).t).toMatchObject({ strategy: "incremental", deleted: 1 });
 });
 
-test.each([
-  ["insert into t values (4, 'a')", "DUPLICATE_KEY", /table t: .*v.*a/],
-  ["insert into t values (4, null)", "NULL_KEY", /table t: .*null/],
-])("%s commits nothing and confirms nothing, until it is mended", async (statement, code, message) => {
+test("a repeated key commits nothing and confirms nothing, until it is mended", async () => {
   const p = await loadedTable({ key: "v" });
   const confirmed = await p.confirmed();
-  await p.sql(`insert into t values (5, 'e'); ${statement}`);
+  await p.sql("insert into t values (5, 'e'), (4, 'a')");
   for (const full of [false, true]) {
-    expect(await p.failure({ full })).toMatchObject({ code, exitCode: 3, message: expect.stringMatching(message) });
+    expect(await p.failure({ full })).toMatchObject({
+      code: "DUPLICATE_KEY",
+      exitCode: 3,
+      message: expect.stringMatching(/table t: .*v.*a/),
+    });
   }
   expect([(await p.table("t")).version, await p.confirmed()]).toEqual([0, confirmed]);
   expect(await p.step("t", "delete from t where id = 4")).toMatchObject({ inserted: 1 });

@@ -3,7 +3,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { DeltaTable } from "../../src/delta/table.js";
 import { Pg2DeltaError } from "../../src/errors.js";
+import { holders, MARKER } from "../support/markers.js";
 import { createPipeline, onStorage } from "../support/pipeline.js";
+import { turnByTurn } from "../support/turns.js";
 
 const TOTALS = "select shop, sum(amount) from sale group by shop";
 const SALES = `
@@ -122,4 +124,38 @@ test("its files are compacted and vacuumed", async () => {
   }
   expect((await index()).files.length).toBeLessThan(8);
   expect(files(/^[^/]+\/part-/).length).toBeLessThan(8);
+});
+
+test("an index goes with its entry, and stays while its table fails or takes no part", async () => {
+  const { p, configure, files } = await totals();
+  const other = { other: { table: "sale" } };
+  const held = files(/parquet$/);
+  p.configure({ ...other, t: { query: "select nothing", key: "shop" } });
+  const watch = await turnByTurn(p);
+  await watch.turn();
+  expect((await watch.turn()).t.error.code).toBe("QUERY_INVALID");
+  expect([held.length, files(/parquet$/)]).toEqual([1, held]);
+  p.configure(other);
+  await p.sync();
+  expect(files(/\./)).toEqual([]);
+  configure({});
+  await p.step("t", "update sale set shop = 77 where id = 1", TOTALS);
+  expect(files(/parquet$/)).toHaveLength(1);
+  configure({ mode: "full" });
+  await p.sync();
+  expect(files(/\./)).toEqual([]);
+});
+
+test("an expression that fails on a row which only a join leaves out costs reconciles, and no failure", async () => {
+  const p = await createPipeline();
+  await p.sql(`create table kind (id int primary key); create table setting (id int primary key, kind int, value text);
+               insert into kind values (1); insert into setting values (1, 1, '80'), (2, 2, '${MARKER}')`);
+  const query = "select value::int as port, count(*) from setting s join kind k on k.id = s.kind group by 1";
+  p.configure({ t: { query, key: "port" } });
+  await p.sync();
+  expect(p.warnings.join()).toContain("its link index cannot be built");
+  expect((await p.step("t", "update setting set value = '81' where id = 1", query)).strategy).toBe("reconcile");
+  expect(await holders(p.lake)).toEqual([]);
+  await p.step("t", "delete from setting where id = 2", query);
+  expect((await p.step("t", "update setting set value = '82'", query)).strategy).toBe("incremental");
 });

@@ -1,6 +1,18 @@
 import { expect, test } from "vitest";
 import { fitLine, RunningTasks } from "../../src/cli/kit/progress.js";
 import { formatTable } from "../../src/cli/kit/terminal.js";
+import { startCommand } from "../support/fixtures.js";
+
+test.each([
+  ["pg2delta", ["sync", "--help"], 0],
+  ["conselhos", ["--help"], 0],
+  ["pg2delta", ["--mistyped"], 2],
+])("%s %j outlives a reader that has left", async (program, args, code) => {
+  const { child, done } = startCommand(program, args);
+  child.stdout.destroy();
+  child.stderr.destroy();
+  expect((await done).code).toBe(code);
+});
 
 test("columns line up with wide characters and combining accents", () => {
   const rows = [

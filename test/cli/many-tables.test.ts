@@ -5,7 +5,7 @@ import { groupRemarks } from "../../src/cli/render/summary.js";
 import { renderSync } from "../../src/cli/render/sync.js";
 import { plan } from "../../src/commands/plan/plan.js";
 import { sync } from "../../src/commands/sync.js";
-import { withHeartbeat } from "../../src/sync/notices.js";
+import { startHeartbeat } from "../../src/pipeline/notices.js";
 import { recordingLogger } from "../health/support.js";
 import { createPipeline } from "../support/pipeline.js";
 
@@ -51,14 +51,14 @@ test("a long run logs its progress where there is no terminal, and a short one d
     state: { table: (name) => synced[name] },
     runtime: { logger },
   };
-  await withHeartbeat(pipeline, async () => {
-    synced.a = { lastSuccess: "now" };
-    for (let second = 0; second <= 6; second++) {
-      onProgress({ task: "b", unit: "rows", done: 100 * second });
-      expect(logger.notes).toHaveLength(second < 5 ? 0 : 2);
-      vi.advanceTimersByTime(1000);
-    }
-  });
+  const stop = startHeartbeat(pipeline);
+  synced.a = { lastSuccess: "now" };
+  for (let second = 0; second <= 6; second++) {
+    onProgress({ task: "b", unit: "rows", done: 100 * second });
+    expect(logger.notes).toHaveLength(second < 5 ? 0 : 2);
+    vi.advanceTimersByTime(1000);
+  }
+  stop();
   vi.advanceTimersByTime(60_000);
   expect(logger.notes).toEqual(["Still syncing after 5 s: 1 of 2 tables done.", "b: 500 rows, 100 rows/s"]);
 });

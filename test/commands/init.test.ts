@@ -141,16 +141,12 @@ describe("init", () => {
     },
   );
 
-  it("makes numbers decimals only with --discover, and only in a new lake", async () => {
-    const p = await database("create table t (id int primary key, n numeric); insert into t values (1, 9.5)");
-    await p.init({});
-    expect(p.text()).toContain("  # numeric: decimal(38,9)");
-    await p.init({ discover: true, force: true });
+  it("writes a configuration that keeps every digit", async () => {
+    const p = await database("create table t (id int primary key, n numeric); insert into t values (1, 1e-12)");
+    await p.init({ discover: true });
     p.config = await loadConfig(p.file);
     await p.sync();
-    expect(await p.rows("t")).toEqual([[1, "9.500000000"]]);
-    await p.init({ discover: true, force: true });
-    expect(p.text()).toContain("  # numeric: decimal(38,9)");
+    expect(await p.rows("t")).toEqual([[1, "0.000000000001"]]);
   });
 
   it("gives two databases different slots, which commands with no file find", async () => {

@@ -6,6 +6,7 @@ import { plan } from "../../src/commands/plan/plan.js";
 import { freePort } from "../support/cluster.js";
 import { createPipeline, loadedJoin, loadedTable } from "../support/pipeline.js";
 import { createRole } from "../support/roles.js";
+import { PLUGINS } from "../support/sweeps.js";
 
 const failed = (report) => report.checks.filter(({ status }) => status === "failed").map(({ name }) => name);
 
@@ -18,7 +19,7 @@ async function foretold(p) {
   return tables[0];
 }
 
-describe.each(["test_decoding", "pgoutput"])("plan with %s", (plugin) => {
+describe.each(PLUGINS)("plan with %s", (plugin) => {
   const source = { plugin };
 
   it("makes no slot, publication or folder, and later moves nothing", async () => {

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { status } from "../../src/commands/status.js";
 import { sync } from "../../src/commands/sync.js";
 import { renderMetrics } from "../../src/health/export/prometheus.js";
-import { exclusively, withSession } from "../../src/pipeline/pipeline.js";
+import { Pipeline } from "../../src/pipeline/pipeline.js";
 import { kinds, NOISE, startWebhook } from "../health/support.js";
 import { hasPostgresPrograms, startCluster } from "../support/cluster.js";
 import { createDatabase, runCommand } from "../support/fixtures.js";
@@ -14,7 +14,7 @@ test("it reports the slot, other slots and each table, while a run holds the loc
   const p = await loadedTable();
   await p.sql(`select pg_create_logical_replication_slot('${p.slot}_other', 'test_decoding')`);
   await p.sql("insert into t values (4, 'd')");
-  const report = await withSession(p.config, {}, (session) => exclusively(session, p.config, () => status(p.config)));
+  const report = await Pipeline.inspect(p.config, { lock: true }, () => status(p.config));
   const [{ size }] = (await p.table("t")).files;
   expect(report).toMatchObject({
     source: { error: null },

@@ -25,7 +25,7 @@ test("missing, extra and differing keys are named, exit 3, and a full sync mends
   });
   const { code, stdout, stderr } = await p.run("verify");
   expect(code).toBe(3);
-  expect(stdout).toMatch(/missing: id = 3\n.*extra: id = 9\n.*differing: id = 2/);
+  expect(stdout).toMatch(/missing: id = 3\n.*extra: id = 9\n.*differing: id = 2\n.*columns that differ: v\n/);
   expect(stderr).toMatch(/sync --full --table t/);
   await p.sync({ full: true });
   expect((await verified(p)).status).toBe("equal");
@@ -117,7 +117,7 @@ test("each declared check passes, and fails with examples", async () => {
     { unique: "code", not_null: "code", accepted_values: { price: [1.5, 100] } },
     { relationships: { column: "kind", to: "kind", field: "id" }, row_count: true, sums: ["price", "exact", "f"] },
   ];
-  p.configure({ s: { table: "s", partition_by: "year", checks }, kind: { table: "kind" } });
+  p.configure({ s: { table: "s", partition_by: "year", checks, invalid_values: "replace" }, kind: { table: "kind" } });
   await p.sync();
   expect((await verified(p)).checks.map(({ status }) => status)).toEqual(Array(8).fill("passed"));
 
@@ -192,12 +192,12 @@ test("it says when pending changes keep it from judging a table", async () => {
   await p.sync();
   await p.sql("insert into keyless values (2); insert into keyed values (2)");
   expect(await verify(p.config)).toMatchObject({
-    ok: true,
+    ok: false,
     judged: false,
     tables: [{ judged: false }, { judged: true }],
   });
   expect(await p.run("verify")).toMatchObject({
-    code: 0,
+    code: 1,
     stdout: expect.stringMatching(/keyless +not judged/),
     stderr: expect.stringContaining("keyless could not be judged"),
   });

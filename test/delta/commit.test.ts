@@ -57,6 +57,16 @@ test("a race lost to a compaction of other files is retried on top of it", async
   expect(await rowsOf(table.storage)).toEqual([{ id: 2n, v: null }]);
 });
 
+test("a race lost to another engine's vacuum is a conflict if that took a file which we keep", async () => {
+  const table = await createTable();
+  const add = await table.append([{ id: 1 }]);
+  const { storage, snapshot: base } = table;
+  await commit(storage, base, [], { operation: "VACUUM END" });
+  expect((await commit(storage, base, [], WRITE)).snapshot.version).toBe(3);
+  await storage.delete(add.path);
+  expect(await commit(storage, base, [], WRITE)).toEqual(CONFLICT);
+});
+
 test.each([
   ["added rows", (add) => ({ add: { ...add, path: "other.parquet" } })],
   ["compacted a file that we remove", (add) => ({ remove: removeAction(add, false) })],

@@ -133,7 +133,7 @@ test("statistics enclose every value, and leave out what readers would misread",
   expect(stats).toContain('"id":9223372036854775807');
   expect([minValues.at, maxValues.at]).toEqual(["1969-12-31T23:59:59.999Z", "2024-01-01T00:00:00.001Z"]);
   expect([minValues.text, maxValues.text]).toEqual([`${"aé".repeat(21)}a`, `${"z".repeat(64)}\x7f`]);
-  expect([minValues.f, maxValues.wide, minValues.cash, nullCount.cash]).toEqual([undefined, undefined, -0.5, 1]);
+  expect([minValues.f, maxValues.wide, minValues.cash, nullCount.cash]).toEqual([undefined, 1, -0.5, 1]);
 });
 
 test("a checksum is XXH64 of the row's cells, and never changes", async () => {

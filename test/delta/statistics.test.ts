@@ -20,3 +20,31 @@ test.each([
 ])("bounds of the %s %s have tightBounds %s", async (type, value, tightBounds) => {
   expect(JSON.parse(await statisticsOf(type, value)).tightBounds).toBe(tightBounds);
 });
+
+test.each([
+  ["100.5", "100.500000000", "100.500000000"],
+  ["-12345678.123456789", "-12345678.123456800", "-12345678.123456700"],
+  ["99999999.999999999", "99999999.999999900", "100000000.000000000"],
+])("the wide decimal %s lies between bounds that a double holds", async (value, min, max) => {
+  expect(await statisticsOf("decimal(38,9)", value)).toContain(`"minValues":{"v":${min}},"maxValues":{"v":${max}}`);
+});
+
+const LIST = "delta.dataSkippingStatsColumns";
+
+test("a column is listed for readers only while every file has its bounds", async () => {
+  let table = await DeltaTable.create(tempFolder(), { columns: { id: "integer", "a`b": "double" }, key: ["id"] });
+  const listAfter = async (row) => {
+    ({ table } = await table.merge({ upsert: [row] }));
+    return table.properties[LIST];
+  };
+  expect(await listAfter({ id: 1, "a`b": 1 })).toBeUndefined();
+  expect(await listAfter({ id: 2, "a`b": Number.NaN })).toBe("id,_checksum,_ingested_at");
+  expect(await listAfter({ id: 3, "a`b": 3 })).toBe("id,_checksum,_ingested_at");
+  expect(await listAfter({ id: 2, "a`b": null })).toBe("id,`a``b`,_checksum,_ingested_at");
+});
+
+test("with no column to list, readers are told to index none", async () => {
+  const table = await DeltaTable.create(tempFolder(), { columns: { v: "double" } });
+  const { properties } = await table.append([{ v: Number.POSITIVE_INFINITY }]);
+  expect([properties[LIST], properties["delta.dataSkippingNumIndexedCols"]]).toEqual([undefined, "0"]);
+});

@@ -1,15 +1,15 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { vectorLogPath } from "../../src/delta/deletion-vectors/deletion-vector.js";
 import { commitPath } from "../../src/delta/log/files.js";
-import { dataPath, removeAction } from "../../src/delta/log/paths.js";
+import { dataPath, removeAction, vectorLogPath } from "../../src/delta/log/paths.js";
 import { retentionProperties } from "../../src/delta/log/properties.js";
+import { cutHistory } from "../../src/delta/maintenance/erase.js";
 import { vacuum } from "../../src/delta/maintenance/vacuum.js";
 import { DeltaTable } from "../../src/delta/table.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { DAY } from "../../src/units.js";
-import { age, createTable, field, rowsOf, writeDeletionVector } from "../support/delta.js";
+import { age, createTable, field, intercepted, rowsOf, writeDeletionVector } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";
 
 const removed = (add, days) => ({ remove: { ...removeAction(add, true), deletionTimestamp: Date.now() - days * DAY } });
@@ -31,6 +31,33 @@ test.each([4, 10])("at version %i, a file goes when its removal, not its writing
   expect(await vacuumed(table, 2)).toEqual([old]);
   expect(await vacuumed(table, 0)).toEqual([recent]);
   expect(await rowsOf(table.storage)).toEqual([{ id: 3n, _p: "a/b é%20" }]);
+});
+
+test.each([
+  ["drops the dots that end a folder's name", (path) => path.replace(/\.+\//g, "/")],
+  ["alters a folder's name in a way that we do not know", (path) => path.replaceAll(" ", "+")],
+])("on a store that %s, vacuum and erase delete only what is not live", async (_, alter) => {
+  const disk = new LocalStorage(tempFolder());
+  const storage = intercepted(disk, (method, [path, ...rest], proceed) =>
+    ["read", "stat", "put", "delete"].includes(method) ? disk[method](alter(path), ...rest) : proceed(),
+  );
+  const table = await createTable({ storage, partitionColumns: ["v"] });
+  const adds = [];
+  for (const id of [1, 2, 3]) {
+    const add = await table.file([{ id }], { v: "Acme Inc." });
+    expect(dataPath(storage, add.path)).toMatch(/^v=Acme%20Inc%2E\//);
+    await storage.put(`v=Acme Inc./${id}.parquet`, await storage.read(dataPath(storage, add.path)));
+    await storage.delete(dataPath(storage, add.path));
+    adds.push({ ...add, path: `v=Acme%20Inc./${id}.parquet` });
+  }
+  await table.commit(...adds.map((add) => ({ add })));
+  await table.commit(removed(adds[1], 5), removed(adds[2], 1));
+  age(disk.location, 20);
+
+  expect(await vacuumed(table, 2)).toEqual([alter("v=Acme Inc./2.parquet")]);
+  await cutHistory(storage, table.snapshot, {});
+  expect(await storage.stat("v=Acme Inc./3.parquet")).toBeUndefined();
+  expect(await rowsOf(storage)).toEqual([{ id: 1n, v: "Acme Inc." }]);
 });
 
 test("of the files that the log does not know, only old data files of this table go", async () => {

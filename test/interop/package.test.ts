@@ -58,7 +58,7 @@ test.each([
   writeFileSync(join(folder, "package.json"), '{ "private": true, "type": "module" }');
   await run("npm", "install", "--no-audit", "--no-fund", await origin());
   expect(
-    readdirSync(join(folder, "node_modules/pg2delta")).filter((name) => /^(src|test|bench|docs|data)$/.test(name)),
+    readdirSync(join(folder, "node_modules/pg2delta")).filter((name) => /^(src|apps|test|bench|docs|data)$/.test(name)),
   ).toEqual([]);
   // Later releases of the AWS SDK need Node 22, so the locked ones must come with the package.
   const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
@@ -66,6 +66,9 @@ test.each([
     const manifest = readFileSync(join(folder, "node_modules/pg2delta", path, "package.json"), "utf8");
     expect(JSON.parse(manifest).version, path).toBe(packages[path].version);
   }
+  expect(existsSync(join(folder, "node_modules/commander"))).toBe(false);
+  const notices = readFileSync(join(folder, "node_modules/pg2delta/dist/NOTICES.txt"), "utf8");
+  expect(notices).toContain(readFileSync("node_modules/commander/LICENSE", "utf8").trim());
   expect(await command("pg2delta", "--version")).toMatch(/^\d+\.\d+\.\d+\n$/);
 
   await expect(command("pg2delta", "show", "--lake", "az://container/lake")).rejects.toMatchObject({

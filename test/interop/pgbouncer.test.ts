@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { serverAccount } from "../../apps/conselhos/src/database/account.js";
 import { withSelection } from "../../src/commands/no-file.js";
-import { serverAccount } from "../../src/conselhos/database/account.js";
 import { freePort } from "../support/cluster.js";
 import { connect, until } from "../support/fixtures.js";
 import { createPipeline } from "../support/pipeline.js";

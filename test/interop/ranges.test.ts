@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { stage } from "../../src/commands/stage.js";
 import { DeltaTable } from "../../src/delta/table.js";
+import { startDistantStore } from "../support/distant-store.js";
 import { until } from "../support/fixtures.js";
 import { startMinio } from "../support/minio.js";
 import { createPipeline } from "../support/pipeline.js";
@@ -138,16 +139,57 @@ test("a value that a thread refuses fails the table with its own message", async
   });
 });
 
-test("threads write to an S3 lake, and read it", async () => {
-  const minio = await startMinio();
-  onTestFinished(minio.stop);
+test("threads load and reconcile an S3 lake through faults, and fail whole where a fault lasts", async () => {
+  const store = await startDistantStore();
   const p = await largeTable();
-  p.mirror("t", {}, { lake: minio.location(), s3: { endpoint: minio.endpoint } });
-  expect(await p.succeed("sync")).toMatchObject({ inserted: ROWS, log: expect.not.stringContaining("worker fewer") });
-  expect(await p.succeed("sync", "--full")).toMatchObject({
-    unchanged: ROWS,
+  p.mirror("t", { file_size: "1MB" }, store.settings);
+  const open = (version?) =>
+    DeltaTable.open(`${store.settings.lake}/t`, { version, s3: { endpoint: store.minio.endpoint } });
+  const onData = (method, choose) => {
+    store.fault = (request) =>
+      request.method === method && /\/t\/part-/.test(request.url) ? choose(request) : undefined;
+  };
+  /** Lets `spared` requests for data files pass, and refuses every later one. */
+  async function failsAfter(spared, method, ...args) {
+    onData(method, () => (spared-- > 0 ? undefined : "AccessDenied"));
+    const { code, stderr } = await p.run(...args, "--verbose");
+    expect(code, stderr).toBe(2);
+    expect(stderr).toMatch(/table t: .*injected fault \(HTTP 403\)/);
+  }
+  /** The first try of each request for a data file meets the next of `faults`, whichever worker sends it. */
+  async function outlasts(faults, method, ...args) {
+    const struck = new Set();
+    onData(method, ({ url, headers }) => {
+      const request = `${url} ${headers.range}`;
+      return struck.has(request) ? undefined : faults[struck.add(request).size % faults.length];
+    });
+    const report = await p.succeed(...args);
+    expect(struck.size).toBeGreaterThan(2 * faults.length);
+    expect(report.log).not.toContain("worker fewer");
+    return report;
+  }
+
+  await failsAfter(6, "PUT", "sync");
+  await expect(open()).rejects.toMatchObject({ code: "NOT_FOUND" });
+  const load = await outlasts(["InternalError", "SlowDown", "no answer"], "PUT", "sync");
+  expect(load).toMatchObject({ inserted: ROWS, log: expect.stringMatching(/worker [12] wrote/) });
+  // A compaction may follow the load.
+  const { files } = await open(0);
+  expect(files.reduce((sum, { stats }) => sum + JSON.parse(stats).numRecords, 0)).toBe(ROWS);
+  expect(load.fetched).toBeLessThan(ROWS);
+
+  const changed = await p.sql("update t set note = 'new' where id like '%0' returning 1");
+  const { version } = await open();
+  await failsAfter(12, "GET", "sync", "--full");
+  await failsAfter(2, "PUT", "sync", "--full");
+  expect((await open()).version).toBe(version);
+  expect(await outlasts(["InternalError", "no answer", "half an answer"], "GET", "sync", "--full")).toMatchObject({
+    updated: changed.length,
+    unchanged: ROWS - changed.length,
     log: expect.stringMatching(/worker [12] compared/),
   });
+  store.fault = () => undefined;
+  expect(await p.succeed("verify")).toMatchObject({ status: "equal" });
 });
 
 test("parts run as separate processes over one S3 lake", async () => {

@@ -55,6 +55,23 @@ test.each(["disk", "MinIO"])("after checkpoints, compaction, vacuum and a schema
   expect((await verify(p.config)).ok).toBe(true);
 });
 
+test("an accent in a partition column's name is read on MinIO", async () => {
+  const p = await plainPipeline();
+  const lake = minio.location();
+  await p.sql("create table t (id int primary key, região text); insert into t values (1, 'são paulo')");
+  p.mirror("t", { partition_by: "região" }, { lake });
+  await p.sync();
+  const readers = await python(
+    `
+    import polars
+    table = DeltaTable(args["table"])
+    result = [query(table, "select * from t")[0]["região"], table.to_pandas()["região"][0],
+              polars.scan_delta(args["table"], use_pyarrow=True).collect()["região"][0]]`,
+    { table: `${lake}/t` },
+  );
+  expect(readers).toEqual(["são paulo", "são paulo", "são paulo"]);
+});
+
 test("every type is exact in delta-rs, and its statistics hide no row", async () => {
   const p = await plainPipeline();
   await p.sql(`

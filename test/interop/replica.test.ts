@@ -45,6 +45,14 @@ it("ranges are read on a lagging replica only once it has passed the slot's posi
   await p.expectEqual("t");
 });
 
+it("a replica reads its ranges in the primary's time zone", async () => {
+  const p = await replicated({ timezone: "America/Sao_Paulo" }, { timezone: "Asia/Tokyo" });
+  p.use({ columns: "id", computed: { day: "to_timestamp(id)::date" } });
+  await stage(p.config, { parts: 3 });
+  expect((await p.sync()).t.fetched).toBe(1000);
+  await p.expectEqual("t", "select id, '1969-12-31' from t");
+});
+
 it("a replica that falls behind during the load gives old rows, and the last step corrects them", async () => {
   const p = await replicated();
   p.use(HELD);

@@ -20,14 +20,14 @@ test.skipIf(!executablePath)(
     const tables = {
       t: { table: "t", freshness: { every: "1 day" } },
       [MARKUP]: { query: "select id, date '2020-01-01' as day from t", key: "id", follow: { t: "id" } },
-      numbers: { query: "select id, v::int as n from t where id > 3", mode: "full" },
+      [`n${MARKUP}`]: { query: "select id, v::int as n from t where id > 3", mode: "full" },
     };
     tables[MARKUP].freshness = { every: "1 month", column: "day" };
     p.configure(tables, { alerts: { retained_wal: "1MB" } });
     await sync(p.config);
     await sync(p.config);
-    await p.sql("insert into t values (4, $1)", [MARKUP]);
-    await expect(sync(p.config)).rejects.toThrow(MARKUP);
+    await p.sql("insert into t values (4, 'private')");
+    await expect(sync(p.config)).rejects.toThrow("private");
     await p.sql(NOISE);
     const { code, stdout } = await p.run("status", "--json", "--html", "status.html");
     const { slot } = JSON.parse(stdout);
@@ -47,7 +47,7 @@ test.skipIf(!executablePath)(
     expect((tick.x - gauge.x) / gauge.width).toBeCloseTo(slot.limit_bytes / slot.retained_bytes, 2);
 
     const rows = page.getByRole("region", { name: "Tables" }).locator("tbody tr");
-    expect(await rows.locator("td:nth-child(1)").allTextContents()).toEqual(["t", MARKUP, "numbers"]);
+    expect(await rows.locator("td:nth-child(1)").allTextContents()).toEqual(["t", MARKUP, `n${MARKUP}`]);
     expect(await rows.locator("td:nth-child(2)").allTextContents()).toEqual(["fresh", "stale", "-"]);
     const bars = page.getByRole("region", { name: "Recent runs" }).getByRole("img");
     const drawn = await bars.evaluateAll((all) =>
@@ -55,7 +55,8 @@ test.skipIf(!executablePath)(
     );
     expect(drawn).toEqual(["changed", "changed", "idle", "failed"]);
     expect(await bars.last().getAttribute("title")).toContain(MARKUP);
-    expect(await page.getByRole("region", { name: "Alerts" }).textContent()).toContain(`integer: "${MARKUP}"`);
+    expect(await page.getByRole("region", { name: "Alerts" }).textContent()).toContain(`table n${MARKUP}`);
+    expect(await page.content()).not.toContain("private");
 
     expect(await page.locator("img, script").count()).toBe(0);
     expect([requests, messages]).toEqual([[url], []]);

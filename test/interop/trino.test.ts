@@ -4,6 +4,7 @@ import { asLines } from "../support/pipeline.js";
 import { startTrino } from "../support/trino.js";
 import { plainPipeline, sourceLines } from "./engines.js";
 import { EVERY_TYPE, FILTERED, selectAsText } from "./every-type.js";
+import { answered, filtersOf, mismatches, syncedMatrix } from "./filter-matrix.js";
 
 let trino: Awaited<ReturnType<typeof startTrino>>;
 beforeAll(async () => {
@@ -50,6 +51,31 @@ test("every type is exact, plain or in a dictionary, and filters lose no row", a
   await expectSame(p, selectAsText("trino"), selectAsText("postgres"));
   await expectSame(p, FILTERED);
 });
+
+test("each comparison with each extreme value finds the rows that Postgres does", async () => {
+  const p = await syncedMatrix("região");
+  await trino.sql(`call system.register_table('lake', 'cells', 'file://${p.lake}/cells')`);
+  // Trino reads a timestamp to the millisecond, so a finer constant has another answer.
+  const filters = (await filtersOf(p)).filter(({ type, sign }) => type !== "timestamptz" || sign.startsWith("is"));
+  for (const [column, sign, value] of [
+    ["at", "<", "0001-01-02 00:00:00"],
+    ["at", "=", "9999-12-31 23:59:59.999"],
+    ["odd_at", ">", "9999-12-31 00:00:00"],
+  ]) {
+    filters.push(await answered(p, { column, type: "timestamptz", sign, value }));
+  }
+  const constant = ({ type, value }) => {
+    if (type === "bytea") return `x'${value}'`;
+    if (type.startsWith("timestamp")) return `timestamp '${value}${type === "timestamptz" ? " UTC" : ""}'`;
+    return `cast('${value}' as ${type === "text" ? "varchar" : type})`;
+  };
+  const answers = [];
+  for (const filter of filters) {
+    const where = `"${filter.column}" ${filter.sign} ${filter.value === undefined ? "" : constant(filter)}`;
+    answers.push(await trino.sql(`select id from cells where ${where}`).then((rows) => rows.flat(), String));
+  }
+  expect(mismatches(filters, answers)).toEqual([]);
+}, 900_000);
 
 test("with numeric set, numbers of no precision and money are summed as decimals", async () => {
   await registered(

@@ -30,8 +30,8 @@ test("the same table is read from each way of saving it", async () => {
     CR: { body: csv({ end: "\r" }) },
     "no last line end": { body: csv().trimEnd() },
     "byte order mark": { body: `\uFEFF${csv()}` },
-    "UTF-16": { body: Buffer.from(`\uFEFF${csv()}`, "utf16le") },
-    "Windows-1252": { body: windows1252(csv()) },
+    "UTF-16": { body: Buffer.from(`\uFEFF${csv()}`, "utf16le"), settings: { encoding: "utf-16" } },
+    "Windows-1252": { body: windows1252(csv()), settings: { encoding: "windows-1252" } },
     "decimal commas": { body: csv({ amounts: ["1.234,5", "-0,25"] }) },
     "thousands commas": { body: csv({ amounts: ["1,234.50", "\u22120.25"] }) },
     "thousands spaces": { body: csv({ amounts: ["1\u00a0234,5", "-,25"] }) },
@@ -75,7 +75,6 @@ test("a doubtful value is read by its setting, or by what the file proves", asyn
     "an inch mark": { body: 'a;b\n5" pipe;x\n6" pipe;y\n', value: '5" pipe' },
     "COPY's end marker": { body: "a\n\\.\nb\n", value: "\\." },
     "null values": { body: "a\nn/a\n1\n", settings: { null_values: ["n/a"] }, value: null },
-    "a late accent": { body: windows1252(`a\n${"z\n".repeat(40000)}aã\n`), value: "aã" },
     "a character across chunks": { body: `a\n${"é€😀".repeat(30000)}\n`, value: "é€😀".repeat(30000) },
   };
   await eachCase(cases, async ({ rows }, report, name, { value }) => {
@@ -116,17 +115,9 @@ test("a date order that only the file's month suggests comes with a warning", as
   expect(warnings).toEqual([expect.stringMatching(/01\/02\/2020 with the month first.*date_order/)]);
 });
 
-test("many numbers that all have three decimals are read so, with a warning", async () => {
-  const { put, rows, warnings } = await setUp();
-  await put(`a;b\n${"402.459;388.028\n".repeat(5)}`);
-  expect((await rows("a"))[0]).toEqual(["402.459000"]);
-  expect(warnings).toEqual([expect.stringMatching(/read 402.459 as a decimal.*Set decimal/)]);
-});
-
-test("but not in a column of whole numbers", async () => {
+test("numbers that may all have three decimals, or all be thousands, wait for the setting", async () => {
   const { put } = await setUp();
-  await put("a;b\n1.234.567;x\n");
-  await expect(put(`a;b\n${"402.459;x\n".repeat(10)}`)).rejects.toThrow(/"402.459" may have decimals/);
+  await expect(put(`a;b\n${"402.459;388.028\n".repeat(10)}`)).rejects.toThrow(/"402.459" may have decimals/);
 });
 
 test("a few numbers among words stay text, with a warning", async () => {

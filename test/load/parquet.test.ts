@@ -2,11 +2,11 @@ import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { ago, failure, setUp } from "./support.js";
 
-function parquet(columns) {
+function parquet(columns, kvMetadata?) {
   const schema = [{ name: "root", num_children: columns.length }];
   for (const { data, ...element } of columns) schema.push({ repetition_type: "OPTIONAL", ...element });
   const columnData = columns.map(({ name, data }) => ({ name, data }));
-  return Buffer.from(parquetWriteBuffer({ columnData, schema, rowGroupSize: 2 }));
+  return Buffer.from(parquetWriteBuffer({ columnData, schema, kvMetadata, rowGroupSize: 2 }));
 }
 
 const ids = (...data) => ({ name: "ID", type: "INT64", data });
@@ -56,4 +56,25 @@ test("a repeated key is named by its row, and a cut file is refused", async () =
   const body = parquet([ids(1n, 2n, 1n)]);
   await expect(put(body)).rejects.toMatchObject(failure("DUPLICATE_KEY", /row 1 and row 3/));
   await expect(put(body.subarray(0, -9))).rejects.toMatchObject(failure("BAD_INPUT", /cut short/));
+});
+
+test("a string that is not UTF-8 is refused", async () => {
+  const { put } = await setUp({ key: "id" });
+  const body = parquet([ids(1n), texts("name", Uint8Array.of(0x61, 0xe3))]);
+  await expect(put(body)).rejects.toMatchObject(failure("BAD_INPUT", /not valid for encoding utf-8/));
+});
+
+test("dates that Spark counted by the Julian calendar keep their year, month and day", async () => {
+  const { put, rows } = await setUp();
+  const days = [-354_280, -141_428, -141_427];
+  const columns = [
+    { name: "day", type: "INT32", converted_type: "DATE", data: days },
+    { name: "at", type: "INT64", converted_type: "TIMESTAMP_MILLIS", data: days.map((day) => BigInt(day * 864e5 + 1)) },
+  ];
+  const written = async (value) => {
+    await put(parquet(columns, [{ key: "org.apache.spark.version", value }]));
+    return rows("day, (at at time zone 'UTC')::date");
+  };
+  expect(await written("2.4.8")).toEqual(["1000-01-01", "1582-10-04", "1582-10-15"].map((day) => [day, day]));
+  expect(await written("3.5.0")).toContainEqual(["1582-10-14", "1582-10-14"]);
 });

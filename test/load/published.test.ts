@@ -58,7 +58,7 @@ test("the same rows are read from each way of publishing them", async () => {
   });
 });
 
-test("each refusal or warning names a setting, and that setting gives the right rows", async () => {
+test("each refusal names a setting, and that setting gives the right rows", async () => {
   const cases = {
     "quotes in values": {
       body: 'a;b\n1;"ALFA" FUND\n2;FUND "BETA" II\n',
@@ -99,6 +99,12 @@ test("each refusal or warning names a setting, and that setting gives the right 
       fix: { header_line: 2 },
       values: ["x"],
     },
+    "a late accent in Windows-1252": {
+      body: Buffer.from(`a;b\n1;x\n${"\n".repeat(70000)}2;\xe3\n`, "latin1"),
+      says: /line 70003 is not valid UTF-8.*set encoding: windows-1252/s,
+      fix: { encoding: "windows-1252" },
+      values: ["x", "ã"],
+    },
     "UTF-16 with no mark": {
       body: Buffer.from("a;b\n1;x\n", "utf16le").swap16(),
       says: /encoding: utf-16be/,
@@ -119,8 +125,8 @@ test("each refusal or warning names a setting, and that setting gives the right 
       values: ["x"],
     },
   };
-  await eachCase(cases, async ({ rows, run, source, warnings }, report, name, { says, fix, values }) => {
-    expect(report.remedy ? `${report.message} ${report.remedy}` : warnings.pop(), name).toMatch(says);
+  await eachCase(cases, async ({ rows, run, source }, report, name, { says, fix, values }) => {
+    expect(`${report.message} ${report.remedy}`, name).toMatch(says);
     Object.assign(source, fix);
     await run();
     expect((await rows("b")).flat(), name).toEqual(values);

@@ -1,12 +1,14 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { plan } from "../../src/commands/plan/plan.js";
 import { status } from "../../src/commands/status.js";
-import { otherSource } from "../../src/pipeline/other-source.js";
+import { otherSource } from "../../src/state/other-source.js";
 import { diskFailure } from "../../src/storage/local.js";
 import { hasPostgresPrograms, startCluster } from "../support/cluster.js";
 import { until } from "../support/fixtures.js";
 import { createPipeline, loadedJoin, loadedTable, onStorage, PLUGIN } from "../support/pipeline.js";
 import { createRole } from "../support/roles.js";
+
+const VACUUMED = { code: "DAMAGED_FILE", remedy: expect.stringMatching("vacuum has removed") };
 
 const checkOf = async (p, name) => (await plan(p.config)).checks.find((check) => check.name === name);
 
@@ -57,12 +59,16 @@ it("names the session that has a table locked", async () => {
   const p = await loadedTable();
   p.mirror("t", {}, { source: { lock_timeout: "100ms" } });
   await p.sql("delete from t where id = 1");
-  const { pid } = await openTransaction(p, "lock table t");
-  expect(await p.failure()).toMatchObject({
+  const { pid, client } = await openTransaction(p, "lock table t");
+  const error = await p.failure();
+  expect(error).toMatchObject({
     code: "BUSY",
     message: expect.stringMatching(`public.t is locked by process ${pid} `),
     remedy: expect.stringContaining(`pg_terminate_backend(${pid})`),
   });
+  client.on("error", () => {});
+  await p.sql(/select .*/.exec(error.remedy)[0]);
+  await p.step("t", "update t set v = 'new'");
 });
 
 it("frees expired files when the lake's disk is full, by the configuration's retain", async () => {
@@ -78,7 +84,7 @@ it("frees expired files when the lake's disk is full, by the configuration's ret
   p.mirror("t", { retain: "0s" });
   expect((await p.failure({ storage })).code).toBe("STORAGE_ERROR");
   expect(p.warnings.join()).toMatch(/retain is under an hour for t .* expired files were deleted/);
-  await expect(p.rows("t", 0)).rejects.toThrow();
+  await expect(p.rows("t", 0)).rejects.toMatchObject(VACUUMED);
   await p.sync({ storage });
   await p.expectEqual("t");
 });
@@ -89,14 +95,14 @@ it("vacuums a table that keeps failing", async () => {
   p.mirror("t", { retain: "1s" });
   await p.sync();
   await p.sql("drop table t");
-  await until(
-    async () =>
-      (await p.failure()) &&
-      p.rows("t", 0).then(
-        () => false,
-        () => true,
-      ),
-  );
+  const error = await until(async () => {
+    expect((await p.failure()).code).toBe("QUERY_INVALID");
+    return p.rows("t", 0).then(
+      () => undefined,
+      (error) => error,
+    );
+  });
+  expect(error).toMatchObject(VACUUMED);
   expect(await p.rows("t")).toHaveLength(3);
 });
 
@@ -107,7 +113,7 @@ it("reconciles when the server's disk fills during the peek", async () => {
   await shadow(p, peek, "disk_full", "No space left on device");
   await p.sync();
   expect(await p.step("t", "delete from t where id = 1")).toMatchObject({
-    reason: expect.stringMatching("No space left"),
+    reason: expect.stringMatching("SQLSTATE 53100"),
     remedy: expect.stringMatching(PLUGIN === "pgoutput" ? "more often" : "plugin: pgoutput"),
   });
 });
@@ -119,7 +125,7 @@ describe.skipIf(!hasPostgresPrograms)("on a server of its own", () => {
     const p = await createPipeline({ server: cluster.url });
     await p.sql("create table t (id int primary key); insert into t values (1)");
     p.mirror("t");
-    return p;
+    return Object.assign(p, { cluster });
   }
 
   it("names the transactions that keep a slot from being made, or hold it back", async () => {
@@ -154,6 +160,21 @@ describe.skipIf(!hasPostgresPrograms)("on a server of its own", () => {
     await p.sync();
     expect((await p.step("t", "insert into t values (2)")).inserted).toBe(1);
     expect((await status(p.config)).alerts).toEqual([]);
+  });
+
+  it("gives the statements that turn on logical WAL, and that cap it", async () => {
+    const p = await pipelineOn({ wal_level: "replica", max_slot_wal_keep_size: -1 });
+    for (const name of ["wal_level", "wal_cap"]) {
+      for (const statement of (await checkOf(p, name)).remedy.match(/(alter system|select pg_)[^;`]*/g))
+        await p.sql(statement);
+    }
+    await p.client.end();
+    await p.cluster.halt();
+    await p.cluster.start();
+    await p.reconnect();
+    await p.sync();
+    expect((await p.step("t", "update t set id = 2")).strategy).toBe("incremental");
+    expect((await checkOf(p, "wal_cap")).status).toBe("ok");
   });
 
   it("names the settings of newer servers that forbid the plugin, or end an idle slot", async ({ skip }) => {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { drop } from "../../src/commands/drop.js";
 import { plan } from "../../src/commands/plan/plan.js";
-import { exclusively, withSession } from "../../src/pipeline/pipeline.js";
+import { Pipeline } from "../../src/pipeline/pipeline.js";
 import { freePort, hasPostgresPrograms, startCluster } from "../support/cluster.js";
 import { until } from "../support/fixtures.js";
 import { createPipeline, loadedTable } from "../support/pipeline.js";
@@ -176,8 +176,8 @@ describe("locks", () => {
   it("a second run waits for the first, up to the time-out", async () => {
     const p = await unloadedTable();
     p.mirror("t", {}, { source: { lock_timeout: "0.1s" } });
-    await withSession(p.config, {}, (session) =>
-      exclusively(session, p.config, () => expectRefusal(p, 1, "another run is using the slot", "lock_timeout")),
+    await Pipeline.inspect(p.config, { lock: true }, () =>
+      expectRefusal(p, 1, "another run is using the slot", "lock_timeout"),
     );
     expect((await p.sync()).t.strategy).toBe("initial");
   });

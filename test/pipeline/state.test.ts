@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { emptyState } from "../../src/pipeline/state.js";
-import { readState, StateFiles } from "../../src/pipeline/state-files.js";
+import { readState, StateFiles } from "../../src/state/files.js";
+import { emptyState } from "../../src/state/state.js";
 import { LocalStorage } from "../../src/storage/local.js";
 import { intercepted } from "../support/delta.js";
 import { tempFolder } from "../support/fixtures.js";

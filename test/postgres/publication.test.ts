@@ -101,6 +101,20 @@ describe("our publication", () => {
     expect((await p.step("t", "update t set v = 'still writable'")).strategy).toBe("incremental");
   });
 
+  it("keeps the columns of a table that takes no part in a turn", async () => {
+    const p = await published();
+    await p.sql("create table w (id int primary key, a int not null unique, b int not null unique)");
+    const by = (key, more = {}) => ({ table: "w", key, link_index: false, ...more });
+    const source = { plugin: "pgoutput", key_columns_only: true };
+    const listed = async () =>
+      (await p.sql("select to_jsonb(t) -> 'attnames' as names from pg_publication_tables as t"))[0].names;
+    p.configure({ a: by("a") }, { source });
+    await p.sync();
+    p.configure({ a: by("a", { where: "mistyped" }), b: by("b") }, { source });
+    await p.failure();
+    expect(await listed()).toEqual(p.version < 15 ? null : ["id", "a", "b"]);
+  });
+
   it("comes and goes with the plugin, and no pending change is lost", async () => {
     const p = await published();
     p.use(["t"], { plugin: "test_decoding" });

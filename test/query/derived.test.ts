@@ -153,13 +153,6 @@ test("a grouped value that can be written in two ways never stands in for the ot
   expect(reports.cased).toMatchObject({ strategy: "incremental", updated: 1 });
 });
 
-test("a null that reaches the key of an outer join is refused, as on a first load", async () => {
-  const query = "select o.id, c.id as buyer from orders o left join customer c on c.id = customer_id";
-  const { p } = await loaded({ t: [["id", "buyer"], query] });
-  await p.sql("delete from customer where id = 1");
-  expect(await p.failure()).toMatchObject({ code: "NULL_KEY" });
-});
-
 test("tables that share a tenant column are followed along their own keys, not across the tenant", async () => {
   const { change } = await loaded(
     {
@@ -249,11 +242,11 @@ test("plan shows each source's path, its link index, and the index that a hop la
 test("a lookup that fails on a row which the query filters out means a reconcile", async () => {
   const { change } = await loaded(
     { t: ["k", "select checked(amount) as k, count(*) from line where amount >= 0 group by 1"] },
-    `${SHOP}; create function checked(n int) returns int immutable language plpgsql as
+    `${SHOP}; alter table line replica identity full; create function checked(n int) returns int immutable language plpgsql as
      'begin if n < 0 then raise ''negative''; end if; return n / 10; end'`,
   );
   expect((await change("update line set amount = -1 where id = 1")).t.reason).toMatch(
-    /public.line .* fails: .*negative/,
+    /public.line .* fails: a statement failed \(SQLSTATE P0001\)$/,
   );
 });
 

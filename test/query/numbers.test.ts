@@ -34,7 +34,7 @@ test("numeric, money and their arrays become decimals, rounded with a warning", 
   await p.sql(TABLE);
   p.mirror("t");
   await p.sync();
-  p.mirror("t", { numeric: "decimal(10, 2)", checks: [{ sums: ["n", "m"] }] });
+  p.mirror("t", { numeric: "decimal(10, 2)", invalid_values: "replace", checks: [{ sums: ["n", "m"] }] });
   await p.sql("insert into t (id, n) values (3, 0.005), (4, -0.005), (5, 'NaN'), (6, '-Infinity'), (7, 0.001)");
   await p.sync();
   const rows = await p.rows("t");
@@ -70,9 +70,20 @@ test.each(["9,3", "18,6", "38,9", "38,0"])("decimal(%s) rounds as Postgres does"
   const p = await createPipeline();
   await p.sql("create table t (id serial primary key, n numeric)");
   await p.sql("insert into t (n) select unnest($1::numeric[])", [[...values, "1e-40", "0", "-0.5", "5000", "-4096"]]);
-  p.mirror("t", { numeric: `decimal(${size})` });
+  // A computed value is rounded with no further setting.
+  p.mirror("t", { numeric: `decimal(${size})`, exclude: "n", computed: { n: "n + 0" } });
   await p.sync();
   await p.expectEqual("t", `select id, n::numeric(${size}) from t`);
+});
+
+test("a query's average is rounded as `numeric` asks, and a stored value that it shows is not", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t (id int primary key, n numeric); insert into t values (1, 1)");
+  p.mirror("t", { table: undefined, query: "select id, n, n / 3 as third from t", key: "id", numeric: "decimal(9,2)" });
+  await p.sync();
+  expect(await p.rows("t")).toEqual([[1, "1.00", "0.33"]]);
+  await p.sql("update t set n = 1.001");
+  expect((await p.failure()).message).toContain("column n has more digits");
 });
 
 test.each(["numeric", "money"])("a %s key is followed, and never rounded", async (type) => {

@@ -123,7 +123,7 @@ test("a negative scale, and one above the precision, widen the decimal", async (
 test("a domain over an array is an array, and an array of such domains holds their text", async () => {
   const p = await createPipeline();
   await p.sql(`${TYPES}; create table t (id int primary key, a tags, b tags[], c int[]);
-    insert into t values (1, '{x}', array['{x,y}'::tags], '[5:6]={1,2}')`);
+    insert into t values (1, '{x}', array['{x,y}'::tags], '{1,2}')`);
   p.mirror("t");
   await p.sync();
   expect((await readBack(p, "t")).rows).toEqual([[["x"], ["{x,y}"], [1, 2]]]);
@@ -137,7 +137,7 @@ const MISFITS = `
 test("what Delta cannot hold is replaced aloud, and then counts as unchanged", async () => {
   const p = await createPipeline();
   await p.sql(MISFITS);
-  p.mirror("t", { partition_by: "part" });
+  p.mirror("t", { partition_by: "part", invalid_values: "replace" });
   await p.sync();
   expect((await readBack(p, "t")).rows).toEqual([
     ["9999-12-31", FIRST, null, ["0001-01-01", null], null],
@@ -150,7 +150,51 @@ test("what Delta cannot hold is replaced aloud, and then counts as unchanged", a
   expect((await p.sync({ full: true })).t).toMatchObject({ unchanged: 3, version: 0 });
 });
 
-test("invalid_values: fail stops instead, naming column and key", async () => {
+test("by default no value changes but an infinite date, and each remedy works", async () => {
+  const p = await createPipeline();
+  // Type, literal, and what `replace` makes of it.
+  const cases = {
+    nan: ["numeric(5, 2)", "NaN", null],
+    endless: ["numeric", "Infinity", null],
+    ancient: ["date", "0044-03-15 BC", null],
+    late: ["timestamptz[]", "{infinity,10000-01-01}", [LAST, null]],
+    shifted: ["int[]", "[0:1]={5,6}", [5, 6]],
+    cash: ["money[]", "[0:1]={5,NULL}", ["5.00", null]],
+    fine: ["numeric", "0.001", "0.00"],
+  };
+  for (const [name, [type, literal]] of Object.entries(cases)) {
+    await p.sql(`create table ${name} (id int primary key, v ${type}); insert into ${name} values (7, '${literal}')`);
+    p.mirror(name, { numeric: "decimal(9,2)" });
+    expect(await p.failure(), name).toMatchObject({
+      exitCode: 3,
+      message: expect.stringMatching(/column v .* at key id = 7/),
+      remedy: expect.stringContaining("invalid_values: replace"),
+    });
+    p.mirror(name, { numeric: "decimal(9,2)", exclude: "v", computed: { v: "v::text" } });
+    await p.sync();
+    await p.expectEqual(name, `select id, v::text from ${name}`);
+    p.mirror(name, { numeric: "decimal(9,2)", invalid_values: "replace" });
+    await p.sync();
+    expect((await readBack(p, name)).rows, name).toEqual([[cases[name][2]]]);
+  }
+});
+
+test("a change that would be replaced waits for the setting, which calls for no reconcile", async () => {
+  const p = await createPipeline();
+  await p.sql("create table t (id int primary key, d date, part text); insert into t values (1, 'infinity', 'a')");
+  p.mirror("t", { partition_by: "part" });
+  await p.sync();
+  await p.sql("insert into t values (2, null, '')");
+  expect(await p.failure()).toMatchObject({ exitCode: 3, remedy: expect.stringContaining("partition by a column") });
+  p.mirror("t", { partition_by: "part", invalid_values: "replace" });
+  expect((await p.sync()).t).toMatchObject({ strategy: "incremental", fetched: 1 });
+  expect((await readBack(p, "t")).rows).toEqual([
+    ["9999-12-31", "a"],
+    [null, null],
+  ]);
+});
+
+test("invalid_values: fail stops at an infinite date too", async () => {
   const p = await createPipeline();
   await p.sql(MISFITS);
   p.mirror("t", { invalid_values: "fail" });

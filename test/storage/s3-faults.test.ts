@@ -1,15 +1,20 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openStorage } from "../../src/storage/open.js";
 import { createTable } from "../support/delta.js";
+import { tempFolder } from "../support/fixtures.js";
 import { s3Environment } from "../support/minio.js";
 import { listed } from "./contract.js";
+import { retryContract } from "./retry-contract.js";
+
+vi.mock("node:timers/promises", { spy: true });
 
 /** A minimal S3 that misbehaves on request: `fault` sees each request first, and returns true if it has answered. */
-async function faultyS3(fault) {
+async function faultyS3(fault, signal?) {
   const objects = new Map();
   const server = createServer(async (request, response) => {
     const { pathname: key, searchParams: query } = new URL(request.url, "http://s3");
@@ -31,8 +36,10 @@ async function faultyS3(fault) {
     vi.unstubAllEnvs();
     server.close().closeAllConnections();
   });
-  return { objects, endpoint, storage: await openStorage("s3://bucket/t", { endpoint }) };
+  return { objects, endpoint, server, storage: await openStorage("s3://bucket/t", { endpoint }, signal) };
 }
+
+retryContract(faultyS3);
 
 const FIRST_COMMIT = "/bucket/t/_delta_log/00000000000000000000.json";
 
@@ -50,7 +57,7 @@ test.each([
 
 test.each([
   ["a concurrent write", ({ fail }) => fail(409, "ConditionalRequestConflict")],
-  ["a server's error", ({ fail }) => fail(503, "SlowDown")],
+  ["a server's error", ({ fail }) => fail(500, "InternalError")],
   ["a lost answer, whose retry finds the first attempt", ({ store, response }) => store() && response.destroy()],
 ])("a commit survives %s", async (_, fault) => {
   let faults = 0;
@@ -58,17 +65,6 @@ test.each([
   expect((await createTable({ storage })).snapshot.version).toBe(0);
   expect([...objects.keys()]).toEqual([FIRST_COMMIT]);
   expect(faults).toBeGreaterThan(1);
-});
-
-test("a download that breaks off is tried again", async () => {
-  let gets = 0;
-  const { storage } = await faultyS3(({ request, response }) => {
-    if (request.method !== "GET" || gets++ > 0) return false;
-    response.writeHead(200, { "content-length": 5 }).write("wh", () => response.socket.end());
-    return true;
-  });
-  await storage.put("f", Buffer.from("whole"));
-  expect(String(await storage.read("f"))).toBe("whole");
 });
 
 test("a multipart upload that fails is aborted", async () => {
@@ -99,13 +95,13 @@ test("a bucket under Object Lock gets the MD5 of each object and part, once it h
     return answer(400, `<Error><Code>InvalidRequest</Code><Message>${message}</Message></Error>`);
   });
   expect((await createTable({ storage })).snapshot.version).toBe(0);
-  const writer = (await openStorage("s3://bucket/t", { endpoint })).create("big");
+  const writer = (await openStorage("s3://other/t", { endpoint })).create("big");
   await writer.write([Buffer.alloc(17 * 2 ** 20)]);
   await writer.close();
   expect(refusals).toBe(2);
 });
 
-test("a directory bucket, which lists in no order and has no StartAfter, is sorted here", async () => {
+test.each(["x", "xa"])("a directory bucket (--%s-s3), which lists in no order, is sorted here", async (kind) => {
   const { endpoint } = await faultyS3(({ query, answer, fail }) => {
     if (query.has("start-after")) return fail(501, "NotImplemented");
     const keys = ["c", "a", "d", "b"].map((name) => `<Contents><Key>t/${name}</Key></Contents>`);
@@ -113,7 +109,7 @@ test("a directory bucket, which lists in no order and has no StartAfter, is sort
     return answer(200, `<ListBucketResult>${[...keys, ...folders].join("")}</ListBucketResult>`);
   });
   vi.stubEnv("AWS_S3_DISABLE_EXPRESS_SESSION_AUTH", "true");
-  const storage = await openStorage("s3://lake--usw2-az1--x-s3/t", { endpoint });
+  const storage = await openStorage(`s3://lake--usw2-az1--${kind}-s3/t`, { endpoint });
   expect(await listed(storage, "", { after: "a" })).toEqual(["b", "c", "d"]);
   expect(await storage.folders()).toEqual(["x", "y"]);
 });
@@ -124,9 +120,37 @@ test("a location with no bucket, or an endpoint that is no URL, is refused", asy
   await expect(openStorage("s3://bucket", { endpoint: endpoint.slice(7) })).rejects.toThrow("is not a URL");
 });
 
-test("opening a bucket at each run, as a watch does, opens no further connection", async () => {
+test("opening a bucket at each run, as a watch does, needs no further connection or probe", async () => {
   const sockets = new Set();
-  const { endpoint } = await faultyS3(({ request }) => void sockets.add(request.socket));
-  for (let run = 0; run < 5; run++) await (await openStorage("s3://bucket/t", { endpoint })).read("f");
-  expect(sockets.size).toBe(1);
+  let probes = 0;
+  const { endpoint } = await faultyS3(({ request }) => {
+    sockets.add(request.socket);
+    if (request.method === "DELETE") probes++;
+  });
+  for (let run = 0; run < 5; run++) {
+    await (await openStorage("s3://bucket/t", { endpoint })).putIfAbsent(`f${run}`, Buffer.from("x"));
+  }
+  expect([sockets.size, probes]).toEqual([1, 1]);
+});
+
+test("the objects that stand for folders go when no file is under them", async () => {
+  const deleted = [];
+  const { storage } = await faultyS3(({ request, key, answer }) => {
+    if (request.method === "DELETE") return deleted.push(key) && answer(204);
+    const keys = ["", "a/", "a/f", "b/"].map((name) => `<Contents><Key>t/${name}</Key></Contents>`);
+    return answer(200, `<ListBucketResult>${keys.join("")}</ListBucketResult>`);
+  });
+  await storage.removeEmptyFolders();
+  expect(deleted).toEqual(["/bucket/t/b/"]);
+});
+
+test("a file on its way to the bucket has no name on disk, so a kill leaves nothing there", async () => {
+  const { storage } = await faultyS3(() => false);
+  const folder = tempFolder();
+  vi.stubEnv("TMPDIR", folder);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const writer = storage.create("f");
+  await writer.write([Buffer.from("private")]);
+  expect(readdirSync(folder)).toEqual([]);
+  await writer.abort();
 });

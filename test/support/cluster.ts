@@ -3,9 +3,9 @@ import { appendFileSync, chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { canEnter, serverAccount } from "../../src/conselhos/database/account.js";
-import { findServerPrograms } from "../../src/conselhos/database/programs.js";
-import { freePort } from "../../src/conselhos/database/server.js";
+import { canEnter, serverAccount } from "../../apps/conselhos/src/database/account.js";
+import { findServerPrograms } from "../../apps/conselhos/src/database/programs.js";
+import { freePort } from "../../apps/conselhos/src/database/server.js";
 
 export { freePort };
 
@@ -14,7 +14,15 @@ const run = promisify(execFile);
 /** False where only Docker answers. A test that calls `startCluster` skips then: `it.skipIf(!hasPostgresPrograms)`. */
 export const hasPostgresPrograms = (await findServerPrograms(process.cwd())) !== undefined;
 
-const SETTINGS = { wal_level: "logical", max_replication_slots: 40, max_prepared_transactions: 4, fsync: "off" };
+const SETTINGS = {
+  wal_level: "logical",
+  max_replication_slots: 40,
+  max_prepared_transactions: 4,
+  fsync: "off",
+  // Each `drop database` scans the buffers, and each new WAL file would be filled with zeros.
+  shared_buffers: "32MB",
+  wal_init_zero: "off",
+};
 
 /** A throw-away Postgres on loopback, from the programs that the product would use. `url` has no database name. */
 export function startCluster(settings = {}) {

@@ -23,11 +23,20 @@ export async function connect(url) {
   return { client, sql };
 }
 
+function workerServer() {
+  const servers = inject("servers");
+  return servers[Number(process.env.VITEST_POOL_ID) % servers.length];
+}
+
 /** An empty database that goes, with its slots, when the test ends. */
-export async function createDatabase({ server = inject("server"), options = "" } = {}) {
+export async function createDatabase({ server = workerServer(), options = "" } = {}) {
   const name = `t_${randomBytes(5).toString("hex")}`;
   const admin = await connect(`${server}/postgres`);
-  await admin.sql(`create database ${name} ${options}`);
+  // From Postgres 15 on, the default is to copy the template through the WAL, which takes longer.
+  const [{ strategy }] = await admin.sql(
+    "select case when current_setting('server_version_num')::int >= 150000 then 'strategy file_copy' else '' end as strategy",
+  );
+  await admin.sql(`create database ${name} ${options} ${strategy}`);
   // A test that stopped its own cluster has nothing left to drop.
   onTestFinished(() => admin.sql(`drop database ${name} with (force)`).then(noop, noop));
   const url = `${server}/${name}`;

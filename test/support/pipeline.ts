@@ -38,12 +38,10 @@ export async function createPipeline(options = {}) {
     /** Syncs in this process, and returns each table's report by name. */
     async sync(syncOptions = {}) {
       Object.assign(pipeline, { warnings: [], notes: [] });
-      // Tests share the server, so another one's open transaction may hold this slot back.
-      const isAboutAnotherTest = (line) => line.includes(" is held back by ") && !line.includes(`database ${db.name},`);
       const logger = {
         debug() {},
         info: (line) => pipeline.notes.push(line),
-        warn: (line) => isAboutAnotherTest(line) || pipeline.warnings.push(line),
+        warn: (line) => pipeline.warnings.push(line),
       };
       const { tables } = await sync(pipeline.config, { logger, ...syncOptions });
       return Object.fromEntries(tables.map((table) => [table.name, table]));

@@ -1,7 +1,10 @@
 /** Random keyed queries over a small schema, and random changes to it. */
 import fc from "fast-check";
+import { MARKER } from "./markers.js";
 
-/** `b` logs old rows whole, `c` is partitioned, and `d` has a composite key. The others need link indexes. */
+const TABLES = ["a", "b", "c", "d"];
+
+/** `b` logs old rows whole, `c` is partitioned, and `d` has a composite key. The others need link indexes. No query shows a marker. */
 export const SCHEMA = `
   create table a (id int primary key, x int, y int, v int not null);
   create table b (id int primary key, x int, y int, v int not null);
@@ -9,9 +12,9 @@ export const SCHEMA = `
   create table c (id int primary key, x int, y bigint, v int not null) partition by hash (id);
   create table c0 partition of c for values with (modulus 2, remainder 0);
   create table c1 partition of c for values with (modulus 2, remainder 1);
-  create table d (id int, x int, y int, v int not null, kind text default 'd', primary key (kind, id))`;
+  create table d (id int, x int, y int, v int not null, kind text default '${MARKER}', primary key (kind, id));
+  ${TABLES.map((name) => `alter table ${name} add note text default '${MARKER}'`).join("; ")}`;
 
-const TABLES = ["a", "b", "c", "d"];
 /** Every id and every reference is below this, so that most references find a row. */
 const IDS = 12;
 
@@ -50,6 +53,11 @@ const SHAPES = [
   (l) => `
     select coalesce(x, y, 0) / 2 as k, case when y > 5 then 1 else 0 end as j, min(k) as x, max(k) as y, count(*)::int as v
     from (${l}) l group by 1, 2 having sum(v) > 2`,
+  // Their keys may be null.
+  (l) => `select x as k, y as j, min(k) as x, max(j) as y, sum(v)::int as v from (${l}) l group by x, y`,
+  (l, _, t) => `
+    select l.y as k, t.x as j, min(l.x) as x, max(t.y) as y, sum(l.v)::int as v
+    from (${l}) l left join ${t} t on t.id = l.x group by 1, 2`,
   (l) => `select distinct coalesce(x, -1) as k, coalesce(y, -1) as j, x, y, 1 as v from (${l}) l`,
   (l, r) => `select k, j, x, y, v + (select count(*) from (${r}) r where r.x = l.k)::int as v from (${l}) l`,
   (l, _, t) => `select k, j, (select t.x from ${t} t where t.id = l.x) as x, y, v from (${l}) l`,
@@ -90,11 +98,19 @@ const SHAPES = [
   (l) => `select k, j, x, y, (rank() over (order by v))::int as v from (${l}) l`,
 ];
 
+/** A link index holds only the values of these expressions, and only the rows that pass these filters. */
+const LEAVES = [
+  (t) => `select id as k, 0 as j, x, y, v from ${t}`,
+  (t) => `select id as k, 0 as j, x, y, v from ${t} where v % 4 <> 1`,
+  (t) => `select id as k, 0 as j, x + length(note) - ${MARKER.length} as x, y, v from ${t} where y is distinct from 3`,
+  (t) => `select id as k, 0 as j, x, split_part(y || ' ' || note, ' ', 1)::int as y, v from ${t} where (v > 0) is true`,
+];
+
 const table = fc.constantFrom(...TABLES);
 
 /** A query with up to `depth` shapes inside one another. */
 export function query(depth) {
-  const plain = table.map((name) => `select id as k, 0 as j, x, y, v from ${name}`);
+  const plain = fc.tuple(fc.constantFrom(...LEAVES), table).map(([leaf, name]) => leaf(name));
   if (depth === 0) return plain;
   const shaped = fc
     .tuple(fc.constantFrom(...SHAPES), query(depth - 1), fc.oneof(plain, query(depth - 1)), table)

@@ -30,7 +30,7 @@ export function registerHistory(program: Command): void {
       throw new Pg2DeltaError("USAGE", "history lists one table", { remedy: "Name one, or add --cut." });
     const { storedTable } = await import("../../commands/stored-tables.js");
     const { DeltaTable } = await import("../../delta/table.js");
-    const { name, storage } = await storedTable(await configFrom(options), args[0]);
+    const { name, storage } = await storedTable(await configFrom(options), args[0], runtime.signal);
     const entries = await (await DeltaTable.open(storage)).history({ limit: options.limit });
     const commits = entries.map(({ filesAdded, filesRemoved, ...entry }) => ({
       ...entry,

@@ -26,7 +26,7 @@ export function registerShow(program: Command): void {
   action<PipelineFlags & ShowOptions>(command, async ({ args, options, runtime }) => {
     const { storedTable } = await import("../../commands/stored-tables.js");
     const { printPieces, showRows } = await import("../render/rows.js");
-    const table = await storedTable(await configFrom(options), args[0]);
+    const table = await storedTable(await configFrom(options), args[0], runtime.signal);
     await printPieces(showRows(table, { ...options, format: options.json ? "json" : options.format }), runtime.signal);
     return 0;
   });

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Address } from "../../health/export/server.js";
-import { SyncError, type SyncReport } from "../../sync/report.js";
+import { SyncError, type SyncReport } from "../../pipeline/report.js";
 import { address, collect, period } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
 import { renderSync } from "../render/sync.js";

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { isWrong } from "../../commands/verify/report.js";
 import { collect } from "../kit/parsers.js";
 import { action, examples } from "../kit/program.js";
 import { type PipelineFlags, pipelineCommand, pipelineFrom } from "./pipeline-flags.js";
@@ -11,9 +12,11 @@ export function registerVerify(program: Command): void {
   action<PipelineFlags & { table?: string[] }>(command, async ({ options, runtime, show }) => {
     const { verify } = await import("../../commands/verify/verify.js");
     const { renderVerification, verdicts } = await import("../render/verify.js");
-    const report = await verify(await pipelineFrom(options, runtime), { ...runtime, tables: options.table });
+    const config = await pipelineFrom(options, runtime);
+    const report = await verify(config, { ...runtime, tables: options.table });
     show(report, renderVerification);
-    for (const verdict of verdicts(report)) runtime.logger.warn(verdict);
-    return report.ok ? 0 : 3;
+    const windows = config.tables.filter(({ mode }) => mode === "window").map(({ name }) => name);
+    for (const verdict of verdicts(report, windows)) runtime.logger.warn(verdict);
+    return report.ok ? 0 : report.tables.some(isWrong) ? 3 : 1;
   });
 }

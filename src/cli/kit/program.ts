@@ -5,7 +5,7 @@ import { asPg2DeltaError, Pg2DeltaError, redact } from "../../errors.js";
 import type { Logger, Runtime } from "../../runtime.js";
 import { createProgress } from "./progress.js";
 import { createLogger, type ReportingOptions, reportError } from "./reporting.js";
-import { print, printable, printJson } from "./terminal.js";
+import { note, print, printable, printJson, STDOUT, write } from "./terminal.js";
 
 const USAGE_REMEDY = "Add --help for usage.";
 
@@ -61,8 +61,12 @@ export function examples(...lines: string[]): string {
 export async function runProgram(program: Command, register: (program: Command) => void): Promise<void> {
   program
     .exitOverride()
-    // A mistyped flag is quoted with its value, which may be a URL.
-    .configureOutput({ outputError: (text, write) => write(printable(redact(text), true)) })
+    .configureOutput({
+      writeOut: (text) => write(STDOUT, text),
+      writeErr: note,
+      // A mistyped flag is quoted with its value, which may be a URL.
+      outputError: (text) => note(printable(redact(text), true)),
+    })
     .showHelpAfterError(USAGE_REMEDY)
     .enablePositionalOptions()
     .option("-V, --version", "print the version")

@@ -2,6 +2,7 @@ import type { PlanCheck, PlanReport, TableEffect, TablePlan } from "../../comman
 import type { Reason } from "../../query/reason.js";
 import { formatCount, listSome, plural } from "../../units.js";
 import { displayWidth, pad, paint, printable } from "../kit/terminal.js";
+import { renderOrphans } from "./status.js";
 import { FEW_TABLES, groupRemarks } from "./summary.js";
 
 const COLOURS = { ok: "green", warning: "yellow", failed: "red" } as const;
@@ -12,7 +13,7 @@ const MOST_ITEMS = 12;
 
 /** `only` names the tables to describe. Without it or `verbose`, many tables are summarised. */
 export function renderPlan(
-  { checks, tables, left_out, exit_code }: PlanReport,
+  { checks, tables, left_out, orphans, exit_code }: PlanReport,
   { verbose, only }: { verbose?: boolean; only?: string[] } = {},
 ): string {
   const verdict = exit_code === 0 ? "A sync can run." : "A sync would fail.";
@@ -23,6 +24,7 @@ export function renderPlan(
     checks.map(renderCheck).join("\n"),
     ...body,
     ...(left_out.length > 0 && !only ? [printable(omitted)] : []),
+    ...(only ? [] : renderOrphans(orphans)),
     `${verdict} Nothing was changed.`,
   ].join("\n\n");
 }

@@ -1,3 +1,4 @@
+import { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { isatty } from "node:tty";
 import { type RowSelection, selectRows, shownRows } from "../../commands/show.js";
@@ -48,7 +49,10 @@ export async function printPieces(pieces: AsyncIterable<string>, signal: AbortSi
     }
     yield pending;
   }
-  await pipeline(buffered, process.stdout, { signal }).catch((error) => {
+  // Ending stdout would shut a socket down for the other programs that share it, as a script's later commands do.
+  const output = new Writable({ write: (chunk, _, done) => void process.stdout.write(chunk, done) });
+  process.stdout.on("error", (error) => output.destroy(error));
+  await pipeline(buffered, output, { signal }).catch((error) => {
     if (error.code !== "EPIPE") throw error;
   });
 }

@@ -1,6 +1,6 @@
 import { describeRun, describeSlot, filesGrid, otherSlotsGrid, tablesGrid } from "../../health/export/wording.js";
 import type { StatusReport } from "../../health/report.js";
-import { plural } from "../../units.js";
+import { listSome, plural } from "../../units.js";
 import { formatTable, paint, printable } from "../kit/terminal.js";
 
 export function renderStatus(report: StatusReport): string {
@@ -14,6 +14,12 @@ export function renderStatus(report: StatusReport): string {
     ...(tables.length > 0 || slot.state !== "none" ? [describeSlot(slot)] : []),
     ...grids.map(({ headings, rows }) => formatTable(headings, rows)),
     ...tables.flatMap(({ paced }) => (paced ? `Note: ${printable(paced)}` : [])),
+    ...renderOrphans(report.orphans),
     `${last ? `Last sync: ${describeRun(last, checked_at)}.\n` : ""}${verdict}`,
   ].join("\n\n");
+}
+
+export function renderOrphans(names: string[] = []): string[] {
+  if (names.length === 0) return [];
+  return [printable(`No longer synced, and in the lake until you remove their folders: ${listSome(names, 20)}.`)];
 }

@@ -1,4 +1,4 @@
-import { changedRows, type SyncReport, type TableReport } from "../../sync/report.js";
+import { changedRows, type SyncReport, type TableReport } from "../../pipeline/report.js";
 import { formatBytes, formatCount, formatDuration, plural } from "../../units.js";
 import { formatTable, paint, printable } from "../kit/terminal.js";
 import { FEW_TABLES, groupRemarks } from "./summary.js";

@@ -1,7 +1,7 @@
 import { describeAlert } from "../../health/alerts/rules.js";
+import { changedRows, type TableReport } from "../../pipeline/report.js";
+import type { WatchedRun } from "../../pipeline/watch.js";
 import type { Logger } from "../../runtime.js";
-import { changedRows, type TableReport } from "../../sync/report.js";
-import type { WatchedRun } from "../../sync/watch/loop.js";
 import { formatCount, formatDuration } from "../../units.js";
 import type { CommonOptions } from "../kit/program.js";
 import { print, printable } from "../kit/terminal.js";

@@ -1,36 +1,29 @@
 /** `erase` removes every trace of one row from a lake table and from the pipeline's records; see docs/personal-data.md. */
+
 import type { Config } from "../../config/schema.js";
-import type { TableConfig } from "../../config/tables.js";
-import { isTable } from "../../delta/log/is-table.js";
-import type { Snapshot } from "../../delta/log/snapshot.js";
-import { cutHistory, dropRows, findTraces, firstLogVersion, type Traces } from "../../delta/maintenance/erase.js";
-import { condition } from "../../delta/read/rows.js";
+import { loadSnapshot, type Snapshot } from "../../delta/log/snapshot.js";
+import { cutHistory, dropRows, firstLogVersion } from "../../delta/maintenance/erase.js";
+import { findTraces } from "../../delta/maintenance/traces.js";
 import { currentRows } from "../../delta/schema/keep.js";
-import { FILE_SUFFIX, layoutOf } from "../../delta/schema/layout.js";
-import { interruptible } from "../../errors.js";
-import { Journal } from "../../health/journal.js";
-import { LakeTable } from "../../pipeline/lake-table.js";
-import { linksFolder } from "../../pipeline/link-folder.js";
-import { ManifestStore } from "../../pipeline/manifest.js";
-import {
-  exclusively,
-  openPipeline,
-  type Pipeline,
-  type PipelineOptions,
-  withSession,
-} from "../../pipeline/pipeline.js";
-import { stateFolder } from "../../pipeline/state.js";
-import type { Analysis } from "../../query/analysis.js";
-import type { Storage } from "../../storage/storage.js";
+import { FILE_SUFFIX } from "../../delta/schema/layout.js";
+import { interruptible, Pg2DeltaError } from "../../errors.js";
+import { Pipeline } from "../../pipeline/pipeline.js";
+import { SyncError, type TableReport } from "../../pipeline/report.js";
+import type { PipelineOptions } from "../../pipeline/session.js";
+import { removeFiles } from "../../storage/remove.js";
+import type { Context } from "../../tables/context.js";
 import { listSome } from "../../units.js";
-import { unknownName } from "../../unknown-name.js";
-import { keyValues, notTheKey } from "../key-argument.js";
-import { analyseForErasure, assertGone } from "./source-check.js";
+import { sync } from "../sync.js";
+import { parseKey } from "./key.js";
+import { forgetRecords } from "./records.js";
+import { type Search, search } from "./search.js";
 
 export interface EraseOptions extends PipelineOptions {
   table: string;
   /** The key's value, or its values in order, as text; or `column=value` for each. */
   key: string | string[];
+  /** The key's columns that are null in this row. `key` has the others. */
+  nullColumns?: string[];
   /** Report what would be done, and change nothing. */
   dryRun?: boolean;
   /** Told what will be done before anything is; it may throw to prevent that. */
@@ -41,7 +34,7 @@ export interface EraseOptions extends PipelineOptions {
 export interface EraseReport {
   table: string;
   dry_run: boolean;
-  /** Whether the table's files hold the row. `unknown`: not those that remain, but the log may. */
+  /** Whether the table's files hold the row. `unknown`: not those that remain, but the log or a first load may. */
   found: "yes" | "unknown" | "no";
   /** The versions that can no longer be read afterwards; null if the history stays. */
   unreadable_versions: { first: number; last: number } | null;
@@ -53,136 +46,106 @@ export interface EraseReport {
   files_deleted: number;
   /** The other lake tables that read one of the same source tables, and so may hold the same data. */
   related_tables: string[];
+  /** Those of them that have left the configuration, so that no sync deletes the row there. */
+  unsynced_tables: string[];
 }
 
-/** The row, and where it was found. */
-interface Search {
-  /** Undefined for a table that has left the configuration, and so has no source. */
-  config: TableConfig | undefined;
-  lake: LakeTable;
-  drifted: boolean;
-  snapshot: Snapshot | undefined;
-  traces: Traces;
-  plan: EraseReport;
-}
+const FOUND = { rows: "yes", quoted: "unknown", unknown: "unknown", nothing: "no" } as const;
 
 /** After a crash or any failure, call it again. */
 export function erase(config: Config, options: EraseOptions): Promise<EraseReport> {
-  return interruptible(options.signal, () =>
-    withSession(config, options, async (session) => {
-      const open = (): Promise<Pipeline> => openPipeline(session, config, options);
-      // Asked without the lock, so that a watch goes on while a person reads the question.
-      if (options.dryRun || options.beforeErase) {
-        const { plan } = await search(await open(), options);
-        if (options.dryRun) return plan;
-        await options.beforeErase?.(plan);
-      }
-      return exclusively(session, config, async () => {
-        const pipeline = await open();
-        const found = await search(pipeline, options);
-        await forgetRecords(pipeline, options, found);
-        return { ...found.plan, ...(await eraseFromTable(pipeline, found)) };
-      });
-    }),
-  );
+  const { table, key, nullColumns = [], dryRun = false, beforeErase, ...runtime } = options;
+  return interruptible(runtime.signal, async () => {
+    // Asked with no lock and no connection, so that a watch goes on while a person reads the question.
+    const planned = await Pipeline.inspect(config, { ...runtime, lock: false }, (context) =>
+      search(context, table, (it) => parseKey(it, [key].flat(), nullColumns)),
+    );
+    const plan = { ...(await reportOf(planned)), dry_run: dryRun };
+    if (dryRun) return plan;
+    await beforeErase?.(plan);
+
+    // The source lacked the row before this sync began, so the sync deletes it with the rest of its transaction.
+    const { tables } = await sync(config, runtime).catch((error) => {
+      if (!(error instanceof SyncError)) throw error;
+      runtime.logger?.warn(`the sync before the erasure failed: ${error.message}`);
+      return error.report;
+    });
+    return Pipeline.inspect(config, { ...runtime, lock: true }, (context) => eraseAfterSync(context, planned, tables));
+  });
 }
 
-async function search(pipeline: Pipeline, { table: name, key: given, dryRun = false }: EraseOptions): Promise<Search> {
-  const { state, runtime } = pipeline;
-  const config = pipeline.config.tables.find((table) => table.name === name);
-  if (!config && !((await pipeline.lake.folders()).includes(name) && (await isTable(pipeline.lake.at(name))))) {
-    throw unknownName(
-      "NOT_FOUND",
-      "the lake",
-      "table",
-      name,
-      pipeline.config.tables.map((table) => table.name),
-    );
-  }
-  const owner = { source: state.source, slot: pipeline.config.source.slot, adopt: false };
-  const lake = new LakeTable(pipeline.lake.at(name), owner, state.table(name)?.delta);
-  const { snapshot, drift } = await lake.load();
-  const analysis = config && (await analyseForErasure(pipeline, config));
-
-  let key = parseKey(name, snapshot, analysis, [given].flat());
-  const conditions = () => Object.entries(key).map(([column, value]) => condition(snapshot as Snapshot, column, value));
-  if (config && analysis) key = await assertGone(pipeline, config, analysis, key);
-  const traces: Traces = snapshot
-    ? await findTraces(lake.storage, snapshot, conditions(), runtime)
-    : { live: new Map(), past: "none" };
-
-  const found = traces.live.size > 0 || traces.past === "found" ? "yes" : traces.past === "unknown" ? "unknown" : "no";
-  const cuts = snapshot && found !== "no";
-  const plan: EraseReport = {
+async function reportOf({ name, lake, snapshot, traces, related, unsynced }: Search): Promise<EraseReport> {
+  const cuts = snapshot && traces.found !== "nothing";
+  return {
     table: name,
-    dry_run: dryRun,
-    found,
+    dry_run: false,
+    found: FOUND[traces.found],
     unreadable_versions: cuts ? { first: await firstLogVersion(lake.storage), last: snapshot.version } : null,
     version: snapshot?.version ?? null,
     rows_removed: 0,
     files_rewritten: traces.live.size,
     files_deleted: 0,
-    related_tables: relatedTables(pipeline, name, analysis ?? state.table(name)?.analysis),
+    related_tables: related,
+    unsynced_tables: unsynced,
   };
-  return { config, lake, drifted: drift !== undefined, snapshot, traces, plan };
 }
 
-/** Only a table with no key is searched by other columns: elsewhere the source could have the row under another value. */
-function parseKey(
-  name: string,
-  snapshot: Snapshot | undefined,
-  analysis: Analysis | undefined,
-  given: string[],
-): Record<string, string> {
-  const queried = analysis?.columns.map(({ lakeName }) => lakeName) ?? [];
-  const columns = snapshot?.schema.fields.map((field) => field.name) ?? queried;
-  const key = snapshot ? layoutOf(snapshot).key : (analysis?.key.map((index) => queried[index]) ?? []);
-  const values = keyValues({ name, columns, key }, given);
-  const named = Object.keys(values);
-  if (key.length > 0 && (named.length !== key.length || key.some((column) => !named.includes(column))))
-    throw notTheKey(name, key);
-  return values;
-}
+async function eraseAfterSync(context: Context, planned: Search, tables: TableReport[]): Promise<EraseReport> {
+  const found = await search(context, planned.name, () => planned.key);
+  const { name, lake, snapshot, traces, related } = found;
+  assertDeleted(found, tables.find((table) => table.name === name)?.error);
+  if (planned.traces.found === "nothing") {
+    // The sync's vacuum may have taken files, but those were searched.
+    if (traces.found === "unknown") traces.found = "nothing";
+    if (traces.found !== "nothing")
+      throw new Pg2DeltaError("SOURCE_CHANGED", `the key reached ${name} after the search, and nothing was erased`, {
+        remedy: "Run erase again.",
+      });
+  } else if (planned.traces.found === "rows") traces.found = "rows";
 
-function relatedTables({ config, state }: Pipeline, name: string, analysis: Analysis | undefined): string[] {
-  const read = new Set(analysis?.relations.map(({ oid }) => oid));
-  const isRelated = (other: string): boolean =>
-    state.table(other)?.analysis.relations.some(({ oid }) => read.has(oid)) ?? false;
-  return config.tables.map((table) => table.name).filter((other) => other !== name && isRelated(other));
-}
-
-/** What the pipeline keeps beside the table. None of it is searched: all that could hold the row is dropped. */
-async function forgetRecords(pipeline: Pipeline, options: EraseOptions, { lake, snapshot }: Search): Promise<void> {
-  const { config } = pipeline;
-  await new ManifestStore(pipeline.lake, config.source.slot, options.table).remove();
-  const records = pipeline.lake.at(stateFolder(config.source.slot));
-  // A link index is keyed by its source table's rows. Without it, a change to that table reconciles and builds it again.
-  await removeFiles(pipeline.lake.at(linksFolder(config.source.slot, options.table)), () => true);
-  // What a crash left: the files of a first load, or a half-written record.
+  const synced = tables.filter(({ error }) => !error).map((table) => table.name);
+  await forgetRecords(context, name, { related, synced });
   if (!snapshot) await removeFiles(lake.storage, (path) => path.endsWith(FILE_SUFFIX));
-  for await (const { path } of records.list("")) if (path.endsWith(".tmp")) await records.delete(path);
-  await (await Journal.open(config, options)).forget(options.table);
+  const report = await reportOf(found);
+  if (!snapshot || !report.unreadable_versions) return report;
+  const { version, deleted } = await eraseFromTable(context, found, snapshot);
+  await assertErased(context, found);
+  return {
+    ...report,
+    unreadable_versions: { ...report.unreadable_versions, last: version - 1 },
+    version,
+    rows_removed: Math.max(planned.traces.visible, traces.visible),
+    files_deleted: deleted,
+  };
 }
 
-async function removeFiles(storage: Storage, unwanted: (path: string) => boolean): Promise<void> {
-  for await (const { path } of storage.list("", { recursive: true })) if (unwanted(path)) await storage.delete(path);
-  await storage.removeEmptyFolders?.();
+/** Removing a current row would commit a part of a transaction. Only where no sync will ever delete it is that done. */
+function assertDeleted({ name, config, traces }: Search, failure: TableReport["error"]): void {
+  if (traces.current === 0 || !config || (config.mode === "window" && !failure)) return;
+  const { code = "SOURCE_CHANGED", remedy = `Run sync --full --table ${name}.` } = failure ?? {};
+  const cause = failure?.message ?? "it missed the delete";
+  throw new Pg2DeltaError(code, `nothing was erased, since the sync left the row in ${name}: ${cause}`, {
+    remedy: `${remedy}\nThen run erase again.`,
+  });
 }
 
-async function eraseFromTable(pipeline: Pipeline, found: Search): Promise<Partial<EraseReport>> {
-  const { state, runtime } = pipeline;
-  const { config, lake, traces, plan } = found;
-  if (!found.snapshot || !plan.unreadable_versions) return {};
-  const dropped = await dropRows(lake.storage, found.snapshot, traces, { ...runtime, fileSize: config?.file_size });
+async function eraseFromTable(
+  { state, runtime, config: { on_change } }: Context,
+  { name, config, lake, traces, drifted }: Search,
+  base: Snapshot,
+): Promise<{ version: number; deleted: number }> {
+  const dropped = await dropRows(lake.storage, base, traces.live, { ...runtime, fileSize: config?.file_size });
   const onCommit = async (snapshot: Snapshot): Promise<void> => {
     // A table that the state had lost track of is left for the next sync to audit.
-    if (found.drifted) return;
-    state.amend(plan.table, {
+    if (drifted) return;
+    state.amend(name, {
       delta: await lake.versionOf(snapshot),
       rows: currentRows(snapshot),
       previousPass: undefined,
+      // Without a current row, the table equals no snapshot that others share.
+      ...(traces.current > 0 && !config && { pass: undefined }),
     });
-    if (dropped.rows > 0 && pipeline.config.on_change) state.addUndelivered(plan.table);
+    if (dropped.rows > 0 && on_change) state.addUndelivered(name);
     await state.save();
   };
   const { snapshot, deleted, unknownFiles } = await cutHistory(lake.storage, dropped.snapshot, {
@@ -194,10 +157,14 @@ async function eraseFromTable(pipeline: Pipeline, found: Search): Promise<Partia
       `${lake.storage.location} holds other files, which were not searched: ${listSome(unknownFiles)}`,
     );
   }
-  return {
-    unreadable_versions: { ...plan.unreadable_versions, last: snapshot.version - 1 },
-    version: snapshot.version,
-    rows_removed: dropped.rows,
-    files_deleted: deleted,
-  };
+  return { version: snapshot.version, deleted };
+}
+
+/** Searches the folder anew, since a store may acknowledge a delete that it does not carry out. */
+async function assertErased({ runtime }: Context, { lake: { storage }, parts }: Search): Promise<void> {
+  const snapshot = await loadSnapshot(storage);
+  if (snapshot && (await findTraces(storage, snapshot, parts, runtime)).found === "nothing") return;
+  throw new Pg2DeltaError("STORAGE_ERROR", `${storage.location} may still hold the row after the erasure`, {
+    remedy: "Stop any other writer of this table, check that the store deletes files, and run erase again.",
+  });
 }

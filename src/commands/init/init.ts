@@ -3,15 +3,15 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { defineConfig } from "../../config/load.js";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
-import { withSession } from "../../pipeline/pipeline.js";
 import { withoutPassword } from "../../postgres/parameters.js";
+import { withSource } from "../../postgres/source.js";
 import { readable } from "../../postgres/sql.js";
 import type { Runtime } from "../../runtime.js";
 import { isRemote } from "../../storage/schemes.js";
 import { listSome } from "../../units.js";
 import type { Selection } from "../no-file.js";
 import { exampleQuery } from "./example.js";
-import { defaultsSection, discoveredTables, listedTables } from "./sections.js";
+import { DEFAULTS_SECTION, discoveredTables, listedTables } from "./sections.js";
 import { type SurveyedTable, survey } from "./survey.js";
 import { indent, value } from "./yaml.js";
 
@@ -58,7 +58,7 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
   );
   const location = config.lake as string;
   const remote = isRemote(location);
-  const { found, example } = await withSession(config, options, async ({ main }) => {
+  const { found, example } = await withSource(config, options, async (main) => {
     const found = await survey(main, config, options);
     const allowed = found.tables.filter((table) => table.readable);
     if (allowed.length > 0) return { found, example: await exampleQuery(main, allowed) };
@@ -77,7 +77,7 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
     "",
     `lake: ${value(remote || isAbsolute(lake ?? "") ? location : relative(folder, location) || ".")} # each table lives at <lake>/<name>`,
     "",
-    ...defaultsSection(Boolean(discover) && found.isNewLake),
+    ...DEFAULTS_SECTION,
     "",
     ...(discover ? discoveredTables(found) : listedTables(found)),
     "",
@@ -99,22 +99,16 @@ export async function init(file: string, options: InitOptions = {}): Promise<Ini
       table.secrets.length > 0 ? { table: readable(table), columns: table.secrets } : [],
     ),
   };
-  for (const warning of warningsOf(report, allowed)) logger?.warn(warning);
+  for (const warning of warningsOf(report)) logger?.warn(warning);
   return report;
 }
 
-function* warningsOf({ file, unreadable, sensitive }: InitReport, tables: SurveyedTable[]): Generator<string> {
+function* warningsOf({ file, unreadable, sensitive }: InitReport): Generator<string> {
   if (unreadable.length > 0) yield `this role may not read ${listSome(unreadable, 20)}; see the comments in ${file}`;
   const columns = sensitive.flatMap(({ table, columns }) => columns.map((column) => `${table}.${readable(column)}`));
   if (columns.length > 0) {
     yield `these columns look like passwords or tokens, and a sync would copy them to the lake: ${listSome(columns, 20)}. ` +
       `To leave them out, uncomment \`exclude\` in ${file}`;
-  }
-  for (const parent of tables) {
-    for (const { table, ownColumns } of parent.children.filter((child) => child.ownColumns.length > 0)) {
-      yield `the rows of ${table} are mirrored in ${parent.lakeName}, which it inherits from, without its own columns ` +
-        `(${ownColumns.join(", ")}). Give it an entry to have those too`;
-    }
   }
 }
 

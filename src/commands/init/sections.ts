@@ -7,14 +7,12 @@ import { comment, indent, key, list, value } from "./yaml.js";
 const SETTINGS_NOTE =
   "# A table also takes columns, exclude, where, computed, partition_by, keep, retain, freshness and checks.";
 
-/** Without `decimals` that setting is only offered, since it would change the types of tables that exist. */
-export function defaultsSection(decimals: boolean): string[] {
-  return [
-    "defaults: # settings for every table; an entry's own setting wins",
-    "  retain: 7 days # how long old versions stay readable",
-    `  ${decimals ? "" : "# "}numeric: ${USUAL_DECIMAL} # for money and plain numeric, such as a sum; without it they are text`,
-  ];
-}
+/** `numeric` is only offered: no decimal holds every value that these types can. */
+export const DEFAULTS_SECTION: string[] = [
+  "defaults: # settings for every table; an entry's own setting wins",
+  "  retain: 7 days # how long old versions stay readable",
+  `  # numeric: ${USUAL_DECIMAL} # for money and plain numeric, such as a sum; without it they are exact text`,
+];
 
 export function listedTables({ tables }: Survey): string[] {
   const denied = tables.filter((table) => !table.readable);

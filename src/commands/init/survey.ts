@@ -1,17 +1,18 @@
 /** What `init` learns from the catalog about the tables that it is to write. */
+
 import type { Config } from "../../config/schema.js";
 import { Pg2DeltaError } from "../../errors.js";
-import { type NamedTable, nameTables } from "../../pipeline/discovery.js";
-import { openLake } from "../../pipeline/pipeline.js";
-import { readState } from "../../pipeline/state-files.js";
 import { type DescribedRelation, readRelations } from "../../postgres/catalog/relations.js";
-import { type ListedTable, listRelations, userSchemas, withoutInherited } from "../../postgres/catalog/tables.js";
+import { isCoveredBy, type ListedTable, listRelations, userSchemas } from "../../postgres/catalog/tables.js";
 import type { Connection } from "../../postgres/connection.js";
 import { readServer } from "../../postgres/server.js";
 import { readSlots } from "../../postgres/slot.js";
 import { readable } from "../../postgres/sql.js";
+import { readState } from "../../state/files.js";
+import { openLake } from "../../storage/open.js";
 import { isRemote } from "../../storage/schemes.js";
 import type { Storage } from "../../storage/storage.js";
+import { type NamedTable, nameTables } from "../../tables/discovery.js";
 import { findTables, type Selection, slotForDatabase } from "../no-file.js";
 
 const SECRET = new RegExp(
@@ -26,14 +27,12 @@ export interface SurveyedTable extends NamedTable, DescribedRelation {
   readable: boolean;
   /** The columns that look like passwords or tokens. */
   secrets: string[];
-  /** Its inheriting tables, whose rows it holds, with the columns that only they have. */
-  children: { table: string; ownColumns: string[] }[];
+  /** Its inheriting tables, whose rows it holds. */
+  children: { table: string }[];
 }
 
 export interface Survey {
   slot: string;
-  /** No sync is known to have written to the lake. Of a bucket only its slot can tell. */
-  isNewLake: boolean;
   schemas: string[];
   tables: SurveyedTable[];
 }
@@ -48,7 +47,8 @@ export async function survey(connection: Connection, config: Config, selection: 
     });
   }
   const asked = await findTables(connection, selection.tables ?? []);
-  const found = withoutInherited(standalone, oidsOf(asked)).filter(({ oid }) => !oidsOf(asked).includes(oid));
+  const all = new Map([...standalone, ...asked].map((table) => [table.oid, table]));
+  const found = standalone.filter((table) => !isCoveredBy(table, all) && !oidsOf(asked).includes(table.oid));
 
   // A bucket may need settings that are not written yet.
   const lake = isRemote(config.lake as string) ? undefined : await openLake(config);
@@ -67,18 +67,13 @@ export async function survey(connection: Connection, config: Config, selection: 
     const key = table.uniqueIndex?.columns ?? relation.key;
     const children = standalone
       .filter(({ ancestors }) => ancestors.includes(table.oid))
-      .map((child) => ({
-        table: readable(child),
-        ownColumns: described.get(child.oid)?.columns.filter((name) => !relation.columns.includes(name)) ?? [],
-      }));
+      .map((child) => ({ table: readable(child) }));
     return [
       { ...table, ...relation, key, children, readable: allowed.includes(table.oid), secrets: secretsOf(relation) },
     ];
   });
-  const isNewLake = lake ? !state : !(await readSlots(connection)).some(({ name }) => name === slot);
   return {
     slot,
-    isNewLake,
     schemas: schemas.filter((name) => standalone.some(({ schema }) => schema === name)),
     tables,
   };

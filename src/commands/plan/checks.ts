@@ -3,17 +3,15 @@
 import { access, constants } from "node:fs/promises";
 import { dirname } from "node:path";
 import { findSlot } from "../../capture/capture.js";
+import { assertUnclaimed } from "../../capture/ownership.js";
 import type { Config } from "../../config/schema.js";
 import { httpUrl } from "../../config/values.js";
 import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
-import { openLake, type Pipeline, type PipelineOptions } from "../../pipeline/pipeline.js";
-import { assertUnclaimed } from "../../pipeline/slot-ownership.js";
-import { stateFolder } from "../../pipeline/state.js";
-import { readState } from "../../pipeline/state-files.js";
+import type { PipelineOptions } from "../../pipeline/session.js";
 import { describeTransactions, howToEnd, longTransactions } from "../../postgres/activity.js";
 import { assertCanPublish, readPublication } from "../../postgres/decoding/publication.js";
 import { checkReplica } from "../../postgres/replica.js";
-import { assertLogicalWal, UNCAPPED_WAL } from "../../postgres/server.js";
+import { assertLogicalWal, UNCAPPED_WAL, untestedVersion } from "../../postgres/server.js";
 import {
   assertFreeSlot,
   assertReplicationRight,
@@ -21,8 +19,12 @@ import {
   pluginNotAllowed,
   readSlotLimits,
 } from "../../postgres/slot.js";
+import { readState } from "../../state/files.js";
+import { stateFolder } from "../../state/state.js";
 import { diskFailure } from "../../storage/local.js";
+import { openLake } from "../../storage/open.js";
 import { isRemote } from "../../storage/schemes.js";
+import type { Context } from "../../tables/context.js";
 import { formatBytes, formatDuration, plural } from "../../units.js";
 import type { PlanCheck } from "./report.js";
 
@@ -56,27 +58,27 @@ export class Checklist {
   }
 }
 
-export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: boolean): Promise<void> {
-  const { session, server, config } = pipeline;
-  const { main } = session;
+export async function checkServer(list: Checklist, context: Context, adopt: boolean): Promise<void> {
+  const { connection: main, server, config } = context;
   const version = `${Math.floor(server.version / 10000)}.${server.version % 10000}`;
   await list.run("server", () => `Postgres ${version}, a ${server.standby ? "standby" : "primary"}, at ${main.label}`);
-  if (!config.tables.some(({ mode }) => mode === "cdc")) return list.run("slot", () => checkNoSlot(pipeline));
+  await list.run("server", () => untestedVersion(server));
+  if (!config.tables.some(({ mode }) => mode === "cdc")) return list.run("slot", () => checkNoSlot(context));
 
   const { replica } = config.source;
-  if (replica) await list.run("replica", () => checkReplica(replica, server, pipeline.runtime));
+  if (replica) await list.run("replica", () => checkReplica(replica, server, context.runtime));
   await list.run("wal_level", () => {
     assertLogicalWal(server);
     return "wal_level is logical";
   });
   let [missing, renewed] = [false, false];
   await list.run("slot", async () => {
-    const slot = await findSlot(pipeline);
+    const slot = await findSlot(context);
     missing = !slot;
     renewed = !slot || slot.lost || slot.plugin !== config.source.plugin;
     const { slot: name, plugin } = config.source;
     if (!slot) return `a sync will create the slot ${name}, with ${plugin}`;
-    if (!pipeline.state.exists && !adopt) await assertUnclaimed(pipeline);
+    if (!context.state.exists && !adopt) await assertUnclaimed(context);
     if (slot.lost) {
       const { cause, prevention } = lossOf(slot.lostReason);
       const remedy = `A sync will replace it and reconcile. ${prevention}`;
@@ -92,22 +94,22 @@ export async function checkServer(list: Checklist, pipeline: Pipeline, adopt: bo
     return `the role ${server.role} may use replication slots`;
   });
   if (missing) await list.run("free_slot", async () => `room for ${plural(await assertFreeSlot(main), "more slot")}`);
-  await list.run("transactions", () => checkTransactions(pipeline, renewed));
+  await list.run("transactions", () => checkTransactions(context, renewed));
   const limits = await readSlotLimits(main);
-  await list.run("plugin", () => checkPlugin(pipeline, limits.plugins));
+  await list.run("plugin", () => checkPlugin(context, limits.plugins));
   await list.run("idle_slot", () => checkIdleTimeout(limits.idleMs));
-  await list.run("wal_cap", () => checkWalCap(pipeline));
-  if (config.source.plugin === "pgoutput") await list.run("publication", () => checkPublication(pipeline));
+  await list.run("wal_cap", () => checkWalCap(context));
+  if (config.source.plugin === "pgoutput") await list.run("publication", () => checkPublication(context));
 }
 
-async function checkNoSlot(pipeline: Pipeline): Promise<Finding> {
-  const slot = await findSlot(pipeline);
+async function checkNoSlot(context: Context): Promise<Finding> {
+  const slot = await findSlot(context);
   if (!slot) return "no table needs a slot";
   return { message: `no table uses the slot ${slot.name}`, remedy: "Free its WAL with `pg2delta drop`." };
 }
 
-async function checkTransactions({ session, config }: Pipeline, createsSlot: boolean): Promise<Finding> {
-  const open = await longTransactions(session.main);
+async function checkTransactions({ connection, config }: Context, createsSlot: boolean): Promise<Finding> {
+  const open = await longTransactions(connection);
   if (open.length === 0) return undefined;
   const message = createsSlot
     ? `creating the slot would wait for ${describeTransactions(open)}`
@@ -115,9 +117,9 @@ async function checkTransactions({ session, config }: Pipeline, createsSlot: boo
   return { message, remedy: howToEnd(open) };
 }
 
-function checkPlugin({ session, config: { source } }: Pipeline, allowed: string[] | null): Finding {
+function checkPlugin({ connection, config: { source } }: Context, allowed: string[] | null): Finding {
   if (allowed && !allowed.includes(source.plugin)) throw pluginNotAllowed(source.plugin);
-  if (source.plugin === "pgoutput" || !/\.neon\.tech:\d+\//.test(session.main.label)) return undefined;
+  if (source.plugin === "pgoutput" || !/\.neon\.tech:\d+\//.test(connection.label)) return undefined;
   return {
     message: "Neon's manual does not list test_decoding among its plugins",
     remedy: "Set `source.plugin: pgoutput`.",
@@ -132,7 +134,7 @@ function checkIdleTimeout(idleMs: number): Finding {
   };
 }
 
-function checkWalCap({ server: { walCap }, config }: Pipeline): Finding {
+function checkWalCap({ server: { walCap }, config }: Context): Finding {
   if (walCap === null) return UNCAPPED_WAL;
   const message = `the server keeps at most ${formatBytes(walCap)} of WAL for a slot`;
   if (walCap > config.alerts.retained_wal) return message;
@@ -142,17 +144,17 @@ function checkWalCap({ server: { walCap }, config }: Pipeline): Finding {
   };
 }
 
-async function checkPublication({ session, server, config }: Pipeline): Promise<Finding> {
+async function checkPublication({ connection, server, config }: Context): Promise<Finding> {
   const name = config.source.slot;
-  const found = await readPublication(session.main, name);
+  const found = await readPublication(connection, name);
   if (found?.ours) return `a sync keeps the publication ${name} in step with the configuration`;
   if (found) return `the publication ${name} is an administrator's, and is used as it is`;
-  await assertCanPublish(session.main, name, server);
+  await assertCanPublish(connection, name, server);
   return `a sync will create the publication ${name}`;
 }
 
-export async function checkLake(config: Config, { storage }: PipelineOptions): Promise<Finding> {
-  const lake = storage ?? (await openLake(config));
+export async function checkLake(config: Config, { storage, signal }: PipelineOptions): Promise<Finding> {
+  const lake = storage ?? (await openLake(config, signal));
   await readState(lake, config.source.slot);
   if (isRemote(lake.location)) return `${lake.location} can be read; only a sync tries writing to it`;
   for (const folder of [stateFolder(config.source.slot), ...config.tables.map(({ name }) => name)]) {

@@ -1,33 +1,33 @@
 /** A table's configuration and analysis, in plain words. */
 
-import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed } from "../../capture/subscriptions.js";
+import { decodedRelations, type Plugin, rulesFor, unfollowed, unloggedColumn } from "../../capture/subscriptions.js";
 import { pick } from "../../columnar/batch.js";
 import type { TableConfig } from "../../config/tables.js";
-import type { Snapshot } from "../../delta/log/snapshot.js";
-import { planConversion } from "../../delta/schema/conversion.js";
-import { layoutFor } from "../../delta/schema/definition.js";
+import type { SchemaDiff } from "../../delta/schema/diff.js";
 import { closingColumn } from "../../delta/schema/keep.js";
 import { dataTypeOf } from "../../delta/schema/layout.js";
 import { typeName } from "../../delta/schema/types.js";
-import { followsSlot, type PreparedTable } from "../../pipeline/prepare.js";
 import type { Relation } from "../../postgres/catalog/relations.js";
 import { readable } from "../../postgres/sql.js";
 import type { Analysis } from "../../query/analysis.js";
 import { describeLookup } from "../../query/derive/describe.js";
+import { describeLinkColumn } from "../../query/derive/link.js";
 import type { Rule } from "../../query/follow.js";
 import { numbersAsText } from "../../query/numbers-as-text.js";
 import type { Reason } from "../../query/reason.js";
 import { trustedTables, type Untraced } from "../../query/rules.js";
 import { describeObstacle } from "../../query/tree/obstacles.js";
+import { followsSlot, type PreparedTable } from "../../tables/prepare.js";
 import { type Duration, plural } from "../../units.js";
 import { laterFaults } from "./later-settings.js";
 import type { PlannedSource, TableEffect } from "./report.js";
 
 export interface PlannedTable extends PreparedTable {
-  /** The lake table as it is now, if there is one. */
-  snapshot: Snapshot | undefined;
+  /** From the lake table as it is now, if there is one. */
+  schema?: SchemaDiff;
   plugin: Plugin;
   unpublished: Reason[];
+  identityRemedies: Map<number, string>;
   /** What would make a change cost more than it should. */
   costs?: string[];
 }
@@ -50,7 +50,7 @@ export function effectOf(table: PlannedTable): TableEffect {
         ? "past rows follow in the same commit; a dropped column stays, and a type that cannot hold their values stops the table"
         : config.mode === "window"
           ? "added and dropped columns arrive in one commit; a retyped one stops the table until sync --full"
-          : "the table is reconciled, and takes its new columns in one commit",
+          : "a new column with no default is one commit of metadata; after other changes the table is reconciled, in one commit",
     columns: analysis.columns.map(({ name, lakeName, label, type }) => ({
       name,
       lake_name: lakeName,
@@ -81,12 +81,11 @@ function triggers(table: PlannedTable): Reason[] {
   const found = decodedRelations(analysis).flatMap((relation): Reason | Reason[] => {
     const reason = unfollowed(analysis, relation, table.plugin);
     if (reason) return reason;
-    const columns = rulesFor(analysis, relation).flatMap((rule) => (rule.redundant ? [] : rule.columns));
-    const missing = columns.find((column) => !relation.identity.includes(column));
+    const missing = unloggedColumn(analysis, relation);
     if (missing === undefined) return [];
     return {
       reason: `a row of ${readable(relation)} was updated or deleted, since its replica identity lacks ${missing}`,
-      remedy: missingValue(relation, missing, "update").remedy,
+      remedy: table.identityRemedies.get(relation.oid),
     };
   });
   const inexact = pick(analysis.columns, analysis.key).find((column) => !column.exact);
@@ -108,7 +107,7 @@ function sourceOf(analysis: Analysis, relation: Relation): PlannedSource {
   const followed = rules.flatMap(({ columns, lookup, derived }) =>
     derived ? derived.map(describeLookup) : `${lookup ? "a lookup on " : ""}${columns.join(", ")}`,
   );
-  const linked = rules.flatMap(({ link }) => link?.columns.map(({ name }) => name) ?? []);
+  const linked = rules.flatMap(({ link }) => link?.columns.map(describeLinkColumn) ?? []);
   return {
     table: readable(relation),
     followed_by: [...new Set(followed)],
@@ -153,23 +152,14 @@ function history({ retain, change_feed, keep }: TableConfig): string {
   return `${rows[keep]}one version for each run that changes it, readable ${kept}${feed}; states between runs are not kept`;
 }
 
-function* columnChanges({ snapshot, definition }: PlannedTable): Generator<string> {
-  if (!snapshot) return;
-  const before = new Map(snapshot.schema.fields.map(({ name, type }) => [name, typeName(type)]));
-  const conversion = planConversion(snapshot, definition);
-  const { fields } = layoutFor(conversion?.definition ?? definition);
-  for (const [index, { name, type }] of fields.entries()) {
-    const source = conversion ? conversion.sources[index] : name;
-    // Under a new `keep`, `_valid_from` starts as a copy of a column that stays.
-    const isCopy =
-      source !== name && fields.some((it, place) => it.name === source && conversion?.sources[place] === source);
-    const [old, now] = [source && !isCopy ? before.get(source) : undefined, typeName(dataTypeOf(type))];
-    if (old && source !== name) yield `${source} is renamed ${name}`;
-    if (old !== now) yield old ? `${name} goes from ${old} to ${now}` : `${name} is added`;
-    if (old) before.delete(source as string);
+function* columnChanges({ schema }: PlannedTable): Generator<string> {
+  for (const { from, to } of schema?.changes ?? []) {
+    if (from && to && from.name !== to.name) yield `${from.name} is renamed ${to.name}`;
+    if (from && to && from.type !== to.type) yield `${to.name} goes from ${from.type} to ${to.type}`;
+    if (!from) yield `${to?.name} is added`;
+    if (!to) yield `${from?.name} is dropped`;
   }
-  for (const name of conversion?.newlyRetired ?? []) yield `${name} leaves the query, and stays in the table`;
-  for (const name of before.keys()) yield `${name} is dropped`;
+  for (const name of schema?.conversion?.newlyRetired ?? []) yield `${name} leaves the query, and stays in the table`;
 }
 
 function inWords({ count, unit }: Duration): string {

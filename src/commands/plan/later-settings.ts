@@ -3,7 +3,7 @@
 import { safeColumnName } from "../../columnar/names.js";
 import { layoutFor } from "../../delta/schema/definition.js";
 import { indexesOf } from "../../delta/schema/layout.js";
-import type { PreparedTable } from "../../pipeline/prepare.js";
+import type { PreparedTable } from "../../tables/prepare.js";
 
 export function* laterFaults({ config, definition }: PreparedTable): Generator<string> {
   const layout = layoutFor(definition);

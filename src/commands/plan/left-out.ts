@@ -1,14 +1,14 @@
-import type { Pipeline } from "../../pipeline/pipeline.js";
-import type { PreparedTable } from "../../pipeline/prepare.js";
 import { listRelations, userSchemas } from "../../postgres/catalog/tables.js";
 import { readable } from "../../postgres/sql.js";
+import type { Context } from "../../tables/context.js";
+import type { PreparedTable } from "../../tables/prepare.js";
 
 /** The tables that no lake table reads, such as those made since `init` wrote its list. */
-export async function leftOut({ session, config }: Pipeline, tables: PreparedTable[]): Promise<string[]> {
+export async function leftOut({ connection, config }: Context, tables: PreparedTable[]): Promise<string[]> {
   const read = new Set(tables.flatMap(({ analysis }) => analysis.relations.map(({ oid }) => oid)));
   // An entry that fails has no analysis, but it is not left out.
   const listed = new Set(config.tables.map(({ table }) => table));
-  const all = await listRelations(session.main, await userSchemas(session.main));
+  const all = await listRelations(connection, await userSchemas(connection));
   return all
     .filter(
       (table) =>

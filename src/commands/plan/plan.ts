@@ -1,28 +1,23 @@
 /** `plan`: what a sync would do, found by going as far as one does without changing anything. */
+
 import { type Capture, publicationGoal } from "../../capture/capture.js";
+import { identityRemedies } from "../../capture/full-identity.js";
 import { coverageOf } from "../../capture/gaps.js";
 import { shortRetention } from "../../config/retention.js";
 import type { Config } from "../../config/schema.js";
-import type { Snapshot } from "../../delta/log/snapshot.js";
-import { planConversion } from "../../delta/schema/conversion.js";
+import { diffSchema } from "../../delta/schema/diff.js";
 import { hasCode } from "../../errors.js";
-import {
-  exclusively,
-  openPipeline,
-  type Pipeline,
-  type PipelineOptions,
-  withSession,
-} from "../../pipeline/pipeline.js";
-import { analyseTable, followsSlot, type PreparedTable, prepareTables } from "../../pipeline/prepare.js";
-import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../../pipeline/table-failure.js";
+import { type Observation, observe, setUpTables } from "../../pipeline/observe.js";
+import { Pipeline } from "../../pipeline/pipeline.js";
+import type { PipelineOptions } from "../../pipeline/session.js";
 import { foreseePublication } from "../../postgres/decoding/publication.js";
-import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
-import { newPartitions } from "../../query/migrations.js";
 import { readQuery } from "../../query/reader.js";
-import { type Observation, type ObservedTable, observe } from "../../sync/observe.js";
-import { pendingRows } from "../../sync/pending-rows.js";
-import { chooseStrategy, type Decision, everyRunReason, fallback } from "../../sync/strategy.js";
-import { comparesWholeTable } from "../../sync/write.js";
+import type { Context } from "../../tables/context.js";
+import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../../tables/failure.js";
+import { orphanTables } from "../../tables/orphans.js";
+import { analyseTable, followsSlot, prepareTables } from "../../tables/prepare.js";
+import { describeDecision, isUnfollowed } from "../../write/decide.js";
+import { planWrite, withLog } from "../../write/plan.js";
 import { Checklist, checkLake, checkServer, checkWebhook } from "./checks.js";
 import { costWarnings } from "./costs.js";
 import { effectOf, type PlannedTable } from "./effect.js";
@@ -38,7 +33,7 @@ export interface PlanOptions extends PipelineOptions {
 
 interface ForeseenTable extends PlannedTable {
   /** Undefined if the slot is out of reach. */
-  decision?: Decision;
+  decision?: ReturnType<typeof describeDecision>;
   pendingChanges: number;
 }
 
@@ -48,17 +43,16 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   const adopt = options.adopt ?? false;
   let foreseen: OrFailure<ForeseenTable>[] = [];
   let left_out: string[] = [];
+  let orphans: string[] = [];
   let resolved = config;
-  await withSession(config, options, (session) =>
-    exclusively(session, config, async () => {
-      const pipeline = await openPipeline(session, config, options);
-      resolved = pipeline.config;
-      await checkServer(list, pipeline, adopt);
-      await list.run("retain", () => shortRetention(resolved.tables));
-      foreseen = await foresee(list, pipeline, adopt);
-      left_out = await leftOut(pipeline, succeeded(foreseen));
-    }),
-  ).catch((error) => list.fail(hasCode(error, "BUSY") ? "run" : "server", error));
+  await Pipeline.inspect(config, { ...options, lock: true }, async (context) => {
+    resolved = context.config;
+    await checkServer(list, context, adopt);
+    await list.run("retain", () => shortRetention(resolved.tables));
+    foreseen = await foresee(list, context, adopt);
+    left_out = await leftOut(context, succeeded(foreseen));
+    orphans = (await orphanTables(context)).map(({ name }) => name);
+  }).catch((error) => list.fail(hasCode(error, "BUSY") ? "run" : "server", error));
   // In the order in which a sync meets them: it writes to the lake last.
   const failures = [...list.failures, ...failed(foreseen).map(({ error }) => error)];
   await list.run("lake", () => checkLake(resolved, options));
@@ -70,29 +64,28 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   // A sync stops at a failed check before it reaches any table.
   if (list.failures.length > 0)
     for (const table of tables) Object.assign(table, { strategy: null, reason: null, remedy: undefined });
-  return { exit_code: failures[0]?.exitCode ?? 0, checks: list.checks, tables, left_out };
+  return { exit_code: failures[0]?.exitCode ?? 0, checks: list.checks, tables, left_out, orphans };
 }
 
-async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Promise<OrFailure<ForeseenTable>[]> {
-  const { plugin } = pipeline.config.source;
+async function foresee(list: Checklist, context: Context, adopt: boolean): Promise<OrFailure<ForeseenTable>[]> {
+  const { plugin } = context.config.source;
+  const options = { create: false, adopt };
   try {
-    return await observe(pipeline, { create: false, adopt }, async (seen) => {
-      const capture = await foreseeCapture(pipeline, seen);
-      return mapTables(pipeline, seen.tables, async (observed) => {
-        const lakeStatus = await observed.lake.load();
-        const foreseen = capture && followsSlot(observed) && coverageOf(observed, capture, pipeline.server);
+    return await observe(context, await setUpTables(context, options), options, async (seen) => {
+      const capture = await foreseeCapture(context, seen);
+      return mapTables(context, seen.tables, async (observed) => {
+        const foreseen = capture && followsSlot(observed) && coverageOf(observed, capture, context.server);
         const coverage = foreseen ? { ...foreseen, gap: foreseen.gap ?? observed.coverage.gap } : observed.coverage;
-        const table = { ...observed, lakeStatus, coverage };
-        const snapshot = convertible(lakeStatus.snapshot, table);
-        const decision = await decide(table, snapshot, seen.snapshot);
-        const hasLookups = table.analysis.rules.some((rule) => rule.derived) && !everyRunReason(table);
+        const table = await withLog({ ...observed, coverage });
+        const { decision } = await planWrite(table, seen.snapshot);
+        const hasLookups = table.analysis.rules.some((rule) => rule.derived) && !isUnfollowed(table);
         return {
           ...table,
-          snapshot,
           costs: hasLookups ? await readQuery(seen.snapshot, table, {}, costWarnings) : [],
           plugin,
           unpublished: coverage.unpublished,
-          decision,
+          identityRemedies: await identityRemedies(context, [table]),
+          decision: describeDecision(table, decision),
           pendingChanges: table.changes.events,
         };
       });
@@ -101,46 +94,27 @@ async function foresee(list: Checklist, pipeline: Pipeline, adopt: boolean): Pro
     list.fail("run", error);
   }
   // The slot is out of reach, but the tables can still be checked and described.
-  const tables = pipeline.config.tables.map((config) => ({ config }));
-  return mapTables(pipeline, await prepareTables(pipeline, tables, { adopt }), async (prepared) => {
-    const table = await analyseTable(pipeline, prepared);
+  const entries = context.config.tables.map((config) => ({ config, request: { adopt } }));
+  return mapTables(context, await prepareTables(context, entries), async (prepared) => {
+    const table = await analyseTable(context, prepared);
+    const { snapshot } = await table.lake.load();
     return {
       ...table,
-      snapshot: convertible((await table.lake.load()).snapshot, table),
+      schema: snapshot && diffSchema(snapshot, table.definition),
       plugin,
       unpublished: [],
+      identityRemedies: await identityRemedies(context, [table]),
       pendingChanges: 0,
     };
   });
 }
 
-/** Fails as a sync would, if the table has past rows that cannot follow its definition. */
-function convertible(snapshot: Snapshot | undefined, { definition }: PreparedTable): Snapshot | undefined {
-  if (snapshot) planConversion(snapshot, definition);
-  return snapshot;
-}
-
 /** A sync would first bring the publication in step, so the tables are judged by that one. */
-async function foreseeCapture(pipeline: Pipeline, { tables, capture }: Observation): Promise<Capture | undefined> {
+async function foreseeCapture(context: Context, { tables, capture }: Observation): Promise<Capture | undefined> {
   if (capture?.plugin !== "pgoutput") return undefined;
-  const { session, server } = pipeline;
-  const goal = publicationGoal(pipeline, succeeded(tables));
-  return { ...capture, publication: await foreseePublication(session.main, capture.publication, goal, server) };
-}
-
-/** Goes as far as a sync does before it fetches rows, since a lookup may yet find too many keys, or fail. */
-async function decide(table: ObservedTable, base: Snapshot | undefined, snapshot: SharedSnapshot): Promise<Decision> {
-  const decision = chooseStrategy(table, snapshot.mvcc);
-  if (comparesWholeTable(table, base, decision, {})) return decision;
-  if (table.changes.keys === 0 && newPartitions(table.saved?.analysis, table.analysis).length === 0) return decision;
-  try {
-    await readQuery(snapshot, table, {}, (reader) => pendingRows(table, base, reader));
-    return decision;
-  } catch (error) {
-    const next = fallback(table.config, decision, error);
-    if (!next) throw error;
-    return next;
-  }
+  const { connection, server } = context;
+  const goal = publicationGoal(context, succeeded(tables));
+  return { ...capture, publication: await foreseePublication(connection, capture.publication, goal, server) };
 }
 
 function tablePlan(table: OrFailure<ForeseenTable>): TablePlan {

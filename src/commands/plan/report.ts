@@ -1,6 +1,6 @@
 import type { TableConfig } from "../../config/tables.js";
+import type { Strategy, TableReport } from "../../pipeline/report.js";
 import type { Reason } from "../../query/reason.js";
-import type { Strategy, TableReport } from "../../sync/report.js";
 
 export interface PlanCheck {
   name:
@@ -80,4 +80,6 @@ export interface PlanReport {
   tables: TablePlan[];
   /** The database's tables that no lake table reads, by their SQL names. */
   left_out: string[];
+  /** The lake's tables that this pipeline wrote and syncs no more. */
+  orphans: string[];
 }

@@ -1,7 +1,7 @@
 /** The checks that look at the lake alone. As in dbt, a null passes all but `not_null`. */
 import { type Batch, BatchBuilder, combine, rowsOf, rowsWhere, sizeOf, take } from "../../columnar/batch.js";
 import { ABSENT, CellIndex, hashCell } from "../../columnar/cell-index.js";
-import { type Field, typeName } from "../../columnar/types.js";
+import { columnTypeText, type Field } from "../../columnar/types.js";
 import { columnOf, describeKey, textAt } from "../../columnar/values.js";
 import { parseValue } from "../../delta/schema/value.js";
 import type { LakeColumns } from "./lake-columns.js";
@@ -27,7 +27,9 @@ export function acceptedValues(
     return sourceType === "bpchar" ? text.replace(/ +$/, "") : text;
   };
   // As the lake stores it: a float has 32 bits, and a timestamp six digits and no offset.
-  const allowed = new Set(accepted.map((value) => plain(String(parseValue(typeName(type), String(value)) ?? value))));
+  const allowed = new Set(
+    accepted.map((value) => plain(String(parseValue(columnTypeText(type), String(value)) ?? value))),
+  );
   return rowsFailing(
     table,
     ([column], row) => !column.isNull(row) && !allowed.has(plain(textAt(type, column, row) as string)),
@@ -49,7 +51,9 @@ export async function orphans(child: LakeColumns, parent: LakeColumns, passBytes
   // Columns of different types, such as integer and long, are compared as text.
   const fields = child.fields.map(
     (field, place): Field =>
-      typeName(field.type) === typeName(parent.fields[place].type) ? field : { ...field, type: { kind: "string" } },
+      columnTypeText(field.type) === columnTypeText(parent.fields[place].type)
+        ? field
+        : { ...field, type: { kind: "string" } },
   );
   const found = tally();
   for await (const { values, share } of passes(parent, fields, passBytes)) {
@@ -102,7 +106,7 @@ async function* passes(table: LakeColumns, fields: Field[], passBytes: number): 
 
 function convert(batch: Batch, from: Field[], to: Field[]): Batch {
   return batch.map((column, place) => {
-    if (typeName(from[place].type) === typeName(to[place].type)) return column;
+    if (columnTypeText(from[place].type) === columnTypeText(to[place].type)) return column;
     const { type } = from[place];
     const texts = Array.from({ length: column.rows }, (_, row) => textAt(type, column, row));
     return columnOf(to[place].type, type.kind === "decimal" ? texts.map((text) => text && withoutScale(text)) : texts);

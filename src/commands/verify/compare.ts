@@ -1,13 +1,14 @@
-import { type Batch, combine, pick, rowsOf } from "../../columnar/batch.js";
+import { type Batch, combine, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import { describeKey } from "../../columnar/values.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import { KeyGuard } from "../../delta/merge/key-guard.js";
+import { differingColumns, storedRows } from "../../delta/merge/stored-rows.js";
 import { ALTERED, MISSING, SAME, Target } from "../../delta/merge/target.js";
-import { layoutIn } from "../../delta/schema/conversion.js";
-import type { PreparedTable } from "../../pipeline/prepare.js";
+import type { MergeLayout } from "../../delta/schema/definition.js";
 import type { QueryReader } from "../../query/reader.js";
-import { leftovers, type Scope } from "../../sync/scope.js";
+import type { PreparedTable } from "../../tables/prepare.js";
+import { leftovers, type Scope } from "../../write/scope.js";
 import { passOverPastRows } from "./past-rows.js";
 import { type Comparison, emptyComparison, note, type Tally } from "./report.js";
 
@@ -15,6 +16,7 @@ import { type Comparison, emptyComparison, note, type Tally } from "./report.js"
 export interface Verifying {
   table: PreparedTable;
   snapshot: Snapshot;
+  layout: MergeLayout;
   reader: QueryReader;
   /** The part to compare, if not all of it. */
   scope: Scope | undefined;
@@ -29,11 +31,10 @@ const NAMING_COLUMNS = 4;
 
 /** Compares every value, through checksums made afresh on both sides. It holds one round of rows at a time. */
 export async function compare(
-  { table, snapshot, reader, scope, signal }: Verifying,
+  { table, snapshot, layout, reader, scope, signal }: Verifying,
   pending: PendingKeys,
 ): Promise<Comparison> {
-  const layout = layoutIn(snapshot, table.definition);
-  const { key, columns } = table.analysis;
+  const { key, columns, floatSums = [] } = table.analysis;
   const naming = key.length > 0 ? key : [...columns.keys()].slice(0, NAMING_COLUMNS);
   const fields = pick(layout.fields, naming);
   const target = new Target({ storage: table.lake.storage, snapshot, layout, tolerant: true }, snapshot.files, true);
@@ -41,31 +42,43 @@ export async function compare(
   const index = Array.isArray(pending) ? new CellIndex(combine(pending)) : undefined;
   const result = emptyComparison();
 
-  /** Counts rows of `names` as wrong, unless a pending change explains them. */
-  const recorder = (names: Batch): ((wrong: Tally, row: number, explicable?: boolean) => void) => {
+  /** Counts rows of `names` as wrong, unless a pending change explains them, and says whether it did. */
+  const recorder = (names: Batch): ((wrong: Tally, row: number, explicable?: boolean) => boolean) => {
     const cells = combine(names);
     return (wrong, row, explicable = true) => {
       const explained = explicable && (pending === "all" || (index?.find(cells, row) ?? ABSENT) !== ABSENT);
       note(explained ? result.pending : wrong, () => describeKey(fields, names, row));
+      return !explained;
     };
   };
 
+  const differing = new Set<number>();
   const guard = new KeyGuard(pick(layout.fields, key));
-  for await (const round of target.rounds(reader.rows(scope?.condition))) {
+  for await (const round of target.rounds(reader.rows(scope?.read ?? scope?.condition))) {
     signal?.throwIfAborted();
     guard.check(pick(round, key));
-    const { states } = await target.match(round);
+    const matches = await target.match(round);
+    const { states } = matches;
     const record = recorder(pick(round, naming));
-    for (let row = 0; row < rowsOf(round); row++) {
-      if (states[row] !== SAME)
-        record(states[row] === MISSING ? result.missing : result.differing, row, states[row] !== ALTERED);
+    for (const row of rowsWhere(rowsOf(round), (it) => states[it] === MISSING)) record(result.missing, row);
+    const unequal = rowsWhere(rowsOf(round), (it) => states[it] !== MISSING && states[it] !== SAME);
+    if (unequal.length === 0) continue;
+    const stored = await storedRows(target, layout, matches, unequal);
+    for (const [place, row] of unequal.entries()) {
+      const found = differingColumns(layout, floatSums, [round, row], [stored, place]);
+      const isAltered = states[row] === ALTERED;
+      if ((found.length > 0 || isAltered) && record(result.differing, row, !isAltered))
+        for (const index of found) differing.add(index);
     }
   }
   for await (const { rows, columns: names } of scope ? leftovers(target, scope, naming) : target.unmatched(naming)) {
     const record = recorder(names);
     for (const row of rows) record(result.extra, row);
   }
+  result.columns = layout.fields.filter((_, index) => differing.has(index)).map(({ name }) => name);
   result.rows = reader.fetched;
-  result.damaged = target.files.filter((file) => file.damaged).map((file) => file.add.path);
+  result.damaged = [
+    ...new Set(target.files.filter((file) => file.damaged).map((file) => file.damagedVector ?? file.add.path)),
+  ];
   return result;
 }

@@ -14,6 +14,8 @@ export interface Comparison {
   /** In the lake, and not in the source. */
   extra: Tally;
   differing: Tally;
+  /** The columns in which those rows differ. */
+  columns: string[];
   /** Rows that differ because of a change that the next sync will carry. */
   pending: Tally;
   /** Data files that cannot be read. */
@@ -35,7 +37,7 @@ export interface TableVerification extends Comparison {
   /** False if it differs from the source, and nothing tells whether pending changes explain that. `note` says why. */
   judged: boolean;
   version: number | null;
-  /** What limited the comparison, if anything did. */
+  /** What limited the comparison, and the likely cause of a difference. */
   note: string | null;
   checks: CheckResult[];
   /** Why no rows were compared: the query gives some that no lake table can hold. */
@@ -43,11 +45,15 @@ export interface TableVerification extends Comparison {
 }
 
 export interface VerifyReport {
-  /** No table is different, and no check failed. */
+  /** Every table was judged, none is different, and no check failed. */
   ok: boolean;
-  /** Every table was judged. Without that, `ok` says little. */
+  /** Every table was judged. */
   judged: boolean;
   tables: TableVerification[];
+}
+
+export function isWrong({ status, checks }: TableVerification): boolean {
+  return status === "different" || checks.some((check) => check.status === "failed");
 }
 
 const MOST_EXAMPLES = 10;
@@ -63,7 +69,7 @@ export function note(into: Tally, describe: () => string): void {
 }
 
 export function emptyComparison(): Comparison {
-  return { rows: 0, missing: tally(), extra: tally(), differing: tally(), pending: tally(), damaged: [] };
+  return { rows: 0, missing: tally(), extra: tally(), differing: tally(), columns: [], pending: tally(), damaged: [] };
 }
 
 export function resultOf(check: string, { count, keys }: Tally): CheckResult {

@@ -1,34 +1,39 @@
+import { BatchBuilder } from "../../columnar/batch.js";
 import { safeColumnName } from "../../columnar/names.js";
 import type { Config } from "../../config/schema.js";
 import { selectTables } from "../../config/select.js";
 import type { Check } from "../../config/tables.js";
-import type { Snapshot } from "../../delta/log/snapshot.js";
-import { hasColumnsOf } from "../../delta/schema/conversion.js";
+import { dataPath } from "../../delta/log/paths.js";
+import { loadSnapshot, type Snapshot } from "../../delta/log/snapshot.js";
+import { isUnchanged } from "../../delta/schema/diff.js";
 import { DeltaTable } from "../../delta/table.js";
 import { interruptible, Pg2DeltaError } from "../../errors.js";
-import {
-  exclusively,
-  openPipeline,
-  type Pipeline,
-  type PipelineOptions,
-  withSession,
-} from "../../pipeline/pipeline.js";
-import { recoveryOf } from "../../pipeline/recovery.js";
-import { mapTables, TableFailure } from "../../pipeline/table-failure.js";
+import { type ObservedTable, observe, setUpTables } from "../../pipeline/observe.js";
+import { Pipeline } from "../../pipeline/pipeline.js";
+import type { PipelineOptions } from "../../pipeline/session.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
-import type { Analysis } from "../../query/analysis.js";
-import { type QueryReader, readQuery } from "../../query/reader.js";
-import { trustedTables } from "../../query/rules.js";
+import { readQuery } from "../../query/reader.js";
 import type { Storage } from "../../storage/storage.js";
-import { type ObservedTable, observe } from "../../sync/observe.js";
-import { pendingRows } from "../../sync/pending-rows.js";
-import { everyRunReason, fallback, redefinitionReason } from "../../sync/strategy.js";
-import { Watermark, windowScope } from "../../sync/window.js";
+import type { Context } from "../../tables/context.js";
+import { mapTables, TableFailure } from "../../tables/failure.js";
+import { recoveryOf } from "../../tables/recovery.js";
+import { decide, redefinitionReason } from "../../write/decide.js";
+import type { LoadedTable } from "../../write/plan.js";
+import { planWrite, withLog } from "../../write/plan.js";
+import type { Scope } from "../../write/scope.js";
+import { likelyCauses } from "./causes.js";
 import { acceptedValues, notNull, orphans, unique } from "./checks.js";
 import { compare, type PendingKeys, type Verifying } from "./compare.js";
 import { LakeColumns } from "./lake-columns.js";
 import { checkPastRows } from "./past-rows.js";
-import { type CheckResult, emptyComparison, resultOf, type TableVerification, type VerifyReport } from "./report.js";
+import {
+  type CheckResult,
+  emptyComparison,
+  isWrong,
+  resultOf,
+  type TableVerification,
+  type VerifyReport,
+} from "./report.js";
 import { unequalTotals } from "./totals.js";
 
 export interface VerifyOptions extends PipelineOptions {
@@ -41,29 +46,47 @@ export function verify(config: Config, options: VerifyOptions = {}): Promise<Ver
   return interruptible(options.signal, () => verifyLake(config, options));
 }
 
-function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyReport> {
-  // Under the lock, no sync can take the lake past our snapshot.
-  return withSession(config, options, (session) =>
-    exclusively(session, config, async () => {
-      const whole = await openPipeline(session, config, options);
-      const pipeline = { ...whole, config: { ...whole.config, tables: selectTables(whole.config, options.tables) } };
-      const tables = await observe(pipeline, { create: false }, async (seen) => {
-        const found: TableVerification[] = [];
-        for (const observed of seen.tables) {
-          const [table] = await mapTables(pipeline, [observed], (each) => verifyTable(pipeline, seen.snapshot, each));
-          found.push(table instanceof TableFailure ? asFinding(pipeline, table) : table);
-        }
-        return found;
-      });
-      const isSound = ({ status, checks }: TableVerification): boolean =>
-        status !== "different" && checks.every((check) => check.status !== "failed");
-      return { ok: tables.every(isSound), judged: tables.every(({ judged }) => judged), tables };
-    }),
-  );
+/** A table with all that a later sync could change in the lake already read. */
+interface PinnedTable extends LoadedTable {
+  /** The tables that its checks refer to, by name. */
+  parents: Map<string, DeltaTable>;
+  pending: PendingKeys;
+  /** Its window, if it has one. */
+  scope?: Scope;
+  note?: string;
 }
 
-/** A repeated or null key is a finding like any other, and must not hide those in the other tables. */
-function asFinding({ state }: Pipeline, { config: { name }, error }: TableFailure): TableVerification {
+function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyReport> {
+  return Pipeline.inspect(config, { ...options, lock: true }, async (whole, unlock) => {
+    const context = { ...whole, config: { ...whole.config, tables: selectTables(whole.config, options.tables) } };
+    const readOnly = { create: false };
+    const tables = await observe(context, await setUpTables(context, readOnly), readOnly, async (seen) => {
+      const pinned = await mapTables(context, seen.tables, (table) => pin(context, seen.snapshot, table));
+      // Neither the snapshot nor a version of a table changes, so syncs may run during the long part.
+      await unlock();
+      const found: TableVerification[] = [];
+      for (const each of pinned) {
+        const [table] = await mapTables(context, [each], (it) => verifyTable(context, seen.snapshot, it));
+        found.push(table instanceof TableFailure ? asFinding(context, table) : table);
+      }
+      return found;
+    });
+    const judged = tables.every((table) => table.judged);
+    return { ok: judged && !tables.some(isWrong), judged, tables };
+  });
+}
+
+async function pin({ lake }: Context, shared: SharedSnapshot, observed: ObservedTable): Promise<PinnedTable> {
+  const table = await withLog(observed);
+  const parents = new Map<string, DeltaTable>();
+  if (!table.schema || !isUnchanged(table.schema)) return { ...table, parents, pending: "all" };
+  for (const { to } of table.config.checks.flatMap(({ relationships }) => relationships ?? []))
+    parents.set(to, await DeltaTable.open(lake.at(to)));
+  return { ...table, parents, ...(await pendingRows(table, shared)) };
+}
+
+/** A repeated key is a finding like any other, and must not hide those in the other tables. */
+function asFinding({ state }: Context, { config: { name }, error }: TableFailure): TableVerification {
   if (recoveryOf(error) !== "fix the data") throw error;
   return {
     ...uncompared(name, state.table(name)?.delta.version),
@@ -74,29 +97,26 @@ function asFinding({ state }: Pipeline, { config: { name }, error }: TableFailur
 }
 
 async function verifyTable(
-  { lake, runtime }: Pipeline,
+  { runtime }: Context,
   shared: SharedSnapshot,
-  table: ObservedTable,
+  table: PinnedTable,
 ): Promise<TableVerification> {
-  const { config, saved, analysis } = table;
-  const { snapshot } = await table.lake.load();
+  const { config, saved, analysis, base: snapshot, schema, phase, pending, scope, parents } = table;
   const unread = uncompared(config.name, snapshot?.version);
   if (!snapshot && !saved && config.discovered)
     return { ...unread, status: "pending", note: "it is new, and the next sync loads it" };
   if (!snapshot)
     return { ...unread, status: "different", note: saved ? "its folder is gone" : "it has never been synced" };
-  if (!hasColumnsOf(snapshot, table.definition)) {
+  if (!schema || !isUnchanged(schema)) {
     const extended = saved && saved.analysis.columns.length < analysis.columns.length;
     const cause = redefinitionReason(table)?.reason ?? (extended ? "its source has a new column" : undefined);
-    const note = `its columns are not the query's${cause ? `, since ${cause}` : ""}; no rows were compared`;
+    const note = `its columns are not the query's${cause ? `, since ${cause}` : ""}; no rows were compared${cause ? ", so sync and verify again" : ""}`;
     return { ...unread, status: cause ? "pending" : "different", judged: !cause, note };
   }
 
-  return readQuery(shared, table, { onProgress: runtime.onProgress, expectedRows: saved?.rows }, async (reader) => {
-    const scope =
-      config.mode === "window" ? await windowScope(reader, new Watermark(analysis, snapshot).stored) : undefined;
-    const verifying = { table, snapshot, reader, scope, signal: runtime.signal };
-    const { pending, note } = await pendingKeys(table, snapshot, reader);
+  const reading = { onProgress: runtime.onProgress, expectedRows: saved?.rows };
+  const found = await readQuery(shared, table, reading, async (reader): Promise<TableVerification> => {
+    const verifying = { table, snapshot, layout: schema.layout, reader, scope, signal: runtime.signal };
     const comparison = await compare(verifying, pending);
     const { missing, extra, differing, damaged } = comparison;
     const stale = missing.count + extra.count + differing.count > 0 && damaged.length === 0;
@@ -107,59 +127,69 @@ async function verifyTable(
     const checks: CheckResult[] = [];
     for await (const result of checkPastRows(table.lake.storage, snapshot)) checks.push(result);
     for (const check of config.checks)
-      for await (const result of runCheck(verifying, lake, behind, check)) checks.push(result);
+      for await (const result of runCheck(verifying, parents, behind, check)) checks.push(result);
+    const notes = [
+      (status !== "equal" || scope) && table.note,
+      stale && likelyCauses(analysis, phase.kind === "following" ? phase.drift : undefined, comparison),
+    ];
     const judged = wrong || !behind || pending !== "all";
     return {
       ...unread,
       ...comparison,
       status,
       judged,
-      note: status === "equal" && !scope ? null : (note ?? (stale ? suspectRules(analysis) : null)),
+      note: notes.flat().filter(Boolean).join("; ") || null,
       checks,
     };
   });
+  const read = [{ storage: table.lake.storage, snapshot }, ...parents.values()];
+  if (!isWrong(found) || !(await Promise.all(read.map(wasVacuumed))).includes(true)) return found;
+  const note = "its files expired while they were read; raise `retain`, and verify again";
+  return { ...unread, status: "pending", judged: false, note };
 }
 
-/** Only a hand-written rule for a table that cannot be traced is able to miss a row. */
-function suspectRules(analysis: Analysis): string | null {
-  const tables = [...new Set(trustedTables(analysis).map(({ table }) => table))];
-  if (tables.length === 0) return null;
-  return `the follow rule for ${tables.join(" or ")} is the likely cause: correct or remove it, and sync`;
+/** Whether a file of this version has since been replaced and deleted, which is no damage. */
+async function wasVacuumed({ storage, snapshot }: { storage: Storage; snapshot: Snapshot }): Promise<boolean> {
+  const live = new Set(((await loadSnapshot(storage)) ?? snapshot).files.map(({ path }) => path));
+  for (const { path } of snapshot.files)
+    if (!live.has(path) && !(await storage.stat(dataPath(storage, path)))) return true;
+  return false;
 }
 
 function uncompared(name: string, version: number | undefined): Omit<TableVerification, "status" | "note"> {
   return { name, judged: true, version: version ?? null, ...emptyComparison(), checks: [] };
 }
 
-async function pendingKeys(
-  table: ObservedTable,
-  snapshot: Snapshot,
-  reader: QueryReader,
-): Promise<{ pending: PendingKeys; note?: string }> {
-  const { config, changes } = table;
-  if (config.mode === "window")
-    return { pending: undefined, note: "only its window was compared; sync first, since no slot follows it" };
-  if (config.mode === "full")
+/** The rows that the next sync's plan would write for a change that the slot shows. */
+async function pendingRows(
+  table: LoadedTable,
+  shared: SharedSnapshot,
+): Promise<Pick<PinnedTable, "pending" | "scope" | "note">> {
+  if (table.config.mode === "full")
     return { pending: undefined, note: "no slot follows it, so a change since the last sync counts as a difference" };
-  let unknown = changes.unknown ?? redefinitionReason(table);
-  try {
-    if (!unknown) {
-      const { changed, attached } = await reader.connection.savepoint(() => pendingRows(table, snapshot, reader));
-      if (!attached) return { pending: changed?.keys, note: (table.coverage.gap ?? everyRunReason(table))?.reason };
-      unknown = { reason: "its source has a new partition" };
-    }
-  } catch (error) {
-    const reason = fallback(config, { strategy: "incremental" }, error)?.reason;
-    if (!reason) throw error;
-    unknown = { reason };
+  const { steps, reason } = (await planWrite(table, shared, true)).plan;
+  const scope = steps.flatMap((step) => (step.kind === "scope" && step.scope) || []).at(0);
+  if (scope)
+    return { pending: undefined, scope, note: "only its window was compared; sync first, since no slot follows it" };
+  if (steps.some(({ kind }) => kind !== "keys")) {
+    const cause = reason?.reason ?? "its source has a new partition";
+    return { pending: "all", note: `${cause}; any row may be pending, so sync and verify again` };
   }
-  return { pending: "all", note: `${unknown.reason}; any row may be pending, so sync and verify again` };
+  // The likely cause of a difference; `likelyCauses` tells of drift.
+  const note = decide({ ...table, phase: { kind: "following" } }, shared.mvcc).reason?.reason;
+  const [step] = steps;
+  if (step?.kind !== "keys") return { pending: undefined, note };
+  const keys = new BatchBuilder(table.analysis.key.length);
+  await readQuery(shared, table, {}, async (reader) => {
+    for await (const batch of step.keys.batches(reader)) keys.append(batch.keys);
+  });
+  return { pending: keys.batch(), note };
 }
 
 /** `behind`: the table has pending changes, which may explain unequal totals. */
 async function* runCheck(
   verifying: Verifying,
-  lake: Storage,
+  parents: PinnedTable["parents"],
   behind: boolean,
   check: Check,
 ): AsyncGenerator<CheckResult> {
@@ -180,7 +210,7 @@ async function* runCheck(
         remedy: "Give one field for each column.",
       });
     }
-    const parent = await DeltaTable.open(lake.at(to));
+    const parent = parents.get(to) as DeltaTable;
     yield resultOf(label, await orphans(read(column), new LakeColumns(parent.storage, parent.snapshot, field)));
   }
   for (const name of [...(check.row_count ? [undefined] : []), ...(check.sums ?? [])]) {

@@ -9,25 +9,11 @@ import type { FileWriter, Storage } from "../../storage/storage.js";
 import type { DeletionVector } from "../log/actions.js";
 import { damaged, missing } from "../log/damage.js";
 import { LOG_FOLDER } from "../log/files.js";
-import { dataPath } from "../log/paths.js";
+import { dataPath, vectorFileName, vectorLogPath } from "../log/paths.js";
+import { decodeZ85, encodeZ85 } from "../log/z85.js";
 import { decodeRoaring, encodeRoaring } from "./roaring.js";
-import { decodeZ85, encodeZ85 } from "./z85.js";
 
 const FORMAT_VERSION = 1;
-const UUID_CHARACTERS = 20;
-
-/** The vector's file, URI-encoded like the log's paths; undefined when the vector is inline. */
-export function vectorLogPath({ storageType, pathOrInlineDv: text }: DeletionVector): string | undefined {
-  if (storageType === "i") return undefined;
-  if (storageType === "p") return text;
-  const prefix = text.slice(0, -UUID_CHARACTERS);
-  const hex = decodeZ85(text.slice(-UUID_CHARACTERS)).toString("hex");
-  return (prefix && `${encodeURI(prefix)}/`) + fileName(hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
-}
-
-function fileName(uuid: string): string {
-  return `deletion_vector_${uuid}.bin`;
-}
 
 /** The positions of a file's deleted rows, ascending. */
 export async function readDeletionVector(storage: Storage, descriptor: DeletionVector): Promise<Uint32Array> {
@@ -77,7 +63,7 @@ export class DeletionVectorFile {
   /** Makes it durable, unless it holds no vector. */
   async write(create: (path: string) => FileWriter): Promise<void> {
     if (this.#pieces.length === 1) return;
-    const file = create(fileName(this.#uuid));
+    const file = create(vectorFileName(this.#uuid));
     await file.write([Buffer.concat(this.#pieces)]);
     await file.close();
   }

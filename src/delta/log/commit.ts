@@ -6,9 +6,11 @@ import { type Action, type CommitInfo, ENGINE } from "./actions.js";
 import { cleanLog } from "./cleanup.js";
 import { withoutExcluded } from "./excluded-statistics.js";
 import { commitPath, encodeCommit, listLog, readCommit } from "./files.js";
+import { firstMissing, isVacuum } from "./foreign-vacuum.js";
 import { decodePath } from "./paths.js";
 import { checkpointInterval } from "./properties.js";
 import { Snapshot } from "./snapshot.js";
+import { relistedBy } from "./statistics-columns.js";
 
 export interface Operation {
   operation: string;
@@ -42,13 +44,20 @@ export async function commit(
       engineInfo: ENGINE,
       txnId,
     };
-    const lines = [{ commitInfo }, ...logged];
+    const applied = (lines: Action[]): Snapshot => (previous ? previous.apply(lines) : new Snapshot(0, [lines]));
+    let lines = [{ commitInfo }, ...logged];
     // Built first, so that actions which leave an invalid table never reach the log.
-    const snapshot = previous ? previous.apply(lines) : new Snapshot(0, [lines]);
+    let snapshot = applied(lines);
+    const metaData = relistedBy(logged, snapshot);
+    if (metaData) {
+      lines = [{ commitInfo }, { metaData }, ...logged.filter((action) => !action.metaData)];
+      snapshot = applied(lines);
+    }
     if (await nextVersionIsStale(storage, previous)) return { outcome: "conflict" };
     const winner = await putVersion(storage, snapshot.version, lines, txnId);
     if (!winner) return { outcome: "committed", snapshot: await checkpointIfDue(storage, snapshot, runtime), txnId };
     if (!previous || changesRows(winner, previous) || conflicts(actions, winner)) return { outcome: "conflict" };
+    if (isVacuum(winner) && (await firstMissing(storage, snapshot.files))) return { outcome: "conflict" };
     runtime.logger?.debug(`${storage.location}: another writer rearranged files in version ${snapshot.version}`);
     previous = previous.apply(winner);
   }

@@ -5,7 +5,7 @@ import type { Storage } from "../../storage/storage.js";
 function remedyFor(path: string): string {
   return path.startsWith("_delta_log")
     ? "Restore the file from a backup. Or move the table's folder aside and sync again, which loses its old versions."
-    : "Run `pg2delta sync --full`, which writes its rows again from the source.";
+    : "Run `pg2delta sync --full --table NAME`, which writes its rows again, and keeps only those that the source has.";
 }
 
 export function damaged(storage: Storage, path: string, cause: unknown): Pg2DeltaError {

@@ -6,9 +6,13 @@ export const EXCLUDED_STATISTICS_PROPERTY = "pg2delta.statistics.exclude";
 
 const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d[\d.e+-]*/gi;
 
+export function excludedColumns({ configuration }: Metadata): string[] {
+  return JSON.parse(configuration?.[EXCLUDED_STATISTICS_PROPERTY] ?? "[]");
+}
+
 /** Counts of rows and nulls stay. */
-export function withoutExcluded({ configuration }: Metadata): (add: Add) => Add {
-  const excluded: string[] = JSON.parse(configuration?.[EXCLUDED_STATISTICS_PROPERTY] ?? "[]");
+export function withoutExcluded(metadata: Metadata): (add: Add) => Add {
+  const excluded = excludedColumns(metadata);
   return (add) => (excluded.length > 0 && add.stats ? { ...add, stats: withoutBounds(add.stats, excluded) } : add);
 }
 

@@ -87,6 +87,11 @@ export class Snapshot {
     this.files = [...files.values()];
   }
 
+  /** Files that are in no log yet, as something to merge into. Committing on top of it would make version 0. */
+  static uncommitted(actions: Action[]): Snapshot {
+    return new Snapshot(-1, [actions]);
+  }
+
   /** The next version. */
   apply(actions: Action[]): Snapshot {
     return new Snapshot(this.version + 1, [actions], this);

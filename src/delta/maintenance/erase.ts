@@ -8,135 +8,32 @@ import { forEachLimited } from "../../concurrency.js";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
-import { vectorLogPath } from "../deletion-vectors/deletion-vector.js";
 import type { Action, Add } from "../log/actions.js";
 import { writeCheckpoint } from "../log/checkpoint-writer.js";
-import { checkpointPath, LAST_CHECKPOINT, LOG_FOLDER, listLog, readCommits } from "../log/files.js";
-import { dataPath, pathInTable } from "../log/paths.js";
+import { checkpointPath, LAST_CHECKPOINT, LOG_FOLDER, listLog } from "../log/files.js";
 import { assertVacuumable, assertWritable } from "../log/protocol.js";
 import { loadSnapshot, Snapshot } from "../log/snapshot.js";
 import { DataFile } from "../read/data-file.js";
-import type { Condition } from "../read/rows.js";
-import { scanFile } from "../read/scan.js";
-import { mayHold } from "../read/statistics.js";
 import { layoutOf } from "../schema/layout.js";
-import { sameValue, type Value } from "../schema/value.js";
 import { Transaction } from "../transaction.js";
 import { rewrite } from "../write/rewrite.js";
-import { fold, isTableData, tableFiles } from "./vacuum.js";
+import { ListedFiles } from "./listed-files.js";
+import { isTableData, tableFiles } from "./vacuum.js";
 
 /** The operation of the commit at which a cut log starts. */
-const CUT_OPERATION = "ERASE";
+export const CUT_OPERATION = "ERASE";
 const REQUESTS_AT_ONCE = 16;
-
-/** Where the rows that meet some conditions are. */
-export interface Traces {
-  /** The live files that hold them, each with their positions. A deletion vector may hide them. */
-  live: Map<Add, number[]>;
-  /** Whether an older file holds them too, or `unknown` if the files that would tell are gone or unreadable. */
-  past: "found" | "unknown" | "none";
-}
-
-/** Changes nothing. Reads only the conditions' columns, of the files that statistics do not rule out. */
-export async function findTraces(
-  storage: Storage,
-  snapshot: Snapshot,
-  conditions: Condition[],
-  { signal }: Runtime = {},
-): Promise<Traces> {
-  const positionsIn = async (add: Add, nullMatches: boolean): Promise<number[]> => {
-    signal?.throwIfAborted();
-    if (!conditions.every(({ field, value }) => mayHold(snapshot, add, field, value))) return [];
-    const matches = (cell: Value, value: Value): boolean => sameValue(cell, value) || (nullMatches && cell === null);
-    const names = conditions.map(({ field }) => field.name);
-    const positions: number[] = [];
-    let first = 0;
-    for await (const { rows, columns } of scanFile(storage, snapshot, add, names, { physical: true })) {
-      for (let row = 0; row < rows; row++) {
-        if (conditions.every(({ value }, column) => matches(columns[column][row], value))) positions.push(first + row);
-      }
-      first += rows;
-    }
-    return positions;
-  };
-
-  const live = new Map<Add, number[]>();
-  for (const add of snapshot.files) {
-    const positions = await positionsIn(add, false);
-    if (positions.length > 0) live.set(add, positions);
-  }
-  const older = await olderFiles(storage, snapshot, conditions);
-  let past: Traces["past"] = older.complete ? "none" : "unknown";
-  for (const add of older.files) {
-    try {
-      // A file that lacks the column reads as null there, and may hold the rows under another name.
-      if ((await positionsIn(add, true)).length > 0) return { live, past: "found" };
-    } catch {
-      signal?.throwIfAborted();
-      past = "unknown";
-    }
-  }
-  return { live, past };
-}
-
-/**
- * The data files that are not live: those that the log once added, and those that no commit names. Change files need no
- * look, since their rows were in data files. They are `complete` if nothing else in the log can hold a value.
- */
-async function olderFiles(
-  storage: Storage,
-  snapshot: Snapshot,
-  conditions: Condition[],
-): Promise<{ files: Add[]; complete: boolean }> {
-  const first = await firstLogVersion(storage);
-  const files = new Map<string, Add>();
-  const changeFiles = new Set<string>();
-  const note = (add: Add): unknown => files.set(fold(pathInTable(storage, add.path) ?? add.path), add);
-  const shape = ({ schemaString, partitionColumns }: Snapshot["metadata"]): string => {
-    const { fields }: Snapshot["schema"] = JSON.parse(schemaString);
-    const types = conditions.map(({ field }) => fields.find(({ name }) => name === field.name)?.type);
-    return JSON.stringify([types, partitionColumns]);
-  };
-  // A reason can quote a key, from `--where` or from an error.
-  const quotesValue = ({ commitInfo }: Action): boolean => {
-    const { reason = "", predicate = "" } = commitInfo?.operationParameters ?? {};
-    return conditions.some(({ value }) => `${reason}${predicate}`.includes(String(value)));
-  };
-
-  let complete = true;
-  for await (const { version, actions } of readCommits(storage, first, snapshot.version)) {
-    const isCut = actions?.some(({ commitInfo }) => commitInfo?.operation === CUT_OPERATION);
-    if (!actions || (version === first && version > 0 && !isCut)) complete = false;
-    if (version === first && isCut) for (const add of (await loadSnapshot(storage, version))?.files ?? []) note(add);
-    // An erasure was interrupted before it had deleted the older log.
-    if (version > first && isCut) complete = false;
-    for (const action of actions ?? []) {
-      if (action.add) note(action.add);
-      if (action.cdc) changeFiles.add(fold(pathInTable(storage, action.cdc.path) ?? ""));
-      if (quotesValue(action) || (action.metaData && shape(action.metaData) !== shape(snapshot.metadata)))
-        complete = false;
-    }
-  }
-  for (const { path, size, modified } of await tableFiles(storage, snapshot.metadata.partitionColumns)) {
-    if (!path.endsWith(".parquet") || files.has(fold(path)) || changeFiles.has(fold(path))) continue;
-    const logPath = path.split("/").map(encodeURIComponent).join("/");
-    note({ path: logPath, size, modificationTime: modified, partitionValues: {}, dataChange: false });
-  }
-  if ((await strayFiles(storage)).length > 0) complete = false;
-  for (const path of neededFiles(storage, snapshot)) files.delete(path);
-  return { files: [...files.values()], complete };
-}
 
 export async function firstLogVersion(storage: Storage): Promise<number> {
   for await (const { version } of listLog(storage)) return version;
   return 0;
 }
 
-/** Commits a version whose files no longer hold the rows; none if they do not. `rows` counts those that were visible. */
+/** Rewrites some files without the rows at these positions, or behind a vector. `rows` counts those that were visible. */
 export async function dropRows(
   storage: Storage,
   snapshot: Snapshot,
-  { live }: Traces,
+  live: Map<Add, number[]>,
   options: Runtime & { fileSize?: number },
 ): Promise<{ snapshot: Snapshot; rows: number }> {
   assertWritable(snapshot);
@@ -202,8 +99,9 @@ export async function cutHistory(
     const otherCheckpoint = file.kind === "checkpoint" && file.path !== checkpointPath(version);
     if (file.version < version || (file.version === version && otherCheckpoint)) log.push(file.path);
   }
-  const needed = neededFiles(storage, snapshot);
-  const unneeded = found.filter((path) => !needed.has(fold(path)));
+  const listed = new ListedFiles(storage, found);
+  for (const add of snapshot.files) listed.mark(add, "needed");
+  const unneeded = found.filter((_, index) => !listed.mayBeNeeded(index));
   const data = [...unneeded.filter(isTableData), ...strays];
   // Oldest first and one at a time, so that the log never has a gap.
   for (const path of log) {
@@ -230,15 +128,8 @@ async function readBack(storage: Storage, committed: Snapshot): Promise<Snapshot
   });
 }
 
-function neededFiles(storage: Storage, { files }: Snapshot): Set<string> {
-  const paths = files.flatMap(({ path, deletionVector }) =>
-    [path, (deletionVector && vectorLogPath(deletionVector)) ?? []].flat(),
-  );
-  return new Set(paths.map((path) => fold(dataPath(storage, path))));
-}
-
 /** In the log's folder, what is no version: a commit that a crash left half written, or another engine's sidecars. */
-async function strayFiles(storage: Storage): Promise<string[]> {
+export async function strayFiles(storage: Storage): Promise<string[]> {
   const paths: string[] = [];
   for await (const { path } of storage.list(LOG_FOLDER, { recursive: true })) {
     if (path !== LAST_CHECKPOINT && !/^[^/]+\/\d{20}\./.test(path)) paths.push(path);

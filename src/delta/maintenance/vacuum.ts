@@ -1,16 +1,14 @@
-import { posix } from "node:path";
-import { Bitmap } from "../../columnar/bitmap.js";
 import { Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Entry, Storage } from "../../storage/storage.js";
 import { DAY } from "../../units.js";
-import { vectorLogPath } from "../deletion-vectors/deletion-vector.js";
-import type { Add, Remove } from "../log/actions.js";
+import type { Remove } from "../log/actions.js";
 import { LOG_FOLDER, listLog, readCommits } from "../log/files.js";
-import { decodePath, pathInTable } from "../log/paths.js";
+import { decodePath } from "../log/paths.js";
 import { tombstoneRetention } from "../log/properties.js";
 import { assertVacuumable } from "../log/protocol.js";
 import { loadSnapshot, type Snapshot } from "../log/snapshot.js";
+import { ListedFiles } from "./listed-files.js";
 
 export interface VacuumResult {
   /** Relative to the table's folder. */
@@ -38,7 +36,10 @@ export async function vacuum(
   // The log is read after the listing, so that a file committed or restored meanwhile is known to be live.
   const latest = (await loadSnapshot(storage)) ?? snapshot;
   assertVacuumable(latest);
-  const files = new ListedFiles(storage, found);
+  const files = new ListedFiles(
+    storage,
+    found.map(({ path }) => path),
+  );
   for (const add of latest.files) files.mark(add, "needed");
   const complete = await forEachRemoval(storage, latest, cutoff, now, (remove) => {
     if (remove.deletionTimestamp !== undefined)
@@ -55,52 +56,6 @@ export async function vacuum(
     await Promise.all(obsolete.slice(at, at + DELETE_AT_ONCE).map((file) => storage.delete(file.path)));
   }
   return { files: obsolete.map((file) => file.path).sort(), bytes: obsolete.reduce((sum, file) => sum + file.size, 0) };
-}
-
-/** What the log says of each file in the folder. It keeps nothing of the tombstones, which can be very many. */
-class ListedFiles {
-  readonly #storage: Storage;
-  readonly #files: Entry[];
-  /** By folded path, the first file that has it. */
-  readonly #indexes = new Map<string, number>();
-  readonly #needed = new Bitmap();
-  readonly #expired = new Bitmap();
-  readonly #namesNeededOutside = new Set<string>();
-
-  constructor(storage: Storage, files: Entry[]) {
-    this.#storage = storage;
-    this.#files = files;
-    for (let index = files.length - 1; index >= 0; index--) this.#indexes.set(fold(files[index].path), index);
-  }
-
-  /** Marks an action's data file and its deletion vector's. */
-  mark({ path, deletionVector }: Add | Remove, as: "needed" | "expired"): void {
-    for (const logPath of [path, deletionVector && vectorLogPath(deletionVector)]) {
-      if (!logPath) continue;
-      const inside = pathInTable(this.#storage, logPath);
-      // An absolute path may reach this very folder by another way, through a link or a mount.
-      if (!inside && as === "needed") this.#namesNeededOutside.add(fold(posix.basename(decodePath(logPath))));
-      const index = inside ? this.#indexes.get(fold(inside)) : undefined;
-      if (index === undefined) continue;
-      if (as === "needed") this.#needed.add(index);
-      else if (this.#files[index].path === inside) this.#expired.add(index);
-    }
-  }
-
-  isExpired(index: number): boolean {
-    return this.#expired.has(index);
-  }
-
-  /** True in any doubt. */
-  mayBeNeeded(index: number): boolean {
-    const path = fold(this.#files[index].path);
-    return this.#needed.has(this.#indexes.get(path) as number) || this.#namesNeededOutside.has(posix.basename(path));
-  }
-}
-
-/** Some disks ignore case, or list accents in another form than they were given. */
-export function fold(path: string): string {
-  return path.normalize().toLowerCase();
 }
 
 /** A file that the log does not mention is deleted only if a writer could have left it: notes and exports stay. */

@@ -11,14 +11,8 @@ import { assertWritable } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { convertedRows, type OnLoss } from "../read/converted-rows.js";
 import { DataFile } from "../read/data-file.js";
-import { type Conversion, planConversion, retypeRefused } from "../schema/conversion.js";
-import {
-  addedColumns,
-  definingActions,
-  layoutFor,
-  type MergeLayout,
-  type TableDefinition,
-} from "../schema/definition.js";
+import { type Conversion, retypeRefused } from "../schema/conversion.js";
+import { addedColumns, definingActions, layoutFor, type MergeLayout } from "../schema/definition.js";
 import { DELETED_AT, holdings } from "../schema/keep.js";
 import { allIndexes, indexesOf } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
@@ -40,15 +34,13 @@ export interface ConvertOptions {
   memoryShare?: number;
 }
 
-/** Undefined if there is no table yet, or neither it nor its definition keeps past rows. */
 export async function convertTable(
   transaction: Transaction,
-  definition: TableDefinition,
+  conversion: Conversion,
   { tolerant, signal, memoryShare }: ConvertOptions,
-): Promise<ConvertedTable | undefined> {
-  const { storage, base } = transaction;
-  const conversion = base && planConversion(base, definition);
-  if (!conversion) return undefined;
+): Promise<ConvertedTable> {
+  const { storage } = transaction;
+  const base = transaction.base as Snapshot;
   assertWritable(base);
   const { before, sources, outdated } = conversion;
   const layout = layoutFor(conversion.definition);

@@ -2,7 +2,7 @@ import { type Batch, BatchBuilder, rowsWhere } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { forEachLimited } from "../../concurrency.js";
 import { DeletionVectorFile } from "../deletion-vectors/deletion-vector.js";
-import { removeAction } from "../log/paths.js";
+import { removeAction, suitsVector } from "../log/paths.js";
 import type { DataFile, RowGroup } from "../read/data-file.js";
 import { allIndexes, type Layout, VECTOR_ROWS } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
@@ -90,9 +90,9 @@ export class FileEdits {
   }
 
   /** A file written before deletion vectors were enabled may be too large for one. It is split when it is first edited. */
-  #takesVector({ shape, deleted }: DataFile, { dropped, mustRewrite }: FileEdit): boolean {
+  #takesVector({ add, shape, deleted }: DataFile, { dropped, mustRewrite }: FileEdit): boolean {
     if (!this.#layout.deletionVectors || mustRewrite || shape?.rowGroups !== 1) return false;
-    return shape.rows <= VECTOR_ROWS && dropped.size + deleted.size < shape.rows;
+    return suitsVector(add) && shape.rows <= VECTOR_ROWS && dropped.size + deleted.size < shape.rows;
   }
 
   #attachVector({ add, deleted }: DataFile, { dropped }: FileEdit, stats: string): void {

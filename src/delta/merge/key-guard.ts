@@ -3,7 +3,7 @@ import type { Field } from "../../columnar/types.js";
 import { describeKey } from "../../columnar/values.js";
 import { Pg2DeltaError } from "../../errors.js";
 
-/** Refuses null and repeated keys in rows that come sorted by key, so that only the last need be remembered. */
+/** Refuses repeated keys in rows that come sorted by key, so that only the last need be remembered. */
 export class KeyGuard {
   readonly #fields: Field[];
   #last: Buffer | undefined;
@@ -12,17 +12,10 @@ export class KeyGuard {
     this.#fields = fields;
   }
 
-  refuseNulls(keys: Batch): void {
-    for (const column of keys) {
-      for (let row = 0; row < column.rows; row++) if (column.isNull(row)) throw nullKey(this.#fields, keys, row);
-    }
-  }
-
   check(keys: Batch): void {
     if (keys.length === 0) return;
     const combined = combine(keys);
     const { rows } = combined;
-    this.refuseNulls(keys);
     if (this.#last?.equals(combined.cell(0))) throw duplicateKey(this.#fields, keys, 0);
     for (let row = 1; row < rows; row++) {
       if (combined.sameCell(row, combined, row - 1)) throw duplicateKey(this.#fields, keys, row);
@@ -34,11 +27,5 @@ export class KeyGuard {
 export function duplicateKey(fields: Field[], keys: Batch, row: number): Pg2DeltaError {
   return new Pg2DeltaError("DUPLICATE_KEY", `more than one row has the key ${describeKey(fields, keys, row)}`, {
     remedy: "Remove the duplicate, fix the join that doubles it, or choose a key that is unique.",
-  });
-}
-
-function nullKey(fields: Field[], keys: Batch, row: number): Pg2DeltaError {
-  return new Pg2DeltaError("NULL_KEY", `a row has a null in its key: ${describeKey(fields, keys, row)}`, {
-    remedy: "Fill that value, filter such rows out, or choose a key that is never null.",
   });
 }

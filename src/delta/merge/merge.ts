@@ -13,13 +13,13 @@ import { removeAction } from "../log/paths.js";
 import { assertWritable } from "../log/protocol.js";
 import { liveRows } from "../log/row-count.js";
 import type { DataFile, TableFiles } from "../read/data-file.js";
+import type { SchemaChange } from "../schema/columns.js";
+import { diffColumns } from "../schema/columns.js";
 import {
   definingActions,
   layoutFor,
   type MergeLayout,
-  type SchemaChange,
   type SystemColumn,
-  schemaChange,
   type TableDefinition,
 } from "../schema/definition.js";
 import { holdings } from "../schema/keep.js";
@@ -54,6 +54,8 @@ export interface MergeOptions {
   converted?: ConvertedTable;
   /** When the source was read, which is when past rows end and new versions start. */
   at?: Date;
+  /** The data columns in which a difference by rounding is no new version. */
+  floatSums?: number[];
 }
 
 /**
@@ -78,7 +80,7 @@ export class Merge {
 
   constructor(transaction: Transaction, wanted: TableDefinition, options: MergeOptions = {}) {
     const { storage, base } = transaction;
-    const { converted, at = new Date(), audit = false } = options;
+    const { converted, at = new Date(), audit = false, floatSums = [] } = options;
     const { snapshot, definition } = converted ?? { snapshot: base, definition: wanted };
     const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
@@ -86,14 +88,16 @@ export class Merge {
     const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles & { layout: MergeLayout };
     this.layout = layout;
     this.#signal = options.signal;
-    const change = snapshot ? schemaChange(snapshot, layout) : "replaced";
+    const change = snapshot ? diffColumns(snapshot, layout).kind : "replaced";
     // Old files read as null in an added column, and their checksums still hold.
     this.#change = change === "extended" ? "none" : change;
     this.#transaction = transaction;
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
     this.#edits = new FileEdits(transaction, layout, memory);
-    this.#past = layout.closedAt ? new PastRows(table, this.#edits, { converted, at, audit, memory }) : undefined;
+    this.#past = layout.closedAt
+      ? new PastRows(table, this.#edits, { converted, at, audit, memory, floatSums })
+      : undefined;
     this.#converted = converted;
     this.#memory = memory;
     this.#hasFeed = definition.changeFeed;
@@ -126,8 +130,8 @@ export class Merge {
     }
   }
 
-  /** Upserts `batches`, and deletes those of `keys` that they lack. Returns how many keys were on neither side. */
-  async replaceKeys(keys: Batch, batches: AsyncIterable<Batch>): Promise<number> {
+  /** Upserts `batches`, and deletes those of `keys` that they lack. Returns the keys that were on neither side. */
+  async replaceKeys(keys: Batch, batches: AsyncIterable<Batch>): Promise<Batch> {
     const key = indexesOf(this.layout, this.layout.key);
     const index = new CellIndex(combine(keys));
     const returned = new Uint8Array(rowsOf(keys));
@@ -144,14 +148,17 @@ export class Merge {
     return this.deleteKeys(take(keys, gone));
   }
 
-  /** Deletes the rows with these keys, except any that were upserted. Returns how many keys matched no row. */
-  async deleteKeys(keys: Batch): Promise<number> {
-    if (rowsOf(keys) === 0) return 0;
+  /** Deletes the rows with these keys, except any that were upserted. Returns the keys that matched no row. */
+  async deleteKeys(keys: Batch): Promise<Batch> {
+    if (rowsOf(keys) === 0) return keys;
     const { files, positions } = await this.target.locate(keys);
     const found = rowsWhere(files.length, (row) => files[row] !== ABSENT);
     for (const row of found) this.#delete(this.target.files[files[row]], positions[row]);
     this.counts.deleted += found.length;
-    return files.length - found.length;
+    return take(
+      keys,
+      rowsWhere(files.length, (row) => files[row] === ABSENT),
+    );
   }
 
   /** Deletes rows that `target.unmatched` gave. */
@@ -183,20 +190,6 @@ export class Merge {
     await this.#transaction.settle();
     if (this.#converted) await dropInterimFiles(this.#transaction);
     if (this.#hasFeed) await recordWholeFiles(this.#transaction, this.layout, this.#memory, this.#converted?.sources);
-  }
-
-  /** For the commit's `commitInfo`, under Spark's names. */
-  describe(parameters: Record<string, string> = {}): Operation {
-    const { inserted, updated, deleted } = this.counts;
-    return {
-      operation: "MERGE",
-      operationParameters: parameters,
-      operationMetrics: {
-        numTargetRowsInserted: String(inserted),
-        numTargetRowsUpdated: String(updated),
-        numTargetRowsDeleted: String(deleted),
-      },
-    };
   }
 
   #delete(file: DataFile, position: number): void {
@@ -253,4 +246,20 @@ export class Merge {
       ),
     );
   }
+}
+
+/** For the commit's `commitInfo`, under Spark's names. */
+export function describeMerge(
+  { inserted, updated, deleted }: MergeCounts,
+  parameters: Record<string, string> = {},
+): Operation {
+  return {
+    operation: "MERGE",
+    operationParameters: parameters,
+    operationMetrics: {
+      numTargetRowsInserted: String(inserted),
+      numTargetRowsUpdated: String(updated),
+      numTargetRowsDeleted: String(deleted),
+    },
+  };
 }

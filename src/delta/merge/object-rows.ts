@@ -1,7 +1,8 @@
 /** Writing a table from rows given as objects, for programs that use it without Postgres. */
-import { type Batch, pick, rowsOf } from "../../columnar/batch.js";
+
+import { type Batch, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
 import type { Field } from "../../columnar/types.js";
-import { columnOf } from "../../columnar/values.js";
+import { columnOf, describeKey } from "../../columnar/values.js";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
@@ -23,8 +24,7 @@ import { keepOf } from "../schema/keep.js";
 import { columnTypeOf, DEFAULT_FILE_SIZE, indexesOf, inKeyOrder, type Layout, layoutOf } from "../schema/layout.js";
 import { Transaction } from "../transaction.js";
 import { RowWriter } from "../write/row-writer.js";
-import { KeyGuard } from "./key-guard.js";
-import { Merge, type MergeCounts } from "./merge.js";
+import { describeMerge, Merge, type MergeCounts } from "./merge.js";
 
 /** Values as `rows` gives them; a safe integer also serves as a long, and a Date as a timestamp. Absent is null. */
 export type InputRow = Record<string, unknown>;
@@ -131,7 +131,7 @@ export async function mergeRows(
   const keyFields = pick(layout.fields, indexesOf(layout, layout.key));
   const rows = inKeyOrder(layout, batchOf(snapshot, definition.fields, changes.upsert ?? []));
   const keys = batchOf(snapshot, keyFields, changes.delete ?? []);
-  new KeyGuard(keyFields).refuseNulls(keys);
+  for (const given of [pick(rows, indexesOf(layout, layout.key)), keys]) refuseNullKeys(keyFields, given);
   const transaction = new Transaction(storage, snapshot);
   // Another engine may have changed values and left their checksums.
   const merge = new Merge(transaction, definition, { audit: true, signal: runtime.signal });
@@ -139,7 +139,16 @@ export async function mergeRows(
     await merge.replaceKeys(keys, only(rows));
     await merge.finish();
   });
-  return { ...merge.counts, snapshot: await commitOrRefuse(transaction, merge.describe(), runtime) };
+  return { ...merge.counts, snapshot: await commitOrRefuse(transaction, describeMerge(merge.counts), runtime) };
+}
+
+/** An object that lacks its key is a mistake more often than it is the row whose key is null. */
+function refuseNullKeys(fields: Field[], keys: Batch): void {
+  const [row] = rowsWhere(rowsOf(keys), (it) => keys.some((column) => column.isNull(it)));
+  if (row === undefined) return;
+  throw new Pg2DeltaError("NULL_KEY", `a row has a null in its key: ${describeKey(fields, keys, row)}`, {
+    remedy: "Fill that value, filter such rows out, or choose a key that is never null.",
+  });
 }
 
 function assertKeepsNoPast({ location }: Storage, { metadata }: Snapshot): void {

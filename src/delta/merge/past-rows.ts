@@ -1,9 +1,9 @@
-import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
+import { type Batch, combine, pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import { Column, ColumnBuilder } from "../../columnar/column.js";
 import { constant } from "../../columnar/values.js";
-import type { DataFile, RowGroup, TableFiles } from "../read/data-file.js";
+import type { DataFile, TableFiles } from "../read/data-file.js";
 import { addedColumns, type MergeLayout } from "../schema/definition.js";
 import { holdings, latestVersionTime, VALID_FROM, VALID_TO } from "../schema/keep.js";
 import { allIndexes, indexesOf } from "../schema/layout.js";
@@ -13,6 +13,7 @@ import type { ChangeObserver } from "./change-feed.js";
 import { checksums } from "./checksum.js";
 import type { ConvertedTable } from "./convert-table.js";
 import type { FileEdits } from "./file-edits.js";
+import { differingColumns, rowsAt, storedRows } from "./stored-rows.js";
 import { ALTERED, DIFFERENT, type Matches, MISSING, SAME, Target } from "./target.js";
 
 const NULL = new Uint8Array();
@@ -25,6 +26,7 @@ export interface PastRowsOptions {
   /** Another writer may have changed the table. */
   audit: boolean;
   memory: MemoryBudget;
+  floatSums: number[];
 }
 
 /** What a round does to the table's rows, current and past. */
@@ -41,6 +43,7 @@ export class PastRows {
   readonly #edits: FileEdits;
   readonly #isFirstLoad: boolean;
   readonly #time: Buffer;
+  readonly #floatSums: number[];
   readonly #checksums: (data: Batch) => Promise<Column>;
   /** The query's columns that the stored rows have no value for. */
   readonly #added: number[];
@@ -57,6 +60,7 @@ export class PastRows {
     const { layout } = table;
     this.#layout = layout;
     this.#edits = edits;
+    this.#floatSums = options.floatSums;
     this.#isFirstLoad = !converted;
     // A clock that was set back must not make versions overlap.
     const time = Math.max(
@@ -103,20 +107,25 @@ export class PastRows {
     const isNew = states.map((state) => Number(state === MISSING));
     const gainsValue = (row: number): boolean =>
       states[row] === SAME && !compared[dataColumns].sameCell(row, round[dataColumns], row);
-    const doubtful = rowsWhere(states.length, (row) => states[row] === ALTERED || gainsValue(row));
+    const mayBeRounding = (row: number): boolean => states[row] === DIFFERENT && this.#floatSums.length > 0;
+    const doubtful = rowsWhere(
+      states.length,
+      (row) => states[row] === ALTERED || gainsValue(row) || mayBeRounding(row),
+    );
     for (const row of doubtful) states[row] = DIFFERENT;
     if (this.#deleted) await this.#restore(this.#deleted, round, isNew);
     if (!this.#keepsHistory || this.#isFirstLoad) return revision(matches, isNew);
 
-    // Neither a new column's first value nor the repair of another writer's edit is a change in the source.
+    // None is a change in the source: a new column's first value, a sum in another order, the repair of a foreign edit.
     const amended = new Map<number, number>();
     const foreign = new Set<number>();
     if (doubtful.length > 0) {
-      const stored = await this.#storedRows(target, matches, doubtful);
-      const sums = [stored[system.checksum], await this.#checksums(stored.slice(0, dataColumns))];
+      const stored = await storedRows(target, this.#layout, matches, doubtful);
+      const sums = stored[system.checksum];
       for (const [place, row] of doubtful.entries()) {
-        if (sums[0].isNull(place)) foreign.add(row);
-        else if (sums.some((sum) => sum.sameCell(place, compared[dataColumns], row))) amended.set(row, place);
+        const differing = differingColumns(this.#layout, this.#floatSums, [stored, place], [compared, row]);
+        if (sums.isNull(place)) foreign.add(row);
+        else if (differing.length === 0 || sums.sameCell(place, compared[dataColumns], row)) amended.set(row, place);
       }
       for (let index = dataColumns; index < system.checksum; index++) {
         rows[index] = overlay(rows[index], stored[index], amended);
@@ -147,11 +156,11 @@ export class PastRows {
       await feed?.record("update_postimage", closed, all);
     };
     for (const [file, positions] of this.#replaced) {
-      for await (const { batch } of this.#rowsAt(file, positions)) await close(batch);
+      for await (const { batch } of rowsAt(file, this.#layout, positions)) await close(batch);
     }
     const findStrays = this.#strayFinder();
     for (const [file, positions] of this.#gone) {
-      for await (const { batch, at } of this.#rowsAt(file, positions)) {
+      for await (const { batch, at } of rowsAt(file, this.#layout, positions)) {
         const isStray = await findStrays(batch);
         for (const [row, position] of at.entries()) {
           if (isStray(row)) this.#edits.delete(file, position);
@@ -183,7 +192,7 @@ export class PastRows {
       if (!this.#copies) return (row) => sums.isNull(row);
       const keys = pick(rows, indexesOf(this.#layout, key));
       const { firsts } = new CellIndex(combine(keys));
-      const distinct = rowsWhere(sums.rows, (row) => firsts[row] === row && keys.every((it) => !it.isNull(row)));
+      const distinct = rowsWhere(sums.rows, (row) => firsts[row] === row);
       const { states } = await this.#copies.match(take([...rows.slice(0, dataColumns), sums], distinct));
       const sumAt = (row: number): string => sums.cell(row).toString("latin1");
       for (const [place, row] of distinct.entries()) if (states[place] === SAME) doubled.add(sumAt(row));
@@ -208,34 +217,6 @@ export class PastRows {
     for (const place of rowsWhere(files.length, (it) => files[it] !== ABSENT)) {
       this.#edits.supersede(deleted.files[files[place]], positions[place]);
       isNew[inserted[place]] = 0;
-    }
-  }
-
-  /** The stored rows that `rows` of a round were matched with, in that order. */
-  async #storedRows(target: Target, { files, positions }: Matches, rows: Uint32Array): Promise<Batch> {
-    const byFile = new Map<number, Map<number, number>>();
-    for (const [place, row] of rows.entries()) {
-      byFile.set(files[row], (byFile.get(files[row]) ?? new Map()).set(positions[row], place));
-    }
-    const found = new BatchBuilder(this.#layout.fields.length);
-    const order = new Uint32Array(rows.length);
-    for (const [number, places] of byFile) {
-      const wanted = new Bitmap();
-      for (const position of places.keys()) wanted.add(position);
-      for await (const { batch, at } of this.#rowsAt(target.files[number], wanted)) {
-        for (const [row, position] of at.entries()) order[places.get(position) as number] = found.rows + row;
-        found.append(batch);
-      }
-    }
-    return take(found.batch(), order);
-  }
-
-  async *#rowsAt(file: DataFile, positions: Bitmap): AsyncGenerator<{ batch: Batch; at: number[] }> {
-    const within = ({ start, rows }: RowGroup): number[] => positions.between(start, start + rows);
-    for await (const group of file.scan(allIndexes(this.#layout), (it) => within(it).length > 0)) {
-      const at = within(group);
-      const rows = Uint32Array.from(at, (position) => position - group.start);
-      yield { batch: take(group.columns, rows), at };
     }
   }
 }

@@ -126,7 +126,7 @@ export class Target {
     return this.#search([this.#checksum], [round[this.#layout.dataColumns]], round);
   }
 
-  /** Finds the unmatched rows that have these keys, which are distinct and not null. */
+  /** Finds the unmatched rows that have these keys, which are distinct. */
   locate(keys: Batch): Promise<Matches> {
     return this.#search(this.#key, keys);
   }
@@ -176,11 +176,7 @@ export class Target {
       let next = 0;
       const mayHoldNext = (file: TargetFile, group?: RowGroup): boolean =>
         next < rows.length &&
-        keyFilter(
-          this.#layout,
-          this.#key,
-          take(search.keys, rows.subarray(next, next + 1)),
-        )((index) => file.range(index, group));
+        keyFilter(this.#layout, this.#key, take(search.keys, rows.subarray(next, next + 1)))(file, group);
       let isAstray = false;
       for (const number of files.sort((a, b) => Number(least(a) > least(b)) - Number(least(a) < least(b)))) {
         const file = this.files[number];
@@ -215,7 +211,7 @@ export class Target {
 
     const searchFile = async (number: number): Promise<void> => {
       const file = this.files[number];
-      const wanted = (group?: RowGroup): boolean => remaining > 0 && mayHold((index) => file.range(index, group));
+      const wanted = (group?: RowGroup): boolean => remaining > 0 && mayHold(file, group);
       for await (const group of this.#groups(search, number, carried, wanted)) {
         const before = file.matched.size;
         for (let row = 0; row < group.rows && remaining > 0; row++) {
@@ -239,7 +235,7 @@ export class Target {
   }
 
   #candidates(mayHold: KeyFilter): number[] {
-    const isCandidate = (file: TargetFile): boolean => !file.isFullyMatched && mayHold((index) => file.range(index));
+    const isCandidate = (file: TargetFile): boolean => !file.isFullyMatched && mayHold(file);
     return [...this.files.keys()].filter((number) => isCandidate(this.files[number]));
   }
 

@@ -2,7 +2,7 @@
 import { type Batch, rowsOf } from "../../columnar/batch.js";
 import { Column, ColumnBuilder } from "../../columnar/column.js";
 import { parseDecimal } from "../../columnar/text.js";
-import { type ColumnType, type Field, typeName } from "../../columnar/types.js";
+import { type ColumnType, columnTypeText, type Field } from "../../columnar/types.js";
 import { asText, type CellValue, columnOf, valueAt } from "../../columnar/values.js";
 import { parseValue } from "../schema/value.js";
 import type { DataFile } from "./data-file.js";
@@ -32,7 +32,7 @@ export async function* convertedRows(
 }
 
 function convertColumn(from: Field, to: Field, column: Column, onLoss: OnLoss): Column {
-  if (typeName(from.type) === typeName(to.type)) return column;
+  if (columnTypeText(from.type) === columnTypeText(to.type)) return column;
   const out = new ColumnBuilder(column.data.length, column.rows);
   for (let row = 0; row < column.rows; row++) {
     const value = valueAt(from.type, column, row);
@@ -52,7 +52,7 @@ function convertValue(value: CellValue, type: ColumnType): unknown {
   if (value === null) return null;
   if (type.kind === "array") return Array.isArray(value) ? value.map((it) => convertValue(it, type.element)) : value;
   const converted = fromText(asText(value), type);
-  if (converted === undefined) throw new TypeError(`not a ${typeName(type)}`);
+  if (converted === undefined) throw new TypeError(`not a ${columnTypeText(type)}`);
   return converted;
 }
 

@@ -15,7 +15,7 @@ import type { Storage } from "../../storage/storage.js";
 import { readDeletionVector } from "../deletion-vectors/deletion-vector.js";
 import type { Add } from "../log/actions.js";
 import { damaged } from "../log/damage.js";
-import { dataPath } from "../log/paths.js";
+import { dataPath, vectorLogPath } from "../log/paths.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { dataTypeOf, indexesOf, type Layout, storedIndexes } from "../schema/layout.js";
 import type { OpenFooters } from "./open-footers.js";
@@ -74,6 +74,8 @@ export class DataFile {
   copyable = false;
   /** A tolerant read has skipped some of it. */
   damaged = false;
+  /** The log's path of its deletion vector, if that could not be read. */
+  damagedVector: string | undefined;
   #unreadable = false;
   readonly #table: TableFiles;
   readonly #partition = new Map<number, Column>();
@@ -113,7 +115,12 @@ export class DataFile {
     const { path, size, deletionVector } = this.add;
     const [reader, positions] = await Promise.all([
       ParquetReader.open(storage, dataPath(storage, path), size, tolerant),
-      deletionVector && this.deleted.size === 0 ? readDeletionVector(storage, deletionVector) : [],
+      deletionVector && this.deleted.size === 0
+        ? readDeletionVector(storage, deletionVector).catch((error) => {
+            this.damagedVector = vectorLogPath(deletionVector);
+            throw error;
+          })
+        : [],
     ]);
     for (const position of positions) this.deleted.add(position);
     if (!reader) return undefined;

@@ -3,11 +3,13 @@
  * converted and never written again from the source. A change that they cannot follow is refused.
  */
 
-import { type Field, typeName } from "../../columnar/types.js";
+import { columnTypeText, type Field } from "../../columnar/types.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { EXCLUDED_STATISTICS_PROPERTY } from "../log/excluded-statistics.js";
 import type { Snapshot } from "../log/snapshot.js";
-import { layoutFor, type MergeLayout, schemaChange, type TableDefinition } from "./definition.js";
+import type { ColumnsDiff } from "./columns.js";
+import { diffColumns } from "./columns.js";
+import { layoutFor, type TableDefinition } from "./definition.js";
 import {
   closingColumn,
   DELETED_AT,
@@ -29,6 +31,7 @@ export interface Conversion {
   before: Layout;
   /** For each column of the new layout, the old column that fills it, if any does. */
   sources: (string | undefined)[];
+  columns: ColumnsDiff;
   /** The files that do not fit the new layout. A file may lack a column, which then reads as null. */
   outdated: "none" | "current" | "all";
   /** The columns that have just left the query, under the names that they stay by. */
@@ -90,24 +93,16 @@ export function planConversion(snapshot: Snapshot, wanted: TableDefinition): Con
   const newlyRetired = retired.filter((_, place) => origins.has(left[place].name)).map(({ name }) => name);
   // Checksums cover the query's columns in order, and only outlast added ones.
   const checksumsHold = JSON.stringify([...origins.keys()]) === JSON.stringify(filled.filter(Boolean));
-  const outdated = !staysReadable(before, after, sources) ? "all" : checksumsHold ? "none" : "current";
-  return { definition, before, sources, outdated, newlyRetired };
-}
-
-/** The layout that a sync gives this table. */
-export function layoutIn(snapshot: Snapshot | undefined, wanted: TableDefinition): MergeLayout {
-  return layoutFor((snapshot && planConversion(snapshot, wanted)?.definition) ?? wanted);
-}
-
-/** Whether the table has the definition's columns already. */
-export function hasColumnsOf(snapshot: Snapshot, wanted: TableDefinition): boolean {
-  const { definition = wanted, outdated = "none" } = planConversion(snapshot, wanted) ?? {};
-  return outdated === "none" && schemaChange(snapshot, layoutFor(definition)) === "none";
+  const columns = diffColumns(snapshot, after, sources);
+  const staysReadable =
+    columns.kind !== "replaced" && !columns.changes.some(({ from }) => from) && before.closedAt === after.closedAt;
+  const outdated = !staysReadable ? "all" : checksumsHold ? "none" : "current";
+  return { definition, before, sources, columns, outdated, newlyRetired };
 }
 
 /** For a value that a column's new type cannot hold. */
 export function retypeRefused(snapshot: Snapshot, from: Field, to: Field, value: string): Pg2DeltaError {
-  const change = `column ${to.name} went from ${typeName(from.type)} to ${typeName(to.type)}`;
+  const change = `column ${to.name} went from ${columnTypeText(from.type)} to ${columnTypeText(to.type)}`;
   const remedy = `Cast it back in the query, or undo the setting that changed it. Or select it under a new name, as with exclude: [${to.name}] and computed: { ${to.name}_2: ${to.name} }; the old column then stays beside it.`;
   return refusal(keepOf(snapshot.metadata), `${change}, which cannot hold the stored value ${value}`, remedy);
 }
@@ -145,7 +140,7 @@ function matchColumns(
   { fields, key, properties }: TableDefinition,
 ): (string | undefined)[] {
   const are = originsIn(properties);
-  const sameType = (a: Field, b: Field): boolean => typeName(a.type) === typeName(b.type);
+  const sameType = (a: Field, b: Field): boolean => columnTypeText(a.type) === columnTypeText(b.type);
   const sameOrigin = (a: Field, b: Field): boolean => Boolean(are.get(b.name)) && were.get(a.name) === are.get(b.name);
   const isRetired = ({ name }: Field): boolean => were.size > 0 && !were.has(name);
   const tests: ((a: Field, b: Field) => boolean)[] = [
@@ -180,17 +175,6 @@ function withFreeNames(retired: Field[], others: Field[]): Field[] {
 function keyFits(old: string[], key: (string | undefined)[], hasPast: boolean): boolean {
   if (old.length === 0 && key.length > 0 && hasPast) return false;
   return !key.includes(undefined) && old.every((name) => key.includes(name));
-}
-
-/** Whether every old column keeps its name and type, and every file its folder. */
-function staysReadable(before: Layout, after: Layout, sources: Conversion["sources"]): boolean {
-  const isKept = (field: Field): boolean =>
-    after.fields.some(
-      ({ name, type }, index) =>
-        name === field.name && sources[index] === name && typeName(type) === typeName(field.type),
-    );
-  const samePartitions = JSON.stringify(before.partitionBy) === JSON.stringify(after.partitionBy);
-  return samePartitions && before.closedAt === after.closedAt && before.fields.every(isKept);
 }
 
 function wouldDiscard(was: Keep, keep: Keep): Pg2DeltaError {

@@ -11,10 +11,10 @@ import type { Action, Metadata } from "../log/actions.js";
 import { EXCLUDED_STATISTICS_PROPERTY } from "../log/excluded-statistics.js";
 import { protocolFor } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
+import { diffColumns } from "./columns.js";
 import { type Comments, withComments } from "./comments.js";
 import { closingColumn, KEEP_COLUMNS, type Keep } from "./keep.js";
-import { dataTypeOf, KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
-import { typeName } from "./types.js";
+import { KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
 
 /** What a table should be once a merge has been committed. Its `fields` omit the system columns. */
 export interface TableDefinition extends Layout {
@@ -32,13 +32,6 @@ export interface TableDefinition extends Layout {
   /** Table properties to set; others are kept. */
   properties: Record<string, string>;
 }
-
-/**
- * How a definition differs from a table's schema. `extended`: columns were only added, and the old files stay as they
- * are. `evolved`: columns were dropped or reordered, and the old files can be read but must be rewritten. `replaced`:
- * a column's type or the partitioning changed, and they cannot be read.
- */
-export type SchemaChange = "none" | "extended" | "evolved" | "replaced";
 
 /** A JSON list of the columns that were added without a rewrite, oldest first. Checksums depend on it. */
 const ADDED_COLUMNS_PROPERTY = "pg2delta.addedColumns";
@@ -117,19 +110,9 @@ function refuse(message: string, remedy: string): never {
   throw new Pg2DeltaError("CONFIG_INVALID", message, { remedy });
 }
 
-export function schemaChange(snapshot: Snapshot, layout: Layout): SchemaChange {
-  const before = new Map(snapshot.schema.fields.map(({ name, type }) => [name, typeName(type)]));
-  const after = new Map(layout.fields.map(({ name, type }) => [name, typeName(dataTypeOf(type))]));
-  if (JSON.stringify(snapshot.metadata.partitionColumns) !== JSON.stringify(layout.partitionBy)) return "replaced";
-  if ([...after].some(([name, type]) => (before.get(name) ?? type) !== type)) return "replaced";
-  const kept = [...after].filter(([name]) => before.has(name));
-  if (JSON.stringify([...before]) !== JSON.stringify(kept)) return "evolved";
-  return kept.length === after.size ? "none" : "extended";
-}
-
 /** Once the table has this layout: the data columns that older files may lack, in the order of their arrival. */
 export function addedColumns(snapshot: Snapshot | undefined, layout: MergeLayout): string[] {
-  if (!snapshot || !["none", "extended"].includes(schemaChange(snapshot, layout))) return [];
+  if (!snapshot || !["none", "extended"].includes(diffColumns(snapshot, layout).kind)) return [];
   const names = layout.fields.slice(0, layout.dataColumns).map(({ name }) => name);
   const earlier: string[] = JSON.parse(snapshot.metadata.configuration[ADDED_COLUMNS_PROPERTY] ?? "[]");
   const arriving = names.filter((name) => !snapshot.schema.fields.some((field) => field.name === name));
@@ -161,7 +144,9 @@ export function definingActions(
   }
   // An unchanged schema keeps its text, and with it any metadata that another engine added.
   const keepSchema =
-    snapshot && schemaChange(snapshot, layout) === "none" && snapshot.schema.fields.every(({ nullable }) => nullable);
+    snapshot &&
+    diffColumns(snapshot, layout).kind === "none" &&
+    snapshot.schema.fields.every(({ nullable }) => nullable);
   const uncommented: Metadata = {
     ...(current ?? { id: randomUUID(), format: { provider: "parquet", options: {} }, createdTime: Date.now() }),
     schemaString: keepSchema ? snapshot.metadata.schemaString : JSON.stringify(schemaOf(layout.fields)),

@@ -9,6 +9,7 @@ import { CellIndex } from "../../columnar/cell-index.js";
 import { Column, evenOffsets } from "../../columnar/column.js";
 import { textAt } from "../../columnar/values.js";
 import { encodeChunk } from "../../parquet/native/chunk.js";
+import { TemporaryFile } from "../../storage/temporary-file.js";
 import type { PartitionValues } from "../log/actions.js";
 import {
   indexesOf,
@@ -69,10 +70,9 @@ export class RowWriter {
     this.#kind = kind;
     this.#stored = storedIndexes(layout);
     const spilledBytes = Math.min(MOST_SPILLED_BYTES, Math.max(FEWEST_SPILLED_BYTES, 2 * layout.fileSize));
-    const spill = new Spill<Partition>(this.#stored.length, spilledBytes, () =>
-      transaction.onDiscard(() => spill.close()),
-    );
-    this.#spill = spill;
+    const file = new TemporaryFile();
+    transaction.onDiscard(() => file.close());
+    this.#spill = new Spill(this.#stored.length, spilledBytes, file);
   }
 
   /** `batch` has every column of the layout. It is not used after this resolves. */

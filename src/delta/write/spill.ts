@@ -1,15 +1,11 @@
-import { randomUUID } from "node:crypto";
-import { type FileHandle, open, unlink } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { type Batch, BatchBuilder } from "../../columnar/batch.js";
 import { ColumnBuilder, copyBytes, viewOf } from "../../columnar/column.js";
-import { diskFailure } from "../../storage/local.js";
+import type { TemporaryFile } from "../../storage/temporary-file.js";
 import { ROW_GROUP_BYTES } from "../schema/layout.js";
 
 /** One partition's rows, each cell after its length: the earlier ones on disk, the later ones in memory. */
 interface Queue {
-  /** Where its part of the file starts, once it has one. */
+  /** Where its part of the file starts, once it has one. It fills and empties that part in turn. */
   position?: number;
   onDisk: number;
   inMemory: ColumnBuilder;
@@ -24,15 +20,12 @@ export class Spill<Partition> {
   inMemory = 0;
   readonly #columns: number;
   readonly #partitionBytes: number;
-  readonly #onOpen: () => void;
+  readonly #file: TemporaryFile;
   readonly #queues = new Map<Partition, Queue>();
-  #file: FileHandle | undefined;
-  #end = 0;
   #decoded: BatchBuilder | undefined;
 
-  /** After `onOpen`, it holds a file until it is closed. */
-  constructor(columns: number, partitionBytes: number, onOpen: () => void) {
-    this.#onOpen = onOpen;
+  constructor(columns: number, partitionBytes: number, file: TemporaryFile) {
+    this.#file = file;
     this.#columns = columns;
     this.#partitionBytes = partitionBytes;
   }
@@ -60,7 +53,8 @@ export class Spill<Partition> {
       const { bytes, length } = queue.inMemory;
       if (queue.onDisk + length > this.#partitionBytes) full.push(partition);
       else if (length > 0) {
-        await this.#transfer("write", queue, bytes.subarray(0, length), queue.onDisk);
+        queue.position ??= this.#file.allocate(this.#partitionBytes);
+        await this.#file.write(queue.position + queue.onDisk, bytes.subarray(0, length));
         queue.onDisk += length;
         queue.inMemory = new ColumnBuilder();
         this.inMemory -= length;
@@ -73,8 +67,7 @@ export class Spill<Partition> {
   async *take(partition: Partition): AsyncGenerator<Batch> {
     const queue = this.#queues.get(partition);
     if (!queue) return;
-    const stored = Buffer.allocUnsafe(queue.onDisk);
-    if (stored.length > 0) await this.#transfer("read", queue, stored, 0);
+    const stored = await this.#file.read(queue.position ?? 0, queue.onDisk);
     const { bytes, length } = queue.inMemory;
     Object.assign(queue, { onDisk: 0, inMemory: new ColumnBuilder() });
     this.inMemory -= length;
@@ -82,9 +75,8 @@ export class Spill<Partition> {
     yield* this.#decode(bytes.subarray(0, length));
   }
 
-  async close(): Promise<void> {
-    await this.#file?.close().catch(() => {});
-    this.#file = undefined;
+  close(): Promise<void> {
+    return this.#file.close();
   }
 
   *#decode(bytes: Buffer): Generator<Batch> {
@@ -103,34 +95,5 @@ export class Spill<Partition> {
       }
       yield this.#decoded.batch();
     }
-  }
-
-  /** Each partition has a fixed part of one sparse file, which it fills and empties in turn. */
-  async #transfer(direction: "read" | "write", queue: Queue, bytes: Buffer, offset: number): Promise<void> {
-    try {
-      const file = this.#file ?? (await this.#open());
-      if (queue.position === undefined) {
-        queue.position = this.#end;
-        this.#end += this.#partitionBytes;
-      }
-      for (let done = 0; done < bytes.length; ) {
-        const range = [bytes, done, bytes.length - done, queue.position + offset + done] as const;
-        const moved =
-          direction === "read" ? (await file.read(...range)).bytesRead : (await file.write(...range)).bytesWritten;
-        if (moved === 0) throw new Error("it is truncated");
-        done += moved;
-      }
-    } catch (error) {
-      throw diskFailure(`${direction} a temporary file in`, tmpdir(), error);
-    }
-  }
-
-  async #open(): Promise<FileHandle> {
-    const path = join(tmpdir(), `pg2delta-spill-${randomUUID()}`);
-    this.#file = await open(path, "wx+", 0o600);
-    this.#onOpen();
-    // With no name, it is gone even if the process is killed.
-    await unlink(path);
-    return this.#file;
   }
 }

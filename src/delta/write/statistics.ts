@@ -1,14 +1,16 @@
 /** Makes a file's statistics for the log from its footer. */
 import { type Rank, rankOfBound } from "../../columnar/order.js";
+import { decimalText } from "../../columnar/text.js";
 import { physicalOf, type ScalarType } from "../../columnar/types.js";
 import { readScalar } from "../../columnar/values.js";
 import { type Bounds, mayBeTruncated } from "../../parquet/native/bounds.js";
 import type { Footer } from "../../parquet/native/footer.js";
+import { INDEXED_COLUMNS } from "../log/statistics-columns.js";
 
-/** Like Spark, we keep statistics for the first columns only. Key columns always have them. */
-const INDEXED_COLUMNS = 32;
+/** Some readers take a decimal's bound through a double, which holds this many digits. */
+const DOUBLE_DIGITS = 15;
 
-/** Built as text, since a long or a decimal may not fit a JavaScript number. */
+/** Of the first columns and `key`. Built as text, since a long or a decimal may not fit a JavaScript number. */
 export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): string {
   const [mins, maxes, nulls]: string[][] = [[], [], []];
   let tight = true;
@@ -39,6 +41,7 @@ export function withWideBounds(stats: string): string {
 /** Whether the log gets the very value that a row holds. */
 function isExact(type: ScalarType, bound: Buffer): boolean {
   if (type.kind === "string") return !mayBeTruncated(bound);
+  if (type.kind === "decimal") return decimalBound(type, bound, "min") === decimalBound(type, bound, "max");
   return !type.kind.startsWith("timestamp") || bound.readBigInt64LE() % 1000n === 0n;
 }
 
@@ -63,8 +66,7 @@ function boundJson(type: ScalarType, bound: Buffer, side: "min" | "max"): string
       // Trino fails to write a checkpoint if a float looks like an integer.
       return String(readScalar(type, bound, 0)).replace(/^-?\d+$/, "$&.0");
     case "decimal":
-      // Some readers take a bound through a double.
-      return type.precision <= 15 ? String(readScalar(type, bound, 0)) : undefined;
+      return decimalBound(type, bound, side);
     case "date":
     case "timestamp":
     case "timestamp_ntz": {
@@ -74,6 +76,17 @@ function boundJson(type: ScalarType, bound: Buffer, side: "min" | "max"): string
     default:
       return String(readScalar(type, bound, 0));
   }
+}
+
+/** Rounded outwards to the digits of a double; undefined if its whole part has more, or it then overflows the type. */
+function decimalBound(type: ScalarType & { kind: "decimal" }, bound: Buffer, side: "min" | "max"): string | undefined {
+  const digitsOf = (value: bigint): number => String(value).replace("-", "").length;
+  const units = BigInt(String(readScalar(type, bound, 0)).replace(".", ""));
+  const excess = Math.max(0, digitsOf(units) - DOUBLE_DIGITS);
+  const step = 10n ** BigInt(excess);
+  const floor = units - (((units % step) + step) % step);
+  const rounded = side === "min" || floor === units ? floor : floor + step;
+  return excess > type.scale || digitsOf(rounded) > type.precision ? undefined : decimalText(rounded, type.scale);
 }
 
 /** Rounded outwards: not every reader allows for a maximum that was cut to milliseconds. */

@@ -1,4 +1,4 @@
-/** The conditions that raise an alert, and their messages. docs/operations.md has a section for each kind. */
+/** The conditions that raise an alert, and their messages. docs/operations.md lists each kind. */
 import type { Config } from "../../config/schema.js";
 import { describeTransactions, howToEnd, type Transaction } from "../../postgres/activity.js";
 import { lossOf } from "../../postgres/slot.js";

@@ -94,10 +94,6 @@ export function chooseDecimalMark(
     }
   } else if (onlyPoints && file.sheet.delimiter === ",") {
     return ".";
-  } else if (likeDecimals) {
-    const assumption = `read ${doubt.value} as a decimal, though its point could separate thousands`;
-    if (field === doubtful[0]) warnings.push(`column ${field.name}: ${assumption}. ${remedy}`);
-    return ".";
   }
   throw invalidValue(file, field, doubt, "may have decimals or a thousands separator", remedy);
 }

@@ -25,6 +25,7 @@ export async function copyRows(
   numbered: boolean,
 ): Promise<void> {
   if (file.rows === 0) return;
+  if (mappings.some(({ isMoney }) => isMoney)) await readMoneyAsPlain(connection);
   const columns = [...mappings.map(({ column }) => column), MONTH_COLUMN, ...(numbered ? [LINE_COLUMN] : [])];
   async function* chunks(): AsyncGenerator<Buffer> {
     for await (const batch of file.batches()) {
@@ -36,6 +37,18 @@ export async function copyRows(
   } catch (error) {
     throw (await locate(error, file)).within(file.label);
   }
+}
+
+/** Amounts are sent as the C locale reads them, which is right for every currency with two decimals. */
+async function readMoneyAsPlain(connection: Connection): Promise<void> {
+  await connection.query("set local lc_monetary to default");
+  const { scale } = await connection.one<{ scale: number }>("select scale(0::money::numeric)");
+  if (scale !== 2) {
+    throw new Pg2DeltaError("CONFIG_INVALID", `money has ${scale} decimals in this database, and load writes two`, {
+      remedy: "Give that column the type numeric.",
+    });
+  }
+  await connection.query("set local lc_monetary = 'C'");
 }
 
 function copyText(

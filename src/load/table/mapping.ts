@@ -28,6 +28,8 @@ export interface Mapping {
   field: FileColumn;
   column: string;
   conversion?: Conversion;
+  /** Whether the column is `money`, which Postgres reads by `lc_monetary`. */
+  isMoney?: boolean;
 }
 
 /** A field on its way into a column. */
@@ -42,7 +44,7 @@ interface Pairing {
   fixed?: TableColumn;
 }
 
-type Reading = Pick<Mapping, "conversion"> & { type: string };
+type Reading = Pick<Mapping, "conversion" | "isMoney"> & { type: string };
 
 /** Returns the columns that the table must have to take this file, given those that it has. Throws on a mismatch. */
 export function planFile(
@@ -77,7 +79,7 @@ export function planFile(
     const unseen = field.profile.forms.size === 0 && (!existing || existing.origin === "empty");
     const origin = unseen ? "empty" : "inferred";
     planned.set(name, fixed ?? { ...existing, name, type: reading.type, base: reading.type, origin });
-    return { field, column: name, conversion: reading.conversion };
+    return { field, column: name, conversion: reading.conversion, isMoney: reading.isMoney };
   });
   return { columns: [...planned.values()], mappings };
 }
@@ -160,7 +162,8 @@ function readNumbers(context: FileContext, pairing: Pairing, numbers: FileColumn
     throw invalidValue(file, field, finest, `would be rounded to fit ${type}`, remedy);
   }
   const whole = isInteger(type) && profile.count((form) => form !== "integer") > 0;
-  return whole || mark === "," || profile.decorated ? { type, conversion: { mark, whole } } : { type };
+  const conversion = whole || mark === "," || profile.decorated ? { mark, whole } : undefined;
+  return { type, conversion, isMoney: type === "money" };
 }
 
 function readDates(context: FileContext, pairing: Pairing, dates: FileColumn[]): Reading {

@@ -1,10 +1,5 @@
-/**
- * zstd, off the main thread. Node has its own from 22.15. Before that it is MongoDB's addon, whose 1.x line ships its
- * binaries in npm packages, or wasm on a platform that has none.
- */
+/** zstd, off the main thread: MongoDB's addon, whose 1.x line ships its binaries in npm packages, or else wasm. */
 import { createRequire } from "node:module";
-import { promisify } from "node:util";
-import zlib from "node:zlib";
 
 export interface Zstd {
   /** `bytes` must not change until it resolves. */
@@ -12,47 +7,22 @@ export interface Zstd {
   decompress(bytes: Uint8Array, size: number): Promise<Uint8Array>;
 }
 
-type Callback = (error: Error | null, result: Buffer) => void;
-
-interface BuiltIn {
-  zstdCompress(bytes: Uint8Array, options: object, done: Callback): void;
-  zstdDecompress(bytes: Uint8Array, options: object, done: Callback): void;
-  zstdDecompressSync(bytes: Uint8Array, options: object): Buffer;
-}
-
 /** Higher levels cost much more time for a few percent of space. */
 const LEVEL = 1;
-const ZSTD_c_compressionLevel = 100;
 
-const builtIn = "zstdCompress" in zlib ? (zlib as unknown as BuiltIn) : undefined;
 const load = createRequire(import.meta.url);
 
 let chosen: Zstd | undefined;
 
 export function zstd(): Zstd {
-  chosen ??= builtInZstd() ?? addonZstd() ?? wasmZstd();
+  chosen ??= addonZstd() ?? wasmZstd();
   return chosen;
 }
 
 /** For hyparquet, which cannot wait for a thread. */
 export async function blockingDecompressor(): Promise<(bytes: Uint8Array, size: number) => Uint8Array> {
-  if (builtIn) return (bytes, size) => builtIn.zstdDecompressSync(bytes, inOneChunk(size));
   const { decompress } = await loadWasm();
   return (bytes, size) => decompress(bytes, { defaultHeapSize: size });
-}
-
-function inOneChunk(size: number): { chunkSize: number } {
-  return { chunkSize: Math.max(1024, size + 1) };
-}
-
-function builtInZstd(): Zstd | undefined {
-  if (!builtIn) return undefined;
-  const [compress, decompress] = [builtIn.zstdCompress, builtIn.zstdDecompress].map((call) => promisify(call));
-  const params = { [ZSTD_c_compressionLevel]: LEVEL };
-  return {
-    compress: (bytes) => compress(bytes, { params, pledgedSrcSize: bytes.length, ...inOneChunk(bytes.length >> 1) }),
-    decompress: (bytes, size) => decompress(bytes, inOneChunk(size)),
-  };
 }
 
 /** The package's own entry ignores the level, and its loader can block on reverse DNS, so the binary is loaded directly. */

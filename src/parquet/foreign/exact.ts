@@ -7,7 +7,9 @@
  */
 export type Value = null | boolean | number | bigint | string | Uint8Array | Value[] | { [field: string]: Value };
 
-/** Unlike TextDecoder's default, keeps a leading byte order mark. */
+/** In a value, a leading byte order mark is data. */
+const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+
 export function utf8Text(bytes: Uint8Array): string {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+  return UTF8.decode(bytes);
 }

@@ -12,6 +12,7 @@ import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { decompressorsFor } from "../compression/codecs.js";
 import { type ByteSource, readTail } from "../tail.js";
 import type { Value } from "./exact.js";
+import { julianIn } from "./julian.js";
 import { decoderOf, fieldOf, type ValueField } from "./value-types.js";
 
 export type { Value } from "./exact.js";
@@ -51,7 +52,8 @@ export async function openValues(source: ByteSource, options: { ignore?: string[
     children: column.children.filter((child) => !options.ignore?.includes(child.element.name)),
     original: column,
   }));
-  const decoders = columns.map(decoderOf);
+  const julian = julianIn(metadata);
+  const decoders = columns.map((column) => decoderOf(column, julian));
   const rowGroups = metadata.row_groups.map((group) => Number(group.num_rows));
 
   const chunksOf = (group: number, column: number): ColumnMetaData[] => {

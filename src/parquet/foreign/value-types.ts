@@ -3,6 +3,7 @@ import type { SchemaElement, SchemaTree } from "hyparquet";
 import { parseFloat16 } from "hyparquet/src/convert.js";
 import { dateText, decimalText, timestampText, timeText } from "../../columnar/text.js";
 import { utf8Text, type Value } from "./exact.js";
+import { DAY_NANOS, type Julian, rebaseDay, rebaseInstant } from "./julian.js";
 
 /** A primitive has Delta's name (`long`, `decimal(9,2)`, `timestamp_ntz`), or is `time`, `uuid` or `json`: all text. */
 export type ValueType =
@@ -28,8 +29,8 @@ const NANOS = { MILLIS: 1_000_000n, MICROS: 1000n, NANOS: 1n };
 const JULIAN_DAY_OF_1970 = 2_440_588n;
 const PLAIN_TYPES = { BOOLEAN: "boolean", INT32: "integer", INT64: "long", FLOAT: "float", DOUBLE: "double" };
 
-export function decoderOf(node: SchemaTree): Decoder {
-  const one = singleDecoder(node);
+export function decoderOf(node: SchemaTree, julian: Julian): Decoder {
+  const one = singleDecoder(node, julian);
   if (node.element.repetition_type === "REPEATED") return listOf(one);
   return { type: one.type, decode: (stored) => (stored === null ? null : one.decode(stored)) };
 }
@@ -47,9 +48,10 @@ function onlyChild(child: Decoder): Decoder {
 }
 
 /** The decoder of one occurrence of a node that is not null. */
-function singleDecoder(node: SchemaTree): Decoder {
+function singleDecoder(node: SchemaTree, julian: Julian): Decoder {
   const { element, children } = node;
-  if (children.length === 0) return leafDecoder(element);
+  if (children.length === 0) return leafDecoder(element, julian);
+  const child = (it: SchemaTree): Decoder => decoderOf(it, julian);
   const annotation = element.logical_type?.type ?? element.converted_type;
   const [repeated] = children;
   const wraps = children.length === 1 && repeated.element.repetition_type === "REPEATED";
@@ -59,17 +61,17 @@ function singleDecoder(node: SchemaTree): Decoder {
       repeated.children.length !== 1 ||
       repeated.children[0].element.repetition_type === "REPEATED" ||
       ["array", `${element.name}_tuple`].includes(repeated.element.name);
-    return onlyChild(twoLevel ? decoderOf(repeated) : listOf(onlyChild(decoderOf(repeated.children[0]))));
+    return onlyChild(twoLevel ? child(repeated) : listOf(onlyChild(child(repeated.children[0]))));
   }
   if (wraps && (annotation === "MAP" || annotation === "MAP_KEY_VALUE") && repeated.children.length === 2) {
-    const [key, value] = repeated.children.map(decoderOf);
+    const [key, value] = repeated.children.map(child);
     return onlyChild({
       type: { type: "map", key: key.type, value: value.type },
       decode: (entries: never[][]) => entries.map((entry) => [key.decode(entry[0]), value.decode(entry[1])]),
     });
   }
-  const decoders = children.map(decoderOf);
-  const fields = children.map((child, index) => fieldOf(child, decoders[index]));
+  const decoders = children.map(child);
+  const fields = children.map((it, index) => fieldOf(it, decoders[index]));
   return {
     type: { type: "struct", fields },
     decode: (group: never[]) =>
@@ -77,7 +79,9 @@ function singleDecoder(node: SchemaTree): Decoder {
   };
 }
 
-function leafDecoder(element: SchemaElement): Decoder {
+function leafDecoder(element: SchemaElement, julian: Julian): Decoder {
+  const isJulian = element.type === "INT96" ? julian.int96 : julian.others;
+  const instantText = (nanos: bigint): string => timestampText(isJulian ? rebaseInstant(nanos) : nanos);
   const { type: physical, logical_type: logical, converted_type: converted = "" } = element;
   const annotation = logical?.type ?? converted.replace(/_(MILLIS|MICROS)$/, "");
   const unit = NANOS[logical && "unit" in logical ? logical.unit : converted.endsWith("MILLIS") ? "MILLIS" : "MICROS"];
@@ -93,12 +97,12 @@ function leafDecoder(element: SchemaElement): Decoder {
     case "FLOAT16":
       return { type: "float", decode: (bytes: Uint8Array) => parseFloat16(bytes) ?? null };
     case "DATE":
-      return { type: "date", decode: dateText };
+      return { type: "date", decode: (days: number) => dateText(isJulian ? rebaseDay(days) : days) };
     case "TIME":
       return { type: "time", decode: (count: number | bigint) => timeText(BigInt(count) * unit) };
     case "TIMESTAMP": {
       const zone = logical?.type === "TIMESTAMP" && !logical.isAdjustedToUTC ? "" : "Z";
-      return { type: zone ? "timestamp" : "timestamp_ntz", decode: (at: bigint) => timestampText(at * unit) + zone };
+      return { type: zone ? "timestamp" : "timestamp_ntz", decode: (at: bigint) => instantText(at * unit) + zone };
     }
     case "DECIMAL": {
       const { precision, scale = 0 } = logical?.type === "DECIMAL" ? logical : element;
@@ -109,7 +113,8 @@ function leafDecoder(element: SchemaElement): Decoder {
     if (physical === "INT32") return { type: "long", decode: (stored: number) => BigInt(stored >>> 0) };
     return { type: "decimal(20,0)", decode: (stored: bigint) => String(BigInt.asUintN(64, stored)) };
   }
-  if (physical === "INT96") return { type: "timestamp", decode: int96Text };
+  if (physical === "INT96")
+    return { type: "timestamp", decode: (stored: bigint) => `${instantText(int96Nanos(stored))}Z` };
   const plain = PLAIN_TYPES[physical as keyof typeof PLAIN_TYPES];
   // A copy, so that a value does not keep its whole page alive.
   if (!plain) return { type: "binary", decode: (bytes: Uint8Array) => new Uint8Array(bytes) };
@@ -131,7 +136,7 @@ function unscaled(stored: number | bigint | Uint8Array): bigint {
 }
 
 /** A Julian day above 64 bits of nanoseconds. */
-function int96Text(stored: bigint): string {
+function int96Nanos(stored: bigint): bigint {
   const days = (stored >> 64n) - JULIAN_DAY_OF_1970;
-  return `${timestampText(days * 86_400_000_000_000n + BigInt.asUintN(64, stored))}Z`;
+  return days * DAY_NANOS + BigInt.asUintN(64, stored);
 }

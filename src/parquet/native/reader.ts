@@ -80,7 +80,8 @@ async function guarded<T>(storage: Storage, path: string, read: () => Promise<T>
     // A failure of the storage does not mean that the file is damaged.
     if (cause instanceof Pg2DeltaError) throw cause;
     throw new Pg2DeltaError("DAMAGED_FILE", `cannot read ${storage.location}/${path}: ${messageOf(cause)}`, {
-      remedy: "Run `pg2delta sync --full`, which writes its rows again from the source.",
+      remedy:
+        "Run `pg2delta sync --full --table NAME`, which writes its rows again, and keeps only those that the source has.",
       cause,
     });
   }

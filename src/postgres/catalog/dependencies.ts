@@ -1,17 +1,22 @@
 import type { Connection } from "../connection.js";
-import type { CatalogObjects } from "./fingerprint.js";
+import { tablesOfExtensions } from "./extensions.js";
+import { type CatalogObjects, DEFAULT_COLLATION } from "./fingerprint.js";
 import { type FunctionUse, followFunctions } from "./functions.js";
-import { descendants, parseNodes } from "./nodes.js";
+import { descendants, type Node, oidsIn, parseNodes } from "./nodes.js";
 import { FIRST_USER_OID } from "./oids.js";
-import { functionsIn, type QueryTree, readsSession } from "./query-tree.js";
+import { COLLATION_FIELDS, parsesDates, type QueryTree, readsSession } from "./query-tree.js";
 import { type DescribedRelation, readRelations } from "./relations.js";
+
+const MONEY_TYPES = [790, 791];
+/** `to_char` of each type of number, and `to_number`. */
+const NUMBER_FORMATS = [1772, 1773, 1774, 1775, 1776, 1777];
 
 /** Everything that a query's result depends on. */
 export interface Dependencies {
   relations: DescribedRelation[];
   /** Those that it reaches other than by naming them: through a function, or as the user declares. */
   indirect: number[];
-  /** `readsSession` is of the views that they read. */
+  /** `readsSession` covers the query too, and the views that they read. */
   functions: FunctionUse & { readsSession: boolean };
   objects: CatalogObjects;
   /** The tables and composite types whose whole rows are values somewhere in it. */
@@ -25,38 +30,54 @@ export async function readDependencies(
   tree: QueryTree,
   declared: number[],
 ): Promise<Dependencies> {
-  const { functions, indirect } = await followIndirect(connection, tree.functions, declared);
+  const { functions, indirect, nodes } = await followIndirect(connection, tree.nodes, declared);
   const relations = await readRelations(connection, [...tree.relations, ...indirect]);
   const oids = relations.map(({ oid }) => oid);
-  const { types, composites, nondeterministicCollation } = await readTypes(
+  const { types, composites, money, nondeterministicCollation } = await readTypes(
     connection,
     oids,
     [...tree.types, ...functions.types],
     tree.collations,
   );
-  const objects = {
+  const extensionTables = await tablesOfExtensions(connection, functions.own);
+  // A query that only copies text depends on no collation.
+  const collations = [
+    ...oidsIn(nodes, tree.combinesRows || functions.hasBody ? COLLATION_FIELDS : /^inputcollids?$/),
+    ...(functions.hasBody ? [DEFAULT_COLLATION] : []),
+  ];
+  const handlesMoney =
+    money ||
+    oidsIn(nodes, /typ/).some((type) => MONEY_TYPES.includes(type)) ||
+    tree.functions.some((oid) => NUMBER_FORMATS.includes(oid));
+  const objects: CatalogObjects = {
     relations: [...new Set([...oids, ...composites])],
     types,
     relationNames: [...new Set(relations.map(({ name }) => name))],
     functionNames: functions.names,
+    ...(extensionTables.length > 0 && { extensionTables }),
+    ...(collations.length > 0 && { collations: [...new Set(collations)] }),
+    ...(handlesMoney && { money: true }),
+    ...((functions.castsToDate || parsesDates(nodes, functions.names)) && { parsesDates: true }),
   };
   return { relations, indirect, functions, objects, composites, nondeterministicCollation };
 }
 
-/** A function may read a view, which may call more functions. */
+/** A function may read a view, which may call more functions. `views` are the nodes of those found so far. */
 async function followIndirect(
   connection: Connection,
-  roots: number[],
+  query: Node[],
   declared: number[],
-): Promise<Pick<Dependencies, "functions" | "indirect">> {
-  const functions = await followFunctions(connection, roots);
+  views: Node[] = [],
+): Promise<Pick<Dependencies, "functions" | "indirect"> & { nodes: Node[] }> {
+  const functions = await followFunctions(connection, [...query, ...views]);
   const reached = await throughViews(connection, [...functions.relations, ...declared]);
-  const trees = descendants(reached.flatMap(({ tree }) => parseNodes(tree ?? "")));
-  const more = functionsIn(trees).filter((oid) => !roots.includes(oid));
-  if (more.length > 0) return followIndirect(connection, [...roots, ...more], declared);
+  const found = descendants(reached.flatMap(({ tree }) => parseNodes(tree ?? "")));
+  if (found.length > views.length) return followIndirect(connection, query, declared, found);
+  const nodes = [...query, ...views, ...functions.defaults];
   return {
-    functions: { ...functions, readsSession: readsSession(trees) },
+    functions: { ...functions, readsSession: readsSession(nodes, functions.hasBody) },
     indirect: reached.map(({ oid }) => oid),
+    nodes,
   };
 }
 
@@ -83,7 +104,7 @@ function readTypes(
   relations: number[],
   types: number[],
   collations: number[],
-): Promise<{ types: number[]; composites: number[]; nondeterministicCollation: boolean }> {
+): Promise<{ types: number[]; composites: number[]; money: boolean; nondeterministicCollation: boolean }> {
   return connection.one(
     `with recursive used (oid) as (
          select unnest($2::oid[] || array(select atttypid from pg_attribute where attrelid = any($1)))
@@ -95,6 +116,7 @@ function readTypes(
      select
          array(select oid from used where oid >= ${FIRST_USER_OID}) as types,
          array(select typrelid from pg_type join used using (oid) where typrelid <> 0) as composites,
+         'money'::regtype::oid in (table used) as money,
          exists (select from pg_collation
                  where oid = any($3::oid[] || array(select attcollation from pg_attribute where attrelid = any($1)))
                    and not collisdeterministic) as "nondeterministicCollation"`,

@@ -1,5 +1,6 @@
 import type { Connection } from "../connection.js";
-import { arrayLiteral } from "../sql.js";
+import { arrayLiteral, type QualifiedName } from "../sql.js";
+import { type Placement, readableAmong, readExtensionTables, rowsKey } from "./extensions.js";
 import { FIRST_USER_OID } from "./oids.js";
 
 /** The catalog entries behind a query. Names count too: a new table or overload can change what a name means. */
@@ -8,7 +9,20 @@ export interface CatalogObjects {
   types: number[];
   relationNames: string[];
   functionNames: string[];
+  /** Tables of the extensions whose functions it calls. Their rows count as part of the catalog. */
+  extensionTables?: QualifiedName[];
+  /** Those by which it may order text or change its case. A new version of their library can do that differently. */
+  collations?: number[];
+  /** Whether it handles money or formats a number, as `lc_monetary` says. */
+  money?: true;
+  /** Whether it reads a date or time from a row's text, which may be `today`. */
+  parsesDates?: true;
 }
+
+/** The key of the date in the session's zone. It is a trace, since midnight need not stop a read. */
+export const DAY_KEY = "date-trace today";
+
+export const DEFAULT_COLLATION = 100;
 
 /** What each catalog entry looks like, under a key such as `columns 16384` or `function lower`. */
 export type Fingerprint = Record<string, string>;
@@ -59,14 +73,22 @@ export function aspectOf(fingerprint: Fingerprint, aspect: Aspect, oid: number):
   return fingerprint[`${aspect} ${oid}`];
 }
 
+export function placementOf(fingerprint: Fingerprint, oid: number): Placement | undefined {
+  return (JSON.parse(fingerprint.placement) as Record<number, Placement>)[oid];
+}
+
 /**
  * Reads the rows themselves, since helpers such as `pg_get_viewdef` show the newest catalog and not the snapshot's.
  */
 export async function readFingerprints(connection: Connection, all: CatalogObjects[]): Promise<Fingerprint[]> {
-  const list = (key: keyof CatalogObjects, type: string): string =>
-    `any(${arrayLiteral([...new Set(all.flatMap((objects) => objects[key].map(String)))], type)})`;
+  const list = (
+    key: Exclude<keyof CatalogObjects, "extensionTables" | "money" | "parsesDates">,
+    type: string,
+  ): string => `any(${arrayLiteral([...new Set(all.flatMap((objects) => objects[key]?.map(String) ?? []))], type)})`;
   const relations = list("relations", "oid");
+  const extensionTables = all.flatMap((objects) => objects.extensionTables ?? []);
   const parts = [
+    readableAmong(extensionTables),
     `select 'name ' || relname, oid::text from pg_class
      where relname = ${list("relationNames", "name")} and relpersistence <> 't' and pg_table_is_visible(oid)`,
     `select 'session', concat(current_user, current_schemas(false), current_setting('datestyle'),
@@ -96,6 +118,18 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
       "select 'expressions', current_setting(name) from unnest(array['lc_numeric', 'lc_time', 'default_text_search_config']) as name",
     );
   }
+  if (all.some((objects) => objects.collations)) {
+    parts.push(
+      `select 'collation ' || oid, case when oid = ${DEFAULT_COLLATION} then (${defaultCollationVersion(connection)})
+                                        else pg_collation_actual_version(oid) end
+       from pg_collation where oid = ${list("collations", "oid")}`,
+    );
+  }
+  if (all.some((objects) => objects.money)) {
+    // Empty in the locales that write money as C does, the one in which an analysis without this key was made.
+    parts.push("select 'money', it from current_setting('lc_monetary') as it where it !~ '^(C|POSIX|en_US)([.]|$)'");
+  }
+  if (all.some((objects) => objects.parsesDates)) parts.push(`select '${DAY_KEY}', current_date::text`);
   const rows = await connection.query<{ key: string; digest: string }>(`
     select key, ${digest(`string_agg(entry, ',' order by entry collate "C")`)} as digest
     from (${parts.join("\nunion all ")}) as entries (key, entry)
@@ -107,7 +141,22 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
     cross join unnest(${arrayLiteral(Object.keys(ASPECTS))}, array[${Object.values(ASPECTS).join(", ")}]) as aspects (aspect, value)
     where c.oid = ${relations}`);
   const digests = new Map(rows.map(({ key, digest }) => [key, digest]));
-  return all.map((objects) => Object.fromEntries(keysOf(objects).map((key) => [key, digests.get(key) ?? ""])));
+  for (const { key, digest } of await readExtensionTables(connection, extensionTables, (key) => digests.has(key)))
+    digests.set(key, digest);
+  return all.map((objects) => ({
+    ...Object.fromEntries(keysOf(objects).map((key) => [key, digests.get(key) ?? ""])),
+    placement: JSON.stringify(
+      Object.fromEntries(objects.relations.map((oid) => [oid, digests.get(`placement ${oid}`)])),
+    ),
+  }));
+}
+
+/** Postgres 14 tells only that of a named collation, and has one for each of the system's locales. */
+function defaultCollationVersion({ version }: Connection): string {
+  const database = "pg_database as d where datname = current_database()";
+  if (version >= 15) return `select pg_database_collation_actual_version(d.oid) from ${database}`;
+  return `select max(pg_collation_actual_version(c.oid)) from pg_collation as c, ${database}
+          and collprovider = 'c' and collname = split_part(datcollate, '.', 1)`;
 }
 
 /** A cast of the user's type needs no function, until someone gives it one. */
@@ -122,7 +171,11 @@ function keysOf(objects: CatalogObjects): string[] {
     ...types.map((oid) => `type ${oid}`),
     ...functionNames.map((name) => `function ${name}`),
     ...relationNames.map((name) => `name ${name}`),
+    ...(objects.extensionTables ?? []).map(rowsKey),
     ...(hasExpressions(objects) ? ["expressions"] : []),
+    ...(objects.collations ?? []).map((oid) => `collation ${oid}`),
+    ...(objects.money ? ["money"] : []),
+    ...(objects.parsesDates ? [DAY_KEY] : []),
     "session",
   ];
 }

@@ -11,6 +11,7 @@ export const COLLATION_FIELDS = /coll(id|oid|ations?)$/i;
 
 /** date, time, timestamp, timestamptz and timetz, with their arrays, ranges and multiranges. */
 const TIME_TYPES = [1082, 1083, 1114, 1184, 1266, 1115, 1182, 1183, 1185, 1270, 3908, 3910, 3912, 4533, 4534, 4535];
+const CLOCK_WORD = /(?<![a-z])(now|today|tomorrow|yesterday)(?![a-z])/i;
 const CLOCK_LITERAL = /^(e?'|\$\w*\$)[^'$]*\b(now|today|tomorrow|yesterday)\b/i;
 /** regproc, regprocedure, regoper, regoperator, regclass, regtype, regnamespace and regrole, with their arrays. */
 const NAMING_TYPES = [24, 1008, 2202, 2203, 2204, 2205, 2206, 2207, 2208, 2209, 2210, 2211, 4089, 4090, 4096, 4097];
@@ -21,6 +22,8 @@ const TABLEOID_COLUMN = -6;
 export interface QueryTree {
   /** `select * from (…) as q where not true`, around the query. */
   root: Node;
+  /** Every node of it. */
+  nodes: Node[];
   columns: pg.FieldDef[];
   /** Tables and views, once for each time that they are named. */
   relations: number[];
@@ -29,8 +32,8 @@ export interface QueryTree {
   collations: number[];
   /** The type of each use of `$1` and its kind. */
   parameterTypes: number[];
-  /** `current_date`, `current_user`, `'today'` and their kind, which are not function calls. */
-  readsSession: boolean;
+  /** Whether it has a date or time such as `'today'`. */
+  readsClock: boolean;
   /** Whether it handles values that print as the names of other objects, such as a `regclass`. */
   readsNames: boolean;
   /** Whether it uses a whole row as a value, as `to_jsonb(t)` does. */
@@ -49,7 +52,8 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   await connection.query(
     "set local debug_pretty_print = off; set local client_min_messages = log; set local debug_print_rewritten = on",
   );
-  const statement = `select * from ${subquery(sql)} as q where not true`;
+  // Without the limit, Postgres would still run a condition that no row affects, such as an uncorrelated subquery.
+  const statement = `select * from (select * from ${subquery(sql)} as q where not true) as limited limit 0`;
   const { fields, notices } = await connection.describe(statement, Array(parameters).fill(null)).catch((error) => {
     // No row was read, so a bad value is one of the query's constants; 08P01 is a wrong number of parameters.
     const { code = "", message = "" } = serverError(error) ?? {};
@@ -60,7 +64,10 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
   await connection.query("set local debug_print_rewritten = off; set local client_min_messages = warning");
 
   // Parsing and planning can run a function, whose own statements are printed too.
-  const trees = notices.filter((notice) => /^\(\s*\{QUERY\s/.test(notice)).flatMap(parseNodes);
+  const trees = notices
+    .filter((notice) => /^\(\s*\{QUERY\s/.test(notice))
+    .flatMap(parseNodes)
+    .map(withoutLimit);
   const root = trees.find(isWrapper);
   if (!root) throw new Error("the server did not send the query's parse tree");
   const nodes = descendants(trees);
@@ -71,19 +78,25 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     ["groupClause", "distinctClause", "limitCount", "setOperations"].some((it) => query.has(it));
   return {
     root,
+    nodes,
     columns: fields,
     relations: tagged("RANGETBLENTRY").flatMap((entry) => oidsIn([entry], /^relid$/)),
     functions: functionsIn(nodes),
     types: oidsIn(nodes, /type/).filter((oid) => oid >= FIRST_USER_OID),
     collations: oidsIn(nodes, COLLATION_FIELDS),
     parameterTypes: tagged("PARAM").flatMap((it) => (it.number("paramkind") === 0 ? it.number("paramtype") : [])),
-    readsSession: readsSession(nodes) || tagged("CONST").some((constant) => isClockLiteral(constant, statement)),
+    readsClock: tagged("CONST").some((constant) => isClockLiteral(constant, statement)),
     readsNames: nodes.some(isNamingValue),
     readsWholeRow: tagged("VAR").some((it) => it.number("varattno") === 0),
     samples: tagged("TABLESAMPLECLAUSE").length > 0,
     hasWindow,
     combinesRows: hasWindow || tagged("QUERY").some(combines),
   };
+}
+
+function withoutLimit(query: Node): Node {
+  const [inner] = query.nodes("rtable")[0]?.nodes("subquery") ?? [];
+  return inner && isWrapper(inner) ? inner : query;
 }
 
 function isWrapper(query: Node): boolean {
@@ -95,8 +108,31 @@ export function functionsIn(nodes: Node[]): number[] {
   return oidsIn(nodes, /^(funcid|opfuncid|aggfnoid|winfnoid)$/);
 }
 
-export function readsSession(nodes: Node[]): boolean {
-  return nodes.some(({ tag }) => tag === "SQLVALUEFUNCTION");
+/**
+ * Whether there is `current_date`, `current_user` or their kind; or text such as 'now', and a cast that it may reach at
+ * run time. `hiddenCasts`: some may be in the body of a function.
+ */
+export function readsSession(nodes: Node[], hiddenCasts: boolean): boolean {
+  const namesClock = (node: Node): boolean =>
+    node.tag === "CONST" &&
+    CLOCK_WORD.test(
+      Buffer.from(node.numbers("constvalue").slice(node.number("constlen") === -1 ? 4 : 0)).toString("latin1"),
+    );
+  if (nodes.some(({ tag }) => tag === "SQLVALUEFUNCTION")) return true;
+  return (hiddenCasts || nodes.some(parsesTime)) && nodes.some(namesClock);
+}
+
+/** Whether text that is no constant may be read as a date or time: by a cast, or as a field of a document. */
+export function parsesDates(nodes: Node[], functionNames: string[]): boolean {
+  if (nodes.some((node) => parsesTime(node) && node.node("arg").tag !== "CONST")) return true;
+  const unpacks =
+    functionNames.some((name) => /^jsonb?_(populate|to)_record/.test(name)) ||
+    nodes.some(({ tag }) => tag === "TABLEFUNC" || tag === "JSONEXPR");
+  return unpacks && oidsIn(nodes, /typ/).some((type) => TIME_TYPES.includes(type));
+}
+
+function parsesTime(node: Node): boolean {
+  return node.tag === "COERCEVIAIO" && TIME_TYPES.includes(node.number("resulttype"));
 }
 
 /** A literal such as 'today' becomes a plain constant when it is parsed; only its place in the text gives it away. */

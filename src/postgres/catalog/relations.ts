@@ -8,6 +8,8 @@ export interface Relation extends QualifiedName {
   /** `relkind`: r table, p partitioned table, v view, m materialized view, f foreign table, S sequence. */
   kind: string;
   logged: boolean;
+  /** A table's access method, such as heap. */
+  method?: string | null;
   /** `relreplident`: d primary key, i index, f full, n nothing. */
   identityKind: string;
   /** The columns whose old values an UPDATE or DELETE leaves in the WAL. */
@@ -22,6 +24,8 @@ export interface DescribedRelation extends Relation {
   columns: string[];
   /** The columns' types, in the same order. */
   types: QualifiedName[];
+  /** Their `attnum`s, which a rename does not change. */
+  numbers: number[];
 }
 
 function indexColumns(condition: string): string {
@@ -44,13 +48,13 @@ export function readRelations(connection: Connection, oids: number[]): Promise<D
          select inhrelid from pg_inherits join family on inhparent = family.oid)
      select
          c.oid, nspname as schema, relname as name, relkind as kind, relpersistence = 'p' as logged,
-         relreplident as "identityKind",
+         (select amname from pg_am where oid = relam) as method, relreplident as "identityKind",
          coalesce(case relreplident
              when 'f' then ${columns}
              when 'd' then ${indexColumns("indisprimary and indimmediate")}
              when 'i' then ${indexColumns("indisreplident")} end, '{}') as identity,
          coalesce(${indexColumns("indisprimary")}, ${indexColumns("indisreplident")}, '{}') as key,
-         ${columns} as columns,
+         ${columns} as columns, array(select attnum ${live} order by attnum) as numbers,
          (select coalesce(json_object_agg(attname, attgenerated), '{}') ${live} and attgenerated <> '') as generated,
          array(select (select json_build_object('schema', tn.nspname, 'name', typname)
                        from pg_type as t join pg_namespace as tn on tn.oid = typnamespace where t.oid = atttypid)

@@ -6,6 +6,9 @@ export interface ListedTable extends QualifiedName {
   oid: number;
   /** Whether it holds data of its own to mirror: it is no view, no partition, no extension's, and has a column. */
   standalone: boolean;
+  partitioned: boolean;
+  /** None for a partition, which has those of its parent. */
+  columns: string[];
   /** The tables that it inherits from, directly or not. Reading one of them reads its rows too. */
   ancestors: number[];
   /** Whether it has a primary key, or an index as its replica identity. */
@@ -34,8 +37,12 @@ export async function missingSchemas(connection: Connection, schemas: string[]):
   return rows.map(({ name }) => name);
 }
 
-/** The tables and views of `schemas`, in that order and then by name. */
-export function listRelations(connection: Connection, schemas: string[]): Promise<ListedTable[]> {
+/** The tables and views of `schemas`, in that order and then by name. After them, `families` and their descendants. */
+export function listRelations(
+  connection: Connection,
+  schemas: string[],
+  families: number[] = [],
+): Promise<ListedTable[]> {
   // A unique index is a key only if no row escapes it: by a null, by its predicate, or by lying in an inheriting table.
   return connection.query<ListedTable>(
     `select
@@ -44,6 +51,9 @@ export function listRelations(connection: Connection, schemas: string[]): Promis
              and exists (select from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped)
              and not exists (select from pg_depend where classid = c.tableoid and objid = c.oid and deptype = 'e')
              as standalone,
+         relkind = 'p' as partitioned,
+         array(select attname::text from pg_attribute
+               where not relispartition and attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
          array(with recursive up (oid) as (
                    select inhparent from pg_inherits where inhrelid = c.oid
                    union
@@ -67,14 +77,19 @@ export function listRelations(connection: Connection, schemas: string[]): Promis
      join pg_namespace as n on n.oid = relnamespace
      cross join lateral (
          select exists (select from pg_index where indrelid = c.oid and (indisprimary or indisreplident)) as keyed) as k
-     where nspname = any($1::text[]) and relkind in ('r', 'p', 'v', 'm', 'f')
+     where relkind in ('r', 'p', 'v', 'm', 'f')
+       and (nspname = any($1::text[])
+            or c.oid in (with recursive down (oid) as (
+                             select unnest($2::oid[])
+                             union
+                             select inhrelid from pg_inherits join down on inhparent = down.oid)
+                         select oid from down))
      order by array_position($1::text[], nspname::text), relname collate "C"`,
-    [schemas],
+    [schemas, families],
   );
 }
 
-/** Leaves out each table whose rows another one holds already: one of `tables`, or of `mirrored`. */
-export function withoutInherited(tables: ListedTable[], mirrored: number[] = []): ListedTable[] {
-  const oids = new Set([...tables.map(({ oid }) => oid), ...mirrored]);
-  return tables.filter(({ ancestors }) => !ancestors.some((oid) => oids.has(oid)));
+/** Whether one of `parents` has all of the table: reading it reads a child's rows, but not the columns that it adds. */
+export function isCoveredBy({ ancestors, columns }: ListedTable, parents: Map<number, ListedTable>): boolean {
+  return ancestors.some((oid) => parents.get(oid)?.columns.length === columns.length);
 }

@@ -52,8 +52,8 @@ class BatchDecoder {
   constructor(fields: Field[], options: DecodeOptions) {
     this.#fields = fields;
     this.#options = options;
-    this.#decoders = fields.map(({ name, type }, at) => {
-      const role = { partition: options.partitionBy?.includes(name), key: at < (options.keyFields ?? 0) };
+    this.#decoders = fields.map(({ name, type }) => {
+      const role = { partition: options.partitionBy?.includes(name) };
       return { column: columnDecoder(type, role), value: valueDecoder(type, role), builder: new ColumnBuilder() };
     });
   }
@@ -99,7 +99,7 @@ class BatchDecoder {
       return;
     }
     throw new Pg2DeltaError("INVALID_VALUE", `column ${column} holds a multi-dimensional array at ${place()}`, {
-      remedy: `Select it as ${readable(column)}::text or to_jsonb(${readable(column)}), in the query or under computed.`,
+      remedy: `Select it as ${readable(column)}::text or to_jsonb(${readable(column)}), in the query, or under \`computed\` with the column left out.`,
     });
   }
 

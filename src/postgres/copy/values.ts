@@ -8,17 +8,20 @@ export interface Wire {
   view: DataView;
 }
 
-/** Why a value could not be kept as it is. */
-export type Misfit =
-  | "infinite"
-  | "out of range"
-  | "NaN"
-  | "infinite number"
-  | "rounded"
-  | "too large"
-  | "empty"
-  | "multi-dimensional"
-  | "lower bound";
+/** Why a value could not be kept as it is, mildest first. */
+const MISFITS = [
+  "infinite",
+  "rounded",
+  "lower bound",
+  "out of range",
+  "NaN",
+  "infinite number",
+  "empty",
+  "too large",
+  "multi-dimensional",
+] as const;
+
+export type Misfit = (typeof MISFITS)[number];
 
 /** Adds the value to the open cell; adding nothing makes it null. */
 export type ValueDecoder = (wire: Wire, at: number, length: number, out: ColumnBuilder) => Misfit | undefined;
@@ -38,7 +41,7 @@ const LAST_INSTANT = BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
 
 const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
-export function valueDecoder(type: ColumnType, { partition = false, key = false } = {}): ValueDecoder {
+export function valueDecoder(type: ColumnType, { partition = false } = {}): ValueDecoder {
   switch (type.kind) {
     case "boolean":
       return boolean;
@@ -62,7 +65,7 @@ export function valueDecoder(type: ColumnType, { partition = false, key = false 
     case "decimal":
       return decimal(widthOf(type), type.precision, type.scale);
     case "array":
-      return array(type.element, key);
+      return array(type.element);
   }
 }
 
@@ -158,22 +161,20 @@ function smallDecimal(width: number, units: number, out: ColumnBuilder): undefin
 }
 
 /** An array is its dimensions, flags and element type, a size and lower bound for each dimension, then its fields. */
-function array(element: ScalarType, key: boolean): ValueDecoder {
+function array(element: ScalarType): ValueDecoder {
   const decode = valueDecoder(element);
   return (wire, start, _, out) => {
     const dimensions = wire.view.getInt32(start);
     if (dimensions > 1) return "multi-dimensional";
     const count = dimensions === 0 ? 0 : wire.view.getInt32(start + 12);
     int32(count, out);
-    // The lake keeps no lower bound, which may be all that tells two keys apart.
-    let misfit: Misfit | undefined =
-      key && count > 0 && wire.view.getInt32(start + 16) !== 1 ? "lower bound" : undefined;
+    let misfit: Misfit | undefined = count > 0 && wire.view.getInt32(start + 16) !== 1 ? "lower bound" : undefined;
     for (let i = 0, at = start + 20; i < count; i++) {
       const length = wire.view.getInt32(at);
       const flag = out.reserve(1);
       const found = length >= 0 ? decode(wire, at + 4, length, out) : undefined;
       // One misfit stands for the array, and a milder one must not hide another.
-      if (found && (!misfit || misfit === "rounded" || found === "too large")) misfit = found;
+      if (found && (!misfit || MISFITS.indexOf(found) > MISFITS.indexOf(misfit))) misfit = found;
       out.bytes[flag] = out.length > flag + 1 ? 1 : 0;
       at += 4 + Math.max(0, length);
     }

@@ -16,6 +16,8 @@ export interface ChangeSink {
   /** Rows changed, but which is not known. */
   unknown(subscription: Subscription, cause: UnknownCause): void;
   commit(end: Lsn): void;
+  /** Awaited between blocks of changes, so that it can free memory. */
+  drain?(): Promise<void>;
 }
 
 export interface Peek {
@@ -59,6 +61,7 @@ export async function peek(connection: Connection, request: Peek, sink: ChangeSi
   for await (const block of connection.copyOut(statement)) {
     if (block.oversized) throw new Error("a decoded message is larger than was asked for");
     for (const start of block.starts) take(block, start);
+    await sink.drain?.();
   }
   return missedOne ? lastSeen : upTo;
 }

@@ -3,7 +3,7 @@ import { type Relation, readRelations } from "../catalog/relations.js";
 import type { Connection } from "../connection.js";
 import { sqlState } from "../failures.js";
 import type { Server } from "../server.js";
-import { identifier, literal, type QualifiedName, qualified, readable } from "../sql.js";
+import { identifier, inStatement, literal, type QualifiedName, qualified } from "../sql.js";
 import type { Subscription } from "./decoder.js";
 
 /** Tells our publications from those that an administrator made for us, which we neither alter nor drop. */
@@ -50,6 +50,24 @@ export async function readPublication(connection: Connection, name: string): Pro
     [name, COMMENT],
   );
   return row && { ours: row.ours, members: new Map(row.members.map((member) => [member.oid, member])) };
+}
+
+/** Every publication of the table's updates or deletes, by itself or by way of a table above it. */
+export function publicationsOf(
+  connection: Connection,
+  oid: number,
+): Promise<{ name: string; ours: boolean; listsColumns: boolean }[]> {
+  return connection.query(
+    `with family as (select $1::oid as oid union select relid::oid from pg_partition_ancestors($1::oid))
+     select pubname as name, coalesce(obj_description(p.oid, 'pg_publication') = $2, false) as ours,
+            exists (select from pg_publication_rel as r join family on family.oid = prrelid
+                    where prpubid = p.oid and to_jsonb(r) ->> 'prattrs' is not null) as "listsColumns"
+     from pg_publication as p
+     where (pubupdate or pubdelete) and exists (
+         select from family join pg_class as c using (oid) join pg_namespace as n on n.oid = relnamespace
+         join pg_publication_tables as t on (t.pubname, schemaname, tablename) = (p.pubname, nspname, relname))`,
+    [oid, COMMENT],
+  );
 }
 
 /** Why publishing this table would make the application's own UPDATEs and DELETEs fail, if it would. */
@@ -137,11 +155,11 @@ async function changesFor(
     const { relation } = subscription;
     const member = members.get(relation.oid);
     const safe = !publishingHazard(relation, server);
-    const columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
+    let columns = goal.keyColumnsOnly ? columnList(subscription, server) : null;
+    // A lake table that is absent from this turn may need the other columns.
+    if (columns && member && !goal.complete)
+      columns = member.columns && [...new Set([...columns, ...member.columns])].sort();
     if (member ? safe && String(member.columns?.toSorted() ?? null) === String(columns) : !safe) continue;
-    // A lake table that is absent from this run may need the other columns.
-    const covered = member && columns?.every((column) => member.columns?.includes(column) ?? true);
-    if (safe && covered && !goal.complete) continue;
     changes.push({ table: relation, drop: member !== undefined, add: safe ? { columns } : undefined });
   }
   const needed = new Set(goal.subscriptions.map(({ relation }) => relation.oid));
@@ -185,8 +203,8 @@ export async function assertCanPublish(connection: Connection, name: string, ser
   if (allowed) return;
   throw new Pg2DeltaError("PERMISSION_DENIED", `the role ${server.role} may not create the publication ${name}`, {
     remedy:
-      `Run \`grant create on database ${readable(server.database)} to ${readable(server.role)}\`, have the tables' ` +
-      `owner run \`create publication ${readable(name)} for table …\`, or use \`plugin: test_decoding\`, which needs neither.`,
+      `Run \`grant create on database ${inStatement(server.database)} to ${inStatement(server.role)}\`, have the tables' ` +
+      `owner run \`create publication ${inStatement(name)}\` and add the tables that the next sync names, or use \`plugin: test_decoding\`, which needs neither.`,
   });
 }
 

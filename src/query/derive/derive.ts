@@ -12,11 +12,12 @@ import type { Connection } from "../../postgres/connection.js";
 import type { SourceTable } from "../tree/algebra.js";
 import { Dictionary } from "../tree/dictionary.js";
 import { type Obstacle, Untraceable } from "../tree/obstacles.js";
-import type { Term } from "../tree/terms.js";
+import { argumentsOf, identityOf, isComputable, occurrencesIn, ofOneRow, type Term } from "../tree/terms.js";
 import { RESULT, translateQuery } from "../tree/translate.js";
 import { patternsOf } from "./equalities.js";
-import { columnsOf, type Lookup, labelOf } from "./lookup.js";
-import { lookupsOf, type TableFacts } from "./paths.js";
+import type { Need } from "./link.js";
+import { type Lookup, labelOf, termsOf } from "./lookup.js";
+import { lookupsOf, type SeededLookup, type TableFacts } from "./paths.js";
 import { witnessesOf } from "./witnesses.js";
 
 /** What was derived for one table that the query reads. */
@@ -24,8 +25,8 @@ export interface Trace extends TableFacts {
   /** The table first, then its partitions or children. */
   family: DescribedRelation[];
   lookups: Lookup[];
-  /** The columns whose old and new values are needed, by its own lookups or by other tables'. */
-  columns: string[];
+  /** What is needed of its changed rows, old and new, by its own lookups or by other tables'. */
+  needs: Need[];
   /** Set if the lookups do not cover all that a change to it can affect. */
   obstacle?: Obstacle;
 }
@@ -47,7 +48,7 @@ export async function traceSources(
   } catch (error) {
     // A later version of Postgres may print a node in a way that is not known here.
     const obstacle = error instanceof Untraceable ? error.obstacle : "unknown";
-    return traces.all().map((trace) => ({ ...trace, lookups: [], columns: [], obstacle }));
+    return traces.all().map((trace) => ({ ...trace, lookups: [], needs: [], obstacle }));
   }
   return traces.all();
 }
@@ -62,9 +63,10 @@ function addLookups(traces: Traces, { tables }: Names, root: Node, key: number[]
     const { occurrences, seed } = witness;
     const sources = occurrences.map((table) => traces.of(table));
     const patterns = patternsOf(witness, (it) => tables[occurrences[it.occurrence].oid].notNull.includes(it.name));
-    for (const found of patterns.map((pattern) => lookupsOf(pattern, sources))) {
+    for (const pattern of patterns) {
+      const found = lookupsOf(pattern, sources);
       if (typeof found === "string") sources[seed].obstacle ??= found;
-      else for (const { occurrence, lookup } of found) traces.add(sources[occurrence], lookup);
+      else for (const seeded of found) traces.add(seeded, sources, pattern.filters);
     }
   }
 }
@@ -97,23 +99,40 @@ class Traces {
       (stored.length > 0 ? stored : family).every((relation) => isLogged(relation, column)),
     );
     const key = family.find((it) => it.key.length > 0)?.key ?? [];
-    const trace = { name, family, key, logged, readable: entry.readable, lookups: [], columns: [] };
+    const trace = { name, family, key, logged, readable: entry.readable, lookups: [], needs: [] };
     this.#byLabel.set(labelOf(name), trace);
     return trace;
   }
 
-  add(trace: Trace, lookup: Lookup): void {
-    const identity = JSON.stringify([trace.name, lookup]);
-    if (this.#added.has(identity)) return;
-    this.#added.add(identity);
-    trace.lookups.push(lookup);
-    const need = (source: Trace, occurrence: number): void => {
-      source.columns = [...new Set([...source.columns, ...columnsOf(lookup, occurrence).map(({ name }) => name)])];
-    };
-    need(trace, 0);
-    for (const [place, { table, withOldRows }] of lookup.hops.entries())
-      if (withOldRows) need(this.#byLabel.get(labelOf(table)) as Trace, place + 1);
+  /** `sources` is by the pattern's occurrences, which `filters` refer to. */
+  add({ occurrences, lookup }: SeededLookup, sources: Trace[], filters: Term[]): void {
+    const seed = sources[occurrences[0]];
+    if (this.#isNew(seed, lookup)) seed.lookups.push(lookup);
+    for (const [place, occurrence] of occurrences.entries()) {
+      if (place > 0 && !lookup.hops[place - 1].withOldRows) continue;
+      const passed = filters.filter((term) => isComputable(term) && isOnlyOf(term, occurrence)).map(ofOneRow);
+      const need: Need = {
+        values: termsOf(lookup).flatMap((term) => partsOf(term, place)),
+        filters: [...new Map(passed.map((term) => [identityOf(term), term])).values()],
+      };
+      if (this.#isNew(sources[occurrence], need)) sources[occurrence].needs.push(need);
+    }
   }
+
+  #isNew({ name }: Trace, item: Lookup | Need): boolean {
+    const { size } = this.#added;
+    return this.#added.add(JSON.stringify([name, item])).size > size;
+  }
+}
+
+/** The largest parts of the term that one occurrence decides. */
+function partsOf(term: Term, occurrence: number): Term[] {
+  return isOnlyOf(term, occurrence) ? [ofOneRow(term)] : argumentsOf(term).flatMap((it) => partsOf(it, occurrence));
+}
+
+function isOnlyOf(term: Term, occurrence: number): boolean {
+  const occurrences = occurrencesIn(term);
+  return occurrences.length === 1 && occurrences[0] === occurrence;
 }
 
 /** Whether the WAL has the column's old value. pgoutput never sends a generated column. */

@@ -1,12 +1,12 @@
 /** Lookups in words, for `plan`. */
-import { type QualifiedName, readable } from "../../postgres/sql.js";
+import { inStatement, type QualifiedName, readable } from "../../postgres/sql.js";
 import { type Constant, isNull, operandsOf, rewrite, type Term } from "../tree/terms.js";
 import type { Lookup } from "./lookup.js";
 import { termSql } from "./lookup-sql.js";
 
 /** Such as `id to public.track (album_id), which gives track.track_id`. */
 export function describeLookup({ hops, key }: Lookup): string {
-  if (key.every(isNull)) return "a check for a null key";
+  if (key.every(isNull)) return "the null key";
   const list = (terms: Term[], qualify: boolean): string => {
     const prefix = (occurrence: number): string =>
       qualify && occurrence > 0 ? `${readable(hops[occurrence - 1].table.name)}.` : "";
@@ -24,7 +24,7 @@ export function plainSql(term: Term, prefix: (occurrence: number) => string = ()
   const name = (it: QualifiedName): string => readable(it.schema === "pg_catalog" ? it.name : it);
   return termSql(
     rewrite(term, (it) => operandsOf(it, "relabel")?.[0] ?? it),
-    { column: (it) => prefix(it.occurrence) + readable(it.name), constant, name, operator: (it) => it.name },
+    { column: (it) => prefix(it.occurrence) + inStatement(it.name), constant, name, operator: (it) => it.name },
   );
 }
 

@@ -24,7 +24,7 @@ export interface EqualityClass {
   exact: boolean;
 }
 
-export interface Pattern extends Pick<Witness, "occurrences" | "seed" | "key" | "boundaries"> {
+export interface Pattern extends Pick<Witness, "occurrences" | "seed" | "filters" | "key" | "boundaries"> {
   classes: EqualityClass[];
   /** Whether the key may hold a null. */
   nullable: boolean;
@@ -83,7 +83,7 @@ function neverNullIn(witness: Witness, isNotNull: IsNotNull): (term: Term) => bo
 }
 
 /** Whether it is one of the casts that Postgres adds to compare or unite two columns. Other casts can give null. */
-function isWidening(term: Term): boolean {
+export function isWidening(term: Term): boolean {
   if (operandsOf(term, "relabel", "collate")) return true;
   const isNumber = ({ type }: Term): boolean => type.schema === "pg_catalog" && /^(int\d|numeric)$/.test(type.name);
   if (term.kind !== "operation" || term.args.length !== 1 || ![term, ...term.args].every(isNumber)) return false;

@@ -2,7 +2,7 @@
 import { identifier, literal, operatorName, type QualifiedName, qualified } from "../../postgres/sql.js";
 import { printed } from "../../postgres/types.js";
 import type { Column, Constant, Operation, Term, ValueType } from "../tree/terms.js";
-import type { Hop, Match, TableName } from "./lookup.js";
+import type { Computed, Hop, Match, TableName } from "./lookup.js";
 
 /** How to write a column, a function's name, and so on. */
 export interface Style {
@@ -19,25 +19,33 @@ export interface Step {
   hop?: Hop;
   /** The columns of the rows that the hop's table had before its changes, if there are any. */
   oldColumns?: Column[];
+  /** Those of the hop's columns that its table lacks. */
+  computed?: Computed[];
   results: Term[];
 }
 
+/** For a statement that reads one table. */
+export const ROW_STYLE: Style = {
+  column: ({ name }) => identifier(name),
+  constant({ text, type }) {
+    const value = text === null ? "null" : literal(text);
+    return type.name === "unknown" ? value : typed(value, type);
+  },
+  name: qualified,
+  operator: operatorName,
+};
+
 /** Selects the distinct results as text. */
-export function stepSql({ given, hop, oldColumns, results }: Step, limit: number): string {
+export function stepSql({ given, hop, oldColumns, computed = [], results }: Step): string {
   const style: Style = {
+    ...ROW_STYLE,
     column({ occurrence, name }) {
       const place = given.findIndex((it) => it.occurrence === occurrence && it.name === name);
       return place >= 0 ? `given.c${place}` : `found.${identifier(name)}`;
     },
-    constant({ text, type }) {
-      const value = text === null ? "null" : literal(text);
-      return type.name === "unknown" ? value : typed(value, type);
-    },
-    name: qualified,
-    operator: operatorName,
   };
   const tables = [`given as materialized (${typedRows(given, 0, (_, place) => `c${place}`)})`];
-  const sources = hop ? [tableSql(hop.table)] : [];
+  const sources = hop ? [withComputed(hop.table, computed)] : [];
   if (oldColumns) {
     tables.push(`old_rows as materialized (${typedRows(oldColumns, given.length, ({ name }) => identifier(name))})`);
     sources.push("old_rows");
@@ -47,11 +55,17 @@ export function stepSql({ given, hop, oldColumns, results }: Step, limit: number
     : [""];
   const select = results.map((term, place) => `${printed(termSql(term, style))} collate "C" as c${place}`).join(", ");
   const arms = joins.map((join) => `select ${select} from given ${join}`);
-  return `with ${tables.join(", ")} select distinct * from (${arms.join(" union all ")}) as reached limit ${limit}`;
+  return `with ${tables.join(", ")} select distinct * from (${arms.join(" union all ")}) as reached`;
 }
 
 export function tableSql(table: TableName): string {
   return `${table.only ? "only " : ""}${qualified(table)}`;
+}
+
+/** Postgres flattens the subquery, so the table's indexes still serve. */
+function withComputed(table: TableName, computed: Computed[]): string {
+  const values = computed.map(({ name, term }) => `${termSql(term, ROW_STYLE)} as ${identifier(name)}`);
+  return values.length > 0 ? `(select *, ${values.join(", ")} from ${tableSql(table)})` : tableSql(table);
 }
 
 function typedRows(columns: Column[], firstParameter: number, nameOf: (it: Column, place: number) => string): string {
@@ -118,6 +132,12 @@ function operationSql({ form, type, ...operation }: Operation, style: Style): st
       return `(${args.join(` ${form} `)})`;
     case "not":
       return `(not ${args[0]})`;
+    case "is distinct from":
+      return `(${args[0]} ${form} ${args[1]})`;
+    case "is true":
+    case "is not true":
+    case "is false":
+    case "is not false":
     case "is null":
     case "is not null":
       return `(${args[0]} ${form})`;

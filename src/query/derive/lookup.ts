@@ -41,10 +41,20 @@ export function labelOf(table: TableName): string {
   return `${table.only ? "only " : ""}${readable(table)}`;
 }
 
+/** The terms that are still to be computed once `done` hops are made. */
+export function termsOf({ hops, key }: Lookup, done = 0): Term[] {
+  return [...hops.slice(done).flatMap(({ on }) => on.flatMap(({ known, sought }) => [known, sought])), ...key];
+}
+
+/** A value that is computed from one row of a table, and stands as a column of that name. */
+export interface Computed {
+  name: string;
+  term: Term;
+}
+
 /** The distinct columns that are still needed once `done` hops are made, of the occurrences that pass `wanted`. */
-export function columnsNeeded({ hops, key }: Lookup, done: number, wanted: (occurrence: number) => boolean): Column[] {
-  const terms = [...hops.slice(done).flatMap(({ on }) => on.flatMap(({ known, sought }) => [known, sought])), ...key];
-  const columns = columnsIn(terms).filter(({ occurrence }) => wanted(occurrence));
+export function columnsNeeded(lookup: Lookup, done: number, wanted: (occurrence: number) => boolean): Column[] {
+  const columns = columnsIn(termsOf(lookup, done)).filter(({ occurrence }) => wanted(occurrence));
   return [...new Map(columns.map((column) => [`${column.occurrence} ${column.name}`, column])).values()];
 }
 

@@ -9,6 +9,9 @@
  * That finds every key whose row differs. Such a row fits the pattern, with rows from either state. Take the last
  * changed row on the stem: by 1 and 2, a lookup starts from it. The stem's later rows are unchanged, so the snapshot
  * has them. Each other row of the core is in the snapshot or among the old values, so 3 finds it.
+ *
+ * Each of those rows passes the pattern's filters. So a changed row counts only in the states in which it passes them,
+ * and a link index needs no other rows.
  */
 import { qualified } from "../../postgres/sql.js";
 import type { Obstacle } from "../tree/obstacles.js";
@@ -41,17 +44,17 @@ export interface TableFacts {
   readable: boolean;
 }
 
-/** A lookup, and the occurrence whose changed rows start it. */
+/** A lookup, and the pattern's occurrence for each of its own. The changed rows of the first start it. */
 export interface SeededLookup {
-  occurrence: number;
+  occurrences: number[];
   lookup: Lookup;
 }
 
 /** The lookups that cover the pattern, or what stands in the way. `tables` is by occurrence. */
 export function lookupsOf(pattern: Pattern, tables: TableFacts[]): SeededLookup[] | Obstacle {
   const { seed, key } = pattern;
-  if (key.some(isNull)) {
-    return [{ occurrence: seed, lookup: { hops: [], key: key.map(({ type }) => nullOf(type)), nullable: true } }];
+  if (key.every(isNull)) {
+    return [{ occurrences: [seed], lookup: { hops: [], key: key.map(({ type }) => nullOf(type)), nullable: true } }];
   }
   const graph = new JoinGraph(pattern, tables);
   const core = graph.smallestCore();
@@ -59,7 +62,10 @@ export function lookupsOf(pattern: Pattern, tables: TableFacts[]): SeededLookup[
   const stem = [...graph.pathsFrom([seed]).values()].find((path) => core.includes(path.at(-1) as number)) as number[];
   const rest = graph.inJoinOrder(stem.at(-1) as number, core);
   if ([...stem.slice(1), ...rest].some((occurrence) => !tables[occurrence].readable)) return "unreadable";
-  return stem.map((occurrence, place) => ({ occurrence, lookup: graph.lookup(stem.slice(place), rest) }));
+  return stem.map((_, place) => ({
+    occurrences: [...stem.slice(place), ...rest],
+    lookup: graph.lookup(stem.slice(place), rest),
+  }));
 }
 
 /** A pattern's occurrences, with an edge wherever an equality links two of them. */

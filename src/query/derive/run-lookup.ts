@@ -1,60 +1,81 @@
 /** Runs derived lookups, one statement for each hop. */
+
 import type { Connection } from "../../postgres/connection.js";
+import { pagesOf } from "../../postgres/pages.js";
 import type { TextRow } from "../key-sql.js";
-import { type Column, isNull, subterms, type Term } from "../tree/terms.js";
-import { columnsNeeded, columnsOf, type Hop, type Lookup, labelOf } from "./lookup.js";
+import { type Column, identityOf, isNull, occurrencesIn, ofOneRow, subterms, type Term } from "../tree/terms.js";
+import { type Computed, columnsNeeded, columnsOf, type Hop, type Lookup, labelOf } from "./lookup.js";
 import { type Step, stepSql } from "./lookup-sql.js";
+
+/** Distinct rows, of any number. */
+export interface RowSet {
+  batches(): AsyncIterable<TextRow[]>;
+}
 
 /** The old and the new values of a table's changed rows, of which there is at least one. */
 export interface ChangedRows {
   columns: string[];
-  rows: TextRow[];
+  rows: RowSet;
+  /** Those of `columns` that are the values of terms, as a link index holds them. */
+  computed?: Computed[];
 }
 
 export interface LookupContext {
   connection: Connection;
   /** By the name that rules give the table; one that is absent has not changed. */
   changed: Map<string, ChangedRows>;
-  /** A statement returns no more rows than this. */
+  /** `collect` refuses more rows than this. */
   limit: number;
-  /** Runs each statement, and may refuse its rows. */
-  guard(hop: Hop | undefined, run: () => Promise<TextRow[]>): Promise<TextRow[]>;
+  /** Gathers what a hop finds. */
+  collect(hop: Hop | undefined, pages: AsyncIterable<TextRow[]>): Promise<RowSet>;
 }
 
-/** The keys that the changed rows of `table` lead to. */
-export async function runLookup(lookup: Lookup, table: string, context: LookupContext): Promise<TextRow[]> {
+/** The keys that the changed rows of `table` lead to. Joins distribute over union, so each batch is joined by itself. */
+export async function* runLookup(derived: Lookup, table: string, context: LookupContext): AsyncGenerator<TextRow[]> {
+  const lookup = overComputed(derived, table, context.changed);
   const { hops, key } = lookup;
   let given = columnsOf(lookup, 0);
   let rows = project(context.changed.get(table) as ChangedRows, given);
   if (hops.length === 0 && key.every((term) => term.kind === "column" || isNull(term))) {
     const places = key.map((term) => given.findIndex(({ name }) => term.kind === "column" && name === term.name));
-    return rows.map((row) => places.map((place) => row[place] ?? null));
+    for await (const batch of rows.batches()) yield batch.map((row) => places.map((place) => row[place] ?? null));
+    return;
   }
-  if (hops.length === 0) return runStep({ given, results: key }, [rows], context);
+  if (hops.length === 0) rows = await runStep({ given, results: key }, rows, undefined, context);
 
   for (const [place, hop] of hops.entries()) {
-    if (rows.length === 0) break;
     const occurrence = place + 1;
     const carried = columnsNeeded(lookup, occurrence, (other) => other <= occurrence);
     const step = { given, hop, results: occurrence === hops.length ? key : carried };
     const old = hop.withOldRows && context.changed.get(labelOf(hop.table));
     const oldColumns = columnsOf(lookup, occurrence);
     rows = old
-      ? await runStep({ ...step, oldColumns }, [rows, project(old, oldColumns)], context)
-      : await runStep(step, [rows], context);
+      ? await runStep({ ...step, oldColumns, computed: old.computed }, rows, project(old, oldColumns), context)
+      : await runStep(step, rows, undefined, context);
     given = carried;
   }
-  return rows;
+  yield* rows.batches();
 }
 
-/** Lookups come from the state, and whoever can write to the lake must not be able to call a function with side effects. */
-export async function callsVolatile(connection: Connection, lookups: Lookup[]): Promise<boolean> {
-  const termsOf = ({ hops, key }: Lookup): Term[] => [
-    ...hops.flatMap(({ on }) => on.flatMap(({ known, sought }) => [known, sought])),
-    ...key,
-  ];
-  const calls = lookups
-    .flatMap(termsOf)
+/** The lookup, with a column in the place of each term whose value comes with the changed rows. */
+function overComputed(lookup: Lookup, table: string, changed: LookupContext["changed"]): Lookup {
+  const sources = [changed.get(table), ...lookup.hops.map((hop) => hop.withOldRows && changed.get(labelOf(hop.table)))];
+  const replaced = (term: Term): Term => {
+    if (term.kind !== "operation") return term;
+    const [occurrence, ...others] = occurrencesIn(term);
+    const computed = others.length === 0 ? sources[occurrence]?.computed : undefined;
+    const name = computed?.find((it) => identityOf(it.term) === identityOf(ofOneRow(term)))?.name;
+    return name ? { kind: "column", type: term.type, occurrence, name } : { ...term, args: term.args.map(replaced) };
+  };
+  const hops = lookup.hops.map((hop) => {
+    return { ...hop, on: hop.on.map((it) => ({ ...it, known: replaced(it.known), sought: replaced(it.sought) })) };
+  });
+  return { ...lookup, hops, key: lookup.key.map(replaced) };
+}
+
+/** Terms come from the state, and whoever can write to the lake must not be able to call a function with side effects. */
+export async function callsVolatile(connection: Connection, terms: Term[]): Promise<boolean> {
+  const calls = terms
     .flatMap(subterms)
     .flatMap((term) => (term.kind === "operation" && term.form.endsWith("call") ? (term.name ?? []) : []));
   if (calls.length === 0) return false;
@@ -69,20 +90,26 @@ export async function callsVolatile(connection: Connection, lookups: Lookup[]): 
   return volatile.length > 0;
 }
 
-export function distinctRows(rows: TextRow[]): TextRow[] {
-  return [...new Map(rows.map((row) => [JSON.stringify(row), row])).values()];
-}
-
-function project({ columns, rows }: ChangedRows, wanted: Column[]): TextRow[] {
+function project({ columns, rows }: ChangedRows, wanted: Column[]): RowSet {
   const places = wanted.map(({ name }) => columns.indexOf(name));
-  return distinctRows(rows.map((row) => places.map((place) => row[place])));
+  return {
+    async *batches() {
+      for await (const batch of rows.batches()) {
+        const projected = batch.map((row) => places.map((place) => row[place]));
+        yield [...new Map(projected.map((row) => [JSON.stringify(row), row])).values()];
+      }
+    },
+  };
 }
 
-/** `inputs` are the given rows and then the old rows, neither empty. */
-function runStep(step: Step, inputs: TextRow[][], { connection, limit, guard }: LookupContext): Promise<TextRow[]> {
-  const arrays = inputs.flatMap((rows) => rows[0].map((_, place) => rows.map((row) => row[place])));
-  return guard(step.hop, async () => {
-    const found = await connection.query<Record<string, string | null>>(stepSql(step, limit), arrays);
-    return found.map((row) => Object.values(row));
-  });
+function runStep(step: Step, given: RowSet, old: RowSet | undefined, context: LookupContext): Promise<RowSet> {
+  const { connection, limit } = context;
+  const arraysOf = (rows: TextRow[]): TextRow[] => (rows[0] ?? []).map((_, place) => rows.map((row) => row[place]));
+  async function* pages(): AsyncGenerator<TextRow[]> {
+    for await (const rows of given.batches()) {
+      for await (const oldRows of old?.batches() ?? [[]])
+        yield* pagesOf(connection, stepSql(step), [...arraysOf(rows), ...arraysOf(oldRows)], limit + 1);
+    }
+  }
+  return context.collect(step.hop, pages());
 }

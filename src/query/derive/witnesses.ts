@@ -20,6 +20,8 @@ export interface Witness {
   seed: number;
   equalities: Equality[];
   notNull: Term[];
+  /** True of its rows, each in the state that it is from. The innermost come first, since they may guard the others. */
+  filters: Term[];
   key: Term[];
   /** The constructs around the seed, innermost first, each with the range of occurrences inside it. */
   boundaries: { obstacle: Obstacle; from: number; to: number }[];
@@ -31,7 +33,7 @@ type Cover = "all" | "changed";
 type Of<Kind extends Rows["kind"]> = Extract<Rows, { kind: Kind }>;
 
 export function witnessesOf(rows: Rows, key: Term[], columnName: ColumnName): Witness[] {
-  const start: Witness = { occurrences: [], seed: -1, equalities: [], notNull: [], key, boundaries: [] };
+  const start: Witness = { occurrences: [], seed: -1, equalities: [], notNull: [], filters: [], key, boundaries: [] };
   const witnesses = new Unfolder(columnName).unfold(rows, "changed", [start]);
   if (witnesses.length > MOST_WITNESSES) throw new Untraceable("size");
   return witnesses;
@@ -151,6 +153,7 @@ class Unfolder {
 function assume(start: Witness, conditions: Condition[]): Witness[] {
   const add = (witness: Witness, condition: Condition): Witness[] => {
     if (condition.kind === "or") return condition.arms.flatMap((arm) => assume(witness, arm));
+    if (condition.kind === "true") return [{ ...witness, filters: [...condition.terms, ...witness.filters] }];
     if (condition.kind === "not null") return [{ ...witness, notNull: [...witness.notNull, condition.term] }];
     const sides = condition.nulls === "excluded" ? [condition.left, condition.right] : [];
     return [{ ...witness, equalities: [...witness.equalities, condition], notNull: [...witness.notNull, ...sides] }];
@@ -170,7 +173,7 @@ export function rewriteWitness(witness: Witness, change: (term: Term) => Term): 
   const notNull = witness.notNull.map(changed);
   if (notNull.some(isNull)) return [];
   const equalities = witness.equalities.map((it) => ({ ...it, left: changed(it.left), right: changed(it.right) }));
-  return [{ ...witness, equalities, notNull, key: witness.key.map(changed) }];
+  return [{ ...witness, equalities, notNull, filters: witness.filters.map(changed), key: witness.key.map(changed) }];
 }
 
 function bind(witness: Witness, sources: number[], meaning: (variable: Variable) => Term): Witness[] {

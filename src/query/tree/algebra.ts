@@ -1,6 +1,6 @@
 /**
  * query/tree/ translates Postgres's parse tree into this small algebra. It keeps only what says which rows of the
- * source tables stand behind a row of the result. Whatever it leaves out, such as a filter, can only add rows.
+ * source tables stand behind a row of the result. Whatever it leaves out can only add rows.
  * https://www.postgresql.org/docs/current/querytree.html
  */
 import type { QualifiedName } from "../../postgres/sql.js";
@@ -35,7 +35,12 @@ export interface Equality {
 }
 
 /** Something that is true of each row. */
-export type Condition = Equality | { kind: "not null"; term: Term } | { kind: "or"; arms: Condition[][] };
+export type Condition =
+  | Equality
+  | { kind: "not null"; term: Term }
+  | { kind: "or"; arms: Condition[][] }
+  /** These link no rows. They only tell which rows a link index can do without. */
+  | { kind: "true"; terms: Term[] };
 
 /** A value by which rows are put together, in a group or in a window's partition. */
 export interface Grouping {

@@ -1,11 +1,11 @@
 /** Translates expressions into terms and conditions. The subqueries in them are left in the scope. */
-import type { Node } from "../../postgres/catalog/nodes.js";
+import { descendants, type Node } from "../../postgres/catalog/nodes.js";
 import type { QualifiedName } from "../../postgres/sql.js";
 import type { Condition, Equality, Rows } from "./algebra.js";
 import { SUBLINK } from "./dictionary.js";
 import type { Obstacle } from "./obstacles.js";
 import { ENTRY, entryOf, outerScope, type Scope } from "./scope.js";
-import { type Form, identityOf, isConstant, opaque, type Term } from "./terms.js";
+import { BOOLEAN_TESTS, type Form, identityOf, isConstant, opaque, type Term } from "./terms.js";
 
 const IS_NOT_NULL = 1;
 
@@ -31,6 +31,13 @@ export function conditionsOf(node: Node, scope: Scope, use: Use = "filter"): Con
     return [{ kind: "not null", term: termOf(node.node("arg"), scope) }];
   termOf(node, scope, use);
   return [];
+}
+
+/** The conjuncts of a WHERE, an ON or a HAVING as terms, but for those with a subquery. */
+export function filtersOf(node: Node, scope: Scope): Condition {
+  const conjuncts = (it: Node): Node[] => (isBoolean(it, "and") ? it.nodes("args").flatMap(conjuncts) : [it]);
+  const plain = conjuncts(node).filter((it) => descendants([it]).every(({ tag }) => tag !== "SUBLINK"));
+  return { kind: "true", terms: plain.map((it) => termOf(it, { ...scope, subqueries: [] })) };
 }
 
 function compared(node: Node, scope: Scope, nulls: Equality["nulls"], operator = node.number("opno")): Condition[] {
@@ -99,6 +106,11 @@ function translate(node: Node, scope: Scope, use: Use): Term {
     case "NULLIFEXPR":
       if (dictionary.operator(node.number("opno")).schema !== "pg_catalog") break;
       return operation("nullif", "args");
+    case "DISTINCTEXPR":
+      if (dictionary.operator(node.number("opno")).schema !== "pg_catalog") break;
+      return operation("is distinct from", "args");
+    case "BOOLEANTEST":
+      return operation(BOOLEAN_TESTS[node.number("booltesttype")], "arg");
     case "BOOLEXPR":
       return operation(node.text("boolop") as Form, "args");
     case "NULLTEST":

@@ -1,7 +1,7 @@
 /** Translates FROM and WHERE. */
 import type { Node } from "../../postgres/catalog/nodes.js";
 import { type Rows, untraceableSummary } from "./algebra.js";
-import { conditionsOf, termOf } from "./expressions.js";
+import { conditionsOf, filtersOf, termOf } from "./expressions.js";
 import { Untraceable } from "./obstacles.js";
 import { ENTRY, entryOf, joinSubqueries, outerScope, type Scope } from "./scope.js";
 import type { Term } from "./terms.js";
@@ -42,7 +42,7 @@ function innerJoin(left: Rows, right: Rows): Rows {
 
 /** A function that applies the node's WHERE or ON, with the subqueries in it. */
 function filterOf(node: Node, scope: Scope): (input: Rows) => Rows {
-  const conditions = node.nodes("quals").flatMap((it) => conditionsOf(it, scope));
+  const conditions = node.nodes("quals").flatMap((it) => [...conditionsOf(it, scope), filtersOf(it, scope)]);
   const subqueries = scope.subqueries.splice(0);
   return (input) => ({ kind: "filter", conditions, input: joinSubqueries(input, subqueries) });
 }

@@ -46,7 +46,11 @@ export type Form =
   | ("call" | "variadic call" | "operator" | "any" | "all")
   | ("cast" | "relabel" | "collate" | "array")
   | ("coalesce" | "nullif" | "greatest" | "least" | "case")
-  | ("and" | "or" | "not" | "is null" | "is not null");
+  | ("and" | "or" | "not" | "is null" | "is not null" | "is distinct from")
+  | (typeof BOOLEAN_TESTS)[number];
+
+/** In the order of `booltesttype`. */
+export const BOOLEAN_TESTS = ["is true", "is not true", "is false", "is not false", "is null", "is not null"] as const;
 
 /** A value that cannot be computed from table rows. Two with the same `id` are the same value. */
 export interface Opaque {
@@ -106,6 +110,11 @@ export function columnsIn(terms: Term[]): Column[] {
 
 export function occurrencesIn(term: Term): number[] {
   return [...new Set(columnsIn([term]).map(({ occurrence }) => occurrence))];
+}
+
+/** The term as if all its columns were of occurrence 0, so that it is the same wherever its table occurs. */
+export function ofOneRow(term: Term): Term {
+  return rewrite(term, (it) => (it.kind === "column" ? { ...it, occurrence: 0 } : it));
 }
 
 export function isConstant(term: Term): boolean {

@@ -2,7 +2,7 @@
 import type { Node } from "../../postgres/catalog/nodes.js";
 import { type Comparison, type Grouping, type Rows, untraceableSummary } from "./algebra.js";
 import { collationOf, type Dictionary } from "./dictionary.js";
-import { conditionsOf, termOf } from "./expressions.js";
+import { conditionsOf, filtersOf, termOf } from "./expressions.js";
 import { fromClause, fromItem } from "./from.js";
 import { commonForm, numberFormOf } from "./number-forms.js";
 import { type Obstacle, Untraceable } from "./obstacles.js";
@@ -57,7 +57,7 @@ function select(before: Scope): Selection {
   const source = fromClause(query.node("jointree"), before);
   const isGrouped = query.flag("hasAggs") || ["groupClause", "groupingSets", "havingQual"].some((it) => query.has(it));
   const scope = isGrouped ? afterGrouping(before) : before;
-  const having = query.nodes("havingQual").flatMap((it) => conditionsOf(it, scope));
+  const having = query.nodes("havingQual").flatMap((it) => [...conditionsOf(it, scope), filtersOf(it, scope)]);
   const targets = query.nodes("targetList");
   const terms = new Map(targets.map((target) => [target, termOf(target.node("expr"), scope)]));
   const windows = query.nodes("windowClause");

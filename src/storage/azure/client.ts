@@ -5,8 +5,7 @@ import { messageOf, Pg2DeltaError } from "../../errors.js";
 /** The newest releases that run on Node 20. */
 const INSTALL = "npm install @azure/storage-blob@12.32.0 @azure/identity@4.13.1";
 
-/** The SDK's own delays would take a minute to report a server that is down. */
-const OPTIONS = { retryOptions: { maxTries: 5, retryDelayInMs: 200 } };
+const OPTIONS = { retryOptions: { maxTries: 1 } };
 
 export interface ContainerAddress {
   /** As the user wrote it. */

@@ -4,10 +4,10 @@
  */
 import { randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import type { BlobItem, ContainerClient } from "@azure/storage-blob";
+import type { BlobHierarchyListSegment, ContainerClient } from "@azure/storage-blob";
 import { Pg2DeltaError } from "../../errors.js";
 import { MINUTE } from "../../units.js";
-import type { Bucket, Upload } from "../bucket.js";
+import type { Bucket, Page, PageRequest, Retry, Upload } from "../bucket.js";
 import type { Entry } from "../storage.js";
 import { containerClient } from "./client.js";
 import { codeOf, explain, statusOf } from "./errors.js";
@@ -15,7 +15,6 @@ import { codeOf, explain, statusOf } from "./errors.js";
 const BLOCK_BYTES = 16 * 2 ** 20;
 const MOST_BLOCKS = 50_000;
 const PAGE_BLOBS = 1000;
-const RESUMES = 5;
 
 /** The SDK would wait for ever on a silent connection. */
 function deadline(): { abortSignal: AbortSignal } {
@@ -33,7 +32,7 @@ function undefinedIfAbsent(error: unknown): undefined {
 
 export class AzureContainer implements Bucket {
   readonly url: string;
-  /** This version of the API cannot start after a name, and a hierarchical namespace sorts `/` first. */
+  /** A hierarchical namespace sorts `/` first. */
   readonly listsInOrder = false;
   readonly explain = explain;
   readonly #client: ContainerClient;
@@ -57,7 +56,7 @@ export class AzureContainer implements Bucket {
     try {
       const { metadata, readableStreamBody } = await this.#client
         .getBlobClient(key)
-        .download(range?.start, range && range.end - range.start, { maxRetryRequests: RESUMES, ...deadline() });
+        .download(range?.start, range && range.end - range.start, deadline());
       const bytes = await buffer(readableStreamBody as NodeJS.ReadableStream);
       return isFolder(metadata) ? undefined : bytes;
     } catch (error) {
@@ -71,27 +70,42 @@ export class AzureContainer implements Bucket {
     return { size: Number(found.contentLength), modified: Number(found.lastModified) };
   }
 
-  async *objects(prefix: string, { recursive }: { recursive?: boolean }): AsyncIterable<Entry> {
-    for await (const { blobItems } of this.#pages(prefix, recursive)) {
-      for (const { name, metadata, properties } of blobItems) {
-        if (isFolder(metadata)) continue;
-        yield { path: name, size: Number(properties.contentLength), modified: Number(properties.lastModified) };
-      }
+  async page(prefix: string, { after, recursive, token }: PageRequest): Promise<Page> {
+    // A table's log is listed so, and would seem empty.
+    if (!recursive && prefix.includes("./")) {
+      throw new Pg2DeltaError("CONFIG_INVALID", `cannot list ${this.url}/${prefix}: Azure drops a folder's final dot`, {
+        remedy: "Give the lake or the table a name that does not end in a dot.",
+      });
     }
-  }
-
-  async *prefixes(prefix: string): AsyncIterable<string> {
-    for await (const { blobPrefixes = [] } of this.#pages(prefix)) for (const { name } of blobPrefixes) yield name;
+    const options = { prefix, includeMetadata: true, ...deadline() };
+    // Across folders, a hierarchical namespace's order is not ours, and could put a later key before `after`.
+    const listing = recursive
+      ? this.#client.listBlobsFlat(options)
+      : this.#client.listBlobsByHierarchy("/", { ...options, startFrom: after });
+    const { value } = await listing.byPage({ continuationToken: token, maxPageSize: PAGE_BLOBS }).next();
+    const { blobItems, blobPrefixes = [] }: BlobHierarchyListSegment = value.segment;
+    const prefixes = blobPrefixes.map(({ name }) => name);
+    const page: Page = { objects: [], markers: [], prefixes, next: value.continuationToken };
+    for (const { name, metadata, properties } of blobItems) {
+      if (isFolder(metadata)) page.markers.push(name);
+      else
+        page.objects.push({
+          path: name,
+          size: Number(properties.contentLength),
+          modified: Number(properties.lastModified),
+        });
+    }
+    return page;
   }
 
   async put(key: string, bytes: Uint8Array): Promise<void> {
     await this.#client.getBlockBlobClient(key).upload(bytes, bytes.length, deadline());
   }
 
-  async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
+  async putIfAbsent(key: string, bytes: Uint8Array, retry: Retry): Promise<boolean> {
     try {
-      const options = { conditions: { ifNoneMatch: "*" }, ...deadline() };
-      await this.#client.getBlockBlobClient(key).upload(bytes, bytes.length, options);
+      const blob = this.#client.getBlockBlobClient(key);
+      await retry(() => blob.upload(bytes, bytes.length, { conditions: { ifNoneMatch: "*" }, ...deadline() }));
       return true;
     } catch (error) {
       if (codeOf(error) === "BlobAlreadyExists" || codeOf(error) === "ConditionNotMet") return false;
@@ -100,37 +114,27 @@ export class AzureContainer implements Bucket {
   }
 
   /** Azure itself removes, after a week, the blocks of an upload that failed. */
-  async upload(key: string, content: Upload): Promise<void> {
+  async upload(key: string, content: Upload, retry: Retry): Promise<void> {
     const { size } = content;
-    if (size <= BLOCK_BYTES) return this.put(key, await content.read(0, size));
+    if (size <= BLOCK_BYTES) return retry(async () => this.put(key, await content.read(0, size)));
     const blob = this.#client.getBlockBlobClient(key);
     const step = Math.max(BLOCK_BYTES, Math.ceil(size / MOST_BLOCKS));
     const blocks: string[] = [];
     for (let start = 0; start < size; start += step) {
       const id = Buffer.from(randomUUID()).toString("base64");
       const bytes = await content.read(start, Math.min(size, start + step));
-      await blob.stageBlock(id, bytes, bytes.length, deadline());
+      await retry(() => blob.stageBlock(id, bytes, bytes.length, deadline()));
       blocks.push(id);
     }
-    await blob.commitBlockList(blocks, deadline());
+    await retry(() => blob.commitBlockList(blocks, deadline()));
   }
 
   async delete(key: string): Promise<void> {
-    await this.#client.getBlobClient(key).delete(deadline()).catch(undefinedIfAbsent);
-  }
-
-  /** One request at a time, so that each has a deadline of its own. */
-  async *#pages(
-    prefix: string,
-    recursive = false,
-  ): AsyncIterable<{ blobItems: BlobItem[]; blobPrefixes?: { name: string }[] }> {
-    let continuationToken: string | undefined;
-    do {
-      const options = { prefix, includeMetadata: true, ...deadline() };
-      const listing = recursive ? this.#client.listBlobsFlat(options) : this.#client.listBlobsByHierarchy("/", options);
-      const { value: page } = await listing.byPage({ continuationToken, maxPageSize: PAGE_BLOBS }).next();
-      yield page.segment;
-      continuationToken = page.continuationToken;
-    } while (continuationToken);
+    try {
+      await this.#client.getBlobClient(key).delete(deadline());
+    } catch (error) {
+      // A folder may have gained a file since it was listed.
+      if (!/^Directory(Is)?NotEmpty$/.test(codeOf(error) ?? "")) undefinedIfAbsent(error);
+    }
   }
 }

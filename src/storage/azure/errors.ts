@@ -1,5 +1,6 @@
 /** https://learn.microsoft.com/rest/api/storageservices/blob-service-error-codes */
 import { messageOf } from "../../errors.js";
+import { isTransient } from "../backoff.js";
 import type { Explanation } from "../bucket.js";
 
 interface RequestFailure extends Error {
@@ -26,12 +27,13 @@ export function explain(error: unknown): Explanation {
   // The lines after the first are a request's id and time.
   const [message] = messageOf(error).split("\n");
   const reason = (message || code || "the request failed") + (status ? ` (HTTP ${status})` : "");
+  const final = { reason, status, transient: false };
   if (code === "ContainerNotFound") {
-    return { code: "CONFIG_INVALID", reason, remedy: "Create the container, or correct its name." };
+    return { ...final, code: "CONFIG_INVALID", remedy: "Create the container, or correct its name." };
   }
-  if (status === 401 || status === 403) return { code: "PERMISSION_DENIED", reason, remedy: RIGHTS };
+  if (status === 401 || status === 403) return { ...final, code: "PERMISSION_DENIED", remedy: RIGHTS };
   // A managed identity's endpoint can be down for a moment, so this is not taken as final.
   const signedOut = /Authentication|Credential/.test((error as Error).name);
   const remedy = signedOut ? CREDENTIALS : "Check the network and the account's name, then run again.";
-  return { code: "STORAGE_ERROR", reason, remedy };
+  return { code: "STORAGE_ERROR", reason, remedy, status, transient: !signedOut && isTransient(status) };
 }

@@ -3,27 +3,23 @@
  * https://docs.aws.amazon.com/AmazonS3/latest/userguide/conditional-writes.html
  */
 import { createHash, randomUUID } from "node:crypto";
-import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
-import { setTimeout as sleep } from "node:timers/promises";
-import { type CompletedPart, type ListObjectsV2Output, S3 } from "@aws-sdk/client-s3";
+import { type CompletedPart, S3 } from "@aws-sdk/client-s3";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
 import { MINUTE, SECOND } from "../../units.js";
-import type { Bucket, Upload } from "../bucket.js";
-import type { Entry, S3Options } from "../storage.js";
+import type { Bucket, Page, PageRequest, Retry, Upload } from "../bucket.js";
+import type { S3Options } from "../storage.js";
 import { explain, statusOf } from "./errors.js";
 
 const PART_BYTES = 16 * 2 ** 20;
 const MOST_PARTS = 10_000;
-const ATTEMPTS = 5;
 
-/** Each run opens the bucket anew, so with a pool to each client a watch would pile up idle sockets. */
-const POOL = { keepAlive: true, maxSockets: 50 };
-const AGENTS = { httpAgent: new HttpAgent(POOL), httpsAgent: new HttpsAgent(POOL) };
+/** A bucket holds its credentials, its connections and the result of its probe, so it is opened once. */
+const buckets = new Map<string, Bucket>();
 
 export class S3Bucket implements Bucket {
   readonly url: string;
   readonly listsInOrder: boolean;
+  readonly attempts = Number(process.env.AWS_MAX_ATTEMPTS) || undefined;
   readonly explain = explain;
   readonly #name: string;
   readonly #client: S3;
@@ -33,8 +29,8 @@ export class S3Bucket implements Bucket {
 
   private constructor(name: string, client: S3) {
     this.url = `s3://${name}`;
-    // The names of directory buckets (S3 Express One Zone) end so.
-    this.listsInOrder = !name.endsWith("--x-s3");
+    // The names of directory buckets (S3 Express One Zone) and of their access points end so.
+    this.listsInOrder = !/--xa?-s3$/.test(name);
     this.#name = name;
     this.#client = client;
   }
@@ -52,6 +48,10 @@ export class S3Bucket implements Bucket {
     }
     // At every run the SDK would warn that its later releases drop Node 20. The package bundles one that does not.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+    const settings = Object.entries(process.env).filter(([variable]) => variable.startsWith("AWS_"));
+    const id = JSON.stringify([name, endpoint, region, settings]);
+    const known = buckets.get(id);
+    if (known) return known;
     const client = new S3({
       endpoint,
       // Any region will do as a first guess: AWS redirects to the bucket's, and other servers rarely care.
@@ -61,26 +61,24 @@ export class S3Bucket implements Bucket {
       // Many S3-compatible servers refuse the optional checksums; the request's signature covers its body already.
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
-      requestHandler: { ...AGENTS, connectionTimeout: 10 * SECOND, socketTimeout: MINUTE },
+      maxAttempts: 1,
+      requestHandler: { connectionTimeout: 10 * SECOND, socketTimeout: MINUTE },
     });
-    return new S3Bucket(name, client);
+    const bucket = new S3Bucket(name, client);
+    buckets.set(id, bucket);
+    return bucket;
   }
 
   async get(key: string, range?: { start: number; end: number }): Promise<Buffer | undefined> {
     const request = { Bucket: this.#name, Key: key, Range: range && `bytes=${range.start}-${range.end - 1}` };
-    for (let attempt = 1; ; attempt++) {
-      let answered = false;
-      try {
-        const { Body } = await this.#client.getObject(request);
-        answered = true;
-        const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
-        return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-      } catch (error) {
-        if ((error as Error).name === "NoSuchKey") return undefined;
-        if (statusOf(error) === 416) return Buffer.alloc(0);
-        // The SDK retries a request, but not a body that breaks off.
-        if (!answered || attempt === ATTEMPTS) throw error;
-      }
+    try {
+      const { Body } = await this.#client.getObject(request);
+      const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
+      return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    } catch (error) {
+      if ((error as Error).name === "NoSuchKey") return undefined;
+      if (statusOf(error) === 416) return Buffer.alloc(0);
+      throw error;
     }
   }
 
@@ -94,37 +92,44 @@ export class S3Bucket implements Bucket {
     }
   }
 
-  async *objects(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<Entry> {
-    for await (const { Contents = [] } of this.#pages(prefix, options)) {
-      for (const { Key = "", Size, LastModified } of Contents) {
-        yield { path: Key, size: Number(Size), modified: Number(LastModified) };
-      }
+  async page(prefix: string, { after, recursive, token }: PageRequest): Promise<Page> {
+    const {
+      Contents = [],
+      CommonPrefixes = [],
+      NextContinuationToken: next,
+    } = await this.#client.listObjectsV2({
+      Bucket: this.#name,
+      Prefix: prefix,
+      Delimiter: recursive ? undefined : "/",
+      StartAfter: this.listsInOrder ? after : undefined,
+      ContinuationToken: token,
+    });
+    const page: Page = { objects: [], markers: [], prefixes: CommonPrefixes.map(({ Prefix = "" }) => Prefix), next };
+    for (const { Key = "", Size, LastModified } of Contents) {
+      // Consoles and Hadoop make these.
+      if (Key.endsWith("/")) page.markers.push(Key);
+      else page.objects.push({ path: Key, size: Number(Size), modified: Number(LastModified) });
     }
-  }
-
-  async *prefixes(prefix: string): AsyncIterable<string> {
-    for await (const { CommonPrefixes = [] } of this.#pages(prefix, {})) {
-      for (const { Prefix = "" } of CommonPrefixes) yield Prefix;
-    }
+    return page;
   }
 
   async put(key: string, bytes: Uint8Array): Promise<void> {
     await this.#send(bytes, (body) => this.#client.putObject({ Bucket: this.#name, Key: key, ...body }));
   }
 
-  async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
-    this.#probe ??= this.#probeConditions(key.replace(/[^/]*$/, `.${randomUUID()}.tmp`)).catch((error) => {
+  async putIfAbsent(key: string, bytes: Uint8Array, retry: Retry): Promise<boolean> {
+    this.#probe ??= this.#probeConditions(key.replace(/[^/]*$/, `.${randomUUID()}.tmp`), retry).catch((error) => {
       this.#probe = undefined;
       throw error;
     });
     await this.#probe;
-    return this.#putConditionally(key, bytes);
+    return retry(() => this.#putConditionally(key, bytes));
   }
 
-  async upload(key: string, content: Upload): Promise<void> {
+  async upload(key: string, content: Upload, retry: Retry): Promise<void> {
     const { size } = content;
-    if (size <= PART_BYTES) return this.put(key, await content.read(0, size));
-    const { UploadId } = await this.#client.createMultipartUpload({ Bucket: this.#name, Key: key });
+    if (size <= PART_BYTES) return retry(async () => this.put(key, await content.read(0, size)));
+    const { UploadId } = await retry(() => this.#client.createMultipartUpload({ Bucket: this.#name, Key: key }));
     const upload = { Bucket: this.#name, Key: key, UploadId };
     const step = Math.max(PART_BYTES, Math.ceil(size / MOST_PARTS));
     try {
@@ -132,12 +137,14 @@ export class S3Bucket implements Bucket {
       for (let start = 0; start < size; start += step) {
         const PartNumber = parts.length + 1;
         const bytes = await content.read(start, Math.min(size, start + step));
-        const { ETag } = await this.#send(bytes, (body) => this.#client.uploadPart({ ...upload, PartNumber, ...body }));
+        const { ETag } = await retry(() =>
+          this.#send(bytes, (body) => this.#client.uploadPart({ ...upload, PartNumber, ...body })),
+        );
         parts.push({ PartNumber, ETag });
       }
-      await this.#client.completeMultipartUpload({ ...upload, MultipartUpload: { Parts: parts } });
+      await retry(() => this.#client.completeMultipartUpload({ ...upload, MultipartUpload: { Parts: parts } }));
     } catch (error) {
-      await this.#client.abortMultipartUpload(upload).catch(() => {});
+      await retry(() => this.#client.abortMultipartUpload(upload)).catch(() => {});
       throw error;
     }
   }
@@ -162,53 +169,34 @@ export class S3Bucket implements Bucket {
     return request({ Body: bytes, ContentMD5: createHash("md5").update(bytes).digest("base64") });
   }
 
-  async *#pages(prefix: string, options: { after?: string; recursive?: boolean }): AsyncIterable<ListObjectsV2Output> {
-    let token: string | undefined;
-    do {
-      const page = await this.#client.listObjectsV2({
-        Bucket: this.#name,
-        Prefix: prefix,
-        Delimiter: options.recursive ? undefined : "/",
-        StartAfter: options.after,
-        ContinuationToken: token,
-      });
-      yield page;
-      token = page.NextContinuationToken;
-    } while (token);
-  }
-
   async #putConditionally(key: string, bytes: Uint8Array): Promise<boolean> {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await this.#send(bytes, (body) =>
-          this.#client.putObject({ Bucket: this.#name, Key: key, ...body, IfNoneMatch: "*" }),
-        );
-        return true;
-      } catch (error) {
-        if (statusOf(error) === 412) return false;
-        if (statusOf(error) === 501) throw this.#unsuitable("does not support");
-        // 409: another write of this key is under way, and may yet fail.
-        if (statusOf(error) !== 409 || attempt === ATTEMPTS) throw error;
-        await sleep(25 * 2 ** attempt * Math.random());
-      }
+    try {
+      await this.#send(bytes, (body) =>
+        this.#client.putObject({ Bucket: this.#name, Key: key, ...body, IfNoneMatch: "*" }),
+      );
+      return true;
+    } catch (error) {
+      if (statusOf(error) === 412) return false;
+      throw statusOf(error) === 501 ? this.#unsuitable("does not support") : error;
     }
   }
 
   /** A server that ignores the condition would let one commit overwrite another, so it is tried on a spare key. */
-  async #probeConditions(key: string): Promise<void> {
+  async #probeConditions(key: string, retry: Retry): Promise<void> {
     const bytes = Buffer.from("probe");
-    await this.put(key, bytes);
+    await retry(() => this.put(key, bytes));
     try {
-      if (await this.#putConditionally(key, bytes)) throw this.#unsuitable("ignores");
+      if (await retry(() => this.#putConditionally(key, bytes))) throw this.#unsuitable("ignores");
     } finally {
-      await this.delete(key).catch(() => {});
+      await retry(() => this.delete(key)).catch(() => {});
     }
   }
 
   #unsuitable(verb: string): Pg2DeltaError {
     const message = `the server of ${this.url} ${verb} If-None-Match, so one commit could overwrite another`;
     return new Pg2DeltaError("SERVER_UNSUITABLE", message, {
-      remedy: "Upgrade it to a version with conditional writes, or keep the lake on AWS S3 or on a disk.",
+      remedy:
+        "Upgrade it to a version with conditional writes; Google Cloud Storage's S3 API has none. Or keep the lake on AWS S3, on Azure or on a disk.",
     });
   }
 }

@@ -1,4 +1,5 @@
 import { type ErrorCode, messageOf } from "../../errors.js";
+import { isTransient } from "../backoff.js";
 import type { Explanation } from "../bucket.js";
 
 const CREDENTIALS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to valid credentials.";
@@ -28,10 +29,14 @@ export function statusOf(error: unknown): number | undefined {
 
 export function explain(error: unknown): Explanation {
   const status = statusOf(error);
-  const { name } = error as Error;
+  const { name, $metadata } = error as Error & { $metadata?: { clockSkewCorrected?: boolean } };
+  // 409: another write of this key is under way, and may yet fail.
+  const passes = status === 409 || name === "RequestTimeout" || Boolean($metadata?.clockSkewCorrected);
   return {
     code: PERMANENT[name] ?? "STORAGE_ERROR",
     reason: messageOf(error) + (status ? ` (HTTP ${status})` : ""),
     remedy: REMEDIES[name] ?? (status === 403 ? RIGHTS : "Check the network and s3.endpoint, then run again."),
+    status,
+    transient: passes || (isTransient(status) && !name.endsWith("ProviderError")),
   };
 }

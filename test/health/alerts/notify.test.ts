@@ -145,3 +145,25 @@ test("damaged records are replaced, and a newer format is left alone", async () 
   expect(await status(p.config)).toMatchObject({ runs: [{ count: 1 }], alerts: [] });
   expect(readFileSync(page("runs.json"), "utf8")).toBe(newer);
 });
+
+test("errors that an earlier release stored whole lose what may quote a row", async () => {
+  const { p, page } = await alerting();
+  const stored = (entries) => JSON.stringify({ format: 1, written: Date.now(), entries });
+  const run = (code, message) => ({
+    ended_at: new Date().toISOString(),
+    count: 1,
+    error: { code, message, remedy: message },
+  });
+  writeFileSync(page("runs.json"), stored([run("BUSY", "locked"), run("DUPLICATE_KEY", "ana@example.org")]));
+  const alert = {
+    kind: "failed_run",
+    subject: p.slot,
+    message: "ana@example.org",
+    since: "2026-01-01",
+    sent: new Date(),
+  };
+  writeFileSync(page("alerts.json"), stored([alert]));
+  await status(p.config);
+  for (const name of ["runs.json", "alerts.json"]) expect(readFileSync(page(name), "utf8")).not.toContain("ana@");
+  expect(readFileSync(page("runs.json"), "utf8")).toMatch(/locked.*DUPLICATE_KEY/);
+});

@@ -1,6 +1,6 @@
 import type { FileConfig } from "../../../config/files.js";
 import { badInput } from "../../../io/bad-input.js";
-import { openTextFile } from "../../../io/text.js";
+import { streamText } from "../../../io/text.js";
 import type { Logger } from "../../../runtime.js";
 import { plural } from "../../../units.js";
 import { quoted, type Sheet, type SheetCell, type SheetRows } from "../sheet.js";
@@ -10,16 +10,18 @@ import { readRecords } from "./records.js";
 const FOOTER = /^((grand |sub)?total( geral| general)?|totais|totals|soma|sum):?$|^(fonte|fuente|series|not[ae])s?:/i;
 
 export async function openCsv(path: string, series: FileConfig, logger?: Logger): Promise<Sheet> {
-  const { encoding, read } = await openTextFile(path, series.encoding);
+  const read = (): AsyncIterable<string> =>
+    streamText(path, { encoding: series.encoding, naming: (encoding) => `set encoding: ${encoding}` });
   const layout = await detectLayout(read, series);
   if (!layout) return { headers: [], unit: "line", async *batches() {} };
   const { delimiter, headerLine, headers } = layout;
-  logger?.debug(`${encoding}, fields separated by ${quoted(delimiter)}, header on line ${headerLine}`);
+  logger?.debug(`fields separated by ${quoted(delimiter)}, header on line ${headerLine}`);
   if (headerLine > 1 && !series.header_line) logger?.info(`took line ${headerLine} as the header`);
-  if (layout.nameInValues) {
-    logger?.warn(
-      `took line ${headerLine} as the header, though ${quoted(layout.nameInValues)} is also a value below it. ` +
-        `If the file has none, name its columns, as in header: [a, b, c]; if it has, set header_line: ${headerLine}.`,
+  // With no header, the columns of a key would not be found.
+  if (layout.nameInValues && !series.key?.some((name) => name !== "_month")) {
+    throw badInput(
+      `line ${headerLine} may be no header, since ${quoted(layout.nameInValues)} is also a value below it`,
+      `If the file has none, name its columns, as in header: [a, b, c]; if it has, set header_line: ${headerLine}.`,
     );
   }
 
@@ -31,7 +33,7 @@ export async function openCsv(path: string, series: FileConfig, logger?: Logger)
   const records = (): AsyncIterable<SheetRows> => readRecords(read(), dialect);
   const lastLine = series.footer_rows ? (await footerLine(records(), series.footer_rows)) - 1 : Infinity;
   const named = usedWidth(headers);
-  let watchQuotes = series.quote === undefined;
+  const watchQuotes = series.quote === undefined;
   const nulls = new Set<SheetCell>(series.null_values);
 
   async function* batches(): AsyncGenerator<SheetRows> {
@@ -42,10 +44,9 @@ export async function openCsv(path: string, series: FileConfig, logger?: Logger)
         const line = all.lines[index];
         if (line === headerLine || line > lastLine) return;
         if (watchQuotes && all.lines[index + 1] !== line + 1 && looksLikeRows(row, delimiter)) {
-          watchQuotes = false;
-          logger?.warn(
-            `line ${line}: a quoted value spans lines that look like rows. ` +
-              `If the file's quotes are part of its values, set quote: none; if not, quote: double.`,
+          throw badInput(
+            `line ${line}: a quoted value spans lines that look like rows`,
+            "If the file's quotes are part of its values, set quote: none; if not, quote: double.",
           );
         }
         if (row.length !== headers.length || layout?.paddedWidth) fitWidth(row, line, layout as CsvLayout, series);

@@ -1,0 +1,136 @@
+/** A set of keys of any size. What outgrows memory goes to a temporary file in sorted runs, which reading merges. */
+import type { TextRow } from "../query/key-sql.js";
+import type { TemporaryFile } from "../storage/temporary-file.js";
+
+/** The heap that a set may take before `addAll` spills it. */
+const MEMORY_BYTES = 32 * 2 ** 20;
+/** What a key costs on the heap, beside its text. */
+const BYTES_PER_KEY = 64;
+/** Up to so many keys go to Postgres in one statement, and more in batches of `BATCH_KEYS`. */
+export const ONE_BATCH = 500_000;
+export const BATCH_KEYS = 100_000;
+/** A merge holds one page of each run. */
+const PAGE_KEYS = 4096;
+const RECOUNT_GROWTH = 1.1;
+/** Postgres text cannot hold it, so it can stand for null. */
+const NULL = "\0";
+
+interface Page {
+  position: number;
+  length: number;
+}
+
+export class KeySet {
+  /** How many keys it holds, at most: one that is in two runs counts twice. */
+  size = 0;
+  /** The heap that `spill` would free. */
+  bytes = 0;
+  readonly #file: TemporaryFile;
+  readonly #runs: Promise<Page[]>[] = [];
+  #recent = new Set<string>();
+  #isSingle = false;
+  /** `size`, when it was last exact. */
+  #counted = 0;
+
+  /** Several sets may share `file`. */
+  constructor(file: TemporaryFile) {
+    this.#file = file;
+  }
+
+  /** How many keys it holds, at least. */
+  get surely(): number {
+    return this.hasSpilled ? this.#counted : this.size;
+  }
+
+  get hasSpilled(): boolean {
+    return this.#runs.length > 0;
+  }
+
+  /** All keys have the same number of columns. Returns false if it is known to hold this one already. */
+  add(key: TextRow): boolean {
+    this.#isSingle = key.length === 1;
+    const packed = this.#isSingle ? (key[0] ?? NULL) : JSON.stringify(key);
+    const before = this.#recent.size;
+    if (this.#recent.add(packed).size === before) return false;
+    this.size++;
+    this.bytes += BYTES_PER_KEY + packed.length;
+    return true;
+  }
+
+  async addAll(keys: TextRow[]): Promise<void> {
+    for (const key of keys) this.add(key);
+    if (this.bytes > MEMORY_BYTES) await this.spill();
+  }
+
+  async spill(): Promise<void> {
+    if (this.#recent.size === 0) return;
+    const run = this.#writeRun([...this.#recent].sort());
+    this.#runs.push(run);
+    this.#recent = new Set();
+    this.bytes = 0;
+    await run;
+  }
+
+  /** Makes `size` exact, unless it has grown little since it last was, since that reads every run. */
+  async recount(): Promise<void> {
+    if (!this.hasSpilled || this.size < RECOUNT_GROWTH * this.#counted) return;
+    await this.spill();
+    let count = 0;
+    for await (const keys of this.#merged(await Promise.all(this.#runs))) count += keys.length;
+    this.size = count;
+    this.#counted = count;
+  }
+
+  /** Whether it surely holds more than `limit` keys. */
+  async exceeds(limit: number): Promise<boolean> {
+    if (this.size > limit) await this.recount();
+    return this.surely > limit;
+  }
+
+  /** Each key once, at most `most` at a time. If there is more than one batch, they are sorted by their text. */
+  async *batches(most: number = this.size <= ONE_BATCH ? ONE_BATCH : BATCH_KEYS): AsyncGenerator<TextRow[]> {
+    const unpack = (packed: string): TextRow =>
+      this.#isSingle ? [packed === NULL ? null : packed] : JSON.parse(packed);
+    if (!this.hasSpilled && this.size <= most) {
+      if (this.size > 0) yield Array.from(this.#recent, unpack);
+      return;
+    }
+    await this.spill();
+    let batch: TextRow[] = [];
+    for await (const keys of this.#merged(await Promise.all(this.#runs))) {
+      for (const packed of keys) {
+        if (batch.push(unpack(packed)) < most) continue;
+        yield batch;
+        batch = [];
+      }
+    }
+    if (batch.length > 0) yield batch;
+  }
+
+  async #writeRun(sorted: string[]): Promise<Page[]> {
+    const pages: Page[] = [];
+    for (let start = 0; start < sorted.length; start += PAGE_KEYS) {
+      const bytes = Buffer.from(JSON.stringify(sorted.slice(start, start + PAGE_KEYS)));
+      const position = this.#file.allocate(bytes.length);
+      await this.#file.write(position, bytes);
+      pages.push({ position, length: bytes.length });
+    }
+    return pages;
+  }
+
+  async *#merged(runs: Page[][]): AsyncGenerator<string[]> {
+    let cursors = runs.map((pages) => ({ unread: [...pages], keys: [] as string[] }));
+    for (;;) {
+      for (const cursor of cursors) {
+        const page = cursor.keys.length === 0 && cursor.unread.shift();
+        if (page) cursor.keys = JSON.parse(String(await this.#file.read(page.position, page.length)));
+      }
+      cursors = cursors.filter(({ keys }) => keys.length > 0);
+      if (cursors.length === 0) return;
+      // No page that is still unread holds a key up to this one.
+      const [bound] = cursors.map(({ keys }) => keys[keys.length - 1]).sort();
+      const ready = cursors.flatMap(({ keys }) => keys.splice(0, keys.findLastIndex((key) => key <= bound) + 1));
+      yield ready.sort().filter((key, place) => key !== ready[place - 1]);
+    }
+  }
+}

@@ -1,0 +1,79 @@
+/** What the state says of a table that equals the turn's snapshot. */
+
+import type { Snapshot } from "../delta/log/snapshot.js";
+import { currentRows } from "../delta/schema/keep.js";
+import { formatLsn } from "../postgres/lsn.js";
+import { grownBy } from "../state/growth.js";
+import type { Cursor, LateBounds, RecordedLinks, Strategy, TableState } from "../state/state.js";
+import type { Context } from "../tables/context.js";
+import { propertiesDigest } from "../tables/definition.js";
+import type { Observation, ObservedTable } from "./observe.js";
+
+export interface TableOutcome {
+  strategy: Strategy;
+  /** Undefined if the table is at the version that the state knows. */
+  snapshot: Snapshot | undefined;
+  changed: boolean;
+  /** The link indexes that show the same snapshot. */
+  links: RecordedLinks | undefined;
+  /** Written to a table that was there already. */
+  addedBytes?: number;
+  late?: LateBounds;
+}
+
+/** Where a table stands in the slot once it equals the snapshot. */
+export function cursorAt(
+  { server }: Context,
+  { snapshot, confirmable, pass }: Observation,
+  { analysis, coverage }: ObservedTable,
+): Omit<Cursor, "rows"> {
+  return {
+    lsn: pass.lsn,
+    ahead: confirmable < snapshot.position ? formatLsn(snapshot.position) : undefined,
+    pass,
+    timeline: server.timeline,
+    serverStartedAt: server.startedAt,
+    capture: coverage.digest,
+    awaited: coverage.awaited.filter((xid) => !snapshot.mvcc.sees(xid)),
+    analysis,
+  };
+}
+
+/** Puts the table in the state, without saving that, and returns its version. */
+export async function recordTable(
+  context: Context,
+  seen: Observation,
+  table: ObservedTable,
+  outcome: TableOutcome,
+): Promise<number> {
+  const { state } = context;
+  const { config, saved, definition, lake, phase } = table;
+  const drift = phase.kind === "following" ? phase.drift : undefined;
+  const { snapshot, strategy } = outcome;
+  const { delta, rows } = snapshot
+    ? { delta: await lake.versionOf(snapshot), rows: currentRows(snapshot) }
+    : (saved as TableState);
+  // A version that the state missed may be ours, from a run that died before `on_change`.
+  const changed = outcome.changed || drift !== undefined;
+  // Idle tables share one time, so that the state can record them together.
+  const now = snapshot ? new Date().toISOString() : seen.snapshot.takenAt.toISOString();
+  state.record(config.name, {
+    ...cursorAt(context, seen, table),
+    late: outcome.late,
+    delta,
+    // A table that was replaced or changed by another writer may no longer have that version.
+    previousPass: phase.kind === "following" && !drift ? saved?.pass : undefined,
+    previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,
+    rows,
+    links: outcome.links,
+    growth: grownBy(saved?.growth, outcome.addedBytes ?? 0),
+    properties: propertiesDigest(config, definition.comments),
+    mirrors: config.table,
+    strategy,
+    lastSuccess: now,
+    lastChange: changed || !saved ? now : saved.lastChange,
+    lastVacuum: saved?.lastVacuum ?? now,
+  });
+  if (changed && context.config.on_change) state.addUndelivered(config.name);
+  return delta.version;
+}

@@ -1,0 +1,148 @@
+/**
+ * write/ brings one lake table to a snapshot: a decision, then the lookups that make it a `WritePlan`, then its steps.
+ * This file decides, by pure functions of what a turn observed. Anything short of certainty compares the whole table.
+ */
+
+import type { Coverage } from "../capture/gaps.js";
+import { KeysUnknown } from "../capture/keys-unknown.js";
+import type { PendingChanges } from "../capture/pending.js";
+import type { SchemaDiff } from "../delta/schema/diff.js";
+import { hasCode } from "../errors.js";
+import { storableMessage } from "../postgres/failures.js";
+import type { MvccSnapshot } from "../postgres/snapshot.js";
+import type { Analysis } from "../query/analysis.js";
+import { dayChange, newPartitions, redefinition, zoneChange } from "../query/migrations.js";
+import type { Doubt, Reason } from "../query/reason.js";
+import type { Strategy } from "../state/state.js";
+import { propertiesDigest } from "../tables/definition.js";
+import type { PreparedTable, TableRequest } from "../tables/prepare.js";
+import { followsSlot } from "../tables/prepare.js";
+import { reconcileRecovers } from "../tables/recovery.js";
+
+export interface Facts
+  extends Pick<PreparedTable, "config" | "request" | "doubt" | "saved" | "cursor" | "phase" | "analysis"> {
+  readonly coverage: Coverage;
+  readonly changes: Pick<PendingChanges, "keys" | "unknown" | "truncated">;
+  /** Known once the log is read. */
+  readonly schema?: SchemaDiff;
+}
+
+/**
+ * `all` compares every row, and `keys` those that changed. `window` compares a window's rows, `backfill` those of
+ * `--where`, and `source` writes every row that the source has, and deletes none.
+ */
+export type StepKind = "all" | "keys" | "window" | "backfill" | "source";
+
+export interface Decision {
+  steps: StepKind[];
+  audit?: boolean;
+  /** Why the table is reconciled, if it is. */
+  reason?: Reason;
+}
+
+/** With `trusting`, it passes over the doubts that are `unexplained`. */
+export function decide(facts: Facts, snapshot: MvccSnapshot, trusting = false): Decision {
+  const { phase, config, analysis } = facts;
+  if (phase.kind === "new") return { steps: ["all"] };
+  const { full, where } = phase.kind === "following" ? facts.request : ({} as TableRequest);
+  if (full && !where) return { steps: ["all"], audit: true, reason: { reason: "--full was given" } };
+  const doubt = [...doubtsAbout(facts, snapshot)].find(({ unexplained }) => !(trusting && unexplained));
+  const audit = full || doubt?.audit;
+  const reason = doubt && { reason: doubt.reason, remedy: doubt.remedy };
+  if (doubt && config.mode !== "window") return { steps: ["all"], audit, reason };
+
+  // The rows before a window may exist nowhere else, so no doubt deletes them.
+  const steps: StepKind[] =
+    config.mode === "cdc" ? ["keys"] : doubt && analysis.key.length > 0 ? ["source", "window"] : ["window"];
+  if (!where) return { steps, audit, reason };
+  return { steps: [...steps, "backfill"], audit, reason: { reason: "--full was given, with --where" } };
+}
+
+/** The name under which a decision is reported. */
+export function strategyOf({ phase }: Facts, { steps, reason }: Decision): Strategy {
+  if (phase.kind !== "following") return "initial";
+  return reason ? "reconcile" : steps.includes("window") ? "window" : "incremental";
+}
+
+export function describeDecision(
+  facts: Facts,
+  decision: Decision,
+): { strategy: Strategy; reason: string | null; remedy?: string } {
+  const strategy = strategyOf(facts, decision);
+  return { strategy, reason: null, ...(strategy === "reconcile" && decision.reason) };
+}
+
+/** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */
+export function isIdle(table: Facts & Pick<PreparedTable, "definition">, snapshot: MvccSnapshot): boolean {
+  const { config, saved, analysis, changes, definition } = table;
+  if (changes.keys > 0 || saved?.properties !== propertiesDigest(config, definition.comments)) return false;
+  if (isReshaped(table) || newPartitions(saved.analysis, analysis).length > 0) return false;
+  return strategyOf(table, decide(table, snapshot)) === "incremental";
+}
+
+/** Whether every turn must read the table again, whatever the slot says. */
+export function isUnfollowed(table: Pick<Facts, "config" | "analysis" | "coverage">): boolean {
+  return !followsSlot(table) || everyTurnReason(table) !== undefined;
+}
+
+/** What a failed attempt teaches, if another decision could succeed. */
+export function doubtAfter({ config }: Facts, { steps, audit }: Decision, error: unknown): Doubt | undefined {
+  if (error instanceof KeysUnknown) return error.reason;
+  // These tables may hold rows that the source no longer has, so only the user may choose to rebuild them.
+  if (hasCode(error, "DAMAGED_FILE") && !audit && config.mode !== "window" && config.keep === "current")
+    return { reason: error.message, audit: true };
+  if (steps.includes("keys") && reconcileRecovers("fetch by key", error))
+    return { reason: `its changed keys cannot be fetched: ${storableMessage(error)}` };
+  return undefined;
+}
+
+/** What may have changed the query's result since the last sync, with no change in the slot. */
+export function redefinitionReason({ cursor, analysis }: Pick<Facts, "cursor" | "analysis">): Reason | undefined {
+  const reason = cursor && redefinition(cursor.analysis, analysis);
+  return reason ? { reason: cursor.owed ?? reason } : undefined;
+}
+
+/** Why the slot's keys may not be the whole of what differs, the most telling first. */
+function* doubtsAbout(facts: Facts, snapshot: MvccSnapshot): Generator<Doubt> {
+  const { config, phase, changes, coverage, cursor, doubt } = facts;
+  const unexplained = (reason: Reason | undefined): Doubt | undefined => reason && { ...reason, unexplained: true };
+  if (phase.kind === "following" && phase.drift) yield { reason: phase.drift, audit: true, unexplained: true };
+  if (doubt) yield doubt;
+  if (config.mode === "full") yield { reason: "its mode is full" };
+  // A new partition, a GRANT or a reload by TRUNCATE is no reason to touch the rows before the window.
+  const found =
+    config.mode === "window"
+      ? [isReshaped(facts) && redefinitionReason(facts)]
+      : [
+          changes.truncated && changes.unknown,
+          redefinitionReason(facts),
+          unexplained(everyTurnReason(facts)),
+          unexplained(coverage.gap),
+          changes.unknown,
+          cursor?.awaited.some((xid) => snapshot.sees(xid)) && LATE_COMMIT,
+          continuedColumn(facts),
+          phase.kind === "following" && cursor && dayChange(cursor.analysis, facts.analysis),
+        ];
+  for (const reason of found) if (reason) yield reason;
+}
+
+const LATE_COMMIT = {
+  reason: "a transaction that was open when following began has ended, and the slot may lack its changes",
+};
+
+function everyTurnReason({ analysis, coverage }: Pick<Facts, "analysis" | "coverage">): Reason | undefined {
+  return analysis.blindSpots[0] ?? coverage.unpublished[0];
+}
+
+function isReshaped({ cursor, analysis }: Facts): boolean {
+  const shape = ({ definition, columns, key }: Analysis): string => JSON.stringify([definition, columns, key]);
+  if (!cursor || cursor.analysis === analysis) return false;
+  return shape(cursor.analysis) !== shape(analysis) || zoneChange(cursor.analysis, analysis) !== undefined;
+}
+
+/** A new column is null in every row of the source. In the lake it is not, if it continues a dropped one of its name. */
+function continuedColumn({ cursor, analysis, schema }: Facts): Reason | undefined {
+  const known = new Set(cursor?.analysis.columns.map(({ name }) => name));
+  const column = analysis.columns.find(({ name }, index) => !known.has(name) && schema?.conversion?.sources[index]);
+  return column && { reason: `the new column ${column.name} continues a dropped one, whose values were kept` };
+}
