@@ -15,7 +15,7 @@ const commands = {
 };
 
 // Large, rarely needed, or reliant on their own files: these load from node_modules when first used.
-const external = ["@aws-sdk/*", "@azure/*", "pg-native", "undici", "apache-arrow"];
+const external = ["@aws-sdk/*", "@azure/*", "pg-native", "undici", "apache-arrow", "libpg-query"];
 
 /**
  * esbuild runs every module that an entry names as soon as any of it is imported, which would undo the lazy imports.
