@@ -48,7 +48,9 @@ it.skipIf(!hasPostgresPrograms)("runs the tutorial as it is written", async () =
     NODE: process.execPath,
     COMMAND: resolve("dist/pg2delta.cjs"),
   };
-  const linesOf = (text) => text.trim().replace(/ +/g, " ").split("\n");
+  // What a sync cost the server varies.
+  const withoutCost = (line) => line.replace(/^(\w+ (?:initial|incremental) .*) \S+ \S+$/, "$1");
+  const linesOf = (text) => text.trim().replace(/ +/g, " ").split("\n").map(withoutCost);
   let printed = [];
   for (const [, language, body] of readFileSync("docs/tutorial.md", "utf8").matchAll(FENCE)) {
     if (language === "text") expect(printed).toEqual(expect.arrayContaining(linesOf(body)));

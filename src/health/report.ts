@@ -77,6 +77,11 @@ export interface TableStatus extends Activity {
   dead_bytes: number | null;
   /** About the last day's writes, the first load aside. */
   daily_growth_bytes: number | null;
+  /** What Postgres read for its last sync that had something to do, and for all of them. */
+  source_rows: number | null;
+  source_ms: number | null;
+  source_rows_total: number | null;
+  source_ms_total: number | null;
   /** Set while a watch spaces out its commits: why, and what would avoid it. */
   paced?: string;
 }

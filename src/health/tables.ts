@@ -79,6 +79,10 @@ function recorded(name: string, saved?: TableState): TableStatus {
     size_bytes: null,
     dead_bytes: null,
     daily_growth_bytes: saved ? dailyGrowth(saved.growth, Date.now()) : null,
+    source_rows: saved?.cost?.last.rows ?? null,
+    source_ms: saved?.cost?.last.ms ?? null,
+    source_rows_total: saved?.cost?.total.rows ?? null,
+    source_ms_total: saved?.cost?.total.ms ?? null,
   };
 }
 

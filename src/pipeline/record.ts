@@ -4,7 +4,7 @@ import type { Snapshot } from "../delta/log/snapshot.js";
 import { currentRows } from "../delta/schema/keep.js";
 import { formatLsn } from "../postgres/lsn.js";
 import { grownBy } from "../state/growth.js";
-import type { Cursor, LateBounds, RecordedLinks, Strategy, TableState } from "../state/state.js";
+import type { Cursor, LateBounds, RecordedCost, RecordedLinks, Strategy, TableState } from "../state/state.js";
 import type { Context } from "../tables/context.js";
 import { propertiesDigest } from "../tables/definition.js";
 import type { Observation, ObservedTable } from "./observe.js";
@@ -19,6 +19,7 @@ export interface TableOutcome {
   /** Written to a table that was there already. */
   addedBytes?: number;
   late?: LateBounds;
+  cost?: RecordedCost;
 }
 
 /** Where a table stands in the slot once it equals the snapshot. */
@@ -67,6 +68,7 @@ export async function recordTable(
     rows,
     links: outcome.links,
     growth: grownBy(saved?.growth, outcome.addedBytes ?? 0),
+    cost: outcome.cost ?? saved?.cost,
     properties: propertiesDigest(config, definition.comments),
     mirrors: config.table,
     strategy,

@@ -1,4 +1,5 @@
 import { asPg2DeltaError, type ErrorCode, Pg2DeltaError } from "../errors.js";
+import type { Meter } from "../postgres/meter.js";
 import type { Strategy } from "../state/state.js";
 import type { Timed } from "../stopwatch.js";
 
@@ -13,6 +14,9 @@ export interface TableReport {
   remedy?: string;
   /** Rows read from the query. */
   fetched: number;
+  /** Rows that Postgres read for it, in the source tables and their indexes, and how long we waited for that. */
+  source_rows: number;
+  source_ms: number;
   inserted: number;
   updated: number;
   deleted: number;
@@ -79,7 +83,21 @@ export async function outcomeOf(run: () => Promise<SyncReport>): Promise<RunOutc
 
 export function emptyReport(name: string, version: number | null): TableReport {
   const counts = { fetched: 0, inserted: 0, updated: 0, deleted: 0, unchanged: 0 };
-  return { name, strategy: null, reason: null, ...counts, version, bytes_written: 0, dead_bytes: 0 };
+  return {
+    name,
+    strategy: null,
+    reason: null,
+    ...counts,
+    version,
+    bytes_written: 0,
+    dead_bytes: 0,
+    source_rows: 0,
+    source_ms: 0,
+  };
+}
+
+export function costReport({ cost }: Meter): Pick<TableReport, "source_rows" | "source_ms"> {
+  return { source_rows: cost.rows, source_ms: cost.ms };
 }
 
 export function changedRows({ inserted, updated, deleted }: TableReport): number {
@@ -102,6 +120,8 @@ export function combineReports(earlier: TableReport | undefined, later: TableRep
     "unchanged",
     "bytes_written",
     "dead_bytes",
+    "source_rows",
+    "source_ms",
   ] as const) {
     combined[count] = earlier[count] + later[count];
   }

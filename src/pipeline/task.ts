@@ -13,10 +13,11 @@ import type { Decision } from "../write/decide.js";
 import { decide, describeDecision, isUnfollowed, strategyOf } from "../write/decide.js";
 import type { WriteOptions } from "../write/execute.js";
 import type { CommittedLink } from "../write/links.js";
+import { afterReading } from "./cost.js";
 import type { Observation, ObservedTable } from "./observe.js";
 import { recordTable } from "./record.js";
 import type { TableReport } from "./report.js";
-import { emptyReport } from "./report.js";
+import { costReport, emptyReport } from "./report.js";
 import type { Outcome, Table } from "./table.js";
 import type { Tables } from "./tables.js";
 
@@ -99,7 +100,7 @@ async function syncTable(
 ): Promise<SyncedTable> {
   const { runtime, state } = context;
   // Only now is the log replayed, and the code that reads and writes Parquet loaded.
-  const [{ withLog }, { writeTable, commitTable }] = await Promise.all([
+  const [{ withLog }, { writeTable, commitTable, costOfVersion }] = await Promise.all([
     import("../write/plan.js"),
     import("../write/write.js"),
   ]);
@@ -111,6 +112,16 @@ async function syncTable(
   const { base } = transaction;
   const { links, committedLinks, ...committed } = await commitTable(context, table, written, seen.confirmable);
   for (const warning of written.warnings) runtime.logger?.warn(warning);
+  const { cost, warning } = afterReading(table.saved?.cost, {
+    steps: decision.steps,
+    cost: costOfVersion(table),
+    size: table.meter.size,
+    isFirst: table.phase.kind !== "following",
+    isRedefined: table.saved?.analysis.definition !== table.analysis.definition,
+    events: table.changes.events,
+    changedRows: counts.inserted + counts.updated + counts.deleted,
+  });
+  if (warning) runtime.logger?.warn(`table ${table.config.name}: ${warning}`);
   const { actions } = transaction;
   const version = await recordTable(context, seen, table, {
     ...committed,
@@ -118,6 +129,7 @@ async function syncTable(
     strategy: strategyOf(table, decision),
     addedBytes: base && bytesOf(actions),
     late: written.late,
+    cost,
   });
   await state.save();
   if (table.phase.kind === "loading") await removeLoad(context, table.config.name);
@@ -140,10 +152,15 @@ async function removeLoad({ lake, config, runtime }: Context, name: string): Pro
   });
 }
 
-/** A report with no counts. */
+/** A report with no counts of the lake's rows. */
 function reportOf(table: ObservedTable, decision: Decision, version: number | null): TableReport {
   const unfollowed = isUnfollowed(table) || undefined;
-  return { ...emptyReport(table.config.name, version), ...describeDecision(table, decision), unfollowed };
+  return {
+    ...emptyReport(table.config.name, version),
+    ...describeDecision(table, decision),
+    ...costReport(table.meter),
+    unfollowed,
+  };
 }
 
 function bytesOf(actions: readonly Action[]): number {

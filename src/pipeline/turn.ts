@@ -16,7 +16,7 @@ import { advanceSlot, saveBacklogs } from "./advance.js";
 import { maintain } from "./maintenance.js";
 import type { Listener, SetUp } from "./observe.js";
 import { observe, setUpTables } from "./observe.js";
-import { emptyReport } from "./report.js";
+import { costReport, emptyReport } from "./report.js";
 import type { Outcome, Table } from "./table.js";
 import type { Tables } from "./tables.js";
 import type { Turn } from "./task.js";
@@ -121,7 +121,7 @@ function startLoad(context: Context, tables: Tables, table: Table, found: Covere
     const [result] = await mapTables(context, [found], () => writeRanges(context, found, manifest, { spare })).finally(
       () => timer.enter(),
     );
-    const report = emptyReport(table.name, null);
+    const report = { ...emptyReport(table.name, null), ...costReport(found.meter) };
     if (result instanceof TableFailure) return { report, error: result.error };
     table.loaded = manifest.id;
     return { report: { ...report, strategy: "initial", fetched: result.fetched } };

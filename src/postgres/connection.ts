@@ -53,6 +53,8 @@ export class Connection {
   /** As set for the session; `openSource` sets others. */
   timeZone = "UTC";
   lockTimeoutMs = 30_000;
+  /** Spent waiting for the answers to queries, and for the rows of a COPY. */
+  waitedMs = 0;
   readonly #client: pg.Client;
   readonly #target: Target;
   readonly #options: ConnectOptions;
@@ -157,7 +159,7 @@ export class Connection {
 
   /** Without parameters `sql` may hold several statements, and the rows are the last one's. */
   async query<Row = Record<string, unknown>>(sql: string, parameters?: unknown[]): Promise<Row[]> {
-    const result = await this.#run(() => this.#client.query(sql, parameters));
+    const result = await this.#run(() => this.#timed(this.#client.query(sql, parameters)));
     return (Array.isArray(result) ? result.at(-1) : result).rows;
   }
 
@@ -194,7 +196,11 @@ export class Connection {
    */
   copyOut(sql: string, cancel?: () => Promise<void>): AsyncGenerator<Block> {
     const copy = new CopyOut();
-    return copy.read(() => this.#run(() => copy.run(this.#client, sql)), cancel);
+    return copy.read(
+      () => this.#run(() => copy.run(this.#client, sql)),
+      (next) => this.#timed(next),
+      cancel,
+    );
   }
 
   /** Runs a `COPY … FROM STDIN`; `feed` writes to the stream and resolves when it has finished. */
@@ -227,6 +233,15 @@ export class Connection {
       throw mayFailElsewhere && !sqlState(error) ? error : statementFailure(error, this.label);
     } finally {
       this.#running--;
+    }
+  }
+
+  async #timed<T>(answer: Promise<T>): Promise<T> {
+    const began = performance.now();
+    try {
+      return await answer;
+    } finally {
+      this.waitedMs += performance.now() - began;
     }
   }
 

@@ -4,11 +4,19 @@ import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
 import { inShortTries, lockStatement } from "./locks.js";
 import type { Lsn } from "./lsn.js";
+import type { Meter } from "./meter.js";
 import { listOpenTransactions, type OpenTransactions } from "./open-transactions.js";
 import type { ConnectionPool } from "./pool.js";
 import { BEGIN_READING, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
 import { literal, type QualifiedName } from "./sql.js";
 import { Watchdog } from "./watchdog.js";
+
+/** The tables that a reader locks, those that it reads, and where its cost is added up. */
+export interface Sources {
+  lock: QualifiedName[];
+  relations: readonly { oid: number }[];
+  meter: Meter;
+}
 
 /**
  * A snapshot that one connection holds, with no table locked, and that the pool's connections read under. A reader that
@@ -52,12 +60,12 @@ export class SharedSnapshot {
   }
 
   /**
-   * Runs `work` under this snapshot with `tables` locked. The locks come after the snapshot, so a table may have been
+   * Runs `work` under this snapshot with its sources locked. The locks come after the snapshot, so a table may have been
    * truncated or rewritten in between, and then looks empty. `validate` must rule that out: it runs when `work` has
    * ended, well or not, with the locks freed and under a new snapshot.
    */
   async read<T>(
-    tables: QualifiedName[],
+    sources: Sources,
     work: (connection: Connection) => Promise<T>,
     validate: (connection: Connection) => Promise<void>,
   ): Promise<T> {
@@ -65,12 +73,13 @@ export class SharedSnapshot {
     this.#exported ??= exportSnapshot(this.#holder);
     const id = await this.#exported;
     return this.#pool.use(async (connection) => {
+      let leave = (sql: string): Promise<unknown> => connection.query(`${sql}; select`);
       try {
-        await this.#enter(connection, id, tables).finally(() => this.#assertHeld());
+        leave = await this.#enter(connection, id, sources).finally(() => this.#assertHeld());
         return await this.watchdog.watch(connection, () => work(connection));
       } finally {
         // One message, so that the new snapshot is taken before DDL that waited for our locks can commit.
-        await connection.query(`rollback; ${BEGIN_READING}; select`);
+        await leave(`rollback; ${BEGIN_READING}`);
         await validate(connection).finally(() => connection.query("rollback"));
       }
     });
@@ -92,14 +101,16 @@ export class SharedSnapshot {
     if (this.#released) throw new Pg2DeltaError("SOURCE_CHANGED", "it must be read again, and its snapshot has ended");
   }
 
-  async #enter(connection: Connection, id: string, tables: QualifiedName[]): Promise<void> {
+  #enter(connection: Connection, id: string, { lock, relations, meter }: Sources): ReturnType<Meter["start"]> {
     const { lockTimeoutMs } = connection;
     let previousTry = "";
-    await inShortTries(lockTimeoutMs, (limit) => {
+    return inShortTries(lockTimeoutMs, (limit) => {
       const begin = `${previousTry} ${BEGIN_READING}; set transaction snapshot ${literal(id)}`;
       previousTry = "rollback;";
-      return connection.query(
-        `${begin}; ${limit}; ${lockStatement(tables)}; set local lock_timeout = ${lockTimeoutMs}`,
+      return meter.start(
+        connection,
+        relations,
+        `${begin}; ${limit}; ${lockStatement(lock)}; set local lock_timeout = ${lockTimeoutMs}`,
       );
     });
   }

@@ -6,6 +6,7 @@ import type { Connection } from "../postgres/connection.js";
 import { decodeBatches } from "../postgres/copy/batches.js";
 import type { Misfit } from "../postgres/copy/values.js";
 import { explain } from "../postgres/explain.js";
+import { Meter } from "../postgres/meter.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { subquery } from "../postgres/sql.js";
 import { lakeForm } from "../postgres/types.js";
@@ -55,13 +56,13 @@ export interface ReadOptions extends Pick<Runtime, "onProgress"> {
  */
 export async function readQuery<T>(
   snapshot: SharedSnapshot,
-  query: AnalysedQuery,
+  query: AnalysedQuery & { meter?: Meter },
   options: ReadOptions,
   work: (reader: QueryReader) => Promise<T>,
 ): Promise<T> {
   const read = <Result>(step: (reader: QueryReader) => Promise<Result>): Promise<Result> =>
     snapshot.read(
-      query.analysis.lock,
+      { ...query.analysis, meter: query.meter ?? new Meter() },
       async (connection) => {
         const cancel = (): Promise<void> => snapshot.cancel(connection);
         const result = await step(new QueryReader(connection, query, { ...options, cancel }));

@@ -11,6 +11,7 @@ import { decodePath } from "../delta/log/paths.js";
 import { loadSnapshot } from "../delta/log/snapshot.js";
 import type { TableDefinition } from "../delta/schema/definition.js";
 import { digest } from "../digest.js";
+import type { Cost } from "../postgres/meter.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { Tally } from "../query/replacements.js";
 import type { Entry, Storage } from "../storage/storage.js";
@@ -45,6 +46,7 @@ export interface Receipt {
   files: Add[];
   rows: number;
   replaced: Tally[];
+  cost?: Cost;
   /** If it was read on a replica, how far that had replayed by the end. */
   replayed?: string;
 }

@@ -1,3 +1,4 @@
+import type { Cost } from "../postgres/meter.js";
 import type { Analysis } from "../query/analysis.js";
 import type { Reason } from "../query/reason.js";
 import type { Growth } from "./growth.js";
@@ -56,6 +57,7 @@ export interface TableState extends Cursor {
   late?: LateBounds;
   /** Since its first load. */
   growth?: Growth;
+  cost?: RecordedCost;
   /** A digest of the settings that become table properties. */
   properties: string;
   /** Its `table:`, by which a run with no file tells whether it had other settings. */
@@ -70,6 +72,16 @@ export interface TableState extends Cursor {
   lastSuccess: string;
   lastChange: string;
   lastVacuum: string;
+}
+
+/** What a table's successful syncs have cost Postgres. One with nothing to do is not counted. */
+export interface RecordedCost {
+  last: Cost;
+  total: Cost;
+  /** The rows read for its last load or reconcile, and how many its sources had then. */
+  whole?: { rows: number; size: number };
+  /** A sync has said that its fetches are dear. */
+  warned?: true;
 }
 
 /** For each transaction that was open at a snapshot, the least value that it may give the watermark column, in microseconds. */

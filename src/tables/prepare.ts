@@ -4,6 +4,7 @@ import type { TableConfig } from "../config/tables.js";
 import { isImmutable } from "../delta/log/files.js";
 import { type TableDefinition, validateDefinition } from "../delta/schema/definition.js";
 import type { Connection } from "../postgres/connection.js";
+import { Meter } from "../postgres/meter.js";
 import type { Analysis } from "../query/analysis.js";
 import { type CatalogCheck, checkCatalog } from "../query/catalog-changes.js";
 import { definitionDigest } from "../query/definition-digest.js";
@@ -67,6 +68,8 @@ interface InspectedTable extends Entry {
   readonly lake: LakeTable;
   /** The folder of its link indexes. */
   readonly links: Storage;
+  /** What this turn's reads of it cost Postgres. */
+  readonly meter: Meter;
 }
 
 export interface PreparedTable extends InspectedTable {
@@ -152,7 +155,8 @@ async function inspect(context: Context, cached: Storage, entry: Entry): Promise
   const { exists, drift }: LakeTableStatus = entry.trusted && saved ? { exists: true } : await lake.inspect();
   const cursor = exists && saved ? withBacklog(saved, state.backlog(name)) : undefined;
   const links = context.lake.at(linksFolder(owner.slot, name));
-  return { ...entry, saved, cursor, lake, links, phase: exists ? { kind: "following", drift } : { kind: "new" } };
+  const phase: Phase = exists ? { kind: "following", drift } : { kind: "new" };
+  return { ...entry, saved, cursor, lake, links, phase, meter: new Meter() };
 }
 
 function withAnalysis({ state, config }: Context, table: InspectedTable, analysis: Analysis): PreparedTable {

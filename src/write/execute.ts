@@ -98,7 +98,7 @@ export async function execute(
       const inParallel = async (): Promise<boolean> => {
         if (!base || watermark || converted) return false;
         const { upsertByRanges } = await import("./ranges/compare.js");
-        return upsertByRanges(context, { snapshot, reader, merge, base, connections }, options);
+        return upsertByRanges(context, { snapshot, reader, merge, base, meter: table.meter, connections }, options);
       };
       await runSteps({ table, merge, reader, links, fetch, inParallel }, await resolve(table, decision, reader));
       return reader;

@@ -1,9 +1,11 @@
 /** A table's next version: written by its plan, or by a safer one if that fails, and then committed. */
+
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { describeMerge } from "../delta/merge/merge.js";
 import { assertLocksHeld } from "../postgres/locks.js";
 import type { Lsn } from "../postgres/lsn.js";
 import { formatLsn } from "../postgres/lsn.js";
+import { addCosts, type Cost } from "../postgres/meter.js";
 import type { RecordedLinks } from "../state/state.js";
 import type { Context } from "../tables/context.js";
 import { propertiesDigest } from "../tables/definition.js";
@@ -77,8 +79,14 @@ async function commitVersion(
   });
   transaction.add({ txn: { appId: `pg2delta:${config.source.slot}`, version: lsn, lastUpdated: Date.now() } });
   const { strategy, reason } = describeDecision(table, decision);
-  return transaction.commit(
-    describeMerge(counts, { strategy, ...(reason && { reason }), lsn: formatLsn(lsn) }),
-    runtime,
-  );
+  const merge = describeMerge(counts, { strategy, ...(reason && { reason }), lsn: formatLsn(lsn) });
+  const { rows, ms } = costOfVersion(table);
+  const operationMetrics = { ...merge.operationMetrics, source_rows: String(rows), source_ms: String(ms) };
+  return transaction.commit({ ...merge, operationMetrics }, runtime);
+}
+
+/** With that of its staged ranges, whichever run or machine read them. */
+export function costOfVersion({ meter, phase }: LoadedTable): Cost {
+  const receipts = (phase.kind === "loading" && phase.staged?.receipts) || [];
+  return receipts.reduce((sum, { cost }) => addCosts(sum, cost), meter.cost);
 }

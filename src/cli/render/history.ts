@@ -21,7 +21,7 @@ export function renderHistory(entries: HistoryEntry[], limit: number): string {
     String(entry.version),
     entry.timestamp.slice(0, 19).replace("T", " "),
     entry.operation ?? "-",
-    ...ROW_METRICS.map((names) => {
+    ...[...ROW_METRICS, ["source_rows"], ["source_ms"]].map((names) => {
       const count = Number(names.map((name) => entry.metrics[name]).find((value) => value !== undefined));
       return Number.isNaN(count) ? "-" : formatCount(count);
     }),
@@ -36,6 +36,8 @@ export function renderHistory(entries: HistoryEntry[], limit: number): string {
     "inserted",
     "updated",
     "deleted",
+    "source rows",
+    "source ms",
     "files",
     "writer",
     "strategy",

@@ -14,8 +14,21 @@ export function renderSync(
     table.error ? "failed" : String(table.strategy),
     ...[table.fetched, table.inserted, table.updated, table.deleted, table.unchanged].map(formatCount),
     String(table.version ?? "-"),
+    formatCount(table.source_rows),
+    formatCount(table.source_ms),
   ]);
-  const headings = ["table", "strategy", "fetched", "inserted", "updated", "deleted", "unchanged", "version"];
+  const headings = [
+    "table",
+    "strategy",
+    "fetched",
+    "inserted",
+    "updated",
+    "deleted",
+    "unchanged",
+    "version",
+    "source rows",
+    "source ms",
+  ];
   const took = formatDuration(duration_ms);
   const retained = slot ? `; slot ${slot.name} retains ${formatBytes(slot.retained_bytes)} of WAL` : "";
   const outcome = tables.some((table) => table.error) ? "Ran to" : "In step at";

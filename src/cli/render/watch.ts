@@ -2,7 +2,7 @@ import { describeAlert } from "../../health/alerts/rules.js";
 import { changedRows, type TableReport } from "../../pipeline/report.js";
 import type { WatchedRun } from "../../pipeline/watch.js";
 import type { Logger } from "../../runtime.js";
-import { formatCount, formatDuration } from "../../units.js";
+import { formatCount, formatDuration, plural } from "../../units.js";
 import type { CommonOptions } from "../kit/program.js";
 import { print, printable } from "../kit/terminal.js";
 import { renderSync } from "./sync.js";
@@ -28,10 +28,12 @@ export function watchLog({ json, quiet, verbose }: CommonOptions, logger: Logger
   };
 }
 
-function line({ name, inserted, updated, deleted, version, reason }: TableReport, durationMs: number): string {
+function line(table: TableReport, durationMs: number): string {
+  const { name, inserted, updated, deleted, version, reason } = table;
   const counts = Object.entries({ inserted, updated, deleted }).flatMap(([verb, count]) =>
     count > 0 ? `${formatCount(count)} ${verb}` : [],
   );
-  const how = `version ${version}, ${formatDuration(durationMs)}${reason ? `; reconciled: ${reason}` : ""}`;
+  const read = `Postgres read ${plural(table.source_rows, "row")} in ${formatDuration(table.source_ms)}`;
+  const how = `version ${version}, ${formatDuration(durationMs)}; ${read}${reason ? `; reconciled: ${reason}` : ""}`;
   return printable(`${new Date().toISOString()} ${name}: ${counts.join(", ")} (${how})`);
 }

@@ -3,7 +3,7 @@
  * A figure that is not known has no sample.
  */
 import { SECOND } from "../../units.js";
-import { type Activity, ALERT_KINDS, type StatusReport } from "../report.js";
+import { type Activity, ALERT_KINDS, type StatusReport, type TableStatus } from "../report.js";
 
 type Sample = [labels: Record<string, string>, value: number | boolean | null | undefined];
 
@@ -23,11 +23,12 @@ export function statusMetrics({ source, slot, other_slots, tables, files, runs, 
   const ofTables = (
     name: string,
     help: string,
-    field: "rows" | "files" | "size_bytes" | "dead_bytes" | "daily_growth_bytes" | "version",
+    field: Extract<keyof TableStatus, "rows" | "files" | "version" | `${string}_bytes` | `source_${string}`>,
+    unit = 1,
   ): Metric => ({
     name,
     help,
-    samples: tables.map((table) => [{ table: table.name }, table[field]]),
+    samples: tables.map((table) => [{ table: table.name }, table[field] && table[field] / unit]),
   });
   return [
     single("source_up", "Whether Postgres could be asked.", !source.error),
@@ -51,6 +52,10 @@ export function statusMetrics({ source, slot, other_slots, tables, files, runs, 
     ofTables("table_dead_bytes", "Size of the files that only older versions need.", "dead_bytes"),
     ofTables("table_daily_growth_bytes", "About the last day's writes.", "daily_growth_bytes"),
     ofTables("table_version", "The Delta version.", "version"),
+    ofTables("table_source_rows", "Rows that Postgres read for its last sync that did anything.", "source_rows"),
+    ofTables("table_source_seconds", "How long that sync waited for them.", "source_ms", SECOND),
+    ofTables("table_source_rows_total", "Rows that Postgres has read for it.", "source_rows_total"),
+    ofTables("table_source_seconds_total", "How long its syncs have waited for them.", "source_ms_total", SECOND),
     ...activityMetrics("table", tables),
     ...activityMetrics("files", files),
     single("last_run_success", "Whether the last sync succeeded.", last && !last.error),

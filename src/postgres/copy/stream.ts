@@ -32,7 +32,11 @@ export class CopyOut {
   #gatherer: RowGatherer | undefined;
 
   /** `start` runs the statement when it is the connection's turn. With `cancel`, a reader that stops spares the rest. */
-  async *read(start: () => Promise<void>, cancel?: () => Promise<void>): AsyncGenerator<Block> {
+  async *read(
+    start: () => Promise<void>,
+    timed: <T>(next: Promise<T>) => Promise<T>,
+    cancel?: () => Promise<void>,
+  ): AsyncGenerator<Block> {
     const stream = this.#blocks;
     const blocks: AsyncIterator<Block> = stream[Symbol.asyncIterator]();
     start().then(
@@ -40,7 +44,7 @@ export class CopyOut {
       (error) => stream.destroy(error),
     );
     try {
-      for (let next = await blocks.next(); !next.done; next = await blocks.next()) {
+      for (let next = await timed(blocks.next()); !next.done; next = await timed(blocks.next())) {
         yield next.value;
         this.#gatherer?.recycle(next.value);
       }

@@ -8,13 +8,14 @@ import { Column } from "../../columnar/column.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import type { Merge, MergeOptions } from "../../delta/merge/merge.js";
 import { diffColumns } from "../../delta/schema/columns.js";
+import type { Meter } from "../../postgres/meter.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
 import { exportSnapshot } from "../../postgres/shared-snapshot.js";
 import { type KeyRange, rangesBetween } from "../../query/key-order.js";
 import { QueryReader } from "../../query/reader.js";
-import type { Tally } from "../../query/replacements.js";
 import type { Context } from "../../tables/context.js";
 import { cutTable } from "./cut.js";
+import type { ComparedRange } from "./range-comparer.js";
 import { type Compared, type CompareSetup, comparing } from "./range-comparer.js";
 import type { RangeWorker } from "./range-reader.js";
 import { RangeThread } from "./thread.js";
@@ -26,6 +27,7 @@ export interface Comparing {
   reader: QueryReader;
   merge: Merge;
   base: Snapshot;
+  meter: Meter;
   /** How many it may read on at once. */
   connections: number;
 }
@@ -33,7 +35,7 @@ export interface Comparing {
 /** Upserts all of the query's rows; false, having done nothing, if the table is not fit for threads. */
 export async function upsertByRanges(
   context: Context,
-  { snapshot, reader, merge, base, connections }: Comparing,
+  { snapshot, reader, merge, base, meter, connections }: Comparing,
   options: MergeOptions,
 ): Promise<boolean> {
   const { pool, runtime } = context;
@@ -62,14 +64,14 @@ export async function upsertByRanges(
   };
   const compare = comparing(setup, context.lake.at(config.name));
   const cancel = (): Promise<void> => snapshot.cancel(connection);
-  const own: RangeWorker<KeyRange, Compared, Tally[]> = {
+  const own: RangeWorker<KeyRange, Compared, ComparedRange> = {
     connected: (work) => work(connection.pid),
     run: (range, emit) => compare(new QueryReader(connection, reader, { cancel }), range, emit),
     close: async () => {},
   };
   const others = Array.from(
     { length: count - 1 },
-    () => new RangeThread<KeyRange, Compared, Tally[]>({ kind: "compare", setup }, runtime.signal),
+    () => new RangeThread<KeyRange, Compared, ComparedRange>({ kind: "compare", setup }, runtime.signal),
   );
   const workers = new Workers([own, ...others], runtime, snapshot.watchdog);
 
@@ -84,7 +86,9 @@ export async function upsertByRanges(
   };
   const compareAll = (): Promise<void> =>
     workers.forEach(ranges, async (range, run, worker) => {
-      reader.replacements.include(await run(range, take));
+      const { replaced, cost } = await run(range, take);
+      reader.replacements.include(replaced);
+      meter.add(cost);
       runtime.logger?.debug(`table ${config.name}: worker ${worker} compared range ${ranges.indexOf(range)}`);
     });
   try {

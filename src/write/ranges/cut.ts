@@ -3,11 +3,13 @@
  * good ones give short transactions and files of the right size.
  * https://www.postgresql.org/docs/current/sql-select.html#SQL-FROM
  */
+
 import { pick } from "../../columnar/batch.js";
 import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
 import { columnOf } from "../../columnar/values.js";
 import type { Connection } from "../../postgres/connection.js";
 import { findInexactText } from "../../postgres/encoding.js";
+import type { Meter } from "../../postgres/meter.js";
 import { literal, qualified, subquery } from "../../postgres/sql.js";
 import { reference } from "../../query/columns.js";
 import { indexScanBytes } from "../../query/key-order.js";
@@ -64,11 +66,12 @@ interface TableSize {
   keyIsNotNull: boolean;
 }
 
-/** Undefined if the table is small, or no index serves its key. Call it in a transaction. */
+/** Undefined if the table is small, or no index serves its key. Call it in a transaction; with `meter`, if none measures that. */
 export async function cutTable(
   connection: Connection,
   query: AnalysedQuery,
   options: CutOptions,
+  meter?: Meter,
 ): Promise<Cut | undefined> {
   const { config, analysis } = query;
   const key = pick(analysis.columns, analysis.key);
@@ -86,7 +89,8 @@ export async function cutTable(
   const select = `select from ${subquery(selectOf(config, analysis.origin))} as q`;
   if ((await indexScanBytes(connection, select, key)) === undefined) return undefined;
 
-  const { sample, rows } = await takeSample(connection, query, size);
+  const take = (): ReturnType<typeof takeSample> => takeSample(connection, query, size);
+  const { sample, rows } = await (meter?.during(connection, analysis.relations, take) ?? take());
   const bounds = chooseBounds(sample, config.file_size, options);
   // Text that came back as other bytes could put the bounds out of order, and a key in two ranges.
   if ((await findInexactText(connection, bounds)) !== undefined) return undefined;

@@ -130,7 +130,7 @@ async function newManifest(
   const { connection, pool, server, state, config } = context;
   const workers = (bytes: number): number => workerCount(context, pool.size, bytes);
   const options = { workers, parts, evenIfOne: !!config.source.replica };
-  const cut = await pool.use((reader) => readInShortTries(reader, () => cutTable(reader, table, options)));
+  const cut = await pool.use((reader) => readInShortTries(reader, () => cutTable(reader, table, options, table.meter)));
   if (!cut) return undefined;
   // The slot may lack these transactions' changes. Once they have ended, every range sees them.
   const { awaited: open, digest: capture } = table.coverage;

@@ -1,4 +1,5 @@
 /** Compares ranges of the source with a lake table, under the run's snapshot. It runs on any thread, and writes nothing. */
+
 import { pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
 import type { Action, Add } from "../../delta/log/actions.js";
 import { Snapshot } from "../../delta/log/snapshot.js";
@@ -8,6 +9,7 @@ import type { MergeLayout } from "../../delta/schema/definition.js";
 import { indexesOf } from "../../delta/schema/layout.js";
 import { memoryBudget } from "../../delta/write/memory.js";
 import { lockStatement } from "../../postgres/locks.js";
+import { type Cost, Meter } from "../../postgres/meter.js";
 import { BEGIN_READING } from "../../postgres/snapshot.js";
 import { literal } from "../../postgres/sql.js";
 import type { KeyRange } from "../../query/key-order.js";
@@ -36,11 +38,17 @@ export interface Compared {
   differing: { bytes: Uint8Array; offsets: Uint32Array }[];
 }
 
-/** Compares one range for each call, and returns the values that were replaced in it. */
+export interface ComparedRange {
+  replaced: Tally[];
+  /** If it was read on a connection that the task does not measure. */
+  cost?: Cost;
+}
+
+/** Compares one range for each call. */
 export function comparing(
   setup: CompareSetup,
   storage: Storage,
-): (reader: QueryReader, range: KeyRange, emit: Emit<Compared>) => Promise<Tally[]> {
+): (reader: QueryReader, range: KeyRange, emit: Emit<Compared>) => Promise<ComparedRange> {
   const { layout, tolerant } = setup;
   const table = { storage, snapshot: new Snapshot(0, [setup.defining]), layout, tolerant };
   const target = new Target(table, setup.files, setup.audit, memoryBudget(setup.memoryShare));
@@ -57,12 +65,12 @@ export function comparing(
         differing: take(round.slice(0, layout.dataColumns), others).map(({ bytes, offsets }) => ({ bytes, offsets })),
       });
     }
-    return reader.replacements.tallies;
+    return { replaced: reader.replacements.tallies };
   };
 }
 
 /** A worker thread's. The task that started it holds the table's lock throughout, and checks the catalog afterwards. */
-export class RangeComparer extends RangeReader<KeyRange, Compared, Tally[], CompareSetup> {
+export class RangeComparer extends RangeReader<KeyRange, Compared, ComparedRange, CompareSetup> {
   #compare: ReturnType<typeof comparing> | undefined;
   /** The server process that is in the snapshot. */
   #entered: number | undefined;
@@ -78,10 +86,16 @@ export class RangeComparer extends RangeReader<KeyRange, Compared, Tally[], Comp
     return work(connection.pid);
   }
 
-  async run(range: KeyRange, emit: Emit<Compared>): Promise<Tally[]> {
+  async run(range: KeyRange, emit: Emit<Compared>): Promise<ComparedRange> {
     const { query } = this.setup;
     this.#compare ??= comparing(this.setup, (await this.lake()).at(query.config.name));
     const compare = this.#compare;
-    return this.connected(async () => compare(await this.readerFor(query), range, emit));
+    return this.connected(async () => {
+      const [reader, meter] = [await this.readerFor(query), new Meter()];
+      const result = await meter.during(reader.connection, query.analysis.relations, () =>
+        compare(reader, range, emit),
+      );
+      return { ...result, cost: meter.cost };
+    });
   }
 }

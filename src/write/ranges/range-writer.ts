@@ -1,4 +1,5 @@
 /** Writes ranges of a first load, each read in a short transaction of its own. It runs on any thread or machine. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { rowsOf, tap } from "../../columnar/batch.js";
 import { Merge } from "../../delta/merge/merge.js";
@@ -8,6 +9,7 @@ import { asPg2DeltaError } from "../../errors.js";
 import type { Connection } from "../../postgres/connection.js";
 import { isRecoveryConflict } from "../../postgres/failures.js";
 import { inShortTries, lockStatement } from "../../postgres/locks.js";
+import { Meter } from "../../postgres/meter.js";
 import { assertReadable, type ReadableServers } from "../../postgres/replica.js";
 import { BEGIN_READING } from "../../postgres/snapshot.js";
 import { locateBadText, refusedBytes } from "../../query/bad-text.js";
@@ -34,10 +36,11 @@ export interface WriteJob extends AnalysedQuery {
 /** `emit` is told of rows as they are read, and given their count back, negative, if they must be read again. */
 export class RangeWriter extends RangeReader<WriteJob, number, Receipt> {
   async run(job: WriteJob, emit: Emit<number>): Promise<Receipt> {
+    const meter = new Meter();
     for (let attempt = 1; ; attempt++) {
       const reader = await this.readerFor(job);
       try {
-        return await this.#write(job, reader, emit);
+        return await this.#write(job, reader, meter, emit);
       } catch (error) {
         await reader.connection.query("rollback").catch(() => {});
         const bytes = refusedBytes(error);
@@ -49,7 +52,7 @@ export class RangeWriter extends RangeReader<WriteJob, number, Receipt> {
     }
   }
 
-  async #write(job: WriteJob, reader: QueryReader, emit: Emit<number>): Promise<Receipt> {
+  async #write(job: WriteJob, reader: QueryReader, meter: Meter, emit: Emit<number>): Promise<Receipt> {
     const { connection } = reader;
     const { memoryShare } = this.setup;
     await assertReadable(connection, job.servers);
@@ -61,13 +64,14 @@ export class RangeWriter extends RangeReader<WriteJob, number, Receipt> {
     const definition = { ...job.definition, fileSize: FILE_SIZE_SLACK * job.definition.fileSize, changeFeed: false };
     const merge = new Merge(transaction, definition, { signal: this.signal, memoryShare });
     return transaction.write(async () => {
-      await merge.upsert(tap(reader.range(job.range), (batch) => void emit(rowsOf(batch))));
+      const rows = tap(reader.range(job.range), (batch) => void emit(rowsOf(batch)));
+      await meter.during(connection, job.analysis.relations, () => merge.upsert(rows));
       await assertNamesHeld(connection, job.analysis);
       await connection.query("rollback");
       const replayed = await assertReadable(connection, job.servers);
       await merge.finish();
       const files = transaction.actions.flatMap(({ add }) => add ?? []);
-      return { files, rows: reader.fetched, replaced: reader.replacements.tallies, replayed };
+      return { files, rows: reader.fetched, replaced: reader.replacements.tallies, cost: meter.cost, replayed };
     });
   }
 

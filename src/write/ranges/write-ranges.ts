@@ -76,6 +76,7 @@ export async function writeRanges(
         fetched += rows;
         runtime.onProgress?.({ ...progress, done: fetched });
       });
+      table.meter.add(receipt.cost);
       receipts.set(range, await store.addReceipt(manifest, range, receipt));
       runtime.logger?.debug(
         `table ${config.name}: worker ${worker} wrote range ${range}, ${plural(receipt.rows, "row")}`,
