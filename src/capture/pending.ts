@@ -14,7 +14,7 @@ import { KeySet, ONE_BATCH } from "./key-set.js";
 /** So many changed keys are always fetched by key. */
 const FEWEST_KEYS = 10_000;
 /** Fetching a row by its key costs about this many times reading it in a scan. */
-const KEYED_COST = 4;
+export const KEYED_COST = 4;
 
 export class PendingChanges {
   /** Row changes in the tables that the query reads. */
@@ -130,7 +130,8 @@ export function keyLimit({ cursor, analysis }: { cursor: Cursor | undefined; ana
   // An aggregate has few rows, and still reads all those of its source.
   const rows = Math.max(cursor?.rows ?? 0, ...Object.values(cursor?.links ?? {}).map((link) => link.rows));
   const limit = Math.max(FEWEST_KEYS, Math.floor(rows / KEYED_COST));
-  const linkKeys = analysis.rules.flatMap(({ link }) => link?.columns.slice(0, link.keyColumns) ?? []);
+  const links = analysis.rules.flatMap(({ link, digests }) => link ?? digests ?? []);
+  const linkKeys = links.flatMap(({ columns, keyColumns }) => columns.slice(0, keyColumns));
   const columns = [...pick(analysis.columns, analysis.key), ...linkKeys.map((column) => column.hashOf ?? column)];
   // In two batches, two spellings of one key would fetch its row twice.
   return columns.every(({ exact }) => exact) ? limit : Math.min(limit, ONE_BATCH);

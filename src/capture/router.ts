@@ -138,7 +138,7 @@ export class ChangeRouter implements ChangeSink {
         if (missing >= 0 && rule.redundant) continue;
         if (missing >= 0)
           return missingValue(relation, rule.columns[missing], operation, this.#identityRemedies.get(relation.oid));
-        if (rule.link?.byTable) values.push(String(relation.oid));
+        if ((rule.link ?? rule.digests)?.byTable) values.push(String(relation.oid));
         changes.add(rule, values as TextRow, operation === "insert");
       }
     }

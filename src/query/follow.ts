@@ -23,6 +23,8 @@ export interface Rule {
   derived?: Lookup[];
   /** If the lookups need more than the WAL has: `columns` then name the row, and this index has the rest. */
   link?: Link;
+  /** An index that tells which updates changed no used column. `columns` then also name the row. It may be absent. */
+  digests?: Digests;
   /** Whether the user wrote it, under `follow`. */
   written?: true;
   /** Whether derived rules cover its table anyway, so that a value which it lacks does not matter. */
@@ -33,6 +35,11 @@ export interface Rule {
   castFrom?: QualifiedName[];
   /** Whether it comes from the table's own key, and so gives each key exactly as the lake stores it. */
   own?: boolean;
+}
+
+export interface Digests extends Link {
+  /** Whether one row leads to many keys. If not, it leads to a group, which may stand for many rows. */
+  fansOut?: true;
 }
 
 export interface FollowContext {

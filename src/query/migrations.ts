@@ -7,6 +7,7 @@ import type { Alteration } from "../postgres/decoding/decoder.js";
 import { readable } from "../postgres/sql.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
 import { describeChange } from "./catalog-changes.js";
+import type { Rule } from "./follow.js";
 import type { Reason } from "./reason.js";
 
 /** Why the query's result may differ beyond the slot's changes and the rows of `newPartitions`, if it may. */
@@ -116,11 +117,12 @@ function knownPartition(before: Analysis, after: Analysis): string | undefined {
   return undefined;
 }
 
-/** Rules may rest on constraints. Their lists of partitions may grow. */
+/** Rules may rest on constraints. Their lists of partitions may grow, and digests are not needed. */
 function ruleChange(before: Analysis, after: Analysis): string | undefined {
-  const [was, is] = [before, after].map(({ rules }) =>
-    JSON.stringify(rules, (key, value) => (key === "relations" ? undefined : value)),
-  );
+  const essence = ({ relations: _relations, digests: _digests, ...rule }: Rule): Partial<Rule> =>
+    // Digests may add columns. That matters only to a backlog, which no outdated analysis has.
+    before.outdated && rule.derived ? { ...rule, columns: undefined } : rule;
+  const [was, is] = [before, after].map(({ rules }) => JSON.stringify(rules.map(essence)));
   if (was === is) return undefined;
   if (before.outdated) return "an earlier pg2delta followed its sources by other rules";
   return "a constraint changed on which the following of its sources rests";

@@ -1,6 +1,6 @@
-/** Encryption for what must be stored in the lake without being readable there. The key stays on this machine. */
+/** Encryption and salts for what must be stored in the lake without being readable there. The key stays on this machine. */
 
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { LocalStorage } from "../storage/local.js";
@@ -11,12 +11,8 @@ const CIPHER = "aes-256-gcm";
 const [KEY_BYTES, NONCE_BYTES, TAG_BYTES] = [32, 12, 16];
 
 export async function encrypt(bytes: Buffer): Promise<Buffer> {
-  const folder = keyFolder();
-  await mkdir(folder.location, { recursive: true });
-  await chmod(folder.location, 0o700);
-  if (!(await folder.stat("key"))) await folder.putIfAbsent("key", randomBytes(KEY_BYTES));
   const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv(CIPHER, (await folder.read("key")) as Buffer, nonce);
+  const cipher = createCipheriv(CIPHER, await ensureKey(), nonce);
   return Buffer.concat([nonce, cipher.update(bytes), cipher.final(), cipher.getAuthTag()]);
 }
 
@@ -33,6 +29,24 @@ export async function decrypt(stored: Buffer): Promise<Buffer | undefined> {
   } catch {
     return undefined;
   }
+}
+
+/** A secret for one purpose, which tells nothing of the key or of any other. */
+export async function secretFor(purpose: unknown): Promise<string> {
+  return createHmac("sha256", await ensureKey())
+    .update(JSON.stringify(purpose))
+    .digest("hex")
+    .slice(0, 32);
+}
+
+async function ensureKey(): Promise<Buffer> {
+  const folder = keyFolder();
+  const known = await folder.read("key");
+  if (known) return known;
+  await mkdir(folder.location, { recursive: true });
+  await chmod(folder.location, 0o700);
+  await folder.putIfAbsent("key", randomBytes(KEY_BYTES));
+  return (await folder.read("key")) as Buffer;
 }
 
 function keyFolder(): Storage {
