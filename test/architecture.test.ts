@@ -7,7 +7,7 @@ const MAY_IMPORT = {
   storage: ["io"],
   columnar: [],
   io: [],
-  config: ["io", "storage"],
+  config: ["io", "storage", "postgres"],
   parquet: ["columnar", "storage"],
   delta: ["columnar", "parquet", "storage"],
   postgres: ["columnar"],

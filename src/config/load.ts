@@ -8,10 +8,14 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { parse as parseYaml } from "yaml";
 import type * as z from "zod/mini";
-import { hasCode, messageOf, Pg2DeltaError } from "../errors.js";
-import { readUtf8 } from "../io/text.js";
+import { messageOf, Pg2DeltaError } from "../errors.js";
 import { isLocation, isRemote, LOCATION_FORMS } from "../storage/schemes.js";
+import { listSome } from "../units.js";
+import { entryOf, hasOnlySettings, withModel } from "./dbt/entries.js";
+import { type Model, readModels } from "./dbt/models.js";
+import type { DbtConfig } from "./dbt/settings.js";
 import { describeIssue } from "./issues.js";
+import { readText } from "./read-text.js";
 import { type Config, type ConfigInput, configSchema } from "./schema.js";
 import { OWN_SETTINGS, overDefaults, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
 
@@ -37,8 +41,10 @@ export async function loadConfig(file: string, environment: Environment = proces
 export function defineConfig(input: ConfigInput, folder: string = process.cwd(), origin = "the configuration"): Config {
   // A section whose lines are all commented out is null in YAML.
   const written = isMap(input) ? Object.fromEntries(Object.entries(input).filter(([, it]) => it !== null)) : input;
-  const { defaults = {}, tables: entries } = isMap(written) ? (written as ConfigInput) : {};
+  const given = isMap(written) ? (written as ConfigInput) : {};
+  const { defaults = {} } = given;
   if (Object.keys(defaults).length > 0) checkDefaults(defaults, origin);
+  const { entries, dbt, models } = withModels(given, folder, origin);
   const merged = Object.entries(entries ?? {}).map(([name, own]) => [
     name,
     isMap(own) ? overDefaults(defaults, own) : own,
@@ -59,13 +65,37 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
     lake,
     defaults,
     source: { ...source, slot: source.slot ?? defaultSlot(lake ?? folder) },
-    tables: Object.entries(tables).map(([name, { query_file, ...table }]) => ({
-      ...table,
-      name,
-      query: query_file ? readText(pathFrom(folder, query_file), `Correct tables.${name}.query_file.`) : table.query,
-    })),
+    dbt,
+    tables: Object.entries(tables).map(([name, { query_file, ...table }]) => {
+      const model = models?.get(name);
+      if (model) return withModel({ ...table, name }, model);
+      const remedy = `Correct tables.${name}.query_file.`;
+      return { ...table, name, query: query_file ? readText(pathFrom(folder, query_file), remedy) : table.query };
+    }),
     files: Object.entries(files).map(([name, file]) => ({ ...file, name })),
   };
+}
+
+/** The entries, with one for each of the dbt `models`: those that are selected, and that no entry replaces. */
+function withModels(
+  { dbt: written, tables = {} }: ConfigInput,
+  folder: string,
+  origin: string,
+): { entries: ConfigInput["tables"]; dbt?: DbtConfig; models?: Map<string, Model> } {
+  const settings = written !== undefined && validate({ dbt: written }, origin).dbt;
+  if (!settings || !isMap(tables) || !Object.values(tables).every(isMap)) return { entries: tables };
+  const { dbt, models: selected } = readModels({ ...settings, manifest: pathFrom(folder, settings.manifest) });
+  const strays = Object.keys(tables).filter((name) => hasOnlySettings(tables[name]) && !selected.has(name));
+  if (strays.length > 0) {
+    const problem = `has no table, query or query_file, and is none of the selected models: ${listSome([...selected.keys()])}`;
+    throw invalid(
+      origin,
+      strays.map((name) => `tables.${name}: ${problem}`),
+    );
+  }
+  const models = new Map([...selected].filter(([name]) => hasOnlySettings(tables[name])));
+  const own = [...models].map(([name, model]) => [name, entryOf(model, tables[name])]);
+  return { entries: { ...tables, ...Object.fromEntries(own) }, dbt, models };
 }
 
 /** Parsed once for each configuration, since its schemas may hold thousands of tables. */
@@ -142,16 +172,6 @@ function expand(value: unknown, environment: Environment, file: string): unknown
       remedy: `Export ${name}, or put it in a .env file beside the configuration.`,
     });
   });
-}
-
-function readText(path: string, remedy: string): string {
-  try {
-    return readUtf8(path);
-  } catch (cause) {
-    if (hasCode(cause, "BAD_INPUT")) throw new Pg2DeltaError("CONFIG_INVALID", cause.message, { remedy: cause.remedy });
-    const why = (cause as NodeJS.ErrnoException).code === "ENOENT" ? "no such file" : messageOf(cause);
-    throw new Pg2DeltaError("CONFIG_INVALID", `cannot read ${path}: ${why}`, { remedy, cause });
-  }
 }
 
 function invalid(origin: string, problems: string[]): Pg2DeltaError {

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import { parseBytes } from "../units.js";
+import { type DbtConfig, dbtSchema } from "./dbt/settings.js";
 import { type FileConfig, fileSchema } from "./files.js";
 import { schemasSchema } from "./schemas.js";
 import { defaultsSchema, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
@@ -45,6 +46,7 @@ export const configSchema = z.strictObject({
   lake: optional(text, "A folder, or an s3://, az:// or abfss:// URL. Each table lives at <lake>/<name>."),
   s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
   schemas: withDefault(schemasSchema, {}, "Postgres schemas whose every table is mirrored, found again at each run."),
+  dbt: optional(dbtSchema, "A dbt project, whose selected models become lake tables."),
   defaults: optional(defaultsSchema, "Settings for every table. An entry's own setting wins."),
   rewrite_budget: withDefault(
     parsed<number | "off">(
@@ -68,12 +70,14 @@ export const configSchema = z.strictObject({
 export type ConfigInput = z.input<typeof configSchema>;
 
 /** The configuration, validated, with defaults filled in and paths made absolute. */
-export interface Config extends Omit<z.output<typeof configSchema>, "source" | "defaults" | "tables" | "files"> {
+export interface Config
+  extends Omit<z.output<typeof configSchema>, "source" | "dbt" | "defaults" | "tables" | "files"> {
   /** Where relative paths start. */
   folder: string;
   source: z.output<typeof source> & { slot: string };
+  dbt?: DbtConfig;
   defaults: TableDefaults;
-  /** The entries, with `defaults` applied. In an open pipeline, the discovered tables too. */
+  /** The entries and the dbt models, with `defaults` applied. In an open pipeline, the discovered tables too. */
   tables: TableConfig[];
   /** For a pipeline with no file: go on with every table that the lake already mirrors. */
   resume?: true;

@@ -35,7 +35,8 @@ export function isSelected(schemas: SchemaConfig[], { schema, name }: { schema: 
   return schemas.some((each) => each.name === schema && !each.exclude.some(excludes));
 }
 
-function matches(pattern: string, name: string): boolean {
+export function matches(pattern: string, name: string): boolean {
+  if (!/[*?]/.test(pattern)) return pattern === name;
   const escaped = pattern.replace(/[\\^$.+()[\]{}|/]/g, "\\$&");
   return new RegExp(`^${escaped.replaceAll("?", ".").replace(/\*+/g, ".*")}$`, "su").test(name);
 }

@@ -144,4 +144,23 @@ export type TableConfig = Omit<Entry, "query_file"> & {
   name: string;
   /** It has no entry: a run found it in one of `schemas`. */
   discovered?: true;
+  /** Its query is a dbt model's. */
+  model?: ModelFacts;
 };
+
+/** What a lake table has from its dbt model, beside its settings. */
+export interface ModelFacts {
+  /** Why the manifest gives no SQL for it. Only this table fails, and only in commands that need its SQL. */
+  refusal?: { message: string; remedy: string };
+  /** The one that it was compiled for. */
+  database?: string;
+  description?: string;
+  /** Descriptions, by the column's name as the project writes it. */
+  columns: [name: string, description: string][];
+  /** The seeds and snapshots that it reads, as `schema.table`, each with the command that builds it. */
+  built: [table: string, command: string][];
+  /** Its rows may be wrong, so every run says these. */
+  doubts: string[];
+  /** Said by `plan`, and when its query is analysed. */
+  warnings: string[];
+}

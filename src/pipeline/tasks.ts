@@ -109,7 +109,7 @@ function isLight(table: ObservedTable, { snapshot }: Observation): boolean {
 /** What is said once: when a table's query is analysed, or before its first load. */
 function* warningsOf(table: ObservedTable): Generator<string> {
   const { config, analysis, saved, phase } = table;
-  if (isNewlyAnalysed(table)) yield* analysis.warnings;
+  if (isNewlyAnalysed(table)) yield* [...(config.model?.warnings ?? []), ...analysis.warnings];
   if (phase.kind === "following") return;
   yield* numbersAsText(config, analysis);
   if (saved && config.keep !== "current") yield "its folder is gone, so it starts again with no past rows";

@@ -41,6 +41,8 @@ export function assertStillExcluded({ exclude }: TableConfig, before?: Origin, a
 }
 
 export function selectOf(config: TableConfig, origin: Origin | undefined): string {
+  const { refusal } = config.model ?? {};
+  if (refusal) throw new Pg2DeltaError("CONFIG_INVALID", refusal.message, { remedy: refusal.remedy });
   if (!origin) return config.query as string;
   const computed = Object.entries(config.computed ?? {}).map(([name, sql]) => `(${sql}\n) as ${identifier(name)}`);
   const where = config.where ? ` where (${config.where}\n)` : "";

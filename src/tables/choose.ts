@@ -20,6 +20,7 @@ export async function chooseTables(opened: Opened, found: Found, adopt: boolean)
   const { source, scope } = found;
   if (written.tables.length === 0 && !discovers(written)) throw noTables();
   if (hasNoFile(written)) await assertNeedsNoFile(written, found, adopt);
+  if (written.dbt) (await import("./dbt.js")).warnOfModels(opened, written.dbt);
   const discovery = discovers(written) ? await discover(opened, found, adopt) : undefined;
   const config = { ...written, tables: discovery?.tables ?? written.tables };
 

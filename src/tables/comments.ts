@@ -7,7 +7,7 @@ import type { Context } from "./context.js";
 import { mapTables, type OrFailure, succeeded } from "./failure.js";
 import type { PreparedTable } from "./prepare.js";
 
-/** Puts the source's comments into each table's definition. */
+/** Puts the source's comments into each table's definition, and over them a dbt model's descriptions. */
 export async function addComments<Table extends PreparedTable>(
   context: Context,
   tables: OrFailure<Table>[],
@@ -18,7 +18,8 @@ export async function addComments<Table extends PreparedTable>(
   for (const comment of found) byRelation.get(comment.relation)?.push(comment);
   return mapTables(context, tables, (table) => {
     const own = commentedRelations(table.analysis).flatMap((oid) => byRelation.get(oid) ?? []);
-    return { ...table, definition: { ...table.definition, comments: commentsOf(table.analysis, own) } };
+    const comments = [...new Map([...commentsOf(table.analysis, own), ...descriptionsOf(table)])];
+    return { ...table, definition: { ...table.definition, comments } };
   });
 }
 
@@ -39,6 +40,18 @@ function commentsOf({ origin, columns, shown }: Analysis, found: Comment[]): Com
     const [oid, number] = shown?.[index] ?? [];
     if (!origin) add(lakeName, ({ relation, position }) => relation === oid && position === number);
     else if (origin.columns.includes(name)) add(lakeName, ({ column }) => column === name);
+  }
+  return comments;
+}
+
+/** A project may write a column's name in any case, and may describe columns that its model no longer has. */
+function descriptionsOf({ config: { model }, analysis: { columns } }: PreparedTable): Comments {
+  const comments: Comments = model?.description ? [[TABLE_COMMENT, model.description]] : [];
+  for (const [written, text] of model?.columns ?? []) {
+    const [column] = [written, written.toLowerCase(), written.replace(/^"|"$/g, "")].flatMap((name) =>
+      columns.filter((each) => each.name === name),
+    );
+    if (column) comments.push([column.lakeName, text]);
   }
   return comments;
 }

@@ -1,6 +1,6 @@
 /** Makes a table's failure specific, by asking the catalog what the server's error leaves out. */
 
-import type { TableConfig } from "../config/tables.js";
+import type { ModelFacts, TableConfig } from "../config/tables.js";
 import { Pg2DeltaError } from "../errors.js";
 import { describeTransactions, exclusiveLocks, howToEnd } from "../postgres/activity.js";
 import { serverError } from "../postgres/failures.js";
@@ -19,6 +19,7 @@ export async function explainFailure(
   let found: Explanation;
   if (state === "42501" && error.code === "PERMISSION_DENIED") found = await missingGrant(context, table, message);
   else if (state === "55P03") found = await lockHolder(context, table);
+  else if (error.code === "QUERY_INVALID" && table.model) found = faultyModel(table.model, message);
   else if (error.code === "QUERY_INVALID") found = await vanishedSource(context, table);
   if (!found) return error;
   return new Pg2DeltaError(error.code, found.message ?? error.message, { remedy: found.remedy, cause: error });
@@ -81,6 +82,16 @@ async function lockHolder({ connection, state }: Context, table: TableConfig): P
   return {
     message: `lock timeout: ${readable(locks[0].table)} is locked by ${describeTransactions(locks)}`,
     remedy: `${howToEnd(locks)}\nThen run again, or raise source.lock_timeout to wait longer.`,
+  };
+}
+
+/** The user wrote the model, and not the query that was made of it. */
+function faultyModel({ built }: ModelFacts, message: string): Explanation {
+  const [, command] = built.find(([table]) => message.includes(`"${table}"`)) ?? [];
+  return {
+    remedy: command
+      ? `Build it with \`${command}\`.`
+      : "Correct the dbt model, or one that it reads, and run `dbt compile --full-refresh`.",
   };
 }
 

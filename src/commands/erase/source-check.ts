@@ -14,7 +14,9 @@ export async function analyseForErasure({ connection, server }: Context, config:
   return analyse(connection, config, server.role).catch((cause) => {
     if (!hasCode(cause, "QUERY_INVALID", "NOT_FOUND", "CONFIG_INVALID")) throw cause;
     throw new Pg2DeltaError(cause.code, `cannot tell whether the source still has the row: ${cause.message}`, {
-      remedy: "Correct the table's entry. If its source is gone for good, remove the entry, and run erase again.",
+      remedy:
+        config.model?.refusal?.remedy ??
+        "Correct the table's entry. If its source is gone for good, remove the entry, and run erase again.",
       cause,
     });
   });

@@ -62,7 +62,13 @@ export function effectOf(table: PlannedTable): TableEffect {
     reconciles_always: always,
     reconciles_if: sometimes,
     risks: trustedTables(analysis).map(riskOf),
-    warnings: [...analysis.warnings, ...numbersAsText(config, analysis), ...laterFaults(table), ...(table.costs ?? [])],
+    warnings: [
+      ...(config.model?.warnings ?? []),
+      ...analysis.warnings,
+      ...numbersAsText(config, analysis),
+      ...laterFaults(table),
+      ...(table.costs ?? []),
+    ],
   };
 }
 
