@@ -9,6 +9,7 @@ import type { Cursor } from "../state/state.js";
 import { TemporaryFile } from "../storage/temporary-file.js";
 import { formatCount } from "../units.js";
 import type { KeyPresence } from "./hidden-moves.js";
+import { InsertedRows } from "./inserted-rows.js";
 import { KeySet, ONE_BATCH } from "./key-set.js";
 
 /** So many changed keys are always fetched by key. */
@@ -30,6 +31,8 @@ export class PendingChanges {
   /** Kept only if an UPDATE may have hidden an old key. */
   presence: KeyPresence | undefined;
   readonly #file = new TemporaryFile();
+  /** For a table that appends. */
+  inserts: InsertedRows = new InsertedRows(this.#file);
   readonly #values = new Map<Rule, KeySet>();
   /** The values whose first change was an INSERT; undefined once that cannot be told. */
   #inserted: Map<Rule, TextRow[]> | undefined = new Map();
@@ -37,7 +40,7 @@ export class PendingChanges {
 
   /** The heap that `spill` would free. */
   get bytes(): number {
-    return [...this.#values.values()].reduce((sum, { bytes }) => sum + bytes, 0);
+    return [...this.#values.values()].reduce((sum, { bytes }) => sum + bytes, this.inserts.bytes);
   }
 
   add(rule: Rule, values: TextRow, inserted = false): void {
@@ -73,6 +76,7 @@ export class PendingChanges {
 
   giveUp(reason: Reason): void {
     this.unknown ??= reason;
+    this.inserts = new InsertedRows(this.#file);
     this.#values.clear();
     this.presence = undefined;
     this.#inserted = undefined;
@@ -82,6 +86,7 @@ export class PendingChanges {
   clear(): void {
     this.#values.clear();
     this.#inserted = new Map();
+    this.inserts = new InsertedRows(this.#file);
     Object.assign(this, { events: 0, unknown: undefined, truncated: false, keys: 0, presence: undefined });
   }
 
@@ -90,6 +95,7 @@ export class PendingChanges {
     if (this.presence) return this.giveUp(tooManyKeys(this.keys - 1));
     this.#inserted = undefined;
     for (const set of this.#values.values()) await set.spill();
+    await this.inserts.spill();
   }
 
   /** Whether it surely holds more than `limit` keys. */

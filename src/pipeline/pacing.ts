@@ -38,7 +38,10 @@ export class Pacing {
     const credit = Math.max(saved - dead_bytes, -2 * perMs * this.#intervalMs);
     const wasReconciled = strategy === "reconcile";
     const rereads = wasReconciled && known?.wasReconciled && fetched >= FEWEST_PACED_ROWS;
-    const restMs = Math.max(credit < 0 ? -credit / perMs : 0, rereads ? (fetched / ROWS_PER_SECOND) * SECOND : 0);
+    const restMs = Math.max(
+      credit < 0 && dead_bytes > 0 ? -credit / perMs : 0,
+      rereads ? (fetched / ROWS_PER_SECOND) * SECOND : 0,
+    );
     this.#accounts.set(name, { credit, at: now, wasReconciled });
     if (restMs === 0) return undefined;
     const message = rereads

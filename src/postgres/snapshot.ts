@@ -7,14 +7,18 @@ import type { ConnectionPool } from "./pool.js";
 
 /** Which transactions a repeatable-read transaction sees. */
 export class MvccSnapshot {
+  readonly text: string;
   readonly #xmax: number;
+  readonly #wideXmax: number;
   readonly #running: Set<number>;
 
   /** From the text of `pg_current_snapshot()`. */
   constructor(text: string) {
     const [, xmax, running] = text.split(":");
     const low = (xid: string): number => Number(BigInt.asUintN(32, BigInt(xid)));
+    this.text = text;
     this.#xmax = low(xmax);
+    this.#wideXmax = Number(xmax);
     this.#running = new Set(running ? running.split(",").map(low) : []);
   }
 
@@ -26,6 +30,21 @@ export class MvccSnapshot {
   /** Whether a transaction had ended, by the 32-bit id that decoding gives. Such ids compare on a circle. */
   sees(xid: number): boolean {
     return ((xid - this.#xmax) | 0) < 0 && !this.#running.has(xid);
+  }
+
+  /** The 64-bit id of a transaction of this snapshot's time. */
+  widen(xid: number): number {
+    return this.#wideXmax + ((xid - this.#xmax) | 0);
+  }
+
+  /** As `sees`, by the 64-bit id, and so however much later the transaction is. */
+  seesWide(xid: number): boolean {
+    return xid < this.#wideXmax && !this.#running.has(xid >>> 0);
+  }
+
+  /** Whether it sees every transaction that `earlier` does. */
+  includes(earlier: MvccSnapshot): boolean {
+    return this.#wideXmax >= earlier.#wideXmax && ![...this.#running].some((xid) => earlier.seesWide(this.widen(xid)));
   }
 }
 

@@ -16,15 +16,20 @@ export async function inPartitions(
   { connection, analysis, key }: QueryReader,
   partitions: SourceRelation[],
 ): Promise<string> {
+  const rows = `select ${key.map(({ name }) => identifier(name)).join(", ")} from ${qualified(analysis.origin as SourceRelation)}
+    where ${await liesIn(connection, partitions)}`;
+  return `(${key.map(reference).join(", ")}) in (${rows})`;
+}
+
+/** The condition for their parent's rows that lie in `partitions`. */
+export async function liesIn(connection: Connection, partitions: SourceRelation[]): Promise<string> {
   const oids = partitions.map(({ oid }) => oid);
   // Through the parent, since a grant on it does not reach its partitions. Their bounds let the planner skip the others.
   const bounds = await connection.query<{ bound: string }>(
     "select coalesce(pg_get_partition_constraintdef(oid), 'true') as bound from unnest($1::oid[]) as oid",
     [oids],
   );
-  const rows = `select ${key.map(({ name }) => identifier(name)).join(", ")} from ${qualified(analysis.origin as SourceRelation)}
-    where tableoid in (${oids.join(", ")}) and (${bounds.map(({ bound }) => `(${bound})`).join(" or ")})`;
-  return `(${key.map(reference).join(", ")}) in (${rows})`;
+  return `tableoid in (${oids.join(", ")}) and (${bounds.map(({ bound }) => `(${bound})`).join(" or ")})`;
 }
 
 /** The first of `partitions` that has a row, or that this role may not look into. */

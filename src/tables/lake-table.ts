@@ -15,12 +15,16 @@ export interface Owner {
   slot: string;
   /** Take over a table that is not ours. */
   adopt: boolean;
+  /** The time of the recorded pass, if an append that continues it may stand without a record. */
+  continues?: string;
 }
 
 export interface LakeTableStatus {
   exists: boolean;
   /** How the table differs from what the state says, if it does. Then its stored checksums are not trusted. */
   drift?: string;
+  /** That of the last append which the state does not record. */
+  fence?: string;
 }
 
 export interface LoadedLakeTable extends LakeTableStatus {
@@ -92,9 +96,10 @@ export class LakeTable {
   async #replay(): Promise<LoadedLakeTable> {
     const snapshot = (await this.#knownSnapshot()) ?? (await loadSnapshot(this.storage));
     if (!snapshot) return { exists: false, snapshot };
-    const drift = this.#adoption(snapshot) ?? (await this.#driftOf(snapshot));
+    const fences: string[] = [];
+    const drift = this.#adoption(snapshot) ?? (await this.#driftOf(snapshot, (fence) => fences.push(fence)));
     assertWritable(snapshot);
-    return { exists: true, snapshot, drift };
+    return { exists: true, snapshot, drift, fence: fences.at(-1) };
   }
 
   #adoption({ metadata: { configuration } }: Snapshot): string | undefined {
@@ -112,7 +117,7 @@ export class LakeTable {
     });
   }
 
-  async #driftOf(snapshot: Snapshot): Promise<string | undefined> {
+  async #driftOf(snapshot: Snapshot, onAppend: (fence: string) => void): Promise<string | undefined> {
     const { metadata, version } = snapshot;
     const saved = this.#saved;
     if (!saved) return "the pipeline's state does not know this table";
@@ -122,9 +127,12 @@ export class LakeTable {
     let vacuumed = false;
     for (let next = saved.version + 1; next <= version; next++) {
       const actions = await readCommit(this.storage, next);
-      if (!actions || changesRows(actions, snapshot) || actions.some(({ metaData }) => metaData)) {
+      const { fence, continues } = actions?.find(({ commitInfo }) => commitInfo)?.commitInfo?.operationParameters ?? {};
+      const isAppend = continues !== undefined && continues === this.#owner.continues;
+      if (!actions || (changesRows(actions, snapshot) && !isAppend) || actions.some(({ metaData }) => metaData)) {
         return `version ${next} changed the table, and the state does not record it`;
       }
+      if (isAppend) onAppend(fence);
       vacuumed ||= isVacuum(actions);
     }
     const lost = vacuumed ? await firstMissing(this.storage, snapshot.files) : undefined;

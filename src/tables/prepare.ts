@@ -56,8 +56,8 @@ export interface LoadingPhase {
   staged?: StagedFiles;
 }
 
-/** `drift` says how the lake table differs from what the state records. Then its stored checksums are not trusted. */
-export type Phase = { kind: "new" } | LoadingPhase | { kind: "following"; drift?: string };
+/** `drift` and `fence` say how the lake table differs from what the state records, as in `LakeTableStatus`. */
+export type Phase = { kind: "new" } | LoadingPhase | { kind: "following"; drift?: string; fence?: string };
 
 interface InspectedTable extends Entry {
   readonly phase: Phase;
@@ -150,12 +150,19 @@ async function inspect(context: Context, cached: Storage, entry: Entry): Promise
   const { state } = context;
   const { name } = entry.config;
   const saved = state.table(name);
-  const owner = { source: state.source, slot: context.config.source.slot, adopt: entry.request.adopt ?? false };
+  // After a restart the server may have lost transactions that such an append holds.
+  const continues = saved?.serverStartedAt === context.server.startedAt ? saved.pass?.time : undefined;
+  const owner = {
+    source: state.source,
+    slot: context.config.source.slot,
+    adopt: entry.request.adopt ?? false,
+    continues,
+  };
   const lake = new LakeTable(cached.at(name), owner, saved?.delta, entry.log);
-  const { exists, drift }: LakeTableStatus = entry.trusted && saved ? { exists: true } : await lake.inspect();
+  const { exists, drift, fence }: LakeTableStatus = entry.trusted && saved ? { exists: true } : await lake.inspect();
   const cursor = exists && saved ? withBacklog(saved, state.backlog(name)) : undefined;
   const links = context.lake.at(linksFolder(owner.slot, name));
-  const phase: Phase = exists ? { kind: "following", drift } : { kind: "new" };
+  const phase: Phase = exists ? { kind: "following", drift, fence } : { kind: "new" };
   return { ...entry, saved, cursor, lake, links, phase, meter: new Meter() };
 }
 

@@ -23,6 +23,8 @@ const SHORTCUT_FAILURES = {
   "fetch by key": /^(2[23]|42|0A|54)/,
   // The same, or any error of a function: a derived lookup applies it also to rows that the query filters out.
   lookup: /^(2[23F]|3[89]|42|0A|54|P0|XX000)/,
+  // A decoded value that its type no longer takes, as after a domain's new constraint.
+  append: /^(2[23F]|3[89]|42|0A|54|P0|XX000)/,
 };
 
 export function reconcileRecovers(step: keyof typeof SHORTCUT_FAILURES, error: unknown): boolean {

@@ -4,8 +4,16 @@ import type { Relation } from "../catalog/relations.js";
 export interface Subscription {
   relation: Relation & { columns: string[] };
   columns: string[];
+  /** Of the columns whose values are appended. After an alteration, a change must have had these types too. */
+  types?: Map<string, DecodedType>;
   /** Set if DDL has touched the table since a lake table last read it. Its changes are then checked. */
   altered?: Alteration;
+}
+
+/** A type as pgoutput names it, and as test_decoding does. */
+export interface DecodedType {
+  oid: number;
+  printed: string;
 }
 
 /** What may have been different for a while, as far as the catalog can tell. */

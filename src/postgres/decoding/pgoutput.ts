@@ -59,11 +59,13 @@ export function pgoutput(subscriptions: Subscription[], publication: string): De
 
 /** The plugin describes a table before its changes, as it then was. The lowest flag marks the replica identity. */
 function difference(
-  { relation, altered }: Subscription,
-  sent: { name: string; flags: number }[],
+  { relation, altered, types }: Subscription,
+  sent: { name: string; flags: number; typeOid: number }[],
 ): UnknownCause | undefined {
   const publishable = relation.columns.filter((name) => !Object.hasOwn(relation.generated, name));
-  if (altered?.columnNames && sent.some(({ name }, at) => name !== publishable[at])) return "renamed";
+  const differs = ({ name, typeOid }: (typeof sent)[number], at: number): boolean =>
+    name !== publishable[at] || (types?.has(name) === true && types.get(name)?.oid !== typeOid >>> 0);
+  if (altered?.columnNames && sent.some(differs)) return "renamed";
   const isAsNow = sent.every(({ name, flags }) => Boolean(flags & 1) || !relation.identity.includes(name));
   return isAsNow ? undefined : "identity";
 }

@@ -98,7 +98,7 @@ function readChange(tokens: Tokeniser, subscription: Subscription, names?: Colum
     if (tokens.accept(" (no-tuple-data)")) return undefined;
     if (names) names[side] = [];
     // An old tuple leaves its nulls out.
-    return readTuple(tokens, subscription.columns, side === "old" ? null : undefined, last && !names, names?.[side]);
+    return readTuple(tokens, subscription, side === "old" ? null : undefined, last && !names, names?.[side]);
   };
   if (tokens.accept(": INSERT:")) return { kind: "insert", subscription, new: tuple("new", true) };
   if (tokens.accept(": DELETE:")) return { kind: "delete", subscription, old: tuple("old", true) };
@@ -130,7 +130,7 @@ function checked(change: Change, names: ColumnNames): Message {
 /** With `stopEarly`, it reads only until the wanted columns are found. */
 function readTuple(
   tokens: Tokeniser,
-  columns: string[],
+  { columns, types }: Subscription,
   missing: null | undefined,
   stopEarly: boolean,
   names?: string[],
@@ -139,9 +139,11 @@ function readTuple(
   for (let wanted = columns.length; !(stopEarly && wanted === 0) && !tokens.done && !tokens.accept(" new-tuple:"); ) {
     tokens.expect(" ");
     const name = tokens.identifier();
-    names?.push(name);
     const index = columns.indexOf(name);
-    tokens.skipType();
+    const expected = names && types?.get(name)?.printed;
+    if (!expected) tokens.skipType();
+    // Under another type it counts as another column.
+    names?.push(!expected || tokens.type() === expected ? name : "");
     const value = tokens.value(index >= 0);
     if (index < 0) continue;
     tuple[index] = value;

@@ -50,6 +50,12 @@ export class Tokeniser {
     return name;
   }
 
+  type(): string {
+    const start = this.#at;
+    this.skipType();
+    return this.#data.toString("utf8", start + 1, this.#at - 2);
+  }
+
   /** Steps over `[type]:`. A type may end in `[]`, and its quoted name may hold `]:`. */
   skipType(): void {
     this.expect("[");
