@@ -80,6 +80,7 @@ export async function extendBacklog(context: Context, table: Backlogged, to: Lsn
   const span = {
     after: last.after,
     to: formatLsn(to > parseLsn(last.to) ? to : parseLsn(last.to)),
+    timeline: server.timeline,
     serverStartedAt: server.startedAt,
     events: last.events + changes.events,
     unknown,

@@ -11,6 +11,8 @@ import {
   type PublicationGoal,
   readPublication,
 } from "../postgres/decoding/publication.js";
+import type { TimelineHistory } from "../postgres/failover.js";
+import { storableMessage } from "../postgres/failures.js";
 import type { ConnectionPool } from "../postgres/pool.js";
 import { assertLogicalWal, UNCAPPED_WAL } from "../postgres/server.js";
 import {
@@ -24,6 +26,7 @@ import {
 } from "../postgres/slot.js";
 import type { Reason } from "../query/reason.js";
 import type { Logger } from "../runtime.js";
+import { withBacklog } from "../state/spans.js";
 import { stateFolder } from "../state/state.js";
 import type { Context } from "../tables/context.js";
 import { followsSlot, type PreparedTable } from "../tables/prepare.js";
@@ -40,6 +43,8 @@ export interface Capture {
   /** Why the slot is, or would be, a new one. */
   renewal: (Reason & { lost?: true; lostReason?: string }) | undefined;
   publication: Publication | undefined;
+  /** Read only for a failover slot, while a table stands on another timeline. */
+  history?: TimelineHistory | Reason;
 }
 
 export function findSlot({ connection, config, server }: Context): Promise<Slot | undefined> {
@@ -54,7 +59,21 @@ export async function inspectCapture(context: Context): Promise<Capture> {
   const renewal = renewalOf(slot, context);
   const { slot: name, plugin } = config.source;
   const publication = plugin === "pgoutput" ? await readPublication(connection, name) : undefined;
-  return { name, plugin, slot: renewal ? undefined : slot, renewal, publication };
+  const history = slot?.failover && !renewal ? await historyIfNeeded(context) : undefined;
+  return { name, plugin, slot: renewal ? undefined : slot, renewal, publication, history };
+}
+
+async function historyIfNeeded({ connection, config, server, state }: Context): Promise<Capture["history"]> {
+  const isElsewhere = (name: string): boolean => {
+    const saved = state.table(name);
+    return saved !== undefined && withBacklog(saved, state.backlog(name)).timeline !== server.timeline;
+  };
+  if (!config.tables.some(({ name, mode }) => mode === "cdc" && isElsewhere(name))) return undefined;
+  const { readTimelineHistory } = await import("../postgres/failover.js");
+  return readTimelineHistory(connection, server.timeline).catch((error) => ({
+    reason: `the server is on another timeline, and its history cannot be read: ${storableMessage(error)}`,
+    remedy: "Let the role open one replication connection: not through a pooler, and within max_wal_senders.",
+  }));
 }
 
 /** Makes what is missing. The publication comes first, since decoding cannot use one younger than the WAL. */

@@ -47,9 +47,7 @@ export function coverageOf(
   const added = new Set(newPartitions(cursor?.analysis, analysis));
   return {
     digest: digestOf(relations),
-    gap:
-      capture.renewal ??
-      gapOf(cursor, digestOf(relations.filter((it) => !added.has(it))), capture.slot as Slot, server),
+    gap: capture.renewal ?? gapOf(cursor, digestOf(relations.filter((it) => !added.has(it))), capture, server),
     unpublished: relations
       .filter(({ oid }) => !members?.has(oid))
       .map((relation) => whyUnpublished(relation, capture.name, server)),
@@ -61,22 +59,41 @@ export function awaiting(coverage: Coverage, transactions: number[]): Coverage {
   return { ...coverage, awaited: [...new Set([...coverage.awaited, ...transactions])] };
 }
 
-function gapOf(cursor: Cursor | undefined, seenAs: string, slot: Slot, server: Server): Reason | undefined {
+function gapOf(cursor: Cursor | undefined, seenAs: string, capture: Capture, server: Server): Reason | undefined {
   if (!cursor) return undefined;
   if (cursor.owed) return { reason: cursor.owed };
-  const lsn = parseLsn(cursor.lsn);
-  if (cursor.timeline !== server.timeline)
-    return { reason: "the server is on another timeline, after a failover or a restore" };
+  const [lsn, slot] = [parseLsn(cursor.lsn), capture.slot as Slot];
+  const isPromoted = cursor.timeline !== server.timeline;
+  const fork = isPromoted && forkGap(cursor, slot, capture.history);
+  if (fork) return fork;
   if (slot.confirmed > lsn) {
     return {
       reason: "the slot is ahead of this table, so it no longer holds all of its changes",
       remedy: "If this repeats, something else reads the slot: give this lake a source.slot of its own.",
     };
   }
-  if (cursor.serverStartedAt !== server.startedAt && (slot.confirmed < lsn || cursor.ahead)) {
+  if (!isPromoted && cursor.serverStartedAt !== server.startedAt && (slot.confirmed < lsn || cursor.ahead)) {
     return { reason: "the server has restarted and the slot is behind this table, as after a crash or a restore" };
   }
   return cursor.capture === seenAs ? undefined : { reason: "the way that its sources are published has changed" };
+}
+
+/**
+ * The slot of a promoted standby serves a table if the standby had all the WAL that the table's snapshot saw. Then the
+ * lake shows a state that this server went through, and the slot, which may lag, has every change since.
+ */
+function forkGap({ timeline, lsn, ahead }: Cursor, slot: Slot, history: Capture["history"]): Reason | undefined {
+  if (history && "reason" in history) return history;
+  const shared = history?.get(timeline);
+  // Two standbys of one primary can each take the same number. Only on ours was the slot moved after that.
+  if (!shared || slot.confirmed <= shared.from || ahead === "unknown")
+    return { reason: "the server is on another timeline, after a failover or a restore" };
+  if ([lsn, ahead ?? lsn].every((seen) => parseLsn(seen) <= shared.to)) return undefined;
+  return {
+    reason:
+      "the server is on another timeline, which began before the last sync, so the lake may hold rows that it lost",
+    remedy: "Name the standby's slot in the primary's synchronized_standby_slots, so that the lake never passes it.",
+  };
 }
 
 function whyUnpublished(relation: Relation, publication: string, server: Server): Reason {

@@ -47,6 +47,7 @@ export async function peekChanges(
   const upTo = snapshot.position;
   if (slot.confirmed >= upTo) return { confirmable: slot.confirmed };
   await flushWal(connection, pool, upTo);
+  if (slot.awaitsStandbys) await (await import("../postgres/failover.js")).awaitStandbys(connection, slot, upTo);
   const subscriptions = subscriptionsOf(tables);
   const decoder = await decoderFor(context, subscriptions);
   const request = { slot: slot.name, decoder, snapshot: snapshot.mvcc, from: slot.confirmed, upTo };

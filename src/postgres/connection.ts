@@ -96,6 +96,13 @@ export class Connection {
     return Object.assign(await another.#setUp(), { timeZone, lockTimeoutMs });
   }
 
+  /** Runs one command of the replication protocol, on a connection of its own. */
+  async replicationCommand<Row>(command: string): Promise<Row[]> {
+    const target = { ...this.#target, replication: "database" };
+    const sender = await Connection.#connect([target], this.label, this.#options);
+    return sender.query<Row>(command).finally(() => sender.close());
+  }
+
   static async #connect(targets: Target[], label: string, options: ConnectOptions): Promise<Connection> {
     const { signal } = options;
     let failure: unknown;

@@ -25,6 +25,10 @@ export interface Slot {
   pendingBytes: number;
   /** How much more WAL may be written before it is lost; null without a cap. */
   safeBytes: number | null;
+  /** Whether standbys may keep a copy of it. */
+  failover: boolean;
+  /** Whether reading it waits for those in `synchronized_standby_slots`. */
+  awaitsStandbys: boolean;
 }
 
 export async function readSlots(connection: Connection): Promise<Slot[]> {
@@ -41,8 +45,10 @@ export async function readSlots(connection: Connection): Promise<Slot[]> {
         to_jsonb(slot) ->> 'invalidation_reason' as "lostReason",
         coalesce(greatest(${now} - restart_lsn, 0), 0)::float8 as "retainedBytes",
         coalesce(greatest(${now} - confirmed_flush_lsn, 0), 0)::float8 as "pendingBytes",
-        safe_wal_size::float8 as "safeBytes"
-    from pg_replication_slots as slot`);
+        safe_wal_size::float8 as "safeBytes",
+        is_failover as failover,
+        is_failover and coalesce(current_setting('synchronized_standby_slots', true), '') <> '' as "awaitsStandbys"
+    from pg_replication_slots as slot, coalesce(to_jsonb(slot) ->> 'failover' = 'true', false) as is_failover`);
   return rows.map((row) => ({ ...row, confirmed: parseLsn(row.confirmed) }));
 }
 
@@ -120,10 +126,9 @@ export async function assertFreeSlot(connection: Connection): Promise<number> {
 
 /** Waits for the transactions that are open now, however long they take. */
 export async function createSlot(connection: Connection, name: string, plugin: string, server: Server): Promise<void> {
+  const settings = [literal(name), literal(plugin), ...(connection.version >= 17 ? ["failover => true"] : [])];
   await connection
-    .query(
-      `set local lock_timeout = 0; select pg_create_logical_replication_slot(${literal(name)}, ${literal(plugin)})`,
-    )
+    .query(`set local lock_timeout = 0; select pg_create_logical_replication_slot(${settings.join(", ")})`)
     .catch((error) => {
       throw slotFailure(error, name, server);
     });

@@ -10,8 +10,8 @@ export function backlogFolder(slot: string): string {
   return `${stateFolder(slot)}/backlog`;
 }
 
-export function emptySpan({ pass, lsn, serverStartedAt }: Cursor): Span {
-  return { after: pass as Pass, to: lsn, serverStartedAt, events: 0, segments: [] };
+export function emptySpan({ pass, lsn, timeline, serverStartedAt }: Cursor): Span {
+  return { after: pass as Pass, to: lsn, timeline, serverStartedAt, events: 0, segments: [] };
 }
 
 /** The spans that continue from the cursor. */
@@ -26,7 +26,8 @@ export function withBacklog(cursor: Cursor, spans: Span[]): Cursor {
   if (!last) return cursor;
   const { ahead } = cursor;
   const isPassed = ahead !== undefined && ahead !== "unknown" && parseLsn(ahead) <= parseLsn(last.to);
-  return { ...cursor, lsn: last.to, serverStartedAt: last.serverStartedAt, ahead: isPassed ? undefined : ahead };
+  const { to: lsn, timeline, serverStartedAt } = last;
+  return { ...cursor, lsn, timeline, serverStartedAt, ahead: isPassed ? undefined : ahead };
 }
 
 /** The files that the backlogs name. */

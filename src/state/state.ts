@@ -99,6 +99,7 @@ export interface Span {
   after: Pass;
   /** Every commit before this position is in it, or was before it. */
   to: string;
+  timeline: number;
   serverStartedAt: string;
   /** Row changes, as `PendingChanges` counts them. */
   events: number;

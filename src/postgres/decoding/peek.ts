@@ -1,5 +1,6 @@
 import type { Connection } from "../connection.js";
 import type { Block } from "../copy/rows.js";
+import { sqlState } from "../failures.js";
 import { formatLsn, type Lsn } from "../lsn.js";
 import type { MvccSnapshot } from "../snapshot.js";
 import { literal } from "../sql.js";
@@ -66,13 +67,22 @@ export async function peek(connection: Connection, request: Peek, sink: ChangeSi
   return missedOne ? lastSeen : upTo;
 }
 
-/** Whether the slot holds anything but commits that passes the decoder's filter. Both plugins start a commit with C. */
+/**
+ * Whether the slot may hold anything but commits that passes the decoder's filter. Both plugins start a commit with C.
+ * A failover slot can wait without end for a standby, so no answer in time counts as yes.
+ */
 export async function hasChanges(connection: Connection, slot: string, decoder: Decoder): Promise<boolean> {
   const parameters = [literal(slot), "null", "null", ...decoder.options.map(literal)];
-  const rows = await connection.query(`
+  const statement = `
+    set local statement_timeout = ${connection.lockTimeoutMs};
     select from pg_logical_slot_peek_binary_changes(${parameters.join(", ")})
-    where get_byte(data, 0) <> ascii('C') and (${decoder.filter}) limit 1`);
-  return rows.length > 0;
+    where get_byte(data, 0) <> ascii('C') and (${decoder.filter}) limit 1`;
+  try {
+    return (await connection.query(statement)).length > 0;
+  } catch (error) {
+    if (sqlState(error) === "57014") return true;
+    throw error;
+  }
 }
 
 function deliver(message: Exclude<Message, { kind: "commit" }>, sink: ChangeSink): void {
