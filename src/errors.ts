@@ -29,6 +29,7 @@ const EXIT_CODES = {
   NULL_KEY: 3,
   INVALID_VALUE: 3,
   BAD_INPUT: 3,
+  TOO_MANY_DELETES: 3,
 } as const;
 
 export type ErrorCode = keyof typeof EXIT_CODES;
@@ -36,7 +37,7 @@ export type ErrorCode = keyof typeof EXIT_CODES;
 export interface FailureOptions {
   remedy?: string;
   cause?: unknown;
-  /** It goes without saying for wrong data, for an unforeseen error, and if the cause is sensitive. */
+  /** It goes without saying for a wrong value, for an unforeseen error, and if the cause is sensitive. */
   sensitive?: boolean;
 }
 
@@ -53,7 +54,8 @@ export class Pg2DeltaError extends Error {
     this.code = code;
     this.remedy = options.remedy && redact(options.remedy);
     const inherited = options.cause instanceof Pg2DeltaError && options.cause.sensitive;
-    this.sensitive = options.sensitive || inherited || this.exitCode === 3 || code === "INTERNAL";
+    const isWrongValue = this.exitCode === 3 && code !== "TOO_MANY_DELETES";
+    this.sensitive = options.sensitive || inherited || isWrongValue || code === "INTERNAL";
   }
 
   get exitCode(): 1 | 2 | 3 {

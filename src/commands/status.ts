@@ -7,6 +7,7 @@ import { Journal } from "../health/journal.js";
 import { orphanNames, stoppedAlerts } from "../health/orphans.js";
 import { withPacing } from "../health/paced.js";
 import { type Alert, type Run, SOURCE_KINDS, type StatusReport } from "../health/report.js";
+import { failedTables, withFailures, withoutTables } from "../health/runs.js";
 import { inspectSource } from "../health/source.js";
 import { inspectTables, type Sizes } from "../health/tables.js";
 import type { PipelineOptions } from "../pipeline/session.js";
@@ -68,5 +69,15 @@ export async function checkHealth(
   ];
   const unjudged = ({ kind }: Alert): boolean => error !== null && SOURCE_KINDS.includes(kind);
   const alerts = await notify(config, journal, { alerts: found, unjudged }, runtime);
-  return { checked_at, lake: config.lake ?? null, source, slot, other_slots, tables, files, runs, alerts };
+  return {
+    checked_at,
+    lake: config.lake ?? null,
+    source,
+    slot,
+    other_slots,
+    tables: withFailures(tables, failedTables(runs)),
+    files,
+    runs: withoutTables(runs),
+    alerts,
+  };
 }

@@ -85,8 +85,8 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
   ];
   for (const alert of alerts) options.logger?.warn(describeAlert(alert));
   const unjudged = ({ kind, subject }: Alert): boolean => {
-    // The run that kept this one out may be the stalled one.
-    if (kind === "stalled_run") return !report;
+    // A run with no report reached no table, and the one that kept it out may be the stalled one.
+    if (kind === "stalled_run" || kind === "held_table") return !report;
     // A sync reads no more of the lake than it must, so only `status` can clear what `status` found there.
     if (kind === "low_disk" || kind === "stopped_table") return true;
     if (kind === "unreadable_table")

@@ -5,9 +5,10 @@ import { describeAlert, slotAlerts } from "../health/alerts/rules.js";
 import { type Metric, renderMetrics, statusMetrics } from "../health/export/prometheus.js";
 import { type Address, type Health, serve } from "../health/export/server.js";
 import { Journal } from "../health/journal.js";
+import { LiveTables } from "../health/live-tables.js";
 import type { PacedEntry } from "../health/paced.js";
 import type { Alert, Run, StatusReport } from "../health/report.js";
-import { fold, runOf, saveRuns } from "../health/runs.js";
+import { failedTables, fold, runOf, saveRuns, withFailures } from "../health/runs.js";
 import { StallTimer } from "../health/stall.js";
 import type { Sizes } from "../health/tables.js";
 import { pause } from "../pipeline/background.js";
@@ -17,7 +18,7 @@ import { checkHealth } from "./status.js";
 
 const CHECK_EVERY_MS = 30 * SECOND;
 
-export interface WatchOptions extends WatchLoopOptions {
+export interface WatchOptions extends Omit<WatchLoopOptions, "onQuiet"> {
   /** Serve /metrics and /healthz here. Port 0 takes a free one. */
   listen?: Address;
   onListening?: (url: string) => void;
@@ -33,6 +34,7 @@ export async function watch(config: Config, options: WatchOptions = {}): Promise
     await watchLoop(config, {
       ...options,
       ...monitor.stall.hooks(options),
+      onQuiet: () => monitor.tables.noteQuiet(),
       onRun: (outcome) => {
         monitor.record(outcome);
         options.onRun?.(outcome);
@@ -44,8 +46,14 @@ export async function watch(config: Config, options: WatchOptions = {}): Promise
   }
 }
 
+/** When this changes, an alert may begin or end. */
+function outline({ error, failed_tables = [] }: Run): string {
+  return JSON.stringify([error?.code, failed_tables.map(({ name, error }) => [name, error.code])]);
+}
+
 class Monitor {
   readonly stall: StallTimer;
+  readonly tables = new LiveTables();
   readonly #config: Config;
   readonly #journal: Journal;
   readonly #options: WatchOptions;
@@ -80,8 +88,10 @@ class Monitor {
     const run = runOf(outcome);
     const slot = outcome.report?.slot;
     if (slot?.was_lost) this.#transient = slotAlerts({ ...slot, state: "lost" });
-    if (!this.#last || slot?.created || this.#last.error?.code !== run.error?.code) this.#news.abort();
+    run.failed_tables ??= this.#last?.failed_tables;
+    if (!this.#last || slot?.created || outline(this.#last) !== outline(run)) this.#news.abort();
     this.#last = run;
+    this.tables.record(outcome);
     fold(this.#unsaved, run);
     this.#totals[run.error ? "failure" : "success"]++;
     for (const count of ["inserted", "updated", "deleted"] as const) this.#totals[count] += run[count];
@@ -125,9 +135,12 @@ class Monitor {
         values.includes(value) ? [[{ [label]: value }, total]] : [],
       ),
     });
-    const runs = this.#last ? [this.#last] : [];
+    const [report, runs] = [this.#report, this.#last ? [this.#last] : []];
     return renderMetrics(this.#config.source.slot, [
-      ...(this.#report ? statusMetrics({ ...this.#report, runs }) : []),
+      ...(report
+        ? statusMetrics({ ...report, runs, tables: withFailures(this.tables.tablesOf(report), failedTables(runs)) })
+        : []),
+      this.tables.metric(),
       counter("runs_total", "Runs since the watch began.", "result", ["success", "failure"]),
       counter("rows_total", "Rows changed since the watch began.", "change", ["inserted", "updated", "deleted"]),
     ]);
@@ -147,7 +160,10 @@ class Monitor {
       });
       // The caller hears of runs through `onRun`.
       const news = (these: Alert[], those: Alert[]): Alert[] =>
-        these.filter((alert) => alert.kind !== "failed_run" && !those.some((other) => sameAlert(alert, other)));
+        these.filter(
+          (alert) =>
+            !["failed_run", "held_table"].includes(alert.kind) && !those.some((other) => sameAlert(alert, other)),
+        );
       for (const alert of news(this.#report.alerts, before)) logger?.warn(describeAlert(alert));
       for (const alert of news(before, this.#report.alerts)) logger?.info(`Resolved: ${alert.message}`);
     } catch (error) {

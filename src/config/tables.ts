@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { guards } from "./guards.js";
 import { numericType } from "./numeric.js";
 import { bytes, columns, described, duration, freshness, optional, retention, text, withDefault } from "./values.js";
 
@@ -64,6 +65,7 @@ const entry = z.strictObject({
   watermark: optional(text, "With `mode: window`: the date or timestamp column that places a row in the window."),
   lookback: withDefault(duration, "0s", "With `mode: window`: how far before the stored watermark the window starts."),
   freshness: optional(freshness, "When the table counts as stale."),
+  ...guards,
   keep: withDefault(z.enum(["current", "deleted", "history"]), "current", "Which of a row's states the table keeps."),
   discard_columns: optional(
     columns,

@@ -82,6 +82,13 @@ export interface TableStatus extends Activity {
   source_ms: number | null;
   source_rows_total: number | null;
   source_ms_total: number | null;
+  /** The age of the snapshot that it equals, which is the most that it can be behind. */
+  delay_seconds: number | null;
+  /** Row changes that the slot has given, and that it has yet to merge. */
+  backlog_changes: number | null;
+  sync_every_seconds: number | null;
+  /** Why the last run could not sync it. `error` says why it could not be checked. */
+  failure: Failure | null;
   /** Set while a watch spaces out its commits: why, and what would avoid it. */
   paced?: string;
 }
@@ -96,6 +103,13 @@ export interface Run {
   updated: number;
   deleted: number;
   error?: Failure;
+  /** Absent if the run ended before it reached the tables. The journal keeps only the latest list. */
+  failed_tables?: FailedTable[];
+}
+
+export interface FailedTable {
+  name: string;
+  error: Failure;
 }
 
 export const ALERT_KINDS = [
@@ -106,6 +120,7 @@ export const ALERT_KINDS = [
   "failed_run",
   "stalled_run",
   "low_disk",
+  "held_table",
   "stale_table",
   "stopped_table",
   "unreadable_table",

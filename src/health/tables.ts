@@ -5,9 +5,11 @@ import type { Snapshot } from "../delta/log/snapshot.js";
 import { asPg2DeltaError } from "../errors.js";
 import { readState } from "../state/files.js";
 import { dailyGrowth } from "../state/growth.js";
-import type { State, TableState } from "../state/state.js";
+import { spansAfter } from "../state/spans.js";
+import type { Span, State, TableState } from "../state/state.js";
 import type { Storage } from "../storage/storage.js";
 import { discovers, recordedTables } from "../tables/mirrors.js";
+import { SECOND } from "../units.js";
 import { horizonAt, judge } from "./freshness.js";
 import type { Journal } from "./journal.js";
 import type { Newest } from "./newest.js";
@@ -52,7 +54,8 @@ export async function inspectTables(config: Config, journal: Journal, sizes?: Si
   const tables: TableStatus[] = [];
   for (const table of settings) {
     const saved = state?.tables[table.name];
-    const status = recorded(table.name, saved);
+    const status = recorded(table.name, saved, state?.backlogs[table.name]);
+    if (table.sync_every) status.sync_every_seconds = table.sync_every.ms / SECOND;
     try {
       const finding = saved && (await examine(status, table, saved, lake.at(table.name), known, sizes));
       if (finding) findings.push(finding);
@@ -65,7 +68,8 @@ export async function inspectTables(config: Config, journal: Journal, sizes?: Si
   return { state, settings, tables };
 }
 
-function recorded(name: string, saved?: TableState): TableStatus {
+function recorded(name: string, saved?: TableState, backlog: Span[] = []): TableStatus {
+  const inStepAt = saved && Date.parse(saved.pass?.time ?? saved.lastSuccess);
   return {
     name,
     freshness: null,
@@ -79,6 +83,10 @@ function recorded(name: string, saved?: TableState): TableStatus {
     size_bytes: null,
     dead_bytes: null,
     daily_growth_bytes: saved ? dailyGrowth(saved.growth, Date.now()) : null,
+    delay_seconds: inStepAt ? Math.max(0, Date.now() - inStepAt) / SECOND : null,
+    backlog_changes: saved ? spansAfter(saved, backlog).reduce((sum, { events }) => sum + events, 0) : null,
+    sync_every_seconds: null,
+    failure: null,
     source_rows: saved?.cost?.last.rows ?? null,
     source_ms: saved?.cost?.last.ms ?? null,
     source_rows_total: saved?.cost?.total.rows ?? null,

@@ -36,6 +36,8 @@ export interface WatchLoopOptions extends PipelineOptions, Pick<TurnOptions, "on
   adopt?: boolean;
   /** Called after each turn, and after each failure to connect. */
   onRun?: (outcome: WatchedRun) => void;
+  /** Called when a poll finds that no table has changed since the last turn began. */
+  onQuiet?: () => void;
 }
 
 export interface WatchedRun extends RunOutcome {
@@ -95,7 +97,7 @@ export class Watcher {
   /** Polls, and takes a turn if one is due. Returns how long to wait before the next step. */
   async step(): Promise<number> {
     const pipeline = this.#pipeline;
-    const { pollMs = 200, signal } = this.#options;
+    const { pollMs = 200, signal, onQuiet } = this.#options;
     const began = pipeline.now();
     let commits: string;
     try {
@@ -104,10 +106,13 @@ export class Watcher {
       return this.#conclude({ error: asPg2DeltaError(error), durationMs: pipeline.now() - began }, false);
     }
     const isDue = pipeline.isDue || this.#timing.failure !== undefined;
+    if (commits === this.#seen.commits) onQuiet?.();
     if (signal?.aborted || !(isDue || (commits !== this.#seen.commits && pipeline.followsCommits))) return pollMs;
     // If the probe fails, the turn says why.
-    if (!isDue && began < this.#probeUntil && !(await pipeline.mayHaveChanges().catch(() => true)))
+    if (!isDue && began < this.#probeUntil && !(await pipeline.mayHaveChanges().catch(() => true))) {
+      onQuiet?.();
       return EMPTY_REST_MS;
+    }
     this.#seen.commits = commits;
     const outcome = await outcomeOf(async () => {
       await pipeline.turn();

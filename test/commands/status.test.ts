@@ -86,7 +86,10 @@ test("the command exits 3 on an alert, in every format", async () => {
   const p = await loadedTable();
   const mistyped = await runCommand("pg2delta", ["status", "--source", p.url, "--lake", join(p.folder, "typo")]);
   expect(mistyped).toMatchObject({ code: 2, stderr: expect.stringContaining("no tables or files") });
-  expect(await p.run("status")).toMatchObject({ code: 0, stdout: expect.stringMatching(/\nt +- +3 +1 .*No alerts/s) });
+  expect(await p.run("status")).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/\nt +- +ok +3 +1 .*No alerts/s),
+  });
 
   p.mirror("t", {}, { alerts: { retained_wal: "1MB" } });
   await p.sql(NOISE);

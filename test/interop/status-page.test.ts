@@ -12,15 +12,17 @@ const executablePath = process.env.PATH.split(delimiter)
   .find(existsSync);
 
 const MARKUP = `"'><img src=x onerror=alert(1)>&amp;`;
+const LONG = "long_name_".repeat(12);
 
 test.skipIf(!executablePath)(
-  "the status page shows the gauge, freshness and runs, and keeps names as text",
+  "the status page shows the gauge, each table's state and the runs, clips nothing, and keeps names as text",
   async () => {
     const p = await loadedTable();
     const tables = {
       t: { table: "t", freshness: { every: "1 day" } },
       [MARKUP]: { query: "select id, date '2020-01-01' as day from t", key: "id", follow: { t: "id" } },
       [`n${MARKUP}`]: { query: "select id, v::int as n from t where id > 3", mode: "full" },
+      [LONG]: { query: "select id, v from t", key: "id", freshness: { every: "1 day" } },
     };
     tables[MARKUP].freshness = { every: "1 month", column: "day" };
     p.configure(tables, { alerts: { retained_wal: "1MB" } });
@@ -47,8 +49,12 @@ test.skipIf(!executablePath)(
     expect((tick.x - gauge.x) / gauge.width).toBeCloseTo(slot.limit_bytes / slot.retained_bytes, 2);
 
     const rows = page.getByRole("region", { name: "Tables" }).locator("tbody tr");
-    expect(await rows.locator("td:nth-child(1)").allTextContents()).toEqual(["t", MARKUP, `n${MARKUP}`]);
-    expect(await rows.locator("td:nth-child(2)").allTextContents()).toEqual(["fresh", "stale", "-"]);
+    expect(await rows.locator("td:nth-child(1)").allTextContents()).toEqual(["t", MARKUP, `n${MARKUP}`, LONG]);
+    expect(await rows.locator("td:nth-child(2)").allTextContents()).toEqual(["fresh", "stale", "-", "fresh"]);
+    expect(await rows.locator("td:nth-child(3)").allTextContents()).toEqual(["ok", "ok", "failing", "ok"]);
+    expect(await page.getByRole("region", { name: "Tables" }).locator(".alert").textContent()).toContain(
+      "SQLSTATE 22P02",
+    );
     const bars = page.getByRole("region", { name: "Recent runs" }).getByRole("img");
     const drawn = await bars.evaluateAll((all) =>
       all.filter((bar) => bar.offsetHeight > 0).map((bar) => bar.className),
@@ -60,6 +66,14 @@ test.skipIf(!executablePath)(
 
     expect(await page.locator("img, script").count()).toBe(0);
     expect([requests, messages]).toEqual([[url], []]);
-    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(375);
+    for (const width of [320, 768, 1280]) {
+      await page.setViewportSize({ width, height: 800 });
+      const clipped = await page
+        .locator("html, section, table, td, p")
+        .evaluateAll((all) =>
+          all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.outerHTML.slice(0, 80)),
+        );
+      expect(clipped).toEqual([]);
+    }
   },
 );

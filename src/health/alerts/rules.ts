@@ -2,7 +2,7 @@
 import type { Config } from "../../config/schema.js";
 import { describeTransactions, howToEnd, type Transaction } from "../../postgres/activity.js";
 import { lossOf } from "../../postgres/slot.js";
-import { formatBytes, formatDuration, SECOND } from "../../units.js";
+import { type Duration, formatBytes, formatDuration, SECOND } from "../../units.js";
 import { type FreshnessRule, staleAfter } from "../freshness.js";
 import type { Activity, Alert, Run, SlotStatus } from "../report.js";
 
@@ -49,14 +49,21 @@ export function slotAlerts({ name, state, lost_reason }: Pick<SlotStatus, "name"
 export function runAlerts({ source }: Config, last: Run | undefined): Alert[] {
   if (!last?.error) return [];
   const { message, remedy } = last.error;
-  return [{ kind: "failed_run", subject: source.slot, message: `the last sync failed: ${message}`, remedy }];
+  // Each has an alert of its own, or a hold would be no news while another table fails.
+  const held = (last.failed_tables ?? []).filter(({ error }) => error.code === "TOO_MANY_DELETES");
+  return [
+    { kind: "failed_run", subject: source.slot, message: `the last sync failed: ${message}`, remedy },
+    ...held.map(
+      ({ name, error }): Alert => ({ kind: "held_table", subject: name, message: error.message, remedy: error.remedy }),
+    ),
+  ];
 }
 
 /** For the lake's tables, or for the file series under `files`. */
 export function activityAlerts(
   of: "table" | "files",
   activities: Activity[],
-  settings: { name: string; freshness?: FreshnessRule }[],
+  settings: { name: string; freshness?: FreshnessRule; sync_every?: Duration }[],
 ): Alert[] {
   return activities.flatMap((activity): Alert[] => {
     const { name: subject, error, freshness } = activity;
@@ -65,13 +72,15 @@ export function activityAlerts(
       const message = `${label} cannot be checked: ${error.message}`;
       return [{ kind: `unreadable_${of}`, subject, message, remedy: error.remedy }];
     }
-    const rule = settings.find(({ name }) => name === subject)?.freshness;
+    const { freshness: rule, sync_every } = settings.find(({ name }) => name === subject) ?? {};
     if (!rule || freshness !== "stale") return [];
     const verb = of === "table" ? "sync" : "load";
     const remedy =
-      rule.column && activity.last_success
-        ? `If \`pg2delta ${verb}\` brings nothing newer, ${of === "table" ? "whatever writes to the source" : "the publisher"} has stopped.`
-        : `Run \`pg2delta ${verb}\`, and check whatever should be running it.`;
+      sync_every && sync_every.ms > staleAfter(rule)
+        ? "Its sync_every is longer than that: shorten it, or lengthen freshness.every."
+        : rule.column && activity.last_success
+          ? `If \`pg2delta ${verb}\` brings nothing newer, ${of === "table" ? "whatever writes to the source" : "the publisher"} has stopped.`
+          : `Run \`pg2delta ${verb}\`, and check whatever should be running it.`;
     return [{ kind: `stale_${of}`, subject, message: `${label} is stale: ${staleness(activity, rule, verb)}`, remedy }];
   });
 }

@@ -1,6 +1,6 @@
 /** The status as one HTML page, with no script and nothing to fetch. */
 import { formatBytes, formatDuration, plural } from "../../units.js";
-import type { HeldAlert, Run, SlotStatus, StatusReport } from "../report.js";
+import type { HeldAlert, Run, SlotStatus, StatusReport, TableStatus } from "../report.js";
 import { describeRun, describeSlot, filesGrid, type Grid, otherSlotsGrid, tablesGrid } from "./wording.js";
 
 const STYLE = `
@@ -8,16 +8,21 @@ const STYLE = `
   --good: #16703c; --warn: #8a5a00; --bad: #b92525; --bar: #2f66c4; --idle: #8d99ad }
 @media (prefers-color-scheme: dark) { :root { --page: #12161d; --card: #1b212b; --ink: #e6eaf1; --soft: #9aa5b6;
   --line: #2f3846; --good: #5fd08b; --warn: #eab54d; --bad: #ff8585; --bar: #6ea2ff; --idle: #66738a } }
-body { margin: 0 auto; padding: 24px 16px; max-width: 960px; background: var(--page); color: var(--ink);
+body { margin: 0 auto; padding: 24px 16px; max-width: 1280px; background: var(--page); color: var(--ink);
   font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
 h1 { margin: 0; font-size: 24px } h2 { margin: 0 0 8px; font-size: 16px } p { margin: 4px 0; white-space: pre-line }
 section { margin-top: 16px; padding: 16px; background: var(--card); border: 1px solid var(--line); border-radius: 8px }
 .soft, th { color: var(--soft) } .fresh { color: var(--good) } .watch { color: var(--warn) }
-.stale, .unknown { color: var(--bad) } td.fresh, td.watch, td.stale, td.unknown { font-weight: 600 }
+.stale, .unknown, .failing, .held { color: var(--bad) } td[class] { font-weight: 600 }
 .alert { margin-top: 12px; padding-left: 12px; border-left: 3px solid var(--bad) }
-.scroll { overflow-x: auto } table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: 6px 16px 6px 0; text-align: left; white-space: nowrap } th { font-weight: 500 }
-td { border-top: 1px solid var(--line) }
+table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: 6px 12px 6px 0; text-align: left; vertical-align: top; overflow-wrap: normal } th { font-weight: 500 }
+td { white-space: nowrap } td:first-child, td[data-label=database] { white-space: normal; overflow-wrap: anywhere }
+td:first-child { min-width: 10em } tbody tr { border-top: 1px solid var(--line) }
+@media (max-width: 1279px) { thead { display: none } table, tbody { display: block }
+  tr { display: grid; grid-template-columns: repeat(auto-fill, minmax(6em, 1fr)); padding: 6px 0 }
+  td { padding: 2px 8px 2px 0; white-space: normal; overflow-wrap: anywhere } td:first-child { grid-column: 1 / -1; font-weight: 600 }
+  td + td::before { content: attr(data-label); display: block; color: var(--soft); font: 13px/1.5 system-ui, sans-serif } }
 .gauge { position: relative; height: 20px; margin-top: 12px; background: var(--line); border-radius: 4px }
 .gauge div { height: 100%; min-width: 3px; border-radius: 4px; background: currentColor }
 .gauge i { position: absolute; top: -4px; bottom: -4px; border-left: 2px solid var(--ink) }
@@ -65,7 +70,7 @@ export function renderPage(report: StatusReport): string {
 <main>
 ${alerts.length > 0 ? section("Alerts", alerts.map(alertBox)) : ""}
 ${section("Retained WAL", [html`<p>${describeSlot(slot)}</p>`, gauge(slot)])}
-${table("Tables", tablesGrid(report))}
+${table("Tables", tablesGrid(report), report.tables.map(failureBox))}
 ${table("Files", filesGrid(report))}
 ${section("Recent runs", runs.length > 0 ? chart(runs, checked_at) : html`<p>No sync has been recorded.</p>`)}
 ${table("Other slots that hold WAL", otherSlotsGrid(report))}
@@ -83,6 +88,12 @@ function alertBox({ kind, message, remedy, since }: HeldAlert): Markup {
 <p>${message}</p><p class="soft">${remedy ?? ""}</p></div>`;
 }
 
+function failureBox({ failure }: TableStatus): Content {
+  return failure
+    ? html`<div class="alert"><p>${failure.message}</p><p class="soft">${failure.remedy ?? ""}</p></div>`
+    : "";
+}
+
 /** It runs to the limit, or to what is retained where that is more; a tick marks the limit. */
 function gauge({ state, retained_bytes: retained, limit_bytes: limit }: SlotStatus): Content {
   if (state !== "ok" || retained === null) return "";
@@ -96,13 +107,17 @@ function gauge({ state, retained_bytes: retained, limit_bytes: limit }: SlotStat
 <p class="axis"><span>0</span><span>${end}</span></p>`;
 }
 
-function table(title: string, { headings, rows }: Grid): Content {
+/** On a narrow screen each row becomes a card, whose cells carry their headings. */
+function table(title: string, { headings, rows }: Grid, notes: Content = ""): Content {
   if (rows.length === 0) return "";
-  const cell = (text: string, column: number): Markup =>
-    headings[column] === "freshness" ? html`<td class="${text}">${text}</td>` : html`<td>${text}</td>`;
+  const cell = (text: string, column: number): Markup => {
+    const label = headings[column];
+    const isVerdict = label === "freshness" || (label === "state" && /^(failing|held)$/.test(text));
+    return html`<td data-label="${label}"${isVerdict ? html` class="${text}"` : ""}>${text}</td>`;
+  };
   const head = headings.map((heading) => html`<th scope="col">${heading}</th>`);
   const body = rows.map((row) => html`<tr>${row.map(cell)}</tr>`);
-  return section(title, html`<div class="scroll"><table><thead><tr>${head}</thead><tbody>${body}</table></div>`);
+  return section(title, html`<table><thead><tr>${head}</thead><tbody>${body}</table>${notes}`);
 }
 
 function chart(runs: Run[], now: string): Markup {

@@ -23,7 +23,10 @@ export function statusMetrics({ source, slot, other_slots, tables, files, runs, 
   const ofTables = (
     name: string,
     help: string,
-    field: Extract<keyof TableStatus, "rows" | "files" | "version" | `${string}_bytes` | `source_${string}`>,
+    field: Extract<
+      keyof TableStatus,
+      "rows" | "files" | "version" | `${string}_bytes` | `source_${string}` | "delay_seconds" | "backlog_changes"
+    >,
     unit = 1,
   ): Metric => ({
     name,
@@ -56,6 +59,13 @@ export function statusMetrics({ source, slot, other_slots, tables, files, runs, 
     ofTables("table_source_seconds", "How long that sync waited for them.", "source_ms", SECOND),
     ofTables("table_source_rows_total", "Rows that Postgres has read for it.", "source_rows_total"),
     ofTables("table_source_seconds_total", "How long its syncs have waited for them.", "source_ms_total", SECOND),
+    ofTables("table_delay_seconds", "The most that it can be behind the source.", "delay_seconds"),
+    ofTables("table_backlog_changes", "Row changes that wait in its backlog.", "backlog_changes"),
+    {
+      name: "table_failing",
+      help: "Whether the last sync failed for it, or held it.",
+      samples: tables.map(({ name, failure }) => [{ table: name }, failure !== null]),
+    },
     ...activityMetrics("table", tables),
     ...activityMetrics("files", files),
     single("last_run_success", "Whether the last sync succeeded.", last && !last.error),

@@ -1,6 +1,6 @@
 /** The phrases and cells that the terminal and the page share. */
 import { formatBytes, formatCount, formatDuration, SECOND } from "../../units.js";
-import type { Activity, Run, SlotStatus, StatusReport } from "../report.js";
+import type { Activity, Run, SlotStatus, StatusReport, TableStatus } from "../report.js";
 
 export interface Grid {
   headings: string[];
@@ -36,10 +36,22 @@ export function describeRun(run: Run, now: string): string {
 
 export function tablesGrid({ tables, checked_at }: StatusReport): Grid {
   return {
-    headings: ["table", "freshness", "rows", "files", "size", "dead", "growth/day", "version", ...ACTIVITY_HEADINGS],
+    headings: [
+      "table",
+      "freshness",
+      "state",
+      "rows",
+      "files",
+      "size",
+      "dead",
+      "growth/day",
+      "version",
+      ...ACTIVITY_HEADINGS,
+    ],
     rows: tables.map((table) => [
       table.name,
       freshnessCell(table),
+      stateCell(table),
       orDash(table.rows, formatCount),
       orDash(table.files, formatCount),
       orDash(table.size_bytes, formatBytes),
@@ -78,6 +90,12 @@ export function ago(time: string, now: string): string {
 
 function freshnessCell({ freshness, error }: Activity): string {
   return error ? "unknown" : (freshness ?? "-");
+}
+
+function stateCell({ failure, backlog_changes, last_success }: TableStatus): string {
+  if (failure) return failure.code === "TOO_MANY_DELETES" ? "held" : "failing";
+  if (backlog_changes) return `${formatCount(backlog_changes)} waiting`;
+  return last_success ? "ok" : "-";
 }
 
 function activityCells({ newest, last_success, last_change, error }: Activity, now: string): string[] {
