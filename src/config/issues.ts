@@ -19,7 +19,9 @@ export function describeIssue(schema: z.core.$ZodType, issue: Issue, prefix: Pro
     }
     case "invalid_union": {
       // A branch that got past the type test is the one that the user meant.
-      const meant = issue.errors.find((branch) => branch.some((inner) => inner.code === "unrecognized_keys"));
+      const meant = issue.errors.find((branch) =>
+        branch.some((inner) => inner.code === "unrecognized_keys" || inner.path.length > 1),
+      );
       return meant ? meant.flatMap((inner) => describeIssue(schema, inner, path)) : [at(issue.message)];
     }
     case "invalid_type":

@@ -2,10 +2,12 @@
  * The configuration. This file reads and resolves it; schema.ts, tables.ts and files.ts declare its keys, and
  * pg2delta.schema.json is generated from them. See docs/configuration.md.
  */
+
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { parse as parseYaml } from "yaml";
 import type * as z from "zod/mini";
 import { messageOf, Pg2DeltaError } from "../errors.js";
@@ -17,6 +19,7 @@ import type { DbtConfig } from "./dbt/settings.js";
 import { describeIssue } from "./issues.js";
 import { readText } from "./read-text.js";
 import { type Config, type ConfigInput, configSchema } from "./schema.js";
+import { type SchemaConfig, schemaConfigs } from "./schemas.js";
 import { OWN_SETTINGS, overDefaults, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
 
 type Environment = Record<string, string | undefined>;
@@ -51,11 +54,10 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   ]);
   const whole = isMap(entries) ? { ...written, tables: Object.fromEntries(merged) } : written;
   const { source, tables, files, ...rest } = validate(whole, origin);
-  const needsLake = Object.keys(tables).length + rest.schemas.length > 0;
+  const schemas = schemaConfigs(given.schemas);
+  const needsLake = Object.keys(tables).length + schemas.length > 0;
   const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, needsLake)];
-  if (rest.schemas.length > 0 && defaults.mode === "window" && !defaults.watermark) {
-    problems.push("defaults: mode: window needs a watermark column");
-  }
+  problems.push(...new Set(schemaProblems(schemas, defaults)));
   if (problems.length > 0) throw invalid(origin, problems);
 
   const lake = rest.lake && (isRemote(rest.lake) ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));
@@ -63,6 +65,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
     ...rest,
     folder,
     lake,
+    schemas,
     defaults,
     source: { ...source, slot: source.slot ?? defaultSlot(lake ?? folder) },
     dbt,
@@ -98,15 +101,20 @@ function withModels(
   return { entries: { ...tables, ...Object.fromEntries(own) }, dbt, models };
 }
 
-/** Parsed once for each configuration, since its schemas may hold thousands of tables. */
+/** Parsed once for each entry of `schemas`, since it may hold thousands of tables. */
 const parsedDefaults = new WeakMap<TableDefaults, z.output<typeof tableSchema>>();
 
-/** The settings of a table that has no entry: `defaults`, and what the catalog says of it. */
-export function discoveredTable({ defaults }: Config, name: string, table: string, key?: string[]): TableConfig {
+/** The settings of a table that has no entry: its schema's over `defaults`, and the key that the catalog gives it. */
+export function discoveredTable(
+  { defaults }: Config,
+  name: string,
+  table: string,
+  { key, settings }: { key?: string[]; settings?: TableDefaults } = {},
+): TableConfig {
   const entry =
-    parsedDefaults.get(defaults) ??
-    tableSchema.parse(overDefaults(defaults, { table } as TableDefaults), { jitless: true });
-  parsedDefaults.set(defaults, entry);
+    parsedDefaults.get(settings ?? defaults) ??
+    tableSchema.parse(overDefaults(defaults, { ...settings, table } as TableDefaults), { jitless: true });
+  parsedDefaults.set(settings ?? defaults, entry);
   return { ...entry, table, ...(key && { key }), name, discovered: true };
 }
 
@@ -149,6 +157,19 @@ function* nameProblems(names: string[]): Generator<string> {
     const clash = folded.get(name.toLowerCase());
     if (clash) yield `tables: "${clash}" and "${name}" would share a folder on a disk that ignores case`;
     folded.set(name.toLowerCase(), name);
+  }
+}
+
+function* schemaProblems(schemas: SchemaConfig[], defaults: TableDefaults): Generator<string> {
+  for (const { name, union, settings = {} } of schemas) {
+    const { mode, watermark, lookback } = overDefaults(defaults, settings);
+    if (mode === "window" && !watermark)
+      yield `${settings.mode ? `schemas.${name}` : "defaults"}: mode: window needs a watermark column`;
+    if (mode !== "window" && (watermark || lookback))
+      yield `schemas.${name}: watermark and lookback go with mode: window`;
+    const first = schemas.find((other) => union && other.union === union);
+    if (first && !isDeepStrictEqual(first.settings ?? {}, settings))
+      yield `schemas: "${first.name}" and "${name}" have the same union, so they share their lake tables and need the same settings`;
   }
 }
 

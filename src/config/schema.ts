@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { parseBytes } from "../units.js";
 import { type DbtConfig, dbtSchema } from "./dbt/settings.js";
 import { type FileConfig, fileSchema } from "./files.js";
-import { schemasSchema } from "./schemas.js";
+import { type SchemaConfig, schemasSchema } from "./schemas.js";
 import { defaultsSchema, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
 import { bytes, duration, optional, parsed, text, withDefault } from "./values.js";
 
@@ -45,7 +45,11 @@ export const configSchema = z.strictObject({
   source: withDefault(source, {}, "The Postgres database."),
   lake: optional(text, "A folder, or an s3://, az:// or abfss:// URL. Each table lives at <lake>/<name>."),
   s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
-  schemas: withDefault(schemasSchema, {}, "Postgres schemas whose every table is mirrored, found again at each run."),
+  schemas: withDefault(
+    schemasSchema,
+    {},
+    "Postgres schemas, by name or pattern, whose every table is mirrored, found again at each run.",
+  ),
   dbt: optional(dbtSchema, "A dbt project, whose selected models become lake tables."),
   defaults: optional(defaultsSchema, "Settings for every table. An entry's own setting wins."),
   rewrite_budget: withDefault(
@@ -71,11 +75,12 @@ export type ConfigInput = z.input<typeof configSchema>;
 
 /** The configuration, validated, with defaults filled in and paths made absolute. */
 export interface Config
-  extends Omit<z.output<typeof configSchema>, "source" | "dbt" | "defaults" | "tables" | "files"> {
+  extends Omit<z.output<typeof configSchema>, "source" | "schemas" | "dbt" | "defaults" | "tables" | "files"> {
   /** Where relative paths start. */
   folder: string;
   source: z.output<typeof source> & { slot: string };
   dbt?: DbtConfig;
+  schemas: SchemaConfig[];
   defaults: TableDefaults;
   /** The entries and the dbt models, with `defaults` applied. In an open pipeline, the discovered tables too. */
   tables: TableConfig[];

@@ -139,6 +139,19 @@ export function overDefaults<Own extends TableDefaults>(defaults: TableDefaults,
   return { ...((own.mode ?? defaults.mode) === "window" ? defaults : others), ...given };
 }
 
+/** The tables of one name, in the schemas whose `union` is this column. */
+export interface UnionOf {
+  column: string;
+  table: string;
+}
+
+export interface TenantTable {
+  schema: string;
+  oid: number;
+  /** The columns of a unique index, if it has no primary key. */
+  key?: string[];
+}
+
 export type Check = z.output<typeof check>;
 
 /** A lake table's settings. `query_file` has been read into `query`. */
@@ -146,6 +159,9 @@ export type TableConfig = Omit<Entry, "query_file"> & {
   name: string;
   /** It has no entry: a run found it in one of `schemas`. */
   discovered?: true;
+  /** Then, in place of `table`: the union that it is, and its tables as that run found them. */
+  union?: UnionOf;
+  tenants?: TenantTable[];
   /** Its query is a dbt model's. */
   model?: ModelFacts;
 };

@@ -9,6 +9,7 @@ const ANALYSIS_VERSION = 3;
 const DEFINING = {
   table: undefined,
   query: undefined,
+  union: undefined,
   columns: undefined,
   exclude: undefined,
   where: undefined,

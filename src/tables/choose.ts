@@ -1,17 +1,15 @@
 /** Which tables a pipeline has: its entries, and those that discovery finds. */
 
-import { discoveredTable } from "../config/load.js";
 import { isTable } from "../delta/log/is-table.js";
 import { digest } from "../digest.js";
 import { Pg2DeltaError } from "../errors.js";
-import { readable } from "../postgres/sql.js";
 import type { Scope } from "../state/scope.js";
 import { writeScope } from "../state/scope.js";
 import type { Found } from "./configured.js";
 import { assertNeedsNoFile, chosenBy, hasNoFile } from "./configured.js";
 import type { Context } from "./context.js";
 import type { Discovery } from "./discovery.js";
-import { discovers } from "./mirrors.js";
+import { discovers, mirrorTable } from "./mirrors.js";
 
 type Opened = Omit<Context, "saveScope">;
 
@@ -48,7 +46,7 @@ async function discover(
   for (const { name, origin, saved, stopped, warning } of gone) {
     if (!state.exists) {
       // In another database every table would look dropped. Left in the run, it is refused as that database's.
-      if (!adopt && warning) tables.push(discoveredTable(config, name, readable(origin)));
+      if (!adopt && warning) tables.push(mirrorTable(config, name, origin));
       continue;
     }
     if (warning && (!saved.dropped || (await isTable(lake.at(name))))) warnOnce(warning);

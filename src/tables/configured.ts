@@ -45,7 +45,7 @@ export function chosenBy(config: Config, { state, scope }: Found): Scope["chosen
   const discovered = config.tables.find((table) => table.discovered);
   const isPlain =
     !config.on_change &&
-    config.schemas.every(({ exclude }) => exclude.length === 0) &&
+    config.schemas.every(({ exclude, union, settings }) => exclude.length === 0 && !union && !settings) &&
     Object.keys(state?.tables ?? {}).every((name) => names.has(name)) &&
     // The discovered tables all have the same settings.
     config.tables.every((table) => (table.discovered && table !== discovered) || isDefault(table));
@@ -95,7 +95,7 @@ async function signOfFile(config: Config, found: Found, adopt: boolean): Promise
 
 /** A query has no `table`, and differs from the mirror of any. */
 function bareTable(config: Config, table = "none", key?: string[]): TableConfig {
-  return discoveredTable({ ...config, defaults: NO_DEFAULTS }, "", table, key);
+  return discoveredTable({ ...config, defaults: NO_DEFAULTS }, "", table, { key });
 }
 
 /** The state has only a digest of the settings, so it is compared with that of the defaults. */

@@ -1,4 +1,5 @@
 /** A table's configuration as the lake sees it. */
+
 import { safeColumnName } from "../columnar/names.js";
 import type { TableConfig } from "../config/tables.js";
 import { retentionProperties } from "../delta/log/properties.js";
@@ -7,6 +8,7 @@ import type { TableDefinition } from "../delta/schema/definition.js";
 import { KEEP_PROPERTY, ORIGINS_PROPERTY } from "../delta/schema/keep.js";
 import { digest } from "../digest.js";
 import type { Analysis } from "../query/analysis.js";
+import { unionId } from "./unions.js";
 
 export const SOURCE_PROPERTY = "pg2delta.source";
 export const PIPELINE_PROPERTY = "pg2delta.pipeline";
@@ -59,7 +61,8 @@ export function definitionOf(
       ...retentionProperties(config.retain === "forever" ? config.retain : config.retain.ms),
       [SOURCE_PROPERTY]: owner.source,
       [PIPELINE_PROPERTY]: owner.slot,
-      ...(owner.creates && config.discovered && { [TABLE_PROPERTY]: config.table }),
+      ...(owner.creates &&
+        config.discovered && { [TABLE_PROPERTY]: config.union ? unionId(config.union) : config.table }),
     },
   };
 }

@@ -1,11 +1,12 @@
 /** Finds the tables of `schemas`, at the start of each run. */
-import { discoveredTable } from "../config/load.js";
+
 import type { Config } from "../config/schema.js";
-import { isSelected } from "../config/schemas.js";
-import type { TableConfig } from "../config/tables.js";
+import { entryFor, hasSchema, isPattern, isSelected } from "../config/schemas.js";
+import type { TableConfig, UnionOf } from "../config/tables.js";
 import { hasCode, Pg2DeltaError } from "../errors.js";
 import { findRelation } from "../postgres/catalog/relations.js";
 import {
+  allSchemas,
   isCoveredBy,
   type ListedTable,
   listRelations,
@@ -19,7 +20,16 @@ import type { State, TableState } from "../state/state.js";
 import type { Storage } from "../storage/storage.js";
 import { listSome } from "../units.js";
 import type { Found } from "./configured.js";
-import { folderName, knownMirrors, lakeNames, type Mirror, namesInLake } from "./mirrors.js";
+import {
+  folderName,
+  knownMirrors,
+  lakeNames,
+  type Mirror,
+  mirrorTable,
+  type Nameless,
+  namesInLake,
+} from "./mirrors.js";
+import { isWanted, type KnownUnion, knownUnions, unionId, unionOf, unionTable } from "./unions.js";
 import { findWithheld, isPartial } from "./withheld.js";
 
 export interface Discovery {
@@ -41,22 +51,32 @@ export interface NamedTable extends ListedTable {
 export async function discoverTables(connection: Connection, config: Config, found: Found): Promise<Discovery> {
   const { lake, state } = found;
   const known = knownMirrors(config, state);
-  const schemas = [
-    ...config.schemas.map(({ name }) => name),
-    ...[...known.values()].map(({ origin }) => origin.schema),
-  ];
+  const unions = knownUnions(config, state);
+  const { schemas, warnings } = await matchSchemas(connection, config);
+  schemas.push(...[...known.values()].map(({ origin }) => origin.schema));
   const listed = await listRelations(connection, [...new Set(schemas)]);
   await assertSchemasExist(connection, config, listed, state);
 
   const entries = await sourcesOfEntries(connection, config, listed, state);
   const sources = new Set([...entries.whole, ...entries.partial, ...entries.lost]);
-  const unlisted = listed.filter(({ oid }) => !sources.has(oid));
-  const isKnown = (table: ListedTable): boolean => known.has(readable(table));
-  const selected = unlisted.filter(
-    (table) => isKnown(table) || (table.standalone && isSelected(config.schemas, table)),
+  const isTenant = (table: ListedTable): boolean => unionOf(config, table) !== undefined;
+  // An entry that shows all of a tenant's table takes nothing from the union.
+  const unlisted = listed.filter(
+    (table) => !sources.has(table.oid) || (isTenant(table) && !entries.partial.includes(table.oid)),
   );
-  const replaced = selected.filter((table) => !isKnown(table) && isReplacedByQuery(config, table, listed));
-  const candidates = selected.filter((table) => !replaced.includes(table));
+  const knownTenants = new Set(
+    [...unions.values()].flatMap(
+      ({ table: name, saved }) => saved.analysis.union?.tenants.map(({ schema }) => readable({ schema, name })) ?? [],
+    ),
+  );
+  const isKnown = (table: ListedTable): boolean => (isTenant(table) ? knownTenants : known).has(readable(table));
+  const selected = unlisted.filter(
+    (table) => known.has(readable(table)) || (table.standalone && isSelected(config.schemas, table)),
+  );
+  const replaced = new Set(
+    selected.filter((table) => !known.has(readable(table)) && isReplacedByQuery(config, table, listed)),
+  );
+  const candidates = selected.filter((table) => !replaced.has(table));
   const present = new Set(listed.map((table) => readable(table)));
   const missing = [...known].flatMap(([table, mirror]) => (present.has(table) ? [] : [mirror]));
   const oidsOf = ({ saved }: Mirror): number[] => (state?.source === found.source ? originOids(saved) : []);
@@ -65,7 +85,7 @@ export async function discoverTables(connection: Connection, config: Config, fou
     listed,
     candidates,
     isKnown,
-    partial: [...entries.partial, ...replaced.map(({ oid }) => oid)],
+    partial: [...entries.partial, ...Array.from(replaced, ({ oid }) => oid)],
     whole: entries.whole,
     entries: entries.byOid,
     others: [...entries.lost, ...missing.flatMap(oidsOf)],
@@ -74,8 +94,13 @@ export async function discoverTables(connection: Connection, config: Config, fou
   const among = (oids: Iterable<number>): Map<number, ListedTable> =>
     new Map([...oids].filter((oid) => tables.has(oid)).map((oid) => [oid, tables.get(oid) as ListedTable]));
   const read = among([...entries.whole, ...entries.lost, ...allowed.map(({ oid }) => oid)]);
-  const mirrored = allowed.filter((table) => isKnown(table) || !isCoveredBy(table, read));
-  const discovered = (await nameTables(config, mirrored, lake, state)).map((table) => settingsOf(config, table));
+  const mirrored = allowed.filter((table) => !isTenant(table) && (isKnown(table) || !isCoveredBy(table, read)));
+  // A parent outside the union does not stand in for a tenant's table.
+  const inUnions = among(allowed.filter(isTenant).map(({ oid }) => oid));
+  const tenants = [...inUnions.values()].filter((table) => !isCoveredBy(table, inUnions));
+  const united = await gatherUnions(config, tenants, unions, found);
+  const named = await nameTables({ ...config, tables: [...config.tables, ...united] }, mirrored, lake, state);
+  const discovered = [...united, ...named.map((table) => settingsOf(config, table))];
 
   const gone: Discovery["gone"] = missing.map((mirror) => {
     const now = tables.get(oidsOf(mirror)[0]);
@@ -86,7 +111,12 @@ export async function discoverTables(connection: Connection, config: Config, fou
       warning: goneWarning({ ...mirror, table }),
     };
   });
-  const warnings: string[] = [];
+  for (const table of listed.filter(
+    (it) => entries.partial.includes(it.oid) && isTenant(it) && isSelected(config.schemas, it),
+  )) {
+    const entry = entries.byOid.get(table.oid)?.name;
+    warnings.push(`${readable(table)} is not in its union, since the entry ${entry} leaves some of it out`);
+  }
   const accountedFor = among([...sources, ...reasons.keys()]);
   for (const table of candidates) {
     const [reason, mirror] = [reasons.get(table.oid), known.get(readable(table))];
@@ -98,6 +128,60 @@ export async function discoverTables(connection: Connection, config: Config, fou
   return { tables: [...config.tables, ...discovered], gone, withheld: records, warnings };
 }
 
+/** The schemas that `schemas` names or matches, in its order. */
+async function matchSchemas(
+  connection: Connection,
+  config: Config,
+): Promise<{ schemas: string[]; warnings: string[] }> {
+  const all = config.schemas.some(isPattern) ? await allSchemas(connection) : [];
+  const matched = config.schemas.map((entry) =>
+    isPattern(entry) ? all.filter((it) => hasSchema(entry, it)) : [entry.name],
+  );
+  const warnings = config.schemas.flatMap(({ name }, place) =>
+    matched[place].length > 0 ? [] : `no schema of ${connection.label} matches ${name} yet`,
+  );
+  return { schemas: matched.flat(), warnings };
+}
+
+/** One lake table for each name among the tenants' tables, and those whose last tenant has gone. */
+async function gatherUnions(
+  config: Config,
+  tables: ListedTable[],
+  known: Map<string, KnownUnion>,
+  { lake, state }: Found,
+): Promise<TableConfig[]> {
+  const groups = new Map<string, UnionOf & { tables: ListedTable[] }>();
+  for (const [id, union] of known) if (isWanted(config, union)) groups.set(id, { ...union, tables: [] });
+  for (const table of tables) {
+    const union = unionOf(config, table) as UnionOf;
+    const id = unionId(union);
+    if (!groups.has(id)) groups.set(id, { ...union, tables: [] });
+    groups.get(id)?.tables.push(table);
+  }
+  const nameless = Array.from(groups, ([id, { column, table }]) => ({ id, schema: column, name: table }));
+  const names = await giveNames(config, nameless, known, lake, state);
+  const united = Array.from(groups, ([id, group]) => {
+    const key = keyOf(known.get(id)?.saved)?.slice(1);
+    const tenants = group.tables.map((it) => ({ schema: it.schema, oid: it.oid, key: uniqueKey(it, key)?.columns }));
+    return unionTable(config, names.get(id) as string, group, tenants);
+  });
+  return united.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+async function giveNames(
+  config: Config,
+  tables: Nameless[],
+  known: Map<string, { name: string }>,
+  lake: Storage | undefined,
+  state: State | undefined,
+): Promise<Map<string, string>> {
+  const taken = [...config.tables.map(({ name }) => name), ...Object.keys(state?.tables ?? {})];
+  const added = tables.filter(({ id }) => !known.has(id));
+  const given = lake ? await namesInLake(lake, added, taken) : new Map<string, string>();
+  for (const [id, { name }] of known) given.set(id, name);
+  return lakeNames(tables, given, taken);
+}
+
 /** A table that the lake mirrors already keeps its name and its key. */
 export async function nameTables(
   config: Config,
@@ -106,25 +190,30 @@ export async function nameTables(
   state: State | undefined,
 ): Promise<NamedTable[]> {
   const known = knownMirrors({ ...config, resume: true }, state);
-  const taken = [...config.tables.map(({ name }) => name), ...Object.keys(state?.tables ?? {})];
-  const added = tables.filter((table) => !known.has(readable(table)));
-  const given = lake ? await namesInLake(lake, added, taken) : new Map<string, string>();
-  for (const [table, { name }] of known) given.set(table, name);
-  const names = lakeNames(tables, given, taken);
+  const nameless = tables.map((table) => ({ ...table, id: readable(table), prefixed: isMatched(config, table) }));
+  const names = await giveNames(config, nameless, known, lake, state);
   return tables.map((table) => ({
     ...table,
     lakeName: names.get(readable(table)) as string,
-    uniqueIndex: uniqueKey(table, known.get(readable(table))?.saved),
+    uniqueIndex: uniqueKey(table, keyOf(known.get(readable(table))?.saved)),
   }));
 }
 
 export function settingsOf(config: Config, table: NamedTable): TableConfig {
-  return discoveredTable(config, table.lakeName, readable(table), table.uniqueIndex?.columns);
+  return mirrorTable(config, table.lakeName, table, table.uniqueIndex?.columns);
+}
+
+/** Whether its schema is in `schemas` by a pattern, and not by name. */
+function isMatched({ schemas }: Config, { schema }: ListedTable): boolean {
+  return (entryFor(schemas, schema)?.name ?? schema) !== schema;
+}
+
+function keyOf(saved: TableState | undefined): string[] | undefined {
+  return saved?.analysis.key.map((index) => saved.analysis.columns[index].name);
 }
 
 /** The unique index that is the key of a table with no primary key. A lake table keeps the key that it has, or none. */
-function uniqueKey({ uniqueIndexes }: ListedTable, saved: TableState | undefined): NamedTable["uniqueIndex"] {
-  const key = saved?.analysis.key.map((index) => saved.analysis.columns[index].name);
+function uniqueKey({ uniqueIndexes }: ListedTable, key: string[] | undefined): NamedTable["uniqueIndex"] {
   if (key?.length === 0) return undefined;
   return uniqueIndexes.find(({ columns }) => String(columns) === String(key)) ?? uniqueIndexes[0];
 }
@@ -177,10 +266,16 @@ function originOids(saved: TableState | undefined): number[] {
 
 /**
  * A query that takes a table's name stands for that table: it may be there to hide a column, so the table must not
- * arrive whole under another name. Of several tables of that name, it stands for the one in the first schema.
+ * arrive whole under another name. Of several tables of that name, it stands for the one in the first schema, and
+ * for all those of a union. Under a pattern, `schema_table` is a table's name too.
  */
-function isReplacedByQuery({ tables, schemas }: Config, table: ListedTable, listed: ListedTable[]): boolean {
-  if (!tables.some(({ name, query }) => query !== undefined && name === folderName(table.name))) return false;
+function isReplacedByQuery(config: Config, table: ListedTable, listed: ListedTable[]): boolean {
+  const { tables, schemas } = config;
+  const isTaken = (wanted: string): boolean =>
+    tables.some(({ name, query }) => query !== undefined && name === folderName(wanted));
+  if (unionOf(config, table)) return isTaken(table.name);
+  if (isMatched(config, table) && isTaken(`${table.schema}_${table.name}`)) return true;
+  if (!isTaken(table.name)) return false;
   return table === listed.find((other) => other.name === table.name && other.standalone && isSelected(schemas, other));
 }
 
@@ -191,9 +286,11 @@ async function assertSchemasExist(
   listed: ListedTable[],
   state: State | undefined,
 ): Promise<void> {
-  const origins = Object.values(state?.tables ?? {}).flatMap(({ analysis }) => analysis.origin ?? []);
+  const origins = Object.values(state?.tables ?? {}).flatMap(({ analysis }): { schema: string }[] =>
+    analysis.origin ? [analysis.origin] : (analysis.union?.tenants ?? []),
+  );
   const seen = new Set([...listed, ...origins].map(({ schema }) => schema));
-  const empty = config.schemas.map(({ name }) => name).filter((name) => !seen.has(name));
+  const empty = config.schemas.flatMap((entry) => (isPattern(entry) || seen.has(entry.name) ? [] : entry.name));
   const [missing] = empty.length > 0 ? await missingSchemas(connection, empty) : [];
   if (missing === undefined) return;
   throw new Pg2DeltaError("NOT_FOUND", `the schema ${missing} does not exist in ${connection.label}`, {

@@ -20,7 +20,7 @@ export async function explainFailure(
   if (state === "42501" && error.code === "PERMISSION_DENIED") found = await missingGrant(context, table, message);
   else if (state === "55P03") found = await lockHolder(context, table);
   else if (error.code === "QUERY_INVALID" && table.model) found = faultyModel(table.model, message);
-  else if (error.code === "QUERY_INVALID") found = await vanishedSource(context, table);
+  else if (error.code === "QUERY_INVALID" && !table.union) found = await vanishedSource(context, table);
   if (!found) return error;
   return new Pg2DeltaError(error.code, found.message ?? error.message, { remedy: found.remedy, cause: error });
 }
@@ -57,7 +57,9 @@ async function grantsFor(context: Context, table: TableConfig, message: string):
          where relkind in ('r', 'p', 'v', 'm', 'f', 'S') and nspname !~ '^pg_') as t
      where not (usage and "select") order by 1, 2`,
   );
-  const named = denied.filter((each) => mentions(table, each.name) && (each.visible || mentions(table, each.schema)));
+  const named = denied.filter(
+    (each) => mentions(table, each.name) && ((each.visible && !table.union) || mentions(table, each.schema)),
+  );
   // A function may read a table that the entry does not name.
   const hidden =
     kind === "schema" || named.some((each) => each.name === name) ? [] : denied.filter((each) => each.name === name);
@@ -115,7 +117,8 @@ async function vanishedSource({ connection, state }: Context, table: TableConfig
 }
 
 /** Whether the entry's SQL has this name as a word. */
-function mentions({ table, query, where, computed = {} }: TableConfig, name: string): boolean {
+function mentions({ table, query, where, computed = {}, union, tenants }: TableConfig, name: string): boolean {
+  if (union) return name === union.table || !!tenants?.some(({ schema }) => schema === name);
   const sql = [table, query, where, ...Object.values(computed)].join(" ");
   const words = sql.match(/"(?:[^"]|"")*"|[\p{L}\p{N}_$]+/gu) ?? [];
   return words.some(

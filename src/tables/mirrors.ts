@@ -1,13 +1,15 @@
 /** Which source table each lake table mirrors, and the name that a new one gets. None of this needs the database. */
+
 import { discoveredTable } from "../config/load.js";
 import type { Config } from "../config/schema.js";
-import { isSelected } from "../config/schemas.js";
+import { entryFor, isSelected } from "../config/schemas.js";
 import type { TableConfig } from "../config/tables.js";
 import { type QualifiedName, readable } from "../postgres/sql.js";
 import type { State, TableState } from "../state/state.js";
 import type { Storage } from "../storage/storage.js";
 import { TABLE_PROPERTY } from "./definition.js";
 import { propertiesOf } from "./orphans.js";
+import { isWanted, knownUnions, recordedUnion, unionOf } from "./unions.js";
 
 /** The state's folder, a name that would make the lake look like a table, and a key that JavaScript objects drop. */
 const RESERVED_NAMES = ["_pg2delta", "_delta_log", "__proto__"];
@@ -30,7 +32,9 @@ export function knownMirrors(config: Config, state: State | undefined): Map<stri
     const { origin } = saved.analysis;
     return origin && !entries.has(name.toLowerCase()) ? [{ name, origin, saved }] : [];
   });
-  const wanted = mirrors.filter(({ origin }) => config.resume || isSelected(config.schemas, origin));
+  const wanted = mirrors.filter(
+    ({ origin }) => config.resume || (isSelected(config.schemas, origin) && !unionOf(config, origin)),
+  );
   // Of several lake tables from one source table, the one that was synced last carries on.
   wanted.sort((a, b) => Date.parse(a.saved.lastSuccess) - Date.parse(b.saved.lastSuccess));
   return new Map(wanted.map((mirror) => [readable(mirror.origin), mirror]));
@@ -42,26 +46,42 @@ export function recordedTables(config: Config, state: State | undefined, { dropp
   const replaced = config.tables.flatMap(({ name }) => state?.tables[name]?.analysis.origin ?? []).map(readable);
   const discovered = [...knownMirrors(config, state)]
     .filter(([table, { saved }]) => !replaced.includes(table) && (dropped || !saved.dropped))
-    .map(([table, { name }]) => discoveredTable(config, name, table));
+    .map(([, { name, origin }]) => mirrorTable(config, name, origin));
+  const unions = [...knownUnions(config, state).values()].filter((union) => isWanted(config, union));
+  discovered.push(...unions.map((union) => recordedUnion(config, union)));
   return [...config.tables, ...discovered.sort((a, b) => (a.name < b.name ? -1 : 1))];
 }
 
+/** The settings of a discovered table. */
+export function mirrorTable(config: Config, name: string, origin: QualifiedName, key?: string[]): TableConfig {
+  const settings = entryFor(config.schemas, origin.schema)?.settings;
+  return discoveredTable(config, name, readable(origin), { key, settings });
+}
+
+/** What needs a lake name: a source table, or a union, whose column stands in for the schema. */
+export interface Nameless extends QualifiedName {
+  /** Its SQL name, or its `unionId`. */
+  id: string;
+  /** Its name begins with its schema's in any case. */
+  prefixed?: boolean;
+}
+
 /**
- * A lake name for each table, by its SQL name. A table keeps the one that it has in `known`; a new one gets its own
- * name, or `schema_table` if that is in `known` or `taken`.
+ * A lake name for each table, by its id. A table keeps the one that it has in `known`; a new one gets its own name, or
+ * `schema_table` if that is in `known` or `taken`.
  */
-export function lakeNames(tables: QualifiedName[], known: Map<string, string>, taken: string[]): Map<string, string> {
+export function lakeNames(tables: Nameless[], known: Map<string, string>, taken: string[]): Map<string, string> {
   const used = new Set([...RESERVED_NAMES, ...known.values(), ...taken].map((name) => name.toLowerCase()));
   const names = new Map<string, string>();
   for (const table of tables) {
-    const sql = readable(table);
-    if (names.has(sql)) continue;
-    let name = known.get(sql) ?? folderName(table.name);
-    for (let turn = 1; !known.has(sql) && used.has(name.toLowerCase()); turn++) {
+    const { id, prefixed } = table;
+    if (names.has(id)) continue;
+    let name = known.get(id) ?? folderName(prefixed ? `${table.schema}_${table.name}` : table.name);
+    for (let turn = 1; !known.has(id) && used.has(name.toLowerCase()); turn++) {
       name = folderName(`${table.schema}_${table.name}${turn > 1 ? `_${turn}` : ""}`);
     }
     used.add(name.toLowerCase());
-    names.set(sql, name);
+    names.set(id, name);
   }
   return names;
 }
@@ -80,9 +100,10 @@ export async function namesInLake(
   const possible = new Set(
     tables.flatMap(({ schema, name }) => [name, `${schema}_${name}`].map((each) => folderName(each).toLowerCase())),
   );
+  const isRecorded = new Set(recorded);
   const isPossible = (folder: string): boolean => possible.has(folder) || possible.has(folder.replace(/_\d+$/, ""));
   for (const folder of await lake.folders()) {
-    if (recorded.includes(folder) || !isPossible(folder.toLowerCase())) continue;
+    if (isRecorded.has(folder) || !isPossible(folder.toLowerCase())) continue;
     // A table that cannot be read fails later, on its own.
     const table = (await propertiesOf(lake.at(folder)))[TABLE_PROPERTY];
     if (table) names.set(table, folder);

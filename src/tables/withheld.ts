@@ -3,7 +3,7 @@
  * table. This follows it, so that discovery does not take it for a new one.
  */
 import type { Config } from "../config/schema.js";
-import { isSelected } from "../config/schemas.js";
+import { entryFor, isSelected } from "../config/schemas.js";
 import type { TableConfig } from "../config/tables.js";
 import { type ListedTable, listRelations } from "../postgres/catalog/tables.js";
 import type { Connection } from "../postgres/connection.js";
@@ -41,7 +41,7 @@ export async function findWithheld(
 ): Promise<{ records: Withheld[]; reasons: Map<number, string>; tables: Map<number, ListedTable> }> {
   const { schemas } = config;
   const excluded = listed.filter(
-    (table) => table.standalone && schemas.some(({ name }) => name === table.schema) && !isSelected(schemas, table),
+    (table) => table.standalone && entryFor(schemas, table.schema) && !isSelected(schemas, table),
   );
   const earlier = remembered(config, found).filter(({ cause }) => cause !== "unknown" || hasNoFile(config));
   const tables = new Map(listed.map((table) => [table.oid, table]));
@@ -53,25 +53,27 @@ export async function findWithheld(
   ];
   if (sought.length > 0) for (const table of await listRelations(connection, [], sought)) tables.set(table.oid, table);
 
-  const named = candidates.filter(isKnown).map(({ oid }) => oid);
+  const named = new Set(candidates.filter(isKnown).map(({ oid }) => oid));
   const roots = [
     ...partial.flatMap((oid) => tables.get(oid) ?? []).map((table) => withheld(table, "entry")),
     ...excluded.map((table) => withheld(table, "exclude")),
   ].filter(({ oid }) => !whole.includes(oid));
   const fresh = candidates.filter((table) => !isKnown(table));
+  // Tenants have thousands of tables, and few shapes.
+  const originals = new Map<string, Withheld | undefined>();
   const copies = fresh.flatMap((table) => {
-    const root = roots.find(({ oid }) => looksLikeCopy(table, tables.get(oid) as ListedTable, entries.get(oid)));
+    const shape = JSON.stringify([table.name, table.columns]);
+    const isOriginal = ({ oid }: Withheld): boolean =>
+      looksLikeCopy(table, tables.get(oid) as ListedTable, entries.get(oid));
+    if (!originals.has(shape)) originals.set(shape, roots.find(isOriginal));
+    const root = originals.get(shape);
     return root ? [{ ...root, oid: table.oid, seenAs: readable(table) }] : [];
   });
   const { chosenBy = found.state ? undefined : "flags" } = found.scope ?? {};
   const doubtful = hasNoFile(config) && chosenBy !== "flags" ? fresh.map((table) => withheld(table, "unknown")) : [];
   const { present, absent } = follow(config, tables, {
     roots,
-    earlier: [
-      ...earlier.filter(({ cause, oid }) => cause !== "unknown" || !named.includes(oid)),
-      ...copies,
-      ...doubtful,
-    ],
+    earlier: [...earlier.filter(({ cause, oid }) => cause !== "unknown" || !named.has(oid)), ...copies, ...doubtful],
     wanted: new Set(whole),
   });
 

@@ -7,7 +7,11 @@ import type { PreparedTable } from "../../tables/prepare.js";
 export async function leftOut({ connection, config }: Context, tables: PreparedTable[]): Promise<string[]> {
   const read = new Set(tables.flatMap(({ analysis }) => analysis.relations.map(({ oid }) => oid)));
   // An entry that fails has no analysis, but it is not left out.
-  const listed = new Set(config.tables.map(({ table }) => table));
+  const listed = new Set(
+    config.tables.flatMap(({ table, union, tenants = [] }) =>
+      union ? tenants.map(({ schema }) => readable({ schema, name: union.table })) : table,
+    ),
+  );
   const all = await listRelations(connection, await userSchemas(connection));
   return all
     .filter(

@@ -29,6 +29,11 @@ export async function userSchemas(connection: Connection): Promise<string[]> {
   return rows.map(({ name }) => name);
 }
 
+export async function allSchemas(connection: Connection): Promise<string[]> {
+  const rows = await connection.query<{ name: string }>("select nspname as name from pg_namespace order by nspname");
+  return rows.map(({ name }) => name);
+}
+
 export async function missingSchemas(connection: Connection, schemas: string[]): Promise<string[]> {
   const rows = await connection.query<{ name: string }>(
     "select name from unnest($1::text[]) as name where not exists (select from pg_namespace where nspname = name)",

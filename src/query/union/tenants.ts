@@ -1,0 +1,53 @@
+/**
+ * query/union/ treats one table of many schemas, its _tenants_, as one query. The first column names the tenant, and
+ * leads the key if there is one. So no row ever moves between tenants, and each can be read and compared by itself.
+ */
+
+import type { TableConfig } from "../../config/tables.js";
+import type { Analysis, SourceRelation } from "../analysis.js";
+import type { Rule } from "../follow.js";
+
+export interface Union {
+  /** The table's name in every schema. */
+  table: string;
+  /** In the lake's order. */
+  tenants: Tenant[];
+  /** The columns whose type each tenant defines for itself. They are selected as text, which is how the lake has them. */
+  printed: string[];
+}
+
+export interface Tenant {
+  schema: string;
+  /** Its table, and then the partitions or children of that. */
+  relations: number[];
+  /** As in `TableParts`. */
+  types?: number[];
+  composites?: number[];
+}
+
+/** A union's last rule follows no table. Its values name the tenants whose changed keys are not known. */
+export function tenantRule({ rules }: Analysis): Rule {
+  return rules[rules.length - 1];
+}
+
+export function relationsByOid({ relations }: Analysis): Map<number, SourceRelation> {
+  return new Map(relations.map((relation) => [relation.oid, relation]));
+}
+
+/** The schemas of the tenants that read any of `relations`. */
+export function tenantsOf({ union }: Analysis, relations: { oid: number }[]): string[] {
+  const oids = new Set(relations.map(({ oid }) => oid));
+  return union?.tenants.filter((it) => it.relations.some((oid) => oids.has(oid))).map(({ schema }) => schema) ?? [];
+}
+
+/** Whether the analysis is of just the tenants that discovery has found. */
+export function hasTenants({ union }: Analysis, { tenants = [] }: TableConfig): boolean {
+  const known = new Map(union?.tenants.map(({ schema, relations }) => [schema, relations[0]]));
+  return known.size === tenants.length && tenants.every(({ schema, oid }) => known.get(schema) === oid);
+}
+
+declare module "../analysis.js" {
+  interface Analysis {
+    union?: Union;
+  }
+}
