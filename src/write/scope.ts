@@ -1,8 +1,9 @@
-/** A part of a table to compare as a whole: a window, or a backfill's `--where`. */
+/** A part of a table to compare as a whole: a window, a backfill's `--where`, lost partitions, or a filter's edge. */
 
 import { type Batch, BatchBuilder, combine, pick, rowsOf, take } from "../columnar/batch.js";
 import { CellIndex } from "../columnar/cell-index.js";
-import { textAt } from "../columnar/values.js";
+import { isRanked, type Range, type Rank, ranker } from "../columnar/order.js";
+import { columnOf, textAt } from "../columnar/values.js";
 import type { Merge } from "../delta/merge/merge.js";
 import type { Target, Unmatched } from "../delta/merge/target.js";
 import type { DataFile, RowGroup } from "../delta/read/data-file.js";
@@ -26,8 +27,13 @@ export interface Scope {
   filter(columns: Batch, rows: Uint32Array): Promise<Uint32Array>;
   /** Whether a row's values in the lake may put it inside, and those in the source outside. */
   approximate?: true;
+  /** Whether the plan's other steps cover each row that moves out of it, so that the rest are gone. */
+  closed?: true;
   mayTouch?(file: DataFile, group?: RowGroup): boolean;
 }
+
+/** A range that holds a column's values in some rows; undefined if none is known, or one of them may be null. */
+export type RangeOf = (column: number) => Range | undefined;
 
 /** The lake's rows in the scope that no source row was matched with, and their keys. */
 export async function* leftovers(target: Target, scope: Scope, key: number[]): AsyncGenerator<Unmatched> {
@@ -42,7 +48,7 @@ export async function* leftovers(target: Target, scope: Scope, key: number[]): A
  * still in the source has only moved out, and is updated; the rest are deleted.
  */
 export async function clearScope(merge: Merge, reader: QueryReader, scope: Scope, fetched: string): Promise<void> {
-  const { key } = reader.analysis;
+  const key = scope.closed ? [] : reader.analysis.key;
   if (scope.approximate && key.length === 0) await keepRowsOutsideScope(merge.target, reader, scope, fetched);
   const pending = new BatchBuilder(Math.max(1, key.length));
   const refetch = async (): Promise<void> => {
@@ -79,7 +85,8 @@ async function keepRowsOutsideScope(target: Target, reader: QueryReader, scope: 
 }
 
 /** Postgres judges the lake's rows too, so the condition means the same on both sides. */
-export async function whereScope({ analysis, connection, from }: QueryReader, where: string): Promise<Scope> {
+export async function whereScope(reader: QueryReader, where: string): Promise<Scope> {
+  const { analysis, connection, from } = reader;
   const condition = `(${where}\n)`;
   await connection.describe(`select from ${from} where ${condition} limit 0`).catch((error) => {
     const { code, message } = asPg2DeltaError(error);
@@ -91,8 +98,49 @@ export async function whereScope({ analysis, connection, from }: QueryReader, wh
     where.toLowerCase().includes(name.toLowerCase().replaceAll('"', '""'));
   const named = [...analysis.columns.keys()].filter((index) => mentions(analysis.columns[index]));
   const columns = named.length > 0 ? named : [0];
+  return { condition, columns, filter: judgeOf(reader, condition, columns), approximate: true };
+}
+
+/**
+ * For a condition on columns whose values the lake holds exactly. Postgres judges only the rows that `mayHold` lets
+ * through, which is asked of each file, row group and row.
+ */
+export function exactScope(
+  reader: QueryReader,
+  condition: string,
+  columns: number[],
+  mayHold: (rangeOf: RangeOf) => boolean,
+): Scope {
+  const judge = judgeOf(reader, condition, columns);
+  const filter: Scope["filter"] = async (batch, rows) => {
+    const ranks = pick(reader.analysis.columns, columns).map(
+      ({ type }, place) => isRanked(type) && ranker(type, batch[place]),
+    );
+    const rangeAt = (row: number, place: number): Range | undefined => {
+      const rank = ranks[place] && !batch[place].isNull(row) ? ranks[place](row) : undefined;
+      return rank === undefined ? undefined : { min: rank, max: rank };
+    };
+    const doubtful = rows.filter((row) => mayHold((index) => rangeAt(row, columns.indexOf(index))));
+    return doubtful.length > 0 ? judge(batch, doubtful) : doubtful;
+  };
+  const mayTouch: Scope["mayTouch"] = (file, group) =>
+    mayHold((index) => (file.mayHoldNull(index, group) ? undefined : file.range(index, group)));
+  return { condition, columns, filter, mayTouch, closed: true };
+}
+
+/** NaN, which compares with nothing, if the column cannot hold the value. */
+export function rankOfText({ type }: QueryColumn, text: string): Rank {
+  try {
+    const value = /^(short|integer|long)$/.test(type.kind) ? BigInt(text) : text;
+    return isRanked(type) ? ranker(type, columnOf(type, [value]))(0) : Number.NaN;
+  } catch {
+    return Number.NaN;
+  }
+}
+
+function judgeOf({ analysis, connection }: QueryReader, condition: string, columns: number[]): Scope["filter"] {
   const types = pick(analysis.columns, columns);
-  const filter = async (batch: Batch, rows: Uint32Array): Promise<Uint32Array> => {
+  return async (batch, rows) => {
     const { firsts } = new CellIndex(combine(batch));
     const distinct = Uint32Array.from(new Set(rows.map((row) => firsts[row])));
     const table = valuesTable(types, asText(types, take(batch, distinct)), ', place as "pg2delta place"');
@@ -102,7 +150,6 @@ export async function whereScope({ analysis, connection, from }: QueryReader, wh
     const inside = new Set(passed.map(({ at }) => distinct[at]));
     return rows.filter((row) => inside.has(firsts[row]));
   };
-  return { condition, columns, filter, approximate: true };
 }
 
 function asText(columns: QueryColumn[], batch: Batch): TextRow[] {
