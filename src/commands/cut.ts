@@ -5,6 +5,7 @@ import { commitPath } from "../delta/log/files.js";
 import { digest } from "../digest.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
+import { isSamePass, versionsOf } from "../state/cuts.js";
 import { readState } from "../state/files.js";
 import type { Pass, TableState } from "../state/state.js";
 import { openLake } from "../storage/open.js";
@@ -40,13 +41,13 @@ export function consistentCut(config: Config, options: CutOptions = {}): Promise
       }),
     );
     const [first] = tables;
-    const pass = [first.saved?.pass, first.saved?.previousPass].find(
-      (candidate) => candidate && tables.every(({ saved }) => versionAt(saved, candidate) !== undefined),
-    );
+    const pass = (first.saved ? versionsOf(first.saved) : [])
+      .map((past) => past.pass)
+      .find((candidate) => tables.every(({ saved }) => versionAt(saved, candidate) !== undefined));
     if (!pass) throw noCut(tables);
     const versions = tables.map(({ name, saved }) => [name, versionAt(saved, pass) as number] as const);
     await Promise.all(tables.map((table, index) => assertStillThere(table, versions[index][1])));
-    return { ...pass, versions: Object.fromEntries(versions) };
+    return { lsn: pass.lsn, time: pass.time, versions: Object.fromEntries(versions) };
   });
 }
 
@@ -56,11 +57,8 @@ interface RecordedTable {
   saved: TableState | undefined;
 }
 
-function versionAt(saved: TableState | undefined, { lsn, time }: Pass): number | undefined {
-  const is = (pass: Pass | undefined): boolean => pass?.lsn === lsn && pass.time === time;
-  if (!saved) return undefined;
-  if (is(saved.pass)) return saved.delta.version;
-  return is(saved.previousPass) ? (saved.previousVersion ?? saved.delta.version) : undefined;
+function versionAt(saved: TableState | undefined, wanted: Pass): number | undefined {
+  return saved && versionsOf(saved).find(({ pass }) => isSamePass(pass, wanted))?.version;
 }
 
 /** The table may have been replaced, or its history cut, since the state was written. */

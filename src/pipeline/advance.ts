@@ -10,6 +10,7 @@ import { confirm } from "../postgres/slot.js";
 import { emptySpan, spansAfter, withBacklog } from "../state/spans.js";
 import type { Cursor } from "../state/state.js";
 import type { Context } from "../tables/context.js";
+import { succeeded } from "../tables/failure.js";
 import { followsSlot } from "../tables/prepare.js";
 import { decide, isUnfollowed, redefinitionReason } from "../write/decide.js";
 import type { ConfirmFacts } from "./confirm.js";
@@ -19,11 +20,36 @@ import { cursorAt } from "./record.js";
 import type { Table } from "./table.js";
 import type { EndedTask, Turn } from "./task.js";
 
-/** Saves the listeners' changes. Call it while the observation lasts. Returns the names of those that are saved. */
-export async function saveBacklogs(context: Context, { heard, confirmable }: Observation): Promise<Set<string>> {
+/**
+ * Saves the changes of the listeners, and of the tables that `max_deleted` has just held. Call it while the observation
+ * lasts. Returns the names of those that are saved.
+ */
+export async function saveBacklogs(
+  { context, seen, tableOf }: Turn,
+  done: Map<Table, EndedTask>,
+): Promise<Set<string>> {
+  const held = succeeded(seen.tables).flatMap((table) => {
+    const task = done.get(tableOf(table));
+    return task && "error" in task && task.error.code === "TOO_MANY_DELETES" ? (asBacklogged(table) ?? []) : [];
+  });
   const saved = new Set<string>();
-  for (const [name, table] of heard) if (await tryToExtend(context, table, confirmable)) saved.add(name);
+  for (const table of [...seen.heard.values(), ...held])
+    if (await tryToExtend(context, table, seen.confirmable)) saved.add(table.config.name);
   return saved;
+}
+
+/** Undefined if more than its rows has changed, which a backlog cannot record. */
+function asBacklogged(table: ObservedTable): Backlogged | undefined {
+  const { config, cursor, analysis, coverage, changes } = table;
+  const isPlain =
+    cursor?.pass !== undefined &&
+    !isUnfollowed(table) &&
+    !coverage.gap &&
+    coverage.awaited.length === cursor.awaited.length &&
+    digest([cursor.analysis.definition, cursor.analysis.fingerprint]) ===
+      digest([analysis.definition, analysis.fingerprint]) &&
+    !redefinitionReason(table);
+  return isPlain ? { config, cursor, analysis, changes } : undefined;
 }
 
 /**
@@ -31,17 +57,11 @@ export async function saveBacklogs(context: Context, { heard, confirmable }: Obs
  * The job may fail, so its own changes are saved too, unless the table has to be compared whole in any case.
  */
 export async function handOver(context: Context, seen: Observation, table: ObservedTable): Promise<Cursor | undefined> {
-  const { config, cursor, analysis, coverage, changes, phase } = table;
+  const { config, cursor, phase } = table;
   if (isUnfollowed(table)) return undefined;
-  const isPlain =
-    cursor?.pass !== undefined &&
-    !coverage.gap &&
-    coverage.awaited.length === cursor.awaited.length &&
-    digest([cursor.analysis.definition, cursor.analysis.fingerprint]) ===
-      digest([analysis.definition, analysis.fingerprint]) &&
-    !redefinitionReason(table);
-  if (isPlain) {
-    if (!(await tryToExtend(context, { config, cursor, analysis, changes }, seen.confirmable))) return undefined;
+  const plain = asBacklogged(table);
+  if (plain) {
+    if (!(await tryToExtend(context, plain, seen.confirmable))) return undefined;
   } else if (phase.kind === "loading" || !decide(table, seen.snapshot.mvcc).steps.includes("all")) return undefined;
 
   const next = {
@@ -50,7 +70,7 @@ export async function handOver(context: Context, seen: Observation, table: Obser
     links: cursor?.links,
   };
   const { state } = context;
-  state.setBacklog(config.name, [...(isPlain ? state.backlog(config.name) : []), emptySpan(next)]);
+  state.setBacklog(config.name, [...(plain ? state.backlog(config.name) : []), emptySpan(next)]);
   return next;
 }
 
@@ -93,7 +113,7 @@ async function positionToConfirm(
       it ? withBacklog(it, state.backlog(name)) : [],
     );
     const cursor = cursors.findLast(({ lsn }) => parseLsn(lsn) >= slot.confirmed) ?? cursors[0];
-    return cursor ? { name, cursor, failing: isFailing(table) } : [];
+    return cursor ? { name, cursor, failing: isFailing(table), held: !table.job && !!state.table(name)?.held } : [];
   });
   const { position, owed } = confirmation({
     ...facts,

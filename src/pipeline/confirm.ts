@@ -13,7 +13,12 @@ export interface ConfirmFacts {
   /** Whether any table has, by a merge or by its backlog. */
   anyAdvanced: boolean;
   /** The tables that follow the slot and were not merged. A cursor includes the table's backlog. */
-  waiting: { name: string; cursor: Pick<Cursor, "lsn" | "owed" | "serverStartedAt">; failing: boolean }[];
+  waiting: {
+    name: string;
+    cursor: Pick<Cursor, "lsn" | "owed" | "serverStartedAt">;
+    failing: boolean;
+    held?: boolean;
+  }[];
   serverStartedAt: string;
   /** `alerts.retained_wal`. */
   retainedLimit: number;
@@ -26,14 +31,17 @@ export interface Confirmation {
   owed: { name: string; reason: string; overLimit: boolean }[];
 }
 
-/** The slot waits for a table that failed, until it retains more than the limit: then the server's disk matters more. */
+/**
+ * The slot waits for a table that failed, until it retains more than the limit: then the server's disk matters more.
+ * It does not wait for one that `max_deleted` holds, since that may last for days.
+ */
 export function confirmation(facts: ConfirmFacts): Confirmation {
   const { slot } = facts;
   const overLimit = slot.retainedBytes > facts.retainedLimit;
   const owed: Confirmation["owed"] = [];
-  if (!overLimit && !facts.anyAdvanced) return { position: undefined, owed };
+  if (!overLimit && !facts.anyAdvanced && !facts.waiting.some(({ held }) => held)) return { position: undefined, owed };
   let position = facts.confirmable;
-  for (const { name, cursor, failing } of facts.waiting) {
+  for (const { name, cursor, failing, held } of facts.waiting) {
     if (cursor.owed) continue;
     const needed = parseLsn(cursor.lsn);
     // The server may have been restored from a backup. A slot that is behind the table is the only sign of that, and
@@ -43,7 +51,8 @@ export function confirmation(facts: ConfirmFacts): Confirmation {
       owed.push({ name, reason, overLimit: false });
     } else if (needed >= slot.confirmed && needed < position) {
       const reason = `it kept failing, and the slot moved on once it retained ${formatBytes(slot.retainedBytes)} of WAL`;
-      if (overLimit && failing) owed.push({ name, reason, overLimit });
+      if (held) owed.push({ name, reason: "the slot moved on while max_deleted held it", overLimit: false });
+      else if (overLimit && failing) owed.push({ name, reason, overLimit });
       else position = needed;
     }
   }

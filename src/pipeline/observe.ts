@@ -137,7 +137,8 @@ export async function observe<T>(
     const heard = new Map(
       (undecodable ? [] : hearing).map((it) => [it.config.name, { ...it, changes: changesOf(it) }]),
     );
-    const pass = { lsn: formatLsn(confirmable), time: new Date().toISOString() };
+    const spacing = succeeded(observed).reduce((most, { config }) => Math.max(most, config.sync_every?.ms ?? 0), 0);
+    const pass = { lsn: formatLsn(confirmable), time: new Date().toISOString(), spacing: spacing || undefined };
     return await work({ tables: observed, heard, capture, snapshot, confirmable, pass, decoder });
   } finally {
     await snapshot.release();

@@ -62,10 +62,10 @@ export class Pipeline {
   #makesWay = false;
 
   private constructor(config: Config, options: TurnOptions & SyncRequest, lake: Storage) {
-    const { full, tables, where, adopt, intervalMs, clock = () => performance.now() } = options;
+    const { full, tables, where, allowDeletes, adopt, intervalMs, clock = () => performance.now() } = options;
     this.#config = config;
     this.#options = options;
-    this.#request = { full, tables, where, adopt };
+    this.#request = { full, tables, where, allowDeletes, adopt };
     this.#lasting = { lake, files: new StateFiles(lake, config.source.slot), warned: new Set() };
     this.now = clock;
     this.schedule = new Schedule(config, intervalMs);
@@ -111,7 +111,7 @@ export class Pipeline {
 
   /** Whether a commit in the source could give a turn anything to do. */
   get followsCommits(): boolean {
-    return this.#tables.all.some(({ unfollowed, failure }) => !unfollowed && !failure);
+    return this.#tables.all.some(({ unfollowed, failure, isHeld }) => !unfollowed && (!failure || isHeld));
   }
 
   async connection(): Promise<Connection> {
@@ -152,6 +152,7 @@ export class Pipeline {
     await this.#hook.collect(context.state);
     await this.#tables.collect(context);
     this.#tables.align(context.config.tables, this.#request);
+    this.#tables.noteReleases(context.state);
     const isRound = this.schedule.isRoundDue(this.now());
     if (isRound) this.#tables.beginRound();
     const patienceMs = (this.#makesWay ? undefined : this.#options.patienceMs) ?? Number.POSITIVE_INFINITY;

@@ -3,6 +3,7 @@
 import type { Snapshot } from "../delta/log/snapshot.js";
 import { currentRows } from "../delta/schema/keep.js";
 import { formatLsn } from "../postgres/lsn.js";
+import { spacedPassesOf } from "../state/cuts.js";
 import { grownBy } from "../state/growth.js";
 import type { Cursor, LateBounds, RecordedCost, RecordedLinks, Strategy, TableState } from "../state/state.js";
 import type { Context } from "../tables/context.js";
@@ -58,12 +59,15 @@ export async function recordTable(
   const changed = outcome.changed || drift !== undefined;
   // Idle tables share one time, so that the state can record them together.
   const now = snapshot ? new Date().toISOString() : seen.snapshot.takenAt.toISOString();
+  // A table that was replaced or changed by another writer may no longer have its earlier versions.
+  const before = phase.kind === "following" && !drift ? saved : undefined;
+  const retainMs = config.retain === "forever" ? Number.POSITIVE_INFINITY : config.retain.ms;
   state.record(config.name, {
     ...cursorAt(context, seen, table),
     late: outcome.late,
     delta,
-    // A table that was replaced or changed by another writer may no longer have that version.
-    previousPass: phase.kind === "following" && !drift ? saved?.pass : undefined,
+    previousPass: before?.pass,
+    spacedPasses: before && spacedPassesOf(before, delta.version, retainMs),
     previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,
     rows,
     links: outcome.links,

@@ -44,6 +44,11 @@ export class Table extends Timing {
     return this.config.name;
   }
 
+  /** Whether `max_deleted` refused its last attempt. */
+  get isHeld(): boolean {
+    return this.failure?.code === "TOO_MANY_DELETES";
+  }
+
   /** Where it stands in the slot, or will once its job has ended; not counting its backlog. */
   cursorIn(state: StateStore): Cursor | undefined {
     return this.job?.cursor ?? (this.phase.kind === "loading" ? this.phase.manifest.state : state.table(this.name));
@@ -75,7 +80,9 @@ export type OnWork = (work: { stage: "tables" | "on_change"; table?: string }, i
 export interface SyncRequest {
   /** Compare every row with the lake's real values. */
   full?: boolean;
-  /** With `full`: only these tables. The others still get their pending changes. */
+  /** Let the tables lose more rows than `max_deleted`. */
+  allowDeletes?: boolean;
+  /** With `full` or `allowDeletes`: only these tables. The others still get their pending changes. */
   tables?: string[];
   /** With `full`: only the rows that meet this SQL condition. */
   where?: string;

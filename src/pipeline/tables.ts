@@ -43,10 +43,10 @@ export class Tables {
   }
 
   /** Discovery adds and removes tables. One that has gone stays until its job has ended. */
-  align(configs: TableConfig[], { full, where, adopt, tables: chosen }: SyncRequest): void {
+  align(configs: TableConfig[], { full, where, allowDeletes, adopt, tables: chosen }: SyncRequest): void {
     const known = new Map(this.all.map((table) => [table.name, table]));
     this.all = configs.map((config) => {
-      const request = full && (chosen?.includes(config.name) ?? true) ? { full, where, adopt } : { adopt };
+      const request = (chosen?.includes(config.name) ?? true) ? { full, where, allowDeletes, adopt } : { adopt };
       const table = known.get(config.name) ?? new Table(config, request);
       known.delete(config.name);
       return Object.assign(table, { config });
@@ -95,6 +95,11 @@ export class Tables {
     for (const table of ended) table.behind = true;
   }
 
+  /** A table that another command has released is due at once. */
+  noteReleases(state: StateStore): void {
+    for (const table of this.all) if (table.isHeld && !state.table(table.name)?.held) table.dueAt = this.now();
+  }
+
   /** Schedules each table by how its turn or its job ended. */
   async settle(context: Context, outcomes: Map<Table, Outcome>): Promise<void> {
     const suspects = [...outcomes].flatMap(([{ config }, { error }]) => (error && config.discovered ? config : []));
@@ -111,7 +116,7 @@ export class Tables {
           doubt: undefined,
           unfollowed: !!report.unfollowed,
         });
-        this.schedule.succeeded(this.now(), table, report);
+        this.schedule.succeeded(this.now(), table, report, table.config.sync_every);
         continue;
       }
       table.log = undefined;

@@ -6,6 +6,7 @@ import type { Snapshot } from "../delta/log/snapshot.js";
 import { turnover } from "../delta/log/turnover.js";
 import { messageOf } from "../errors.js";
 import type { Doubt } from "../query/reason.js";
+import type { Loss } from "../state/state.js";
 import type { Stopwatch } from "../stopwatch.js";
 import type { Context } from "../tables/context.js";
 import { mapTables, TableFailure } from "../tables/failure.js";
@@ -84,7 +85,11 @@ export async function runTask(
   const onDoubt = (doubt: Doubt): void => {
     tableOf(observed).doubt = doubt;
   };
-  const options = { ...share, snapshot: seen.snapshot, stopwatch: timer, onDoubt };
+  const onHeld = (held: Loss): Promise<void> => {
+    if (observed.saved) context.state.amend(observed.config.name, { held });
+    return context.state.save();
+  };
+  const options = { ...share, snapshot: seen.snapshot, stopwatch: timer, onDoubt, onHeld };
   const [result] = await mapTables(context, [observed], () => syncTable(context, seen, observed, options)).finally(() =>
     timer.enter(),
   );

@@ -65,7 +65,8 @@ export async function takeTurn(context: Context, tables: Tables, settings: TurnS
     { create: true, adopt, listeners, stopwatch },
     async (seen) => {
       const turn: Turn = { context, seen, tables, tableOf, ...settings };
-      return { turn, done: await runTasks(turn), saved: await saveBacklogs(context, seen) };
+      const done = await runTasks(turn);
+      return { turn, done, saved: await saveBacklogs(turn, done) };
     },
   );
   const { seen } = turn;

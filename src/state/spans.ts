@@ -3,6 +3,7 @@
 import { parseLsn } from "../postgres/lsn.js";
 import { removeFiles } from "../storage/remove.js";
 import type { Storage } from "../storage/storage.js";
+import { isSamePass } from "./cuts.js";
 import type { Cursor, Pass, Span, State } from "./state.js";
 import { stateFolder } from "./state.js";
 
@@ -16,7 +17,7 @@ export function emptySpan({ pass, lsn, timeline, serverStartedAt }: Cursor): Spa
 
 /** The spans that continue from the cursor. */
 export function spansAfter({ pass }: Cursor, spans: Span[]): Span[] {
-  const first = spans.findIndex(({ after }) => after.lsn === pass?.lsn && after.time === pass?.time);
+  const first = spans.findIndex(({ after }) => isSamePass(after, pass));
   return first < 0 ? [] : spans.slice(first);
 }
 

@@ -1,6 +1,7 @@
 import type { Cost } from "../postgres/meter.js";
 import type { Analysis } from "../query/analysis.js";
 import type { Reason } from "../query/reason.js";
+import type { PastPass } from "./cuts.js";
 import type { Growth } from "./growth.js";
 
 /** state/ holds what a pipeline stores beside its tables. What an earlier release stored passes through upgrade.ts. */
@@ -53,6 +54,10 @@ export interface TableState extends Cursor {
   /** The pass before, which is the latest cut while a turn is committing; and its version, unless that is `delta`'s. */
   previousPass?: Pass;
   previousVersion?: number;
+  /** Earlier passes that it shares with tables that have `sync_every`. */
+  spacedPasses?: PastPass[];
+  /** What the next version would have lost, when `max_deleted` last refused it. */
+  held?: Loss;
   /** With `mode: window`. */
   late?: LateBounds;
   /** Since its first load. */
@@ -91,6 +96,14 @@ export type LateBounds = Record<string, number>;
 export interface Pass {
   lsn: string;
   time: string;
+  /** The longest `sync_every` among the tables that took part, in milliseconds. */
+  spacing?: number;
+}
+
+/** How many of a table's current rows a version loses. */
+export interface Loss {
+  lost: number;
+  rows: number;
 }
 
 /** The changes that the slot gave for a table over a stretch of the WAL. It starts where the span before it ends. */

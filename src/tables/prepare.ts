@@ -32,6 +32,7 @@ export interface TableRequest {
   /** `--full`, and its `--where`. */
   full?: boolean;
   where?: string;
+  allowDeletes?: boolean;
   adopt?: boolean;
 }
 

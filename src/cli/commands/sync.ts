@@ -12,6 +12,7 @@ interface Flags extends PipelineFlags {
   table?: string[];
   schema?: string[];
   where?: string;
+  allowDeletes?: boolean;
   adopt?: boolean;
   watch?: boolean;
   poll?: number;
@@ -23,12 +24,21 @@ export function registerSync(program: Command): void {
   const command = pipelineCommand(program, "sync")
     .description("bring the lake's tables up to date with Postgres")
     .option("--full", "compare every row with the lake's real values")
-    .option("--table <name>", "with --full: only this table; with no file: mirror this table (repeatable)", collect)
+    .option(
+      "--table <name>",
+      "with --full or --allow-deletes: only this table; with no file: mirror this table (repeatable)",
+      collect,
+    )
     .option("--where <condition>", "with --full: only the rows that meet this SQL condition")
     .option("--schema <name>", "with no file: mirror every table of this schema (repeatable)", collect)
+    .option("--allow-deletes", "let this run delete more rows than max_deleted")
     .option("--adopt", "take over tables that this pipeline did not create, overwriting their rows")
     .addOption(
-      new Option("--watch", "keep running, and sync whenever something is committed").conflicts(["full", "where"]),
+      new Option("--watch", "keep running, and sync whenever something is committed").conflicts([
+        "full",
+        "where",
+        "allowDeletes",
+      ]),
     )
     .option("--poll <duration>", "with --watch: how often to look for commits (default: 200ms)", period)
     .option("--interval <duration>", "with --watch: how often to sync every table regardless (default: 1min)", period)
@@ -43,7 +53,7 @@ export function registerSync(program: Command): void {
       ),
     );
   action<Flags>(command, async ({ options, runtime, show }) => {
-    const { full, where, adopt, schema: schemas, table: tables } = options;
+    const { full, where, allowDeletes, adopt, schema: schemas, table: tables } = options;
     const noFile = options.lake !== undefined;
     checkFlags(options);
     const config = await pipelineFrom(options, runtime, { schemas, tables, mayBeEmpty: options.watch });
@@ -66,7 +76,10 @@ export function registerSync(program: Command): void {
     const render = (report: SyncReport): string => renderSync(report, options);
     const { sync } = await import("../../commands/sync.js");
     try {
-      show(await sync(config, { ...runtime, full, where, adopt, tables: noFile ? undefined : tables }), render);
+      show(
+        await sync(config, { ...runtime, full, where, allowDeletes, adopt, tables: noFile ? undefined : tables }),
+        render,
+      );
     } catch (error) {
       if (error instanceof SyncError) show(error.report, render);
       throw error;

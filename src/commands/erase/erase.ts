@@ -119,9 +119,13 @@ async function eraseAfterSync(context: Context, planned: Search, tables: TableRe
   };
 }
 
-/** Removing a current row would commit a part of a transaction. Only where no sync will ever delete it is that done. */
+/**
+ * Removing a current row commits a part of a transaction. That is done only where no sync will delete it unasked:
+ * releasing a held table would let all its other deletes through.
+ */
 function assertDeleted({ name, config, traces }: Search, failure: TableReport["error"]): void {
-  if (traces.current === 0 || !config || (config.mode === "window" && !failure)) return;
+  if (traces.current === 0 || !config || (failure ? failure.code === "TOO_MANY_DELETES" : config.mode === "window"))
+    return;
   const { code = "SOURCE_CHANGED", remedy = `Run sync --full --table ${name}.` } = failure ?? {};
   const cause = failure?.message ?? "it missed the delete";
   throw new Pg2DeltaError(code, `nothing was erased, since the sync left the row in ${name}: ${cause}`, {
@@ -142,8 +146,9 @@ async function eraseFromTable(
       delta: await lake.versionOf(snapshot),
       rows: currentRows(snapshot),
       previousPass: undefined,
+      spacedPasses: undefined,
       // Without a current row, the table equals no snapshot that others share.
-      ...(traces.current > 0 && !config && { pass: undefined }),
+      ...(traces.current > 0 && (!config || state.table(name)?.held) && { pass: undefined }),
     });
     if (dropped.rows > 0 && on_change) state.addUndelivered(name);
     await state.save();

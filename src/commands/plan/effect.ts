@@ -17,6 +17,7 @@ import { numbersAsText } from "../../query/numbers-as-text.js";
 import type { Reason } from "../../query/reason.js";
 import { trustedTables, type Untraced } from "../../query/rules.js";
 import { describeObstacle } from "../../query/tree/obstacles.js";
+import { describeLimit } from "../../tables/hold.js";
 import { followsSlot, type PreparedTable } from "../../tables/prepare.js";
 import { type Duration, plural } from "../../units.js";
 import { laterFaults } from "./later-settings.js";
@@ -42,8 +43,8 @@ export function effectOf(table: PlannedTable): TableEffect {
     upkeep,
     key: names(analysis.key),
     partition_by: names(analysis.partitionBy),
-    writes: writes(table, upkeep, always),
-    deletes: deletes(table),
+    writes: writes(table, upkeep, always) + spacing(config),
+    deletes: deletes(table) + guard(config),
     history: history(config),
     schema_changes:
       config.keep !== "current"
@@ -149,6 +150,16 @@ function deletes({ config }: PlannedTable): string {
   const [what, how] = closedAt ? ["closed", `by a time in ${closedAt}`] : ["deleted", removal];
   if (config.mode !== "window") return `a row that the query no longer returns is ${what}, ${how}`;
   return `a row that is gone is ${what} only inside the window, ${how}; older rows stay`;
+}
+
+function spacing({ sync_every }: TableConfig): string {
+  return sync_every ? `; a watch syncs it every ${inWords(sync_every)}` : "";
+}
+
+function guard({ max_deleted }: TableConfig): string {
+  return max_deleted
+    ? `; a version that would lose more than ${describeLimit(max_deleted)} waits for sync --allow-deletes`
+    : "";
 }
 
 function history({ retain, change_feed, keep }: TableConfig): string {

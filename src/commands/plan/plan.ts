@@ -14,6 +14,7 @@ import { foreseePublication } from "../../postgres/decoding/publication.js";
 import { readQuery } from "../../query/reader.js";
 import type { Context } from "../../tables/context.js";
 import { failed, mapTables, type OrFailure, succeeded, TableFailure } from "../../tables/failure.js";
+import { holdFor } from "../../tables/hold.js";
 import { orphanTables } from "../../tables/orphans.js";
 import { analyseTable, followsSlot, prepareTables } from "../../tables/prepare.js";
 import { describeDecision, isUnfollowed } from "../../write/decide.js";
@@ -77,6 +78,9 @@ async function foresee(list: Checklist, context: Context, adopt: boolean): Promi
         const foreseen = capture && followsSlot(observed) && coverageOf(observed, capture, context.server);
         const coverage = foreseen ? { ...foreseen, gap: foreseen.gap ?? observed.coverage.gap } : observed.coverage;
         const table = await withLog({ ...observed, coverage });
+        // Only a sync can tell whether the rows have come back.
+        const hold = table.base && table.saved?.held && holdFor(table.config, table.saved.held);
+        if (hold) throw hold.within("at the last sync");
         const { decision } = await planWrite(table, seen.snapshot);
         const hasLookups = table.analysis.rules.some((rule) => rule.derived) && !isUnfollowed(table);
         return {
