@@ -52,8 +52,8 @@ async function runOnce(config: Config, options: SyncOptions & TurnOptions): Prom
   }
 }
 
-function checkOptions(config: Config, { full, tables, where }: SyncOptions): void {
-  if (!full && (tables || where !== undefined)) {
+function checkOptions(config: Config, { full, tables, where, allowDeletes }: SyncOptions): void {
+  if (!full && ((tables && !allowDeletes) || where !== undefined)) {
     throw new Pg2DeltaError("USAGE", "--table and --where narrow what --full re-reads", {
       remedy: "Add --full. A plain sync always takes every table, since they share the slot.",
     });

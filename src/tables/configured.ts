@@ -37,7 +37,7 @@ export function chosenBy(config: Config, { state, scope }: Found): Scope["chosen
   // Once discovery has recorded what an older lake lacks, whatever else it finds is new.
   if (hasNoFile(config)) return scope?.chosenBy ?? (config.schemas.length > 0 || !state ? "flags" : undefined);
   const isDefault = (table: TableConfig): boolean => {
-    if (!table.table) return false;
+    if (!table.table || table.max_deleted) return false;
     const bare = bareTable(config, table.table, table.discovered && table.key);
     return definitionDigest(table) === definitionDigest(bare) && propertiesDigest(table) === propertiesDigest(bare);
   };
