@@ -3,6 +3,7 @@
  * no such row can have changed; docs/migrations.md gives the reason for each kind.
  */
 import { type Aspect, aspectOf, DAY_KEY, differences, isTrace } from "../postgres/catalog/fingerprint.js";
+import { keepsMeaning } from "../postgres/catalog/meaning.js";
 import type { Alteration } from "../postgres/decoding/decoder.js";
 import { readable } from "../postgres/sql.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
@@ -19,7 +20,7 @@ export function redefinition(before: Analysis, after: Analysis): string | undefi
   if (after.fingerprint.money && !before.fingerprint.money) return describeChange(before, "money");
   for (const key of differences(before.fingerprint, after.fingerprint)) {
     const [kind, id] = key.split(" ");
-    if (isTrace(key) || kind === "constraints") continue;
+    if (isTrace(key) || kind === "constraints" || (kind !== "columns" && meansTheSame(before, after, key))) continue;
     const [old, now] = [before, after].map(({ relations }) => relations.find(({ oid }) => oid === Number(id)));
     const judge = kind === "columns" ? columnChange : kind === "partitions" ? partitionChange : undefined;
     const change = judge && old && now ? judge(before, after, old, now) : describeChange(before, key);
@@ -73,12 +74,21 @@ function wordsOf({ fingerprint }: Analysis, aspect: Aspect, oid: number): string
   return aspectOf(fingerprint, aspect, oid)?.split(" ").filter(Boolean) ?? [];
 }
 
-/** Only new columns that the SQL does not name are harmless. */
+/** The lake must also hold the values as it did: in the same types, and under keys that are as exact. */
+function meansTheSame(before: Analysis, after: Analysis, key: string): boolean {
+  const forms = ({ columns, key }: Analysis): string[] =>
+    columns.map(({ name, type, exact }, place) => JSON.stringify([name, type, key.includes(place) && exact]));
+  if (!keepsMeaning(before.objects.meaning, after.objects.meaning, key)) return false;
+  const kept = new Set(forms(after));
+  return forms(before).every((form) => kept.has(form));
+}
+
+/** A new type that reads the same bytes the same way is harmless, and so is a new column that the SQL does not name. */
 function columnChange(before: Analysis, after: Analysis, old: SourceRelation, now: SourceRelation): string | undefined {
   const name = readable(now);
   const [was, is] = [wordsOf(before, "columns", old.oid), wordsOf(after, "columns", now.oid)];
   const changed = old.columns.find((_, place) => was[place] !== is[place]);
-  if (changed !== undefined) {
+  if (changed !== undefined && !meansTheSame(before, after, `columns ${old.oid}`)) {
     const what = now.columns.includes(changed) ? "was retyped or replaced" : "was dropped or renamed";
     return `the column ${changed} of ${name} ${what}`;
   }
@@ -122,8 +132,21 @@ function ruleChange(before: Analysis, after: Analysis): string | undefined {
   const essence = ({ relations: _relations, digests: _digests, ...rule }: Rule): Partial<Rule> =>
     // Digests may add columns. That matters only to a backlog, which no outdated analysis has.
     before.outdated && rule.derived ? { ...rule, columns: undefined } : rule;
-  const [was, is] = [before, after].map(({ rules }) => JSON.stringify(rules.map(essence)));
+  const [was, is] = [before, after].map(({ rules }) => JSON.stringify(rules.map(essence), withoutWidths));
   if (was === is) return undefined;
   if (before.outdated) return "an earlier pg2delta followed its sources by other rules";
-  return "a constraint changed on which the following of its sources rests";
+  return "a constraint or a type changed on which the following of its sources rests";
+}
+
+/** A link index holds its values as text of any length, and a lookup treats varchar as text. */
+function withoutWidths(key: string, value: unknown): unknown {
+  if (key === "label" || key === "modifiers") return undefined;
+  if (key !== "derived" || !value) return value;
+  return JSON.stringify(value, (_, it) =>
+    it?.form === "relabel"
+      ? it.args[0]
+      : it?.schema === "pg_catalog" && it.name === "varchar"
+        ? { ...it, name: "text" }
+        : it,
+  );
 }

@@ -70,7 +70,7 @@ describe.each(PLUGINS)("with %s", (plugin) => {
         "the new column m of public.t has a value",
       ],
       ["alter table t rename n to k", "the column n of public.t was dropped or renamed"],
-      ["alter table t alter v type varchar", "the column v of public.t was retyped"],
+      ["alter table t alter k type oid", "the column k of public.t was retyped"],
       ["alter table t replica identity full", "replica identity of public.t changed"],
       ["alter table t rename to u; alter table u rename to t", "public.t was renamed"],
     ]) {

@@ -2,6 +2,7 @@ import type { Connection } from "../connection.js";
 import { tablesOfExtensions } from "./extensions.js";
 import { type CatalogObjects, DEFAULT_COLLATION } from "./fingerprint.js";
 import { type FunctionUse, followFunctions } from "./functions.js";
+import { readMeaning } from "./meaning.js";
 import { descendants, type Node, oidsIn, parseNodes } from "./nodes.js";
 import { FIRST_USER_OID } from "./oids.js";
 import { COLLATION_FIELDS, parsesDates, type QueryTree, readsSession } from "./query-tree.js";
@@ -49,6 +50,7 @@ export async function readDependencies(
     money ||
     oidsIn(nodes, /typ/).some((type) => MONEY_TYPES.includes(type)) ||
     tree.functions.some((oid) => NUMBER_FORMATS.includes(oid));
+  const templates = [...composites, ...indirect];
   const objects: CatalogObjects = {
     relations: [...new Set([...oids, ...composites])],
     types,
@@ -58,6 +60,7 @@ export async function readDependencies(
     ...(collations.length > 0 && { collations: [...new Set(collations)] }),
     ...(handlesMoney && { money: true }),
     ...((functions.castsToDate || parsesDates(nodes, functions.names)) && { parsesDates: true }),
+    meaning: await readMeaning(connection, { tree, functions, relations: oids, types, templates }),
   };
   return { relations, indirect, functions, objects, composites, nondeterministicCollation };
 }

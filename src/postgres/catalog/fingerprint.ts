@@ -1,6 +1,7 @@
 import type { Connection } from "../connection.js";
 import { arrayLiteral, type QualifiedName } from "../sql.js";
 import { type Placement, readableAmong, readExtensionTables, rowsKey } from "./extensions.js";
+import type { Meaning } from "./meaning.js";
 import { FIRST_USER_OID } from "./oids.js";
 
 /** The catalog entries behind a query. Names count too: a new table or overload can change what a name means. */
@@ -17,6 +18,8 @@ export interface CatalogObjects {
   money?: true;
   /** Whether it reads a date or time from a row's text, which may be `today`. */
   parsesDates?: true;
+  /** What they meant when the query was analysed. An earlier release's analysis lacks it. */
+  meaning?: Meaning;
 }
 
 /** The key of the date in the session's zone. It is a trace, since midnight need not stop a read. */
@@ -82,7 +85,7 @@ export function placementOf(fingerprint: Fingerprint, oid: number): Placement | 
  */
 export async function readFingerprints(connection: Connection, all: CatalogObjects[]): Promise<Fingerprint[]> {
   const list = (
-    key: Exclude<keyof CatalogObjects, "extensionTables" | "money" | "parsesDates">,
+    key: Exclude<keyof CatalogObjects, "extensionTables" | "money" | "parsesDates" | "meaning">,
     type: string,
   ): string => `any(${arrayLiteral([...new Set(all.flatMap((objects) => objects[key]?.map(String) ?? []))], type)})`;
   const relations = list("relations", "oid");

@@ -21,6 +21,8 @@ export interface FunctionUse {
   opaque: string[];
   /** Whether any is written in SQL or a procedural language, and not in C. */
   hasBody: boolean;
+  /** The text of them all. */
+  bodies: string;
   /** Whether any such body casts to a date or timestamp. */
   castsToDate: boolean;
 }
@@ -98,6 +100,7 @@ export async function followFunctions(connection: Connection, nodes: Node[]): Pr
     unstable: names(all.filter(isRestless)),
     opaque: names(own.filter((routine) => routine.volatility !== "i" || DYNAMIC_SQL.test(codeOf(routine)))),
     hasBody: own.some(({ body }) => body !== ""),
+    bodies: own.flatMap(({ body }) => body || []).join("\n"),
     castsToDate: own.some((routine) => /(::|\bas\s)\s*(date|timestamp)/i.test(codeOf(routine))),
   };
 }
