@@ -50,7 +50,8 @@ export class Schedule {
     if (intervalMs === undefined) return;
     // A table whose age counts from the last sync stays fresh while nothing happens.
     const every = tables.map(({ freshness, sync_every }) => (sync_every ? undefined : freshness?.every));
-    if (schemas.length > 0 && defaults.freshness) every.push(parseDuration(String(defaults.freshness.every)));
+    for (const { freshness, sync_every } of schemas.map(({ settings }) => ({ ...defaults, ...settings })))
+      if (freshness && !sync_every) every.push(parseDuration(String(freshness.every)));
     const halves = every.flatMap((period) => (period ? Math.max(SECOND, period.ms / 2) : []));
     this.#intervalMs = Math.min(intervalMs, ...halves);
     this.#pacing = new Pacing(rewrite_budget, this.#intervalMs);
