@@ -1,13 +1,14 @@
 /** From the values that the slot gave to the keys of the lake's rows. */
 
-import type { Batch } from "../columnar/batch.js";
+import { type Batch, pick } from "../columnar/batch.js";
 import type { CellValue } from "../columnar/values.js";
 import { asText, valueAt } from "../columnar/values.js";
 import { pagesOf } from "../postgres/pages.js";
 import { qualified, subquery } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
+import type { QueryColumn } from "../query/columns.js";
 import type { Rule } from "../query/follow.js";
-import type { TextRow } from "../query/key-sql.js";
+import type { TextRow, Wanted } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
 import { type ChangedTable, derivedKeys, gatherKeys, type OutdatedLinks } from "./derived-keys.js";
 import type { KeySet } from "./key-set.js";
@@ -22,7 +23,7 @@ export interface KeyBatch {
   texts: TextRow[];
 }
 
-export interface ChangedKeys {
+export interface ChangedKeys extends Omit<Wanted, "values"> {
   /** No key of the lake is in two of them. */
   batches(reader: QueryReader): AsyncIterable<KeyBatch> | KeyBatch[];
   isOneBatch: boolean;
@@ -33,43 +34,58 @@ export interface ChangedKeys {
 
 export async function changedKeys(table: ChangedTable, reader: QueryReader): Promise<ChangedKeys> {
   const limit = keyLimit(table);
-  const { keys: derived, outdatedLinks, ...found } = await derivedKeys(table, reader, limit);
-  const sets = [derived];
+  const { keys: derived, columns, preimages, outdatedLinks, ...found } = await derivedKeys(table, reader, limit);
+  const { key } = table.analysis;
+  const [sets, places] = [[derived], columns.map((column) => key.indexOf(column))];
   for (const [rule, values] of table.changes.byRule()) {
     if (rule.derived) continue;
     for await (const batch of values.batches()) await assertExactText(reader, batch);
     const isKey = !rule.lookup && !rule.castFrom;
-    sets.push(
-      isKey ? values : await gatherKeys(table.changes.newSet(), lookUp(reader, rule, values, limit), reader, limit),
-    );
+    const keys = isKey
+      ? values
+      : await gatherKeys(table.changes.newSet(), lookUp(reader, rule, values, limit), reader, limit);
+    if (columns === key) sets.push(keys);
+    else for await (const batch of keys.batches()) await derived.addAll(batch.map((row) => pick(row, places)));
     found.inexact ||= !rule.own && !rule.redundant;
   }
-  const isExact = reader.key.every(({ exact }) => exact);
+  const given = pick(table.analysis.columns, columns);
+  const isExact = given.every(({ exact }) => exact);
   const isOneBatch = !isExact || sets.reduce((sum, { size }) => sum + size, 0) <= ONE_BATCH;
-  const batches = isOneBatch ? await asOneBatch(sets, reader) : await inLakeOrder(sets, table.changes.newSet(), reader);
-  return { batches, isOneBatch, inexact: found.inexact && !isExact, outdatedLinks };
+  const batches = isOneBatch
+    ? await asOneBatch(sets, given, reader)
+    : await inLakeOrder(sets, table.changes.newSet(), given, reader);
+  return { columns, preimages, batches, isOneBatch, inexact: found.inexact && !isExact, outdatedLinks };
 }
 
-async function withLakeForm(reader: QueryReader, texts: TextRow[]): Promise<KeyBatch> {
-  const keys = await reader.lakeKeys(texts);
+async function withLakeForm(reader: QueryReader, columns: QueryColumn[], texts: TextRow[]): Promise<KeyBatch> {
+  const keys = await reader.lakeKeys(texts, columns);
   if (!keys) throw new KeysUnknown({ reason: "a changed key holds a value that the lake has to replace" });
   return { keys, texts };
 }
 
-async function asOneBatch(sets: KeySet[], reader: QueryReader): Promise<ChangedKeys["batches"]> {
+async function asOneBatch(
+  sets: KeySet[],
+  columns: QueryColumn[],
+  reader: QueryReader,
+): Promise<ChangedKeys["batches"]> {
   let texts: TextRow[] = [];
   for (const set of sets) for await (const batch of set.batches()) texts = texts.concat(batch);
-  const batch = await withLakeForm(reader, texts);
+  const batch = await withLakeForm(reader, columns, texts);
   return () => (texts.length > 0 ? [batch] : []);
 }
 
 /** Sorted by the lake's form, two texts of one key fall side by side, and each batch touches few of the table's files. */
-async function inLakeOrder(sets: KeySet[], sorted: KeySet, first: QueryReader): Promise<ChangedKeys["batches"]> {
+async function inLakeOrder(
+  sets: KeySet[],
+  sorted: KeySet,
+  columns: QueryColumn[],
+  first: QueryReader,
+): Promise<ChangedKeys["batches"]> {
   for (const set of sets) {
     for await (const texts of set.batches(BATCH_KEYS)) {
-      const { keys } = await withLakeForm(first, texts);
+      const { keys } = await withLakeForm(first, columns, texts);
       const rankOf = (row: number): string =>
-        first.key.map(({ type }, place) => sortable(valueAt(type, keys[place], row))).join(" ");
+        columns.map(({ type }, place) => sortable(valueAt(type, keys[place], row))).join(" ");
       await sorted.addAll(texts.map((key, row) => [rankOf(row), ...key]));
     }
   }
@@ -77,6 +93,7 @@ async function inLakeOrder(sets: KeySet[], sorted: KeySet, first: QueryReader): 
     const batchOf = (rows: TextRow[]): Promise<KeyBatch> =>
       withLakeForm(
         reader,
+        columns,
         rows.map((row) => row.slice(1)),
       );
     let held: TextRow[] = [];

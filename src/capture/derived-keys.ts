@@ -1,10 +1,12 @@
 /** The keys that derived rules lead to. Where those cannot be found, it throws `KeysUnknown`. */
 
+import { pick } from "../columnar/batch.js";
+import { COUNT_ROWS } from "../postgres/explain.js";
 import { storableMessage } from "../postgres/failures.js";
-import { labelOf, termsOf } from "../query/derive/lookup.js";
+import { type Lookup, labelOf, termsOf } from "../query/derive/lookup.js";
 import { type ChangedRows, callsVolatile, type LookupContext, runLookup } from "../query/derive/run-lookup.js";
 import type { Rule } from "../query/follow.js";
-import type { TextRow } from "../query/key-sql.js";
+import type { TextRow, Wanted } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import { reconcileRecovers } from "../tables/recovery.js";
@@ -18,12 +20,18 @@ export type ChangedTable = PreparedTable & { changes: PendingChanges };
 /** For each link index that the changes outdate, the keys of its rows that differ from the source's. */
 export type OutdatedLinks = Map<LinkIndex, KeySet>;
 
-export async function derivedKeys(
-  table: ChangedTable,
-  reader: QueryReader,
-  limit: number,
-): Promise<{ keys: KeySet; inexact: boolean; outdatedLinks: OutdatedLinks }> {
-  const { connection } = reader;
+/** So many are kept for slices, which serve changes that are small beside their table. */
+const MOST_PREIMAGES = 200_000;
+
+export interface DerivedKeys extends Required<Omit<Wanted, "values">> {
+  keys: KeySet;
+  inexact: boolean;
+  outdatedLinks: OutdatedLinks;
+}
+
+export async function derivedKeys(table: ChangedTable, reader: QueryReader, limit: number): Promise<DerivedKeys> {
+  const { connection, analysis } = reader;
+  if (analysis.slices) await connection.query(COUNT_ROWS);
   // All come first, since one table's lookup may read another's changed rows.
   const { changed, outdatedLinks } = await changedRows(table, reader);
   const rules = table.analysis.rules.filter((rule) => rule.derived && changed.has(rule.table));
@@ -32,17 +40,33 @@ export async function derivedKeys(
   if (await callsVolatile(connection, terms))
     throw new KeysUnknown({ reason: "a rule in the state calls a volatile function" });
 
-  const keys = table.changes.newSet();
+  const columns = sharedColumns(table, lookups);
+  const [keys, preimages] = [table.changes.newSet(), new Map<string, string>()];
   for (const rule of rules) {
     const context = { connection, changed, limit, collect: collectorOf(table, reader, rule, limit) };
     for (const lookup of rule.derived ?? []) {
-      for await (const found of runLookup(lookup, rule.table, context)) {
-        await keys.addAll(lookup.nullable ? found : found.filter((key) => !key.includes(null)));
+      const { key, hashed = [] } = lookup;
+      const places = columns.map((column) => (lookup.columns ?? analysis.key).indexOf(column));
+      for await (const rows of runLookup(lookup, rule.table, context)) {
+        const found = lookup.nullable ? rows : rows.filter((row) => !row.includes(null));
+        for (const row of hashed.length > 0 && preimages.size < MOST_PREIMAGES ? found : [])
+          for (const [at, place] of hashed.entries())
+            preimages.set(row[place] as string, row[key.length + at] as string);
+        await keys.addAll(found.map((row) => pick(row, places)));
         if (await keys.exceeds(limit)) throw new KeysUnknown(tooManyKeys(limit));
       }
     }
   }
-  return { keys, inexact: lookups.some((lookup) => lookup.inexact), outdatedLinks };
+  return { keys, columns, preimages, inexact: lookups.some((lookup) => lookup.inexact), outdatedLinks };
+}
+
+/** The key; or, if some changes lead only to a part of it, the columns that all of them lead to. */
+function sharedColumns({ analysis: { key }, changes }: ChangedTable, lookups: Lookup[]): number[] {
+  const others = [...changes.byRule()].flatMap(([rule]) => (rule.derived ? [] : [key]));
+  const [first = key, ...rest] = [...lookups.map((lookup) => lookup.columns ?? key), ...others];
+  const shared = first.filter((column) => rest.every((columns) => columns.includes(column)));
+  if (shared.length === 0) throw new KeysUnknown({ reason: "its changes lead to different parts of its key" });
+  return key.every((column) => shared.includes(column)) ? key : shared;
 }
 
 /** The WAL's own values; or, where those only name the rows, the link index's old values and the source's new ones. */

@@ -26,7 +26,7 @@ import { namedColumns } from "./named-columns.js";
 import { originsOf } from "./origins.js";
 import type { Reason } from "./reason.js";
 import { type OrderDependence, orderDependence } from "./row-order.js";
-import { findRules, type Untraced } from "./rules.js";
+import { findRules, type TableSlice, type Untraced } from "./rules.js";
 import { type Origin, originOf, selectOf } from "./select.js";
 
 export interface SourceRelation extends Relation {
@@ -65,6 +65,8 @@ export interface Analysis extends OrderDependence {
   lock: QualifiedName[];
   rules: Rule[];
   untraced: Untraced[];
+  /** Undefined for a plain mirror, and for a table that is not fetched by key. */
+  slices?: TableSlice[];
   /** While there is any, every run reconciles. */
   blindSpots: Reason[];
   warnings: string[];
@@ -125,8 +127,8 @@ async function describe(
     ...undecodedRelations(relations, fingerprint),
   ];
   const warnings: string[] = [];
-  const { rules, untraced } = await findRules({
-    ...{ connection, config, tree, dependencies, warnings },
+  const { rules, untraced, slices } = await findRules({
+    ...{ connection, config, tree, dependencies, columns, warnings },
     key: key.map((index) => columns[index]),
     keyIndexes: key,
     mirrored: family && origin && { family, columns: origin.columns },
@@ -167,6 +169,7 @@ async function describe(
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
     rules,
     untraced,
+    slices,
     blindSpots,
     warnings,
   };

@@ -19,6 +19,14 @@ const ENDS_OF_TIME = [
  */
 const MOST_COMBINATIONS = 1000;
 
+/** The rows that have one of `values` in `columns`, which are indexes into the query's: its key, or a part of it. */
+export interface Wanted {
+  columns: number[];
+  values: TextRow[];
+  /** The texts that hashes among the values were made from. */
+  preimages?: Map<string, string>;
+}
+
 /** Keys that are null in the same columns. */
 export interface KeyGroup {
   /** The conditions on those columns. */
@@ -48,6 +56,14 @@ export function groupByNulls(key: QueryColumn[], keys: TextRow[]): KeyGroup[] {
 /** The condition for the rows with these keys. */
 export function hasKeyIn(key: QueryColumn[], keys: TextRow[]): string {
   return `(${groupByNulls(key, keys).map(inGroup).join(" or ")})`;
+}
+
+/** As `hasKeyIn`, for one key that is only to be planned. Postgres would see that a null matches nothing. */
+export function hasUnknownKey(key: QueryColumn[]): string {
+  const unknown = (column: QueryColumn): string => `(select null::${qualified(column.source)})`;
+  return key
+    .map((it) => equals(it, it.type.kind === "array" ? unknown(it) : `any(array[${unknown(it)}])`))
+    .join(" and ");
 }
 
 export function inGroup({ nulls, columns, values }: KeyGroup): string {
@@ -148,7 +164,7 @@ export function valuesTable(columns: QueryColumn[], rows: TextRow[], extra = "")
   return `(select ${typed.join(", ")}${extra} from unnest(${arrays.join(", ")}) with ordinality as t (${names.join(", ")}, place)) as q`;
 }
 
-function withBothEndsOfTime(keys: TextRow[], column: QueryColumn, place: number): TextRow[] {
+export function withBothEndsOfTime(keys: TextRow[], column: QueryColumn, place: number): TextRow[] {
   if (!/^(date|timestamp)/.test(column.type.kind)) return keys;
   return keys.flatMap((key) => {
     const end = ENDS_OF_TIME.find(({ pattern }) => pattern.test(inUtc(key[place] ?? "")));

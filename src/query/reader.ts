@@ -5,7 +5,7 @@ import { asPg2DeltaError } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { decodeBatches } from "../postgres/copy/batches.js";
 import type { Misfit } from "../postgres/copy/values.js";
-import { explain } from "../postgres/explain.js";
+import { COUNT_ROWS, explain } from "../postgres/explain.js";
 import { Meter } from "../postgres/meter.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { subquery } from "../postgres/sql.js";
@@ -24,7 +24,7 @@ import {
   type KeyRange,
   lakeOrder,
 } from "./key-order.js";
-import { forEachKey, groupByNulls, inGroup, type TextRow, valuesTable } from "./key-sql.js";
+import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { selectOf } from "./select.js";
 
@@ -85,19 +85,23 @@ export class QueryReader {
   readonly connection: Connection;
   readonly config: TableConfig;
   readonly analysis: Analysis;
+  readonly sql: string;
   /** The query as a FROM item, named `q`. */
   readonly from: string;
   readonly key: QueryColumn[];
   readonly replacements: Replacements;
   /** Rows read so far. */
   fetched = 0;
+  /** Fetches that were made from slices. */
+  sliced = 0;
   readonly #options: ReadOptions;
 
   constructor(connection: Connection, { config, analysis }: AnalysedQuery, options: ReadOptions = {}) {
     this.connection = connection;
     this.config = config;
     this.analysis = analysis;
-    this.from = `${subquery(selectOf(config, analysis.origin))} as q`;
+    this.sql = selectOf(config, analysis.origin);
+    this.from = `${subquery(this.sql)} as q`;
     this.key = pick(analysis.columns, analysis.key);
     this.replacements = new Replacements(config, analysis);
     this.#options = options;
@@ -116,23 +120,12 @@ export class QueryReader {
     return this.#copy(inKeyRange(this.key, range), true);
   }
 
-  /** As `rows`, for those with these keys. Of the two ways to ask for them, it takes the one that Postgres rates cheaper. */
-  async *rowsWithKeys(keys: TextRow[]): AsyncGenerator<Batch> {
-    const { analysis, from, key } = this;
-    const cost = async (source: string, condition: string): Promise<number> =>
-      (await explain(this.connection, `select * from ${source} where ${condition}`))["Total Cost"];
-    for (const group of keys.length > 0 ? groupByNulls(key, keys) : []) {
-      const { columns, values } = group;
-      const [listed, nulls] = [inGroup(group), group.nulls.join(" and ") || "true"];
-      const mayHelp = analysis.combinesRows && columns.length > 0 && columns.every(({ exact }) => exact);
-      const oneByOne = mayHelp && forEachKey(from, columns, values);
-      if (oneByOne && (await cost(oneByOne, nulls)) < (await cost(from, listed)))
-        yield* this.#copy(nulls, false, oneByOne);
-      else yield* this.#copy(listed, false);
-    }
+  /** As `rows`, for a condition that few of them meet. `from` may stand for the query. */
+  few(condition: string, from = this.from): AsyncGenerator<Batch> {
+    return this.#copy(condition, false, from, true);
   }
 
-  async *#copy(condition: string, byIndex: boolean, from = this.from): AsyncGenerator<Batch> {
+  async *#copy(condition: string, byIndex: boolean, from = this.from, isFew = false): AsyncGenerator<Batch> {
     const { analysis, config, connection } = this;
     const { onProgress, cancel } = this.#options;
     // The key comes first, so that a row is known by its key before any of its values is refused.
@@ -144,7 +137,7 @@ export class QueryReader {
 
     const total = condition !== "true" || from !== this.from || !onProgress ? undefined : await this.#estimate();
     const progress = { task: config.name, unit: "rows", total } as const;
-    const copy = `copy (${select}) to stdout (format binary)`;
+    const copy = `${isFew ? `${COUNT_ROWS}; ` : ""}copy (${select}) to stdout (format binary)`;
     const blocks = connection.copyOut(byIndex ? `${FORBID_SORT}; ${copy}; ${ALLOW_SORT}` : copy, cancel);
     const batches = decodeBatches(blocks, fieldsOf(columns), {
       keyFields: this.key.length,
@@ -163,22 +156,22 @@ export class QueryReader {
   }
 
   /** Keys given as text, in the form that the lake stores. Undefined if one of them has no exact form there. */
-  async lakeKeys(keys: TextRow[]): Promise<Batch | undefined> {
-    const lists = this.key.map((_, place) => keys.map((key) => key[place] as string));
+  async lakeKeys(keys: TextRow[], key = this.key): Promise<Batch | undefined> {
+    const lists = key.map((_, place) => keys.map((key) => key[place] as string));
     // The usual keys need no help from Postgres.
-    if (this.key.every(({ type }, place) => lists[place].every((text) => SAFE_INTEGERS[type.kind]?.test(text))))
-      return this.key.map(({ type }, place) => columnOf(type, lists[place].map(Number)));
+    if (key.every(({ type }, place) => lists[place].every((text) => SAFE_INTEGERS[type.kind]?.test(text))))
+      return key.map(({ type }, place) => columnOf(type, lists[place].map(Number)));
 
-    const select = `select ${this.key.map((column) => lakeForm(column, reference(column))).join(", ")}
-      from ${valuesTable(this.key, keys)}`;
-    const all = new BatchBuilder(this.key.length);
+    const select = `select ${key.map((column) => lakeForm(column, reference(column))).join(", ")}
+      from ${valuesTable(key, keys)}`;
+    const all = new BatchBuilder(key.length);
     let exact = true;
     const onMisfit = (_: string, misfit: Misfit): void => {
-      exact &&= misfit === "infinite" && this.key.every(({ type }) => type.kind !== "array");
+      exact &&= misfit === "infinite" && key.every(({ type }) => type.kind !== "array");
     };
     const blocks = this.connection.copyOut(`copy (${select}) to stdout (format binary)`);
-    const options = { keyFields: this.key.length, onMisfit };
-    for await (const batch of decodeBatches(blocks, fieldsOf(this.key), options)) all.append(batch);
+    const options = { keyFields: key.length, onMisfit };
+    for await (const batch of decodeBatches(blocks, fieldsOf(key), options)) all.append(batch);
     return exact ? all.batch() : undefined;
   }
 

@@ -1,9 +1,11 @@
 /** All the rules of a table: those derived from its query, and those that the user wrote. */
 import { type DescribedRelation, readRelations } from "../postgres/catalog/relations.js";
 import { readable } from "../postgres/sql.js";
+import type { QueryColumn } from "./columns.js";
 import { isLogged, type Trace, traceSources } from "./derive/derive.js";
 import { describeLink, rowIdentity } from "./derive/link.js";
-import { type Lookup, labelOf } from "./derive/lookup.js";
+import { type Lookup, labelOf, type TableName } from "./derive/lookup.js";
+import type { SlicePath } from "./derive/slice-paths.js";
 import { type FollowContext, ownRule, type Rule, resolveRules } from "./follow.js";
 import { describeObstacle, type Obstacle } from "./tree/obstacles.js";
 import { columnsIn, type Term } from "./tree/terms.js";
@@ -15,7 +17,15 @@ export interface Untraced {
   obstacle: Obstacle;
 }
 
+/** How to find the rows of a source table that some keys can depend on. */
+export interface TableSlice {
+  table: TableName;
+  relations: number[];
+  paths: SlicePath[];
+}
+
 export interface RuleContext extends FollowContext {
+  columns: QueryColumn[];
   /** Indexes of the key's columns. */
   keyIndexes: number[];
   /** For a `table:` entry: the table with its partitions, and the columns that are taken as they are. */
@@ -24,8 +34,10 @@ export interface RuleContext extends FollowContext {
   linkable: boolean;
 }
 
-export async function findRules(context: RuleContext): Promise<{ rules: Rule[]; untraced: Untraced[] }> {
-  const { connection, config, tree, dependencies, mirrored, keyIndexes } = context;
+export async function findRules(
+  context: RuleContext,
+): Promise<{ rules: Rule[]; untraced: Untraced[]; slices?: TableSlice[] }> {
+  const { connection, config, tree, dependencies, mirrored, columns, keyIndexes } = context;
   const [own] = mirrored ? await ownRule(context, mirrored.family, mirrored.columns) : [];
   if (config.mode !== "cdc") return { rules: own ? [own] : [], untraced: [] };
   const written = await resolveRules(context);
@@ -35,7 +47,7 @@ export async function findRules(context: RuleContext): Promise<{ rules: Rule[]; 
   const logsKey = (it: DescribedRelation): boolean =>
     it.kind === "p" || own.columns.every((name) => isLogged(it, name));
   const isPlain = own && tree.relations.length === 1 && mirrored?.family.every(logsKey);
-  const traces = isPlain ? [] : await traceSources(connection, tree.root, keyIndexes, dependencies);
+  const traces = isPlain ? [] : await traceSources(connection, tree.root, { columns, key: keyIndexes }, dependencies);
   const untraced = await untracedAmong(context, traces);
   const isUntraced = (oid: number): boolean => untraced.some(({ relations }) => relations.includes(oid));
   const isWritten = (oid: number): boolean => written.some(({ relations }) => relations.includes(oid));
@@ -52,7 +64,12 @@ export async function findRules(context: RuleContext): Promise<{ rules: Rule[]; 
     return isPlain || rule.relations.some(isUntraced) ? rule : { ...rule, redundant: true };
   });
   context.warnings.push(...declared.flatMap((rule) => doubtsAbout(rule, derived, untraced)));
-  return { rules: [...declared, ...found], untraced };
+  const slices = traces.map(({ name, family, paths }) => ({
+    table: name,
+    relations: family.map(({ oid }) => oid),
+    paths,
+  }));
+  return { rules: [...declared, ...found], untraced, slices: isPlain ? undefined : slices };
 }
 
 /** The untraced tables for which a hand-written rule is taken on trust. */
@@ -97,7 +114,8 @@ function doubtsAbout(rule: Rule, derived: Rule[], untraced: Untraced[]): string[
 }
 
 /** Whether the lookup computes the key from these columns of the changed rows, or matches it with them. */
-function givesKey({ hops, key }: Lookup, columns: string[]): boolean {
+function givesKey({ hops, key, columns: part }: Lookup, columns: string[]): boolean {
+  if (part) return true;
   const names = (term: Term): string[] => columnsIn([term]).map(({ occurrence, name }) => `${occurrence}.${name}`);
   return key.every((term, place) => {
     const matches = hops[0]?.on.filter(({ sought }) => names(sought).some((name) => names(term).includes(name))) ?? [];

@@ -10,8 +10,8 @@ import type { MergeCounts } from "../delta/merge/merge.js";
 import { Merge } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
+import { rowsWithKeys } from "../query/by-key.js";
 import type { TextRow } from "../query/key-sql.js";
-import { hasKeyIn } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
 import { readQuery } from "../query/reader.js";
 import type { Doubt } from "../query/reason.js";
@@ -135,8 +135,8 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
       if (taken !== "true") await merge.upsert(fetch(reader.rows(untaken(step.condition))));
       taken = taken && taken !== "true" ? `(${taken}) or (${step.condition})` : (taken ?? step.condition);
     } else {
-      const rowsOf = (keys: TextRow[]): AsyncIterable<Batch> =>
-        taken ? reader.rows(untaken(hasKeyIn(reader.key, keys))) : reader.rowsWithKeys(keys);
+      const rowsOf = (values: TextRow[]): AsyncIterable<Batch> =>
+        rowsWithKeys(reader, { ...step.keys, values }, taken && untaken("true"));
       await mergeKeys(merging, step.keys, rowsOf, steps.length === 1);
     }
   }
@@ -152,6 +152,11 @@ async function mergeKeys(
 ): Promise<void> {
   let mayBeMisspelt = false;
   for await (const { keys, texts } of changed.batches(reader)) {
+    if (changed.columns !== table.analysis.key) {
+      await merge.upsert(fetch(rowsOf(texts)));
+      await merge.deleteMatching(changed.columns, keys);
+      continue;
+    }
     const absent = isOnlyStep && changed.isOneBatch && (await newKeys(table, reader, keys));
     if (absent) merge.target.assumeAbsent(absent);
     const unmatched = await merge.replaceKeys(keys, fetch(rowsOf(texts)));

@@ -130,7 +130,7 @@ test("plan names only indexes that Postgres accepts, and sees through a scan of 
     Object.fromEntries((await plan(p.config)).tables.map((it) => [it.name, it.effect.warnings]));
   const { number, day, filled } = await warnings();
   expect(day).toEqual([expect.stringMatching(/no index can hold \(md5\(day::text\)\)/)]);
-  expect(filled).toEqual([expect.stringMatching("reads all of public.big")]);
+  expect(filled).toEqual([expect.stringContaining("create index on public.big (((n % 7)))")]);
   await p.sql(`${statementsIn(number[0])}; ${WRITES}`);
   expect((await warnings()).number).toEqual([]);
 });

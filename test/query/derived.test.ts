@@ -231,11 +231,12 @@ test("plan shows each source's path, its link index, and the index that a hop la
     ],
     reconciles_if: [],
     risks: [],
-    warnings: [expect.stringContaining("create index on public.orders (customer_id)")],
+    warnings: [
+      "following a change scans public.orders; to avoid it: create index on public.orders (customer_id)",
+      "fetching a changed key scans public.line; to avoid it: create index on public.line (order_id)",
+    ],
   });
-  await p.sql("create index on orders (customer_id); insert into line select generate_series(60, 10100); analyze line");
-  expect((await effect()).warnings).toEqual([expect.stringContaining("reads all of public.line")]);
-  await p.sql("create index on line (order_id)");
+  await p.sql("create index on orders (customer_id); create index on line (order_id)");
   expect((await effect()).warnings).toEqual([]);
 });
 

@@ -1,11 +1,12 @@
 import { type Batch, combine, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
-import { describeKey } from "../../columnar/values.js";
+import { describeKey, textAt } from "../../columnar/values.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import { KeyGuard } from "../../delta/merge/key-guard.js";
 import { differingColumns, storedRows } from "../../delta/merge/stored-rows.js";
 import { ALTERED, MISSING, SAME, Target } from "../../delta/merge/target.js";
 import type { MergeLayout } from "../../delta/schema/definition.js";
+import type { TextRow, Wanted } from "../../query/key-sql.js";
 import type { QueryReader } from "../../query/reader.js";
 import type { PreparedTable } from "../../tables/prepare.js";
 import { leftovers, type Scope } from "../../write/scope.js";
@@ -23,8 +24,11 @@ export interface Verifying {
   signal: AbortSignal | undefined;
 }
 
-/** The keys whose rows the next sync may change; `all` when it is not known which. */
-export type PendingKeys = Batch | "all" | undefined;
+/** The keys whose rows the next sync may change, with a few of them as `sample`; `all` when it is not known which. */
+export type PendingKeys = { keys: Batch; sample: Wanted } | "all" | undefined;
+
+/** So many keys of a table, and of its pending changes, are fetched again as a sync would fetch them. */
+export const SAMPLE_KEYS = 8;
 
 /** A row with no key is named by this many of its columns. */
 const NAMING_COLUMNS = 4;
@@ -33,18 +37,22 @@ const NAMING_COLUMNS = 4;
 export async function compare(
   { table, snapshot, layout, reader, scope, signal }: Verifying,
   pending: PendingKeys,
-): Promise<Comparison> {
+): Promise<Comparison & { samples: Wanted[] }> {
   const { key, columns, floatSums = [] } = table.analysis;
   const naming = key.length > 0 ? key : [...columns.keys()].slice(0, NAMING_COLUMNS);
   const fields = pick(layout.fields, naming);
   const target = new Target({ storage: table.lake.storage, snapshot, layout, tolerant: true }, snapshot.files, true);
   await passOverPastRows(target, layout);
-  const index = Array.isArray(pending) ? new CellIndex(combine(pending)) : undefined;
+  const known = typeof pending === "object" ? pending : undefined;
+  const index = known && new CellIndex(combine(known.keys));
+  const read = [...naming, ...(known?.sample.columns ?? [])];
+  const sample: TextRow[] = [];
   const result = emptyComparison();
 
-  /** Counts rows of `names` as wrong, unless a pending change explains them, and says whether it did. */
-  const recorder = (names: Batch): ((wrong: Tally, row: number, explicable?: boolean) => boolean) => {
-    const cells = combine(names);
+  /** Counts rows of the columns `read` as wrong, unless a pending change explains them, and says whether it did. */
+  const recorder = (batch: Batch): ((wrong: Tally, row: number, explicable?: boolean) => boolean) => {
+    const names = batch.slice(0, naming.length);
+    const cells = combine(known ? batch.slice(naming.length) : names);
     return (wrong, row, explicable = true) => {
       const explained = explicable && (pending === "all" || (index?.find(cells, row) ?? ABSENT) !== ABSENT);
       note(explained ? result.pending : wrong, () => describeKey(fields, names, row));
@@ -57,9 +65,12 @@ export async function compare(
   for await (const round of target.rounds(reader.rows(scope?.read ?? scope?.condition))) {
     signal?.throwIfAborted();
     guard.check(pick(round, key));
+    const step = Math.ceil(rowsOf(round) / SAMPLE_KEYS);
+    for (let row = 0; row < rowsOf(round) && sample.length < SAMPLE_KEYS; row += step)
+      sample.push(key.map((index) => textAt(columns[index].type, round[index], row)));
     const matches = await target.match(round);
     const { states } = matches;
-    const record = recorder(pick(round, naming));
+    const record = recorder(pick(round, read));
     for (const row of rowsWhere(rowsOf(round), (it) => states[it] === MISSING)) record(result.missing, row);
     const unequal = rowsWhere(rowsOf(round), (it) => states[it] !== MISSING && states[it] !== SAME);
     if (unequal.length === 0) continue;
@@ -71,7 +82,7 @@ export async function compare(
         for (const index of found) differing.add(index);
     }
   }
-  for await (const { rows, columns: names } of scope ? leftovers(target, scope, naming) : target.unmatched(naming)) {
+  for await (const { rows, columns: names } of scope ? leftovers(target, scope, read) : target.unmatched(read)) {
     const record = recorder(names);
     for (const row of rows) record(result.extra, row);
   }
@@ -80,5 +91,5 @@ export async function compare(
   result.damaged = [
     ...new Set(target.files.filter((file) => file.damaged).map((file) => file.damagedVector ?? file.add.path)),
   ];
-  return result;
+  return { ...result, samples: [{ columns: key, values: sample }, ...(known ? [known.sample] : [])] };
 }

@@ -12,6 +12,7 @@ import { type ObservedTable, observe, setUpTables } from "../../pipeline/observe
 import { Pipeline } from "../../pipeline/pipeline.js";
 import type { PipelineOptions } from "../../pipeline/session.js";
 import type { SharedSnapshot } from "../../postgres/shared-snapshot.js";
+import type { Wanted } from "../../query/key-sql.js";
 import { readQuery } from "../../query/reader.js";
 import type { Storage } from "../../storage/storage.js";
 import type { Context } from "../../tables/context.js";
@@ -23,7 +24,7 @@ import { planWrite, withLog } from "../../write/plan.js";
 import type { Scope } from "../../write/scope.js";
 import { likelyCauses } from "./causes.js";
 import { acceptedValues, notNull, orphans, unique } from "./checks.js";
-import { compare, type PendingKeys, type Verifying } from "./compare.js";
+import { compare, type PendingKeys, SAMPLE_KEYS, type Verifying } from "./compare.js";
 import { LakeColumns } from "./lake-columns.js";
 import { checkPastRows } from "./past-rows.js";
 import {
@@ -34,6 +35,7 @@ import {
   type TableVerification,
   type VerifyReport,
 } from "./report.js";
+import { checkSlices } from "./slices.js";
 import { unequalTotals } from "./totals.js";
 
 export interface VerifyOptions extends PipelineOptions {
@@ -117,7 +119,7 @@ async function verifyTable(
   const reading = { onProgress: runtime.onProgress, expectedRows: saved?.rows };
   const found = await readQuery(shared, table, reading, async (reader): Promise<TableVerification> => {
     const verifying = { table, snapshot, layout: schema.layout, reader, scope, signal: runtime.signal };
-    const comparison = await compare(verifying, pending);
+    const { samples, ...comparison } = await compare(verifying, pending);
     const { missing, extra, differing, damaged } = comparison;
     const stale = missing.count + extra.count + differing.count > 0 && damaged.length === 0;
     const wrong = stale || damaged.length > 0;
@@ -126,6 +128,7 @@ async function verifyTable(
 
     const checks: CheckResult[] = [];
     for await (const result of checkPastRows(table.lake.storage, snapshot)) checks.push(result);
+    checks.push(...(await checkSlices(verifying, samples)));
     for (const check of config.checks)
       for await (const result of runCheck(verifying, parents, behind, check)) checks.push(result);
     const notes = [
@@ -179,11 +182,15 @@ async function pendingRows(
   const note = decide({ ...table, phase: { kind: "following" } }, shared.mvcc).reason?.reason;
   const [step] = steps;
   if (step?.kind !== "keys") return { pending: undefined, note };
-  const keys = new BatchBuilder(table.analysis.key.length);
+  const keys = new BatchBuilder(step.keys.columns.length);
+  const sample: Wanted = { ...step.keys, values: [] };
   await readQuery(shared, table, {}, async (reader) => {
-    for await (const batch of step.keys.batches(reader)) keys.append(batch.keys);
+    for await (const batch of step.keys.batches(reader)) {
+      keys.append(batch.keys);
+      sample.values = batch.texts.slice(0, SAMPLE_KEYS);
+    }
   });
-  return { pending: keys.batch(), note };
+  return { pending: { keys: keys.batch(), sample }, note };
 }
 
 /** `behind`: the table has pending changes, which may explain unequal totals. */

@@ -30,6 +30,7 @@ import { RowWriter } from "../write/row-writer.js";
 import { ChangeFeed, type ChangeObserver } from "./change-feed.js";
 import { type ConvertedTable, dropInterimFiles } from "./convert-table.js";
 import { FileEdits } from "./file-edits.js";
+import { keyFilter } from "./key-filter.js";
 import { KeyGuard } from "./key-guard.js";
 import { PastRows } from "./past-rows.js";
 import { MISSING, SAME, Target, type Unmatched } from "./target.js";
@@ -159,6 +160,15 @@ export class Merge {
       keys,
       rowsWhere(files.length, (row) => files[row] === ABSENT),
     );
+  }
+
+  /** Deletes the rows that have one of `values` in the columns `indexes`, except any that were upserted. */
+  async deleteMatching(indexes: number[], values: Batch): Promise<void> {
+    const wanted = new CellIndex(combine(values));
+    for await (const found of this.target.unmatched(indexes, keyFilter(this.layout, indexes, values))) {
+      const cells = combine(found.columns);
+      this.deleteRows({ ...found, rows: found.rows.filter((row) => wanted.find(cells, row) !== ABSENT) });
+    }
   }
 
   /** Deletes rows that `target.unmatched` gave. */

@@ -4,21 +4,35 @@
  * witness that it seeds leads to the key. docs/queries.md says the same for users.
  */
 
+import { pick } from "../../columnar/batch.js";
 import type { Dependencies } from "../../postgres/catalog/dependencies.js";
 import { type Names, readNames } from "../../postgres/catalog/names.js";
 import { descendants, type Node } from "../../postgres/catalog/nodes.js";
 import type { DescribedRelation } from "../../postgres/catalog/relations.js";
+import { readStatistics, type TableStatistics } from "../../postgres/catalog/statistics.js";
 import type { Connection } from "../../postgres/connection.js";
+import type { QueryColumn } from "../columns.js";
 import type { SourceTable } from "../tree/algebra.js";
 import { Dictionary } from "../tree/dictionary.js";
 import { type Obstacle, Untraceable } from "../tree/obstacles.js";
-import { argumentsOf, identityOf, isComputable, occurrencesIn, ofOneRow, type Term } from "../tree/terms.js";
+import {
+  argumentsOf,
+  identityOf,
+  isComputable,
+  isConstant,
+  occurrencesIn,
+  ofOneRow,
+  type Term,
+} from "../tree/terms.js";
 import { RESULT, translateQuery } from "../tree/translate.js";
-import { patternsOf } from "./equalities.js";
-import type { Need } from "./link.js";
+import { type ColumnFacts, patternsOf } from "./equalities.js";
+import { isText, type Need } from "./link.js";
 import { type Lookup, labelOf, termsOf } from "./lookup.js";
-import { lookupsOf, type SeededLookup, type TableFacts } from "./paths.js";
-import { witnessesOf } from "./witnesses.js";
+import { JoinGraph, lookupsOf, type SeededLookup, type TableFacts } from "./paths.js";
+import { Shown } from "./shown.js";
+import { type KeyColumns, type SlicePath, slicePathOf } from "./slice-paths.js";
+import { preimageOf, templateOf, unhashedKey } from "./templates.js";
+import { type ColumnName, witnessesOf } from "./witnesses.js";
 
 /** What was derived for one table that the query reads. */
 export interface Trace extends TableFacts {
@@ -29,56 +43,110 @@ export interface Trace extends TableFacts {
   needs: Need[];
   /** Set if the lookups do not cover all that a change to it can affect. */
   obstacle?: Obstacle;
+  /** From keys back to its rows, one for each way in which they can matter. */
+  paths: SlicePath[];
 }
 
-/** `root` is the query as `readQueryTree` wraps it, and `key` holds indexes of its columns. */
+/** The query's columns, and the indexes of those in its key. */
+export interface Keyed {
+  columns: QueryColumn[];
+  key: number[];
+}
+
+/** `root` is the query as `readQueryTree` wraps it. */
 export async function traceSources(
   connection: Connection,
   root: Node,
-  key: number[],
+  keyed: Keyed,
   dependencies: Dependencies,
 ): Promise<Trace[]> {
   const nodes = descendants([root]);
   const names = await readNames(connection, nodes);
-  const traces = new Traces(names, dependencies.relations);
+  const statistics = await readStatistics(connection, Object.keys(names.tables).map(Number));
+  const traces = new Traces(names, dependencies.relations, statistics);
   for (const node of nodes.filter(isTable)) traces.of({ oid: node.number("relid"), only: !node.flag("inh") });
   try {
     const options = { littleEndian: firstByteOfTrue(root) === 1, functionsRead: dependencies.indirect.length > 0 };
-    addLookups(traces, names, root, key, new Dictionary(names, options));
+    addLookups(traces, names, root, keyed, new Dictionary(names, options));
   } catch (error) {
     // A later version of Postgres may print a node in a way that is not known here.
     const obstacle = error instanceof Untraceable ? error.obstacle : "unknown";
-    return traces.all().map((trace) => ({ ...trace, lookups: [], needs: [], obstacle }));
+    const paths = [{ constants: [], starts: [], hops: [], obstacle }];
+    return traces.all().map((trace) => ({ ...trace, lookups: [], needs: [], obstacle, paths }));
   }
   return traces.all();
 }
 
-function addLookups(traces: Traces, { tables }: Names, root: Node, key: number[], dictionary: Dictionary): void {
-  const keyTerms = key.map((index): Term => {
-    const type = dictionary.typeOf(root.nodes("targetList")[index].node("expr"));
-    return { kind: "variable", type, source: RESULT, column: index + 1 };
+function addLookups(traces: Traces, { tables }: Names, root: Node, keyed: Keyed, dictionary: Dictionary): void {
+  const variables = root.nodes("targetList").map((target, index): Term => {
+    return { kind: "variable", type: dictionary.typeOf(target.node("expr")), source: RESULT, column: index + 1 };
   });
   const rows = translateQuery(root, dictionary);
-  for (const witness of witnessesOf(rows, keyTerms, ({ oid }, number) => tables[oid].columns[number])) {
+  const columnName: ColumnName = ({ oid }, number) => tables[oid].columns[number];
+  const shown = new Shown(rows, variables, columnName);
+  const indexes = [...new Set([...keyed.key, ...keyed.key.flatMap((index) => shown.partsOf(index))])];
+  const columns = indexes.map((index) => ({ ...keyed.columns[index], index }));
+
+  for (const witness of witnessesOf(rows, pick(variables, indexes), columnName)) {
     const { occurrences, seed } = witness;
     const sources = occurrences.map((table) => traces.of(table));
-    const patterns = patternsOf(witness, (it) => tables[occurrences[it.occurrence].oid].notNull.includes(it.name));
-    for (const pattern of patterns) {
-      const found = lookupsOf(pattern, sources);
+    const facts: ColumnFacts = {
+      isNotNull: ({ occurrence, name }) => tables[occurrences[occurrence].oid].notNull.includes(name),
+      isDisclosed(value) {
+        const [occurrence, other] = occurrencesIn(value);
+        // A link index holds the primary key in any case, unless that is text.
+        const isKey = value.kind === "column" && sources[occurrence].key.includes(value.name) && !isText(value.type);
+        return occurrence === undefined || isKey || (other === undefined && shown.has(occurrences[occurrence], value));
+      },
+    };
+    // No one row gives a hash over several tables, so link indexes hold its values in any case.
+    const isOpen = (hash: Term): boolean =>
+      preimageOf(hash) !== undefined &&
+      (occurrencesIn(hash).length > 1 || !!templateOf(hash)?.slots.every(({ value }) => facts.isDisclosed(value)));
+    for (const pattern of patternsOf(witness, facts)) {
+      const graph = new JoinGraph(pattern, sources);
+      traces.addPath(sources[seed], slicePathOf(graph, columns, isOpen));
+      const found = lookupsTo(graph, columns, keyed.key, isOpen);
       if (typeof found === "string") sources[seed].obstacle ??= found;
       else for (const seeded of found) traces.add(seeded, sources, pattern.filters);
     }
   }
 }
 
+/** Lookups to the whole key; or else to those of `columns` that the seed leads to, and that the lake can match exactly. */
+function lookupsTo(
+  graph: JoinGraph,
+  columns: KeyColumns,
+  key: number[],
+  isOpen: (hash: Term) => boolean,
+): SeededLookup[] | Obstacle {
+  const { pattern, tables } = graph;
+  const supplied = graph.supplied();
+  const isWhole = key.every((_, place) => supplied[place]);
+  const places = [...columns.keys()].filter(
+    (place) => supplied[place] && (columns[place].exact || (isWhole && place < key.length)),
+  );
+  const terms = pick(pattern.key, places);
+  if (!isWhole && terms.every(isConstant)) return graph.obstacle();
+  const found = lookupsOf(places.length === columns.length ? graph : new JoinGraph({ ...pattern, key: terms }, tables));
+  if (typeof found === "string") return found;
+  const given = isWhole && places.length === key.length ? undefined : places.map((place) => columns[place].index);
+  return found.map(({ occurrences, lookup }) => {
+    const hashed = [...terms.keys()].filter((place) => isOpen(terms[place]) && preimageOf(lookup.key[place]));
+    return { occurrences, lookup: { ...lookup, columns: given, hashed: hashed.length > 0 ? hashed : undefined } };
+  });
+}
+
 /** The traces so far, one for each way in which the query names a table. */
 class Traces {
   readonly #names: Names;
   readonly #relations: DescribedRelation[];
+  readonly #statistics: Map<number, TableStatistics>;
   readonly #byLabel = new Map<string, Trace>();
   readonly #added = new Set<string>();
 
-  constructor(names: Names, relations: DescribedRelation[]) {
+  constructor(names: Names, relations: DescribedRelation[], statistics: Map<number, TableStatistics>) {
+    this.#statistics = statistics;
     this.#names = names;
     this.#relations = relations;
   }
@@ -99,7 +167,8 @@ class Traces {
       (stored.length > 0 ? stored : family).every((relation) => isLogged(relation, column)),
     );
     const key = family.find((it) => it.key.length > 0)?.key ?? [];
-    const trace = { name, family, key, logged, readable: entry.readable, lookups: [], needs: [] };
+    const facts = { name, key, logged, readable: entry.readable, statistics: this.#statistics.get(oid) };
+    const trace = { ...facts, family, lookups: [], needs: [], paths: [] };
     this.#byLabel.set(labelOf(name), trace);
     return trace;
   }
@@ -112,14 +181,18 @@ class Traces {
       if (place > 0 && !lookup.hops[place - 1].withOldRows) continue;
       const passed = filters.filter((term) => isComputable(term) && isOnlyOf(term, occurrence)).map(ofOneRow);
       const need: Need = {
-        values: termsOf(lookup).flatMap((term) => partsOf(term, place)),
+        values: termsOf({ ...lookup, key: unhashedKey(lookup) }).flatMap((term) => partsOf(term, place)),
         filters: [...new Map(passed.map((term) => [identityOf(term), term])).values()],
       };
       if (this.#isNew(sources[occurrence], need)) sources[occurrence].needs.push(need);
     }
   }
 
-  #isNew({ name }: Trace, item: Lookup | Need): boolean {
+  addPath(seed: Trace, path: SlicePath): void {
+    if (this.#isNew(seed, path)) seed.paths.push(path);
+  }
+
+  #isNew({ name }: Trace, item: Lookup | Need | SlicePath): boolean {
     const { size } = this.#added;
     return this.#added.add(JSON.stringify([name, item])).size > size;
   }

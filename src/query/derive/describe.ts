@@ -5,7 +5,7 @@ import type { Lookup } from "./lookup.js";
 import { termSql } from "./lookup-sql.js";
 
 /** Such as `id to public.track (album_id), which gives track.track_id`. */
-export function describeLookup({ hops, key }: Lookup): string {
+export function describeLookup({ hops, key, columns }: Lookup): string {
   if (key.every(isNull)) return "the null key";
   const list = (terms: Term[], qualify: boolean): string => {
     const prefix = (occurrence: number): string =>
@@ -16,7 +16,8 @@ export function describeLookup({ hops, key }: Lookup): string {
     const [known, sought] = [on.map((match) => match.known), on.map((match) => match.sought)];
     return `${list(known, true)} to ${readable(table)} (${list(sought, false)})`;
   });
-  return steps.length > 0 ? `${steps.join(", then ")}, which gives ${list(key, true)}` : list(key, true);
+  const given = `${list(key, true)}${columns ? " (part of the key)" : ""}`;
+  return steps.length > 0 ? `${steps.join(", then ")}, which gives ${given}` : given;
 }
 
 /** As a person would write the term. `prefix` comes before each column of an occurrence. */

@@ -5,6 +5,7 @@ import {
   type Column,
   converted,
   identityOf,
+  isComputable,
   isConstant,
   isNull,
   occurrencesIn,
@@ -12,6 +13,8 @@ import {
   subterms,
   type Term,
 } from "../tree/terms.js";
+import { EQUALS } from "./lookup.js";
+import { isInjective, templateOf } from "./templates.js";
 import { rewriteWitness, type Witness } from "./witnesses.js";
 
 /** Terms that are all equal to one another. */
@@ -32,30 +35,39 @@ export interface Pattern extends Pick<Witness, "occurrences" | "seed" | "filters
   inexact: boolean;
 }
 
-/** Whether a constraint keeps the column from being null. */
-type IsNotNull = (column: Column) => boolean;
+/** What is known of a witness's columns. */
+export interface ColumnFacts {
+  /** Whether a constraint keeps it from being null. */
+  isNotNull(column: Column): boolean;
+  /** Whether the lake may hold this value, which a hash would hide. */
+  isDisclosed(value: Term): boolean;
+}
+
+/** The B-tree operator families of the values that a template can tell apart. Their oids are fixed. */
+const FAMILIES: Record<string, number> = { integer: 1976, date: 434, uuid: 2968 };
 
 /** One witness may give several patterns, or none if no rows can fit it. */
-export function patternsOf(witness: Witness, isNotNull: IsNotNull): Pattern[] {
-  const neverNull = neverNullIn(witness, isNotNull);
+export function patternsOf(witness: Witness, facts: ColumnFacts): Pattern[] {
+  const neverNull = neverNullIn(witness, facts);
   const decided = (term: Term): Term => {
     const [first] = operandsOf(term, "coalesce") ?? [];
     return first && neverNull(first) ? converted(first, term.type) : term;
   };
   if (termsOf(witness).some((term) => decided(term) !== term))
-    return rewriteWitness(witness, decided).flatMap((simpler) => patternsOf(simpler, isNotNull));
+    return rewriteWitness(witness, decided).flatMap((simpler) => patternsOf(simpler, facts));
   const cases = splitCoalesce(witness);
-  if (cases) return cases.flatMap((each) => patternsOf(each, isNotNull));
+  if (cases) return cases.flatMap((each) => patternsOf(each, facts));
 
   const contradicts = ({ left, right, nulls }: Equality): boolean =>
     nulls === "equal" && ((isNull(left) && neverNull(right)) || (isNull(right) && neverNull(left)));
   if (witness.equalities.some(contradicts)) return [];
+  const equalities = witness.equalities.flatMap((equality) => ofValues(equality, facts));
   const key = witness.key.map((term) => (term.kind === "representative" ? term.of : term));
   return [
     {
       ...witness,
       key,
-      classes: classesOf(witness.equalities.flatMap((equality) => usable(equality, neverNull))),
+      classes: classesOf(equalities.flatMap((equality) => usable(equality, neverNull))),
       nullable: !key.every(neverNull),
       inexact: witness.key.some(({ kind }) => kind === "representative"),
     },
@@ -66,7 +78,7 @@ function termsOf({ key, equalities }: Witness): Term[] {
   return [...key, ...equalities.flatMap(({ left, right }) => [left, right])].flatMap(subterms);
 }
 
-function neverNullIn(witness: Witness, isNotNull: IsNotNull): (term: Term) => boolean {
+function neverNullIn(witness: Witness, { isNotNull }: ColumnFacts): (term: Term) => boolean {
   const implied = (term: Term): Term[] => {
     const strict = term.kind === "representative" || (term.kind === "operation" && term.strict);
     return [term, ...(strict ? argumentsOf(term).flatMap(implied) : [])];
@@ -105,6 +117,26 @@ function splitCoalesce(witness: Witness): Witness[] | undefined {
     }
   }
   return undefined;
+}
+
+/** Two surrogate keys of one template are equal only if their values are, which plain indexes can find. */
+function ofValues(equality: Equality, { isDisclosed }: ColumnFacts): Equality[] {
+  const [left, right] = [templateOf(equality.left), templateOf(equality.right)];
+  if (!left || !right || !equality.comparison.exact || !isInjective(left.template)) return [equality];
+  const isAlike = JSON.stringify(left.template) === JSON.stringify(right.template);
+  const pairs = left.slots.map((slot, place) => ({ ...slot, other: right.slots[place]?.value }));
+  const mayBeNull = equality.nulls !== "excluded" && pairs.some(({ standIn }) => standIn === undefined);
+  const isPlain = (value: Term): boolean => isComputable(value) && !isConstant(value);
+  if (!isAlike || mayBeNull || !pairs.every(({ value, other }) => isPlain(value) && isPlain(other))) return [equality];
+  if (left.template.hashed && !pairs.every(({ value, other }) => isDisclosed(value) || isDisclosed(other)))
+    return [equality];
+  return pairs.map(({ value, other, form, standIn }) => ({
+    kind: "equality",
+    left: value,
+    right: other,
+    comparison: { operator: EQUALS, family: `${FAMILIES[form]} `, exact: true },
+    nulls: standIn === undefined ? "excluded" : "equal",
+  }));
 }
 
 /** The equality as it holds between the rows' own values, if it does. To drop one is always safe. */

@@ -8,7 +8,7 @@
 import { digest } from "../../digest.js";
 import type { DescribedRelation } from "../../postgres/catalog/relations.js";
 import type { Connection } from "../../postgres/connection.js";
-import { identifier } from "../../postgres/sql.js";
+import { identifier, type QualifiedName } from "../../postgres/sql.js";
 import { mapTypes, type TypeMapping } from "../../postgres/types.js";
 import type { QueryColumn } from "../columns.js";
 import { withEqualities } from "../key-sql.js";
@@ -102,10 +102,7 @@ export async function describeLink(
     mappings.map((mapping, place) => stored(mapping, names[place], place)),
   );
 
-  // Text may be a name or an address. A hash would not hide a number or a time, which can all be tried.
-  const isText = ({ source }: QueryColumn): boolean =>
-    /^(text|varchar|bpchar|citext|name|inet|macaddr|bytea)$/.test(source.name);
-  const plainKey = key.filter((column) => !isText(column)).map(({ name }) => name);
+  const plainKey = key.filter((column) => !isText(column.source)).map(({ name }) => name);
   const values = new Map<string, { content: Content; needs: Need[] }>();
   for (const need of needs) {
     for (const term of need.values.flatMap((value) => toStore(value, plainKey))) {
@@ -115,7 +112,9 @@ export async function describeLink(
   }
   const filter = filterFor(needs);
   const contents: Content[] = key.map((column) =>
-    isText(column) && !values.has(column.name) ? { name: digest(column.name), hashOf: column } : { name: column.name },
+    isText(column.source) && !values.has(column.name)
+      ? { name: digest(column.name), hashOf: column }
+      : { name: column.name },
   );
   for (const [name, value] of values) {
     const own = filterFor(value.needs);
@@ -132,6 +131,11 @@ export async function describeLink(
     byTable: !isUnique || undefined,
     filter,
   };
+}
+
+/** Text may be a name or an address, so a key of it is hashed. A hash would not hide a number or a time, which can all be tried. */
+export function isText({ name }: QualifiedName): boolean {
+  return /^(text|varchar|bpchar|citext|name|inet|macaddr|bytea)$/.test(name);
 }
 
 async function mappingsOf(connection: Connection, table: TableName, columns: Content[]): Promise<TypeMapping[]> {

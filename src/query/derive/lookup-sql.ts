@@ -2,6 +2,7 @@
 import { identifier, literal, operatorName, type QualifiedName, qualified } from "../../postgres/sql.js";
 import { printed } from "../../postgres/types.js";
 import type { Column, Constant, Operation, Term, ValueType } from "../tree/terms.js";
+import { dayRangeOf, inDayRange } from "./day-ranges.js";
 import type { Computed, Hop, Match, TableName } from "./lookup.js";
 
 /** How to write a column, a function's name, and so on. */
@@ -79,8 +80,11 @@ function typedRows(columns: Column[], firstParameter: number, nameOf: (it: Colum
 /** Postgres cannot hash a join in which nulls match, so that one is apart, and runs only if there are nulls. */
 function conditionsOf(matches: Match[], style: Style): string[] {
   const sql = (term: Term): string => termSql(term, style);
-  const equal = ({ known, sought, operator, collation }: Match): string =>
-    `${sql(sought)} ${style.operator(operator)} (${sql(known)}${collation ? ` collate ${style.name(collation)}` : ""})`;
+  const equal = ({ known, sought, operator, collation }: Match): string => {
+    const value = `(${sql(known)}${collation ? ` collate ${style.name(collation)}` : ""})`;
+    const range = dayRangeOf(sought);
+    return `${sql(sought)} ${style.operator(operator)} ${value}${range ? ` and ${inDayRange(range, sql(range.column), value)}` : ""}`;
+  };
   const plain = matches.map(equal).join(" and ");
   const nullable = matches.filter((match) => match.nullable);
   if (nullable.length === 0) return [plain];

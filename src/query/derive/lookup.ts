@@ -3,6 +3,8 @@ import type { QualifiedName } from "../../postgres/sql.js";
 import { readable } from "../../postgres/sql.js";
 import { type Column, columnsIn, type Term } from "../tree/terms.js";
 
+export const EQUALS: QualifiedName = { schema: "pg_catalog", name: "=" };
+
 export interface TableName extends QualifiedName {
   /** Without its partitions or children. */
   only?: true;
@@ -12,6 +14,10 @@ export interface TableName extends QualifiedName {
 export interface Lookup {
   hops: Hop[];
   key: Term[];
+  /** The query's columns that `key` gives, if they are not just the key. The rows that share those are then all fetched. */
+  columns?: number[];
+  /** The places in `key` of the hashes whose texts it gives too, for slices. */
+  hashed?: number[];
   /** Whether a key with a null may be a row's. If not, it is only a by-product. */
   nullable?: true;
   /** Whether a key may equal a row's and yet be written differently. */

@@ -12,7 +12,11 @@
  *
  * Each of those rows passes the pattern's filters. So a changed row counts only in the states in which it passes them,
  * and a link index needs no other rows.
+ *
+ * None of this needs the key to be unique. So where only some of its columns can be found, as beside `unnest`, a lookup
+ * gives those, and the sync compares all rows that share them.
  */
+import type { TableStatistics } from "../../postgres/catalog/statistics.js";
 import { qualified } from "../../postgres/sql.js";
 import type { Obstacle } from "../tree/obstacles.js";
 import {
@@ -39,6 +43,7 @@ export interface TableFacts {
   name: TableName;
   /** Its primary key; empty if it has none. */
   key: string[];
+  statistics?: TableStatistics;
   /** The columns whose old values the WAL has. */
   logged: string[];
   readable: boolean;
@@ -50,13 +55,13 @@ export interface SeededLookup {
   lookup: Lookup;
 }
 
-/** The lookups that cover the pattern, or what stands in the way. `tables` is by occurrence. */
-export function lookupsOf(pattern: Pattern, tables: TableFacts[]): SeededLookup[] | Obstacle {
+/** The lookups that cover the graph's pattern, or what stands in the way. */
+export function lookupsOf(graph: JoinGraph): SeededLookup[] | Obstacle {
+  const { pattern, tables } = graph;
   const { seed, key } = pattern;
   if (key.every(isNull)) {
     return [{ occurrences: [seed], lookup: { hops: [], key: key.map(({ type }) => nullOf(type)), nullable: true } }];
   }
-  const graph = new JoinGraph(pattern, tables);
   const core = graph.smallestCore();
   if (!core) return graph.obstacle();
   const stem = [...graph.pathsFrom([seed]).values()].find((path) => core.includes(path.at(-1) as number)) as number[];
@@ -69,16 +74,17 @@ export function lookupsOf(pattern: Pattern, tables: TableFacts[]): SeededLookup[
 }
 
 /** A pattern's occurrences, with an edge wherever an equality links two of them. */
-class JoinGraph {
-  readonly #pattern: Pattern;
-  readonly #tables: TableFacts[];
+export class JoinGraph {
+  readonly pattern: Pattern;
+  /** By occurrence. */
+  readonly tables: TableFacts[];
   /** For each class, the best term over each single occurrence. */
   readonly #ends: Map<number, Term>[];
   readonly #costs: number[][];
 
   constructor(pattern: Pattern, tables: TableFacts[]) {
-    this.#pattern = pattern;
-    this.#tables = tables;
+    this.pattern = pattern;
+    this.tables = tables;
     this.#ends = pattern.classes.map(({ members }) => {
       const single = members.filter((term) => isComputable(term) && occurrencesIn(term).length === 1);
       const loggedLast = single.toSorted((a, b) => Number(this.#isLogged(a)) - Number(this.#isLogged(b)));
@@ -103,9 +109,15 @@ class JoinGraph {
     return paths;
   }
 
+  /** For each term of the key, whether the seed leads to it. */
+  supplied(): boolean[] {
+    const reachable = [...this.pathsFrom([this.pattern.seed]).keys()];
+    return this.pattern.key.map((term) => this.#missing(reachable, [term]).length === 0);
+  }
+
   /** Of equally small ones, that nearest to the seed. */
   smallestCore(): number[] | undefined {
-    const reachable = [...this.pathsFrom([this.#pattern.seed]).keys()];
+    const reachable = [...this.pathsFrom([this.pattern.seed]).keys()];
     if (this.#missing(reachable).length > 0) return undefined;
     const single = reachable.find((occurrence) => this.#missing([occurrence]).length === 0);
     if (single !== undefined) return [single];
@@ -127,8 +139,8 @@ class JoinGraph {
     const renumbered = (term: Term): Term =>
       rewrite(term, (it) => (it.kind === "column" ? { ...it, occurrence: order.indexOf(it.occurrence) } : it));
     const hop = (from: number[], to: number): Hop => ({
-      table: this.#tables[to].name,
-      on: this.#withFewestOldValues(this.#matches(from, to)).map((match) => {
+      table: this.tables[to].name,
+      on: this.#withFewestOldValues(this.matches(from, to)).map((match) => {
         return { ...match, known: renumbered(match.known), sought: renumbered(match.sought) };
       }),
     });
@@ -137,16 +149,16 @@ class JoinGraph {
         ...stem.slice(1).map((to, place) => hop([stem[place]], to)),
         ...rest.map((to, place): Hop => ({ ...hop(core.slice(0, place + 1), to), withOldRows: true })),
       ],
-      key: this.#pattern.key.map((term) => renumbered(this.#expressed(term, core))),
-      nullable: this.#pattern.nullable || undefined,
-      inexact: this.#pattern.inexact || undefined,
+      key: this.pattern.key.map((term) => renumbered(this.#expressed(term, core))),
+      nullable: this.pattern.nullable || undefined,
+      inexact: this.pattern.inexact || undefined,
     };
   }
 
   /** Why there is no core. */
   obstacle(): Obstacle {
-    const { seed, boundaries } = this.#pattern;
-    const [unknown] = this.#missing([...this.#tables.keys()]);
+    const { seed, boundaries } = this.pattern;
+    const [unknown] = this.#missing([...this.tables.keys()]);
     if (unknown?.kind === "opaque") return unknown.obstacle;
     if (unknown) return unknown.kind === "representative" ? "inexactKey" : "unknown";
     const linked = [...this.pathsFrom([seed]).keys()];
@@ -163,8 +175,8 @@ class JoinGraph {
   }
 
   /** The parts of the key that cannot be had from these occurrences. */
-  #missing(available: number[]): Term[] {
-    const parts = this.#pattern.key.flatMap((term) => subterms(this.#expressed(term, available)));
+  #missing(available: number[], key = this.pattern.key): Term[] {
+    const parts = key.flatMap((term) => subterms(this.#expressed(term, available)));
     return parts.filter((part) =>
       part.kind === "column" ? !available.includes(part.occurrence) : !["operation", "constant"].includes(part.kind),
     );
@@ -178,7 +190,7 @@ class JoinGraph {
     const unlabelled = (it: Term): Term => operandsOf(it, "relabel")?.[0] ?? it;
     const isTerm = (member: Term): boolean => [member, unlabelled(member)].map(identityOf).includes(identityOf(term));
     const collation = ({ type }: Term): string | undefined => type.collation && qualified(type.collation);
-    const equal = this.#pattern.classes
+    const equal = this.pattern.classes
       .filter(({ exact, members }) => exact && members.some(isTerm))
       .flatMap(({ members }) => members.map(unlabelled))
       .filter((member) => isAvailable(member) && collation(member) === collation(term));
@@ -186,8 +198,8 @@ class JoinGraph {
     return term.kind === "operation" ? { ...term, args: term.args.map((it) => this.#expressed(it, available)) } : term;
   }
 
-  #matches(from: number[], to: number): Match[] {
-    return this.#pattern.classes.flatMap(({ comparison: { operator, collation }, nullable }, index) => {
+  matches(from: number[], to: number): Match[] {
+    return this.pattern.classes.flatMap(({ comparison: { operator, collation }, nullable }, index) => {
       const ends = this.#ends[index];
       const [known] = from.flatMap((occurrence) => ends.get(occurrence) ?? []);
       const sought = ends.get(to);
@@ -202,7 +214,7 @@ class JoinGraph {
   }
 
   #cost(from: number, to: number): number {
-    const matches = from === to ? [] : this.#matches([from], to);
+    const matches = from === to ? [] : this.matches([from], to);
     const unique = (["known", "sought"] as const).some((side) => this.#coverKey(matches.map((match) => match[side])));
     return unique ? 1 : Math.max(1, FAN_OUT_COST / matches.length ** 2);
   }
@@ -212,12 +224,12 @@ class JoinGraph {
     const columns = columnsIn(terms);
     return columns.some(({ occurrence }) => {
       const names = columns.filter((column) => column.occurrence === occurrence).map(({ name }) => name);
-      const { key } = this.#tables[occurrence];
+      const { key } = this.tables[occurrence];
       return key.length > 0 && key.every((name) => names.includes(name));
     });
   }
 
   #isLogged(term: Term): boolean {
-    return columnsIn([term]).every(({ occurrence, name }) => this.#tables[occurrence].logged.includes(name));
+    return columnsIn([term]).every(({ occurrence, name }) => this.tables[occurrence].logged.includes(name));
   }
 }

@@ -6,6 +6,7 @@ import type { TextRow } from "../key-sql.js";
 import { type Column, identityOf, isNull, occurrencesIn, ofOneRow, subterms, type Term } from "../tree/terms.js";
 import { type Computed, columnsNeeded, columnsOf, type Hop, type Lookup, labelOf } from "./lookup.js";
 import { type Step, stepSql } from "./lookup-sql.js";
+import { unhashedKey } from "./templates.js";
 
 /** Distinct rows, of any number. */
 export interface RowSet {
@@ -30,9 +31,14 @@ export interface LookupContext {
   collect(hop: Hop | undefined, pages: AsyncIterable<TextRow[]>): Promise<RowSet>;
 }
 
-/** The keys that the changed rows of `table` lead to. Joins distribute over union, so each batch is joined by itself. */
+/**
+ * The keys that the changed rows of `table` lead to, each followed by the texts of its `hashed` columns. Joins
+ * distribute over union, so each batch is joined by itself.
+ */
 export async function* runLookup(derived: Lookup, table: string, context: LookupContext): AsyncGenerator<TextRow[]> {
-  const lookup = overComputed(derived, table, context.changed);
+  const unhashed = unhashedKey(derived);
+  const texts = derived.hashed?.map((place) => unhashed[place]) ?? [];
+  const lookup = overComputed({ ...derived, key: [...derived.key, ...texts] }, table, context.changed);
   const { hops, key } = lookup;
   let given = columnsOf(lookup, 0);
   let rows = project(context.changed.get(table) as ChangedRows, given);

@@ -39,7 +39,7 @@ export function witnessesOf(rows: Rows, key: Term[], columnName: ColumnName): Wi
   return witnesses;
 }
 
-type ColumnName = (table: SourceTable, number: number) => string;
+export type ColumnName = (table: SourceTable, number: number) => string;
 
 class Unfolder {
   readonly #columnName: ColumnName;

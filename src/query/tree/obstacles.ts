@@ -17,6 +17,7 @@ const OBSTACLES = {
   generatedKey: { construct: "a key that comes from a set-returning function or VALUES", remedy: PLAIN_KEY },
   subqueryKey: { construct: "a key that a subquery computes", remedy: PLAIN_KEY },
   expressionKey: { construct: "a key whose expression cannot be computed outside the query", remedy: PLAIN_KEY },
+  mixedKey: { construct: "a key that one expression computes from several tables", remedy: PLAIN_KEY },
   inexactKey: {
     construct: "a key computed from a grouped value that can be written in several ways, as 1.0 and 1.00 are",
     remedy: "Group by the key's own expression",
