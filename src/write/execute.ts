@@ -15,12 +15,13 @@ import type { TextRow } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
 import { readQuery } from "../query/reader.js";
 import type { Doubt } from "../query/reason.js";
-import type { LateBounds } from "../state/state.js";
+import type { LateBounds, Loss } from "../state/state.js";
 import type { Stopwatch } from "../stopwatch.js";
 import type { Context } from "../tables/context.js";
 import type { Decision } from "./decide.js";
 import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
 import { LinkWrites } from "./links.js";
+import { assertFewDeletes } from "./max-deleted.js";
 import type { LoadedTable, WritePlan } from "./plan.js";
 import { resolve } from "./plan.js";
 import { clearScope } from "./scope.js";
@@ -36,6 +37,8 @@ export interface WriteOptions {
   /** Called once it is in the snapshot, with its sources locked. */
   onReading?(): void;
   onDoubt?(doubt: Doubt): void;
+  /** Called before it fails for `max_deleted`. */
+  onHeld?(loss: Loss): Promise<void>;
 }
 
 export interface WrittenTable {
@@ -67,7 +70,7 @@ export async function execute(
   context: Context,
   table: LoadedTable,
   decision: Decision,
-  { snapshot, stopwatch, memoryShare, connections, onReading }: WriteOptions,
+  { snapshot, stopwatch, memoryShare, connections, onReading, onHeld }: WriteOptions,
 ): Promise<WrittenTable> {
   const { runtime } = context;
   const { config, analysis, base, request } = table;
@@ -103,6 +106,7 @@ export async function execute(
       await runSteps({ table, merge, reader, links, fetch, inParallel }, await resolve(table, decision, reader));
       return reader;
     });
+    await assertFewDeletes(table, merge, onHeld);
     await merge.finish();
     if (watermark && (transaction.actions.length > 0 || watermark.needsCommit)) transaction.add(...watermark.actions());
     return {

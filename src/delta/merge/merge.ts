@@ -115,6 +115,12 @@ export class Merge {
     }
   }
 
+  /** The rows that it takes from the table so far. Where no key pairs old rows with new ones, each insert makes up for a delete. */
+  get lostRows(): number {
+    const { inserted, deleted } = this.counts;
+    return this.layout.key.length > 0 && this.#change !== "replaced" ? deleted : Math.max(0, deleted - inserted);
+  }
+
   /** `batches` hold the data's columns, sorted by key. No key may come twice, in one call or across calls. */
   async upsert(batches: AsyncIterable<Batch>): Promise<void> {
     const key = indexesOf(this.layout, this.layout.key);
