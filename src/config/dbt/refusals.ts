@@ -52,7 +52,7 @@ export function unfiltering({ config, name }: DbtNode): string {
 
 /** Whether the SQL has text that the template has only under `{% if is_incremental() %}`. */
 function holdsIncrementalBranch(template: string, code: string): boolean {
-  const branch = /\{%-?\s*if\s+is_incremental\(\)\s*-?%\}(.*?)\{%/gs;
+  const branch = /\{%-?\s*if\s+is_incremental\(\)(?:\s+and\s[^%]*)?\s*-?%\}(.*?)\{%/gs;
   const rest = template.replace(branch, "");
   return [...template.matchAll(branch)]
     .flatMap(([, body]) => body.split(/\{\{.*?\}\}|\{#.*?#\}/s).map((text) => text.trim()))
