@@ -3,7 +3,8 @@
  * goes through. CHAOS_RUNS sets how many histories, and CHAOS_SEED which.
  */
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { LinkIndex } from "../src/capture/link-index.js";
 import { syncAndCrash } from "./support/crash.js";
 import { holders } from "./support/markers.js";
 import { createPipeline } from "./support/pipeline.js";
@@ -34,6 +35,8 @@ test(`after each sync the lake equals a random query, in ${HISTORIES} histories 
   const p = await createPipeline();
   await p.sql(`set synchronous_commit = off; ${SCHEMA}`);
   const syncs = { incremental: 0, reconcile: 0 };
+  const digests = vi.spyOn(LinkIndex.prototype, "areUnchanged");
+  onTestFinished(() => digests.mockRestore());
 
   const property = fc.asyncProperty(histories, async ({ queries, contents, batches }) => {
     await p.sql(contents.join(";"));
@@ -58,5 +61,8 @@ test(`after each sync the lake equals a random query, in ${HISTORIES} histories 
 
   // Reconciling every time would pass too, and prove nothing.
   if (HISTORIES >= 16) expect(syncs.incremental / (syncs.incremental + syncs.reconcile)).toBeGreaterThan(0.3);
-  if (process.env.CHAOS_RUNS) console.log(syncs);
+  const verdicts = digests.mock.settledResults.flatMap(({ type, value }) => (type === "fulfilled" && value) || []);
+  const updates = { skipped: verdicts.filter(Boolean).length, followed: verdicts.filter((it) => !it).length };
+  if (HISTORIES >= 16) expect(Math.min(updates.skipped, updates.followed)).toBeGreaterThan(HISTORIES);
+  if (process.env.CHAOS_RUNS) console.log(syncs, updates);
 });

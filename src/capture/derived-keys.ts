@@ -14,6 +14,7 @@ import type { KeySet } from "./key-set.js";
 import { assertExactText, KeysUnknown } from "./keys-unknown.js";
 import type { LinkIndex } from "./link-index.js";
 import { type PendingChanges, tooManyKeys } from "./pending.js";
+import { withoutUnchanged } from "./unchanged-rows.js";
 
 export type ChangedTable = PreparedTable & { changes: PendingChanges };
 
@@ -76,9 +77,13 @@ async function changedRows(
 ): Promise<{ changed: Map<string, ChangedRows>; outdatedLinks: OutdatedLinks }> {
   const changed = new Map<string, ChangedRows>();
   const outdatedLinks: OutdatedLinks = new Map();
-  for (const [{ derived, link, columns, table: name }, values] of table.changes.byRule()) {
+  for (const [rule, logged] of table.changes.byRule()) {
+    const { derived, link, columns, table: name } = rule;
     if (!derived) continue;
-    for await (const batch of values.batches()) await assertExactText(reader, batch);
+    for await (const batch of logged.batches()) await assertExactText(reader, batch);
+    const failed = giveUp(`reading the changes of ${name}`);
+    const values = await withoutUnchanged(table, [rule, logged], reader.connection, outdatedLinks).catch(failed);
+    if (values.size === 0) continue;
     if (!link) {
       changed.set(name, { columns, rows: values });
       continue;
@@ -88,7 +93,7 @@ async function changedRows(
     if (!index) throw unusable;
     const [rows, outdated] = [table.changes.newSet(), table.changes.newSet()];
     for await (const batch of values.batches()) {
-      const changes = await index.changes(batch).catch(giveUp(`reading the changes of ${name}`));
+      const changes = await index.changes(batch).catch(failed);
       if (!changes) throw unusable;
       await assertExactText(reader, changes.rows);
       await rows.addAll(changes.rows);

@@ -17,12 +17,13 @@ import type { Connection } from "../postgres/connection.js";
 import { printed } from "../postgres/types.js";
 import type { QueryColumn } from "../query/columns.js";
 import { type Constants, findConstants } from "../query/derive/concealed.js";
-import { type Link, linkFilters, linkSelect, valueSql } from "../query/derive/link.js";
+import { type Link, linkFilters, linkSelect, SALT_SETTING, valueSql } from "../query/derive/link.js";
 import { callsVolatile } from "../query/derive/run-lookup.js";
 import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
 import { QueryReader } from "../query/reader.js";
 import { selectOf } from "../query/select.js";
 import { linkRetentionMs } from "../state/link-folder.js";
+import { secretFor } from "../state/secret.js";
 import { PIPELINE_PROPERTY, SOURCE_PROPERTY } from "../tables/definition.js";
 import { LakeTable } from "../tables/lake-table.js";
 import type { PreparedTable } from "../tables/prepare.js";
@@ -38,6 +39,14 @@ export interface LinkChanges {
 /** Spares a watch the search in every run. */
 const knownConstants = new WeakMap<Link, Constants>();
 
+/** An index that is to hold less, or whose salt is another, gets another folder, so that none of its old files remains. */
+export function linkId(link: Link, salt = ""): string {
+  const { table, columns, keyColumns } = link;
+  const key = [...columns.keys()].slice(0, keyColumns);
+  const names = columns.map(({ name, source }) => [name, source]);
+  return digest([table, names, key, ...linkFilters(link), ...(salt ? [salt] : [])]);
+}
+
 export class LinkIndex {
   /** Its folder, and its name in the state. */
   readonly id: string;
@@ -48,10 +57,21 @@ export class LinkIndex {
   readonly reader: QueryReader;
 
   /** The source's key, which the index may hold as a hash. */
-  readonly #sourceKey: QueryColumn[];
+  readonly sourceKey: QueryColumn[];
 
-  /** Undefined if the state describes an index that the query cannot have given. */
+  /**
+   * For use within the connection's transaction. Undefined if the state describes an index that the query cannot have
+   * given, or if there is no secret for its digests.
+   */
   static async open(table: PreparedTable, link: Link, connection: Connection): Promise<LinkIndex | undefined> {
+    if (link.columns.some(({ digestOf }) => digestOf)) {
+      // The text of a key may depend on the zone. A machine that can keep no secret does without digests.
+      const purpose = [table.definition.properties[PIPELINE_PROPERTY], table.config.name, connection.timeZone];
+      const salt = await secretFor(purpose).catch(() => undefined);
+      if (!salt) return undefined;
+      await connection.query("select set_config($1, $2, true)", [SALT_SETTING, salt]);
+      return new LinkIndex(table, link, connection, linkSelect(link, new Map()), salt);
+    }
     const filters = linkFilters(link);
     if (await callsVolatile(connection, [...filters, ...link.columns.flatMap(({ term }) => term ?? [])]))
       return undefined;
@@ -62,14 +82,13 @@ export class LinkIndex {
     return new LinkIndex(table, link, connection, linkSelect(link, constants));
   }
 
-  private constructor(table: PreparedTable, link: Link, connection: Connection, query: string) {
+  private constructor(table: PreparedTable, link: Link, connection: Connection, query: string, salt = "") {
     const { config, analysis, definition, links, saved } = table;
     const { columns } = link;
     const key = [...columns.keys()].slice(0, link.keyColumns);
     const [source, slot] = [definition.properties[SOURCE_PROPERTY], definition.properties[PIPELINE_PROPERTY]];
-    // An index that is to hold less gets another folder, so that none of its old files remains.
-    this.id = digest([link.table, columns.map(({ name, source }) => [name, source]), key, ...linkFilters(link)]);
-    this.#sourceKey = key.map((index) => columns[index].hashOf ?? columns[index]);
+    this.id = linkId(link, salt);
+    this.sourceKey = key.map((index) => columns[index].hashOf ?? columns[index]);
     this.link = link;
     // The query may show an excluded column under another name, and only the key's bounds are of use here.
     const hidden = config.statistics?.exclude;
@@ -110,12 +129,7 @@ export class LinkIndex {
 
   /** Undefined if the index cannot be trusted. */
   async changes(keys: TextRow[]): Promise<LinkChanges | undefined> {
-    const snapshot = await this.recorded();
-    const lakeKeys = snapshot && (await this.lakeKeys(keys));
-    if (!snapshot || !lakeKeys) return undefined;
-    const before = await this.#textRows(this.#stored(snapshot, lakeKeys)).catch((error) => {
-      if (!hasCode(error, "DAMAGED_FILE")) throw error;
-    });
+    const before = await this.#storedRows(await this.#ownKeys(keys));
     if (!before) return undefined;
     const after = await this.#textRows(this.rowsWithKeys(keys));
     const differing = [
@@ -131,21 +145,46 @@ export class LinkIndex {
     };
   }
 
+  /** For each key of a hashed index, whether the source has that row as the index does. Undefined as for `changes`. */
+  async areUnchanged(keys: TextRow[]): Promise<boolean[] | undefined> {
+    const hashes = await this.#ownKeys(keys);
+    const before = await this.#storedRows(hashes);
+    if (!before) return undefined;
+    const same = [...(await this.#textRows(this.rowsWithKeys(keys)))].filter(([text]) => before.has(text));
+    const unchanged = new Set(same.map(([, row]) => row.slice(0, this.link.keyColumns).join()));
+    return hashes.map((hash) => unchanged.has(hash.join()));
+  }
+
   /** What the index must hold for these keys of the source. */
   rowsWithKeys(keys: TextRow[]): AsyncIterable<Batch> {
-    return this.reader.rows(hasKeyIn(this.#sourceKey, keys));
+    return this.reader.rows(hasKeyIn(this.sourceKey, keys));
   }
 
   /** Keys of the source as the index stores them. Undefined if one has no exact form there. */
   async lakeKeys(keys: TextRow[]): Promise<Batch | undefined> {
-    if (!this.#isHashed()) return this.reader.lakeKeys(keys);
+    return this.reader.lakeKeys(await this.#ownKeys(keys));
+  }
+
+  /** Keys of the source as those of the index, in the same order. */
+  async #ownKeys(keys: TextRow[]): Promise<TextRow[]> {
+    if (!this.#isHashed()) return keys;
     const values = this.link.columns
       .slice(0, this.link.keyColumns)
       .map((it, place) => `${printed(valueSql(it))} as c${place}`);
     const rows = await this.reader.connection.query<Record<string, string>>(
-      `select ${values.join(", ")} from ${valuesTable(this.#sourceKey, keys)}`,
+      `select ${values.join(", ")} from ${valuesTable(this.sourceKey, keys)}`,
     );
-    return this.reader.lakeKeys(rows.map((row) => Object.values(row)));
+    return rows.map((row) => Object.values(row));
+  }
+
+  async #storedRows(ownKeys: TextRow[]): Promise<Map<string, TextRow> | undefined> {
+    const snapshot = await this.recorded();
+    const lakeKeys = snapshot && (await this.reader.lakeKeys(ownKeys));
+    if (!snapshot || !lakeKeys) return undefined;
+    return this.#textRows(this.#stored(snapshot, lakeKeys)).catch((error) => {
+      if (!hasCode(error, "DAMAGED_FILE")) throw error;
+      return undefined;
+    });
   }
 
   #isHashed(): boolean {

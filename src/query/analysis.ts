@@ -28,6 +28,7 @@ import type { Reason } from "./reason.js";
 import { type OrderDependence, orderDependence } from "./row-order.js";
 import { findRules, type TableSlice, type Untraced } from "./rules.js";
 import { type Origin, originOf, selectOf } from "./select.js";
+import { pruneUnused } from "./tree/liveness.js";
 
 export interface SourceRelation extends Relation {
   columns: string[];
@@ -86,18 +87,20 @@ export async function analyse(connection: Connection, config: TableConfig, role:
   };
 }
 
-async function describe(
-  connection: Connection,
-  config: TableConfig,
-): Promise<Omit<Analysis, "lock"> & { roots: Relation[] }> {
+type Description = Omit<Analysis, "lock"> & { roots: Relation[] };
+
+/** Given the description of the `whole` query, it describes only what has a say in the result. */
+async function describe(connection: Connection, config: TableConfig, whole?: Description): Promise<Description> {
   await connection.query("select");
   const family = config.table ? await findRelation(connection, config.table) : undefined;
   const origin = family && originOf(config, family[0]);
   const sql = selectOf(config, origin);
-  const tree = await readQueryTree(connection, sql);
+  const tree = await readQueryTree(connection, sql, 0, whole && pruneUnused);
   const declared: number[] = [];
   for (const name of config.depends_on ?? []) declared.push((await findRelation(connection, name))[0].oid);
   const dependencies = await readDependencies(connection, tree, declared);
+  // An unused column's function may be replaced by one that returns a set.
+  if (whole) dependencies.objects.functionNames = whole.objects.functionNames;
 
   const keyNames = config.key ?? family?.[0].key ?? [];
   const mappings = await mapTypes(connection, tree.columns, {
@@ -148,7 +151,7 @@ async function describe(
       printed.map(({ source }) => source),
     ));
   const named = [...tree.relations, ...dependencies.indirect];
-  return {
+  const description: Description = {
     definition: definitionDigest(config),
     objects: dependencies.objects,
     fingerprint,
@@ -173,6 +176,11 @@ async function describe(
     blindSpots,
     warnings,
   };
+  const isHindered = config.mode === "cdc" && blindSpots.length + untraced.length > 0;
+  if (whole || !isHindered || !pruneUnused(tree.root)) return description;
+  // What causes reconciles may lie in an unused column, as a view's `current_timestamp` often does.
+  const used = await describe(connection, config, description);
+  return blindSpots.length > 0 || used.untraced.length < untraced.length ? used : description;
 }
 
 function watermarkIndex(columns: QueryColumn[], name: string): number {

@@ -3,6 +3,7 @@ import { type DescribedRelation, readRelations } from "../postgres/catalog/relat
 import { readable } from "../postgres/sql.js";
 import type { QueryColumn } from "./columns.js";
 import { isLogged, type Trace, traceSources } from "./derive/derive.js";
+import { withDigests } from "./derive/digests.js";
 import { describeLink, rowIdentity } from "./derive/link.js";
 import { type Lookup, labelOf, type TableName } from "./derive/lookup.js";
 import type { SlicePath } from "./derive/slice-paths.js";
@@ -56,7 +57,9 @@ export async function findRules(
   for (const trace of traces) {
     // Any change to such a table reconciles, so its lookups would never run.
     if (trace.family.every(({ oid }) => isUntraced(oid) && !isWritten(oid))) continue;
-    derived.push(await derivedRule(context, trace));
+    const rule = await derivedRule(context, trace);
+    const maySkip = context.linkable && trace.readable && !trace.family.some(({ oid }) => isUntraced(oid));
+    derived.push(maySkip ? await withDigests(rule, trace, { connection, tree, traces }) : rule);
   }
   const ofOwn = derived.find((rule) => rule.table === own?.table);
   const found = own && !ofOwn?.link ? [own, ...derived.filter((rule) => rule !== ofOwn)] : derived;

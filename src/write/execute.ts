@@ -166,7 +166,7 @@ async function mergeKeys(
     const unmatched = await merge.replaceKeys(keys, fetch(rowsOf(texts)));
     mayBeMisspelt ||= reader.key.some(({ exact }, place) => !exact && unmatched[place].data.length > 0);
   }
-  await links.update(changed.outdatedLinks);
+  await links.update(changed.outdatedLinks, reader);
   // A row that looks new may be an old one whose key went from 1.0 to 1.00, unless a rule gives the old form too.
   const mayBeOld = merge.counts.inserted > 0 && !table.analysis.rules.some((rule) => rule.own);
   if (changed.inexact && (mayBeMisspelt || mayBeOld)) {

@@ -4,7 +4,7 @@ import { MARKER } from "./markers.js";
 
 const TABLES = ["a", "b", "c", "d"];
 
-/** `b` logs old rows whole, `c` is partitioned, and `d` has a composite key. The others need link indexes. No query shows a marker. */
+/** `b` logs old rows whole, `c` is partitioned, and `d` has a composite key. The others need link indexes. No query shows a marker or uses `spare`. */
 export const SCHEMA = `
   create table a (id int primary key, x int, y int, v int not null);
   create table b (id int primary key, x int, y int, v int not null);
@@ -13,7 +13,7 @@ export const SCHEMA = `
   create table c0 partition of c for values with (modulus 2, remainder 0);
   create table c1 partition of c for values with (modulus 2, remainder 1);
   create table d (id int, x int, y int, v int not null, kind text default '${MARKER}', primary key (kind, id));
-  ${TABLES.map((name) => `alter table ${name} add note text default '${MARKER}'`).join("; ")}`;
+  ${TABLES.map((name) => `alter table ${name} add note text default '${MARKER}', add spare int default 0`).join("; ")}`;
 
 /** Every id and every reference is below this, so that most references find a row. */
 const IDS = 12;
@@ -104,6 +104,7 @@ const LEAVES = [
   (t) => `select id as k, 0 as j, x, y, v from ${t} where v % 4 <> 1`,
   (t) => `select id as k, 0 as j, x + length(note) - ${MARKER.length} as x, y, v from ${t} where y is distinct from 3`,
   (t) => `select id as k, 0 as j, x, split_part(y || ' ' || note, ' ', 1)::int as y, v from ${t} where (v > 0) is true`,
+  (t) => `with s as (select *, now() as seen from ${t}) select id as k, 0 as j, x, y, v from s`,
 ];
 
 const table = fc.constantFrom(...TABLES);
@@ -139,6 +140,10 @@ const CHANGES = [
   (t, n) => `update ${t} set v = (v + 3) % 10 where id = ${n}`,
   (t, n, m) => `update ${t} set id = ${m} where id = ${n} and ${m} not in (select id from ${t})`,
   (t, n) => `delete from ${t} where id = ${n}`,
+  // An unused column, alone and beside a used one; and a value that comes back, in this batch or a later one.
+  (t, n) => `update ${t} set spare = spare + 1, v = case when id = ${n} then 9 - v else v end`,
+  (_, n) => TABLES.map((t) => `update ${t} set spare = spare + 1 where id <= ${n}`).join("; "),
+  (t, n) => `update ${t} set v = 9 - v where id % 2 = ${n % 2}`,
   // A row together with those that it refers to, or that refer to it: the batches that a single lookup gets wrong.
   (t, n) =>
     `${TABLES.map((other) => `delete from ${other} where id in (select x from ${t} where id = ${n})`).join("; ")};

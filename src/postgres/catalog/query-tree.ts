@@ -47,8 +47,14 @@ export interface QueryTree {
 /**
  * Asks Postgres for its own parse tree, which any role may do in a read-only transaction. EXPLAIN would leave out
  * views and pruned partitions, and pg_depend the built-in functions. Call it inside a transaction.
+ * What `prune` takes out of the tree is not reported.
  */
-export async function readQueryTree(connection: Connection, sql: string, parameters = 0): Promise<QueryTree> {
+export async function readQueryTree(
+  connection: Connection,
+  sql: string,
+  parameters = 0,
+  prune?: (root: Node) => void,
+): Promise<QueryTree> {
   await connection.query(
     "set local debug_pretty_print = off; set local client_min_messages = log; set local debug_print_rewritten = on",
   );
@@ -70,6 +76,7 @@ export async function readQueryTree(connection: Connection, sql: string, paramet
     .map(withoutLimit);
   const root = trees.find(isWrapper);
   if (!root) throw new Error("the server did not send the query's parse tree");
+  prune?.(root);
   const nodes = descendants(trees);
   const tagged = (tag: string): Node[] => nodes.filter((node) => node.tag === tag);
   const hasWindow = tagged("WINDOWCLAUSE").length > 0;

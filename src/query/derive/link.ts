@@ -19,6 +19,9 @@ import { isWidening } from "./equalities.js";
 import type { TableName } from "./lookup.js";
 import { ROW_STYLE, tableSql, termSql } from "./lookup-sql.js";
 
+/** The setting that holds the salt of digests. In their SQL, it would show in `pg_stat_activity`. */
+export const SALT_SETTING = "pg2delta.salt";
+
 /** What one lookup needs of a table's changed rows: these values, of the rows that pass all these filters. */
 export interface Need {
   values: Term[];
@@ -39,11 +42,13 @@ export interface Link {
 
 export interface LinkColumn extends QueryColumn, Content {}
 
-/** With neither `term` nor `hashOf`, it is the table's column of that name. */
+/** With none of `term`, `hashOf` and `digestOf`, it is the table's column of that name. */
 interface Content {
   name: string;
   term?: Term;
   hashOf?: QueryColumn;
+  /** The columns that are hashed with a secret salt. */
+  digestOf?: string[];
   /** The rows for which it is needed, if not all of the index's. It is null in the others. */
   filter?: Term;
 }
@@ -60,7 +65,11 @@ export function linkSelect(link: Link, constants: Constants): string {
 }
 
 /** A hash has 128 bits, so that no two keys share one. */
-export function valueSql({ name, term, hashOf }: Content): string {
+export function valueSql({ name, term, hashOf, digestOf }: Content): string {
+  if (digestOf) {
+    const text = `format('%s%s', current_setting('${SALT_SETTING}'), row(${digestOf.map(identifier).join(", ")}))`;
+    return `left(encode(sha256(convert_to(${text}, getdatabaseencoding())), 'hex'), 32)`;
+  }
   if (hashOf) return `left(encode(sha256(convert_to(format('%s', ${identifier(hashOf.name)}), 'UTF8')), 'hex'), 32)`;
   return term ? termSql(term, ROW_STYLE) : identifier(name);
 }
@@ -90,17 +99,8 @@ export async function describeLink(
   family: DescribedRelation[],
   needs: Need[],
 ): Promise<Link | undefined> {
-  const identity = rowIdentity(family);
-  if (!identity) return undefined;
-  const [root] = family;
-  const isUnique = root.kind === "p" ? isSameSet(root.key, identity) : family.length === 1;
-  const names = (isUnique ? identity : [...identity, "tableoid"]).map((name) => ({ name }));
-  const mappings = await mappingsOf(connection, table, names);
-  if (mappings.some(({ type }) => type.kind === "array")) return undefined;
-  const key = await withEqualities(
-    connection,
-    mappings.map((mapping, place) => stored(mapping, names[place], place)),
-  );
+  const key = await sourceKey(connection, table, family);
+  if (!key) return undefined;
 
   const plainKey = key.filter((column) => !isText(column.source)).map(({ name }) => name);
   const values = new Map<string, { content: Content; needs: Need[] }>();
@@ -121,6 +121,40 @@ export async function describeLink(
     const isNarrower = own && (!filter || identityOf(own) !== identityOf(filter));
     if (!key.some((it) => it.name === name)) contents.push({ ...value.content, ...(isNarrower && { filter: own }) });
   }
+  return { ...(await linkOf(connection, table, key, contents)), filter };
+}
+
+/** An index with a digest of these columns for each row. Undefined if the table cannot have one. */
+export async function describeDigests(
+  connection: Connection,
+  table: TableName,
+  family: DescribedRelation[],
+  columns: string[],
+): Promise<Link | undefined> {
+  const key = await sourceKey(connection, table, family);
+  const hashes = key?.map((column) => ({ name: digest(column.name), hashOf: column, digestOf: [column.name] })) ?? [];
+  return key && linkOf(connection, table, key, [...hashes, { name: digest(columns), digestOf: columns }]);
+}
+
+async function sourceKey(
+  connection: Connection,
+  table: TableName,
+  family: DescribedRelation[],
+): Promise<LinkColumn[] | undefined> {
+  const identity = rowIdentity(family);
+  if (!identity) return undefined;
+  const [root] = family;
+  const isUnique = root.kind === "p" ? isSameSet(root.key, identity) : family.length === 1;
+  const names = (isUnique ? identity : [...identity, "tableoid"]).map((name) => ({ name }));
+  const mappings = await mappingsOf(connection, table, names);
+  if (mappings.some(({ type }) => type.kind === "array")) return undefined;
+  return withEqualities(
+    connection,
+    mappings.map((mapping, place) => stored(mapping, names[place], place)),
+  );
+}
+
+async function linkOf(connection: Connection, table: TableName, key: LinkColumn[], contents: Content[]): Promise<Link> {
   const columns = (await mappingsOf(connection, table, contents)).map((it, place) =>
     stored(it, contents[place], place),
   );
@@ -128,8 +162,7 @@ export async function describeLink(
     table,
     columns: await withEqualities(connection, columns),
     keyColumns: key.length,
-    byTable: !isUnique || undefined,
-    filter,
+    byTable: key.some(({ name }) => name === "tableoid") || undefined,
   };
 }
 
