@@ -57,7 +57,8 @@ export async function peekChanges(
     throw error;
   };
   try {
-    const confirmable = await connection.savepoint(() => peek(connection, request, router));
+    const read = (): Promise<Lsn> => peek(connection, request, router);
+    const confirmable = await (snapshot.holder === connection ? connection.savepoint(read) : read());
     if ((await findSlot(context))?.confirmed === slot.confirmed)
       return { confirmable, changes: router.changes, decoder };
   } catch (error) {

@@ -8,7 +8,11 @@ import { bytes, duration, optional, parsed, text, withDefault } from "./values.j
 
 const source = z.strictObject({
   url: optional(text, "A postgresql:// URL. Without it, the PG* variables apply."),
-  replica: optional(text, "The URL of a streaming replica, from which the ranges of first loads are read."),
+  replica: optional(text, "The URL of a streaming replica, on which all rows are read."),
+  replica_timeout: optional(
+    duration,
+    "How long a run waits for the replica. By default, until it stalls for 5 minutes.",
+  ),
   time_zone: optional(
     // Postgres would also take -03:00 or UTC-3, and read them with the opposite sign.
     z.string().check(z.regex(/^[A-Za-z_]+(\/[\w+-]+)*$/, "must be a zone's name, such as America/Sao_Paulo or UTC")),

@@ -8,11 +8,11 @@ import { awaiting, coverageOf, noCoverage } from "../capture/gaps.js";
 import { peekChanges } from "../capture/peek.js";
 import { PendingChanges } from "../capture/pending.js";
 import type { TableConfig } from "../config/tables.js";
-import { hasCode } from "../errors.js";
+import { hasCode, Pg2DeltaError } from "../errors.js";
 import type { Decoder } from "../postgres/decoding/decoder.js";
 import type { Lsn } from "../postgres/lsn.js";
 import { formatLsn } from "../postgres/lsn.js";
-import { SharedSnapshot } from "../postgres/shared-snapshot.js";
+import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import { lingeringTransactions } from "../postgres/snapshot.js";
 import type { Analysis } from "../query/analysis.js";
 import type { CatalogCheck } from "../query/catalog-changes.js";
@@ -21,6 +21,7 @@ import { alterationOf, newPartitions, redefinition } from "../query/migrations.j
 import { withBacklog } from "../state/spans.js";
 import type { Cursor, Pass } from "../state/state.js";
 import type { Stopwatch } from "../stopwatch.js";
+import { addComments } from "../tables/comments.js";
 import type { Context } from "../tables/context.js";
 import type { OrFailure } from "../tables/failure.js";
 import { failed, mapTables, succeeded } from "../tables/failure.js";
@@ -34,7 +35,8 @@ import {
   prepareTables,
   withManifests,
 } from "../tables/prepare.js";
-import { isUnfollowed } from "../write/decide.js";
+import { snapshotFor } from "../tables/reading.js";
+import { isIdle, isUnfollowed } from "../write/decide.js";
 
 export interface SetUpOptions {
   /** Make the slot and the publication where needed, and take up first loads. Without it, nothing is changed. */
@@ -83,22 +85,23 @@ export async function setUpTables(context: Context, options: SetUpOptions, entri
   return setUpCapture(context, options.create ? await withManifests(context, prepared) : prepared, options);
 }
 
-/** Runs `work` while the snapshot is held. No table is locked. */
+/**
+ * Runs `work` while the snapshot is held. No table is locked. A sync waits for a replica only `briefly` until it knows
+ * that it has rows to read.
+ */
 export async function observe<T>(
   context: Context,
   first: SetUp,
   options: SetUpOptions & { listeners?: Listener[]; stopwatch?: Stopwatch },
   work: (seen: Observation) => Promise<T>,
+  briefly = options.create,
 ): Promise<T> {
-  const { connection, pool, config } = context;
   const { listeners = [], stopwatch } = options;
-  const listOpen = first.tables.some((table) => table.config.mode === "window");
-  const take = (): Promise<SharedSnapshot> =>
-    SharedSnapshot.take(connection, pool, config.source.give_way_after.ms, listOpen);
+  const take = ({ tables }: SetUp): Promise<SharedSnapshot> => snapshotFor(context, succeeded(tables), briefly);
   const check = ({ tables }: SetUp): Promise<Checks> =>
-    checkAnalyses(connection, [...succeeded(tables), ...listeners.map(({ cursor }) => cursor)]);
+    checkAnalyses(snapshot.holder, [...succeeded(tables), ...listeners.map(({ cursor }) => cursor)]);
 
-  let [setUp, snapshot] = [first, await take()];
+  let [setUp, snapshot] = [first, await take(first)];
   let changes = new Map<string, PendingChanges>();
   try {
     let checks = await check(setUp);
@@ -106,12 +109,12 @@ export async function observe<T>(
     if (succeeded(setUp.tables).some((table) => isOutdated(table, checks))) {
       await snapshot.release();
       setUp = await setUpCapture(context, await analyseAgain(context, setUp.tables, checks), options, setUp);
-      snapshot = await take();
+      snapshot = await take(setUp);
       checks = await check(setUp);
     }
     const tables = await mapTables(context, setUp.tables, (table) => {
       const { change, touched, fingerprint } = checks.get(table.analysis) as CatalogCheck;
-      if (change) throw sourceChanged(change);
+      if (change) throw snapshot.replica ? differsOnReplica(change) : sourceChanged(change);
       // The traces must be the snapshot's: they tell the peek which changes to check.
       return touched ? { ...table, analysis: { ...table.analysis, fingerprint } } : table;
     });
@@ -139,11 +142,24 @@ export async function observe<T>(
     );
     const spacing = succeeded(observed).reduce((most, { config }) => Math.max(most, config.sync_every?.ms ?? 0), 0);
     const pass = { lsn: formatLsn(confirmable), time: new Date().toISOString(), spacing: spacing || undefined };
-    return await work({ tables: observed, heard, capture, snapshot, confirmable, pass, decoder });
+    if (!(briefly && snapshot.refusal && (await anyBusy(context, observed, snapshot))))
+      return await work({ tables: observed, heard, capture, snapshot, confirmable, pass, decoder });
   } finally {
     await snapshot.release();
     for (const pending of changes.values()) await pending.release();
   }
+  return observe(context, setUp, options, work, false);
+}
+
+async function anyBusy(context: Context, tables: Observation["tables"], { mvcc }: SharedSnapshot): Promise<boolean> {
+  return succeeded(await addComments(context, tables)).some((table) => !isIdle(table, mvcc));
+}
+
+function differsOnReplica(change: string): Pg2DeltaError {
+  return new Pg2DeltaError("SOURCE_CHANGED", `${change} during the run, or source.replica differs from the primary`, {
+    remedy:
+      "Run again when the migration has ended. If there is none, give the replica the primary's locale libraries.",
+  });
 }
 
 /** A backlog records keys, and no doubt. So a table listens only while nothing but its rows has changed. */

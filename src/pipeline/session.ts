@@ -6,6 +6,7 @@ import type { Connection } from "../postgres/connection.js";
 import type { LockScope } from "../postgres/locks.js";
 import { SlotLocks } from "../postgres/locks.js";
 import { ConnectionPool } from "../postgres/pool.js";
+import type { Replica } from "../postgres/replica.js";
 import { readServer } from "../postgres/server.js";
 import { openSource } from "../postgres/source.js";
 import type { Runtime } from "../runtime.js";
@@ -41,6 +42,7 @@ export class Session {
   readonly #end: AbortController;
   /** Kept only while the slot's lock is, since jobs record their tables in it. */
   #state: StateStore | undefined;
+  #replica: Replica | undefined;
 
   private constructor(
     connection: Connection,
@@ -85,6 +87,8 @@ export class Session {
     const { connection } = this;
     const { lake, files, warned } = this.#lasting;
     const [config, { storage, ...runtime }] = [this.#config, this.#options];
+    if (config.source.replica)
+      this.#replica ??= new (await import("../postgres/replica.js")).Replica(config.source, runtime);
     const [server, saved, scope] = await Promise.all([
       readServer(connection),
       this.#state?.exists ? this.#state.current : files.read(runtime.logger),
@@ -102,6 +106,7 @@ export class Session {
       runtime,
       connection,
       pool: this.#pool,
+      replica: this.#replica,
       server,
       lake,
       state,
@@ -112,8 +117,8 @@ export class Session {
   }
 
   /** One connection is kept for the next turn. */
-  rest(): Promise<void> {
-    return this.#pool.trim(1);
+  async rest(): Promise<void> {
+    await Promise.all([this.#pool.trim(1), this.#replica?.trim(1)]);
   }
 
   /** Ends whatever still runs on it. */
@@ -123,6 +128,6 @@ export class Session {
 
   async close(): Promise<void> {
     await this.#locks.releaseAll();
-    await Promise.all([this.connection.close(), this.#pool.trim(0)]);
+    await Promise.all([this.connection.close(), this.#pool.trim(0), this.#replica?.close()]);
   }
 }

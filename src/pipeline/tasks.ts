@@ -40,7 +40,7 @@ export async function runTasks(turn: Turn): Promise<Map<Table, EndedTask>> {
     else busy.push(table);
   }
   if (busy.length === 0) return done;
-  pool.warmUp();
+  if (!seen.snapshot.refusal) seen.snapshot.pool.warmUp();
 
   // One connection stays free of jobs, for the turns.
   const mayLeave = Number.isFinite(patienceMs) && pool.size > 1;

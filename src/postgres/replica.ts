@@ -1,124 +1,209 @@
-/** A streaming standby that bulk reads go to. https://www.postgresql.org/docs/current/hot-standby.html */
+/** A streaming standby that every read of rows goes to. https://www.postgresql.org/docs/current/hot-standby.html */
 
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
-import { formatBytes, formatDuration, MINUTE, SECOND } from "../units.js";
-import { type Connection, withConnection } from "./connection.js";
-import { sqlState } from "./failures.js";
+import { SECOND } from "../units.js";
+import type { Connection } from "./connection.js";
 import { type Lsn, parseLsn } from "./lsn.js";
-import type { ConnectionPool } from "./pool.js";
-import { readServer, type Server, STARTED_AT } from "./server.js";
-import { flushWal, takeSnapshot } from "./snapshot.js";
+import { listOpenTransactions } from "./open-transactions.js";
+import { ConnectionPool } from "./pool.js";
+import { type Server, STARTED_AT } from "./server.js";
+import { SharedSnapshot } from "./shared-snapshot.js";
+import { BEGIN_READING, flushWal, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
+import { openSource, type SourceOptions } from "./source.js";
+import { arrayLiteral } from "./sql.js";
+import { assertFollows, awaitReplay, promoted } from "./standby.js";
+import { beginOnStandby, PREPARE_PROBE } from "./standby-snapshot.js";
 
-/** A replica that replays nothing for this long is stuck. One that is catching up is waited for. */
-const STALL_MS = 5 * MINUTE;
-const SAY_AFTER_MS = SECOND;
-const POLL_MS = 50;
+/** How long a turn that may have nothing to read waits for the replica to answer, and then to catch up. */
+const BRIEF_MS = SECOND;
+/** An address that balances among replicas leads to a given one within so many connections. */
+const MOST_TRIES = 20;
+/** A query's result can depend on these, and each server has a postgresql.conf of its own. */
+const RESULT_SETTINGS = [
+  "search_path",
+  "datestyle",
+  "lc_monetary",
+  "lc_numeric",
+  "lc_time",
+  "default_text_search_config",
+];
 
-/** Fails unless `url` is a standby of the primary, or the primary itself, which a provider's reader endpoint can be. */
-export function checkReplica(url: string, primary: Server, { signal }: Runtime): Promise<string> {
-  return onReplica(url, signal, async (replica) => {
-    const { standby } = await assertFollows(replica, primary);
-    return `first loads read their ranges at ${replica.label}, ${standby ? "a standby" : "which is the primary itself"}`;
-  });
+interface ReplicaOptions extends SourceOptions {
+  replica?: string;
+  replica_timeout?: { ms: number };
+  connections: number;
+  give_way_after: { ms: number };
 }
 
-/** Waits until the replica shows every commit that the primary shows now, and returns that position. */
-export async function awaitReplica(pool: ConnectionPool, primary: Server, url: string, runtime: Runtime): Promise<Lsn> {
-  const { flushed } = await pool.use(async (connection) => {
-    await flushWal(connection, { use: (work) => work(connection) }, (await takeSnapshot(connection)).position);
-    // Replay stops at the end of a record, while the insert position may lie just past a page's header.
-    return connection.one<{ flushed: string }>("select pg_current_wal_flush_lsn()::text as flushed");
-  });
-  await onReplica(url, runtime.signal, async (replica) => {
-    if (!(await assertFollows(replica, primary)).standby) return;
-    await awaitReplay(replica, parseLsn(flushed), runtime);
-    await assertSameTimeline(replica, primary);
-  });
-  return parseLsn(flushed);
+export interface Primary {
+  connection: Connection;
+  pool: ConnectionPool;
+  server: Server;
 }
 
-/** The servers that a range may be read on: the primary as it was started then, or a standby that has `replayed`. */
-export interface ReadableServers {
-  primaryStartedAt: string;
-  replayed?: Lsn;
+/** Connections to one life of one server. */
+interface Link {
+  /** Holds each turn's snapshot. */
+  holder: Connection;
+  pool: ConnectionPool;
+  /** Opens another that reads alike. */
+  source: SourceOptions;
 }
 
-/** An address can lead to another server at each connection. On a standby, it returns how far that has replayed. */
-export async function assertReadable(connection: Connection, servers: ReadableServers): Promise<string | undefined> {
-  const { startedAt, replayed } = await connection.one<{ startedAt: string; replayed: string | null }>(`
-    select ${STARTED_AT} as "startedAt",
-           case when pg_is_in_recovery() then pg_last_wal_replay_lsn() end::text as replayed`);
-  if (
-    replayed
-      ? servers.replayed !== undefined && parseLsn(replayed) >= servers.replayed
-      : startedAt === servers.primaryStartedAt
-  )
-    return replayed ?? undefined;
-  throw new Pg2DeltaError(
-    "SOURCE_CHANGED",
-    `${connection.label} now leads to a server that lags, or was restarted or promoted`,
-    {
-      remedy: "Run again. If that address balances among several replicas, name one of them.",
-    },
-  );
-}
+/** It connects when it is first needed, and again after the server has gone away. */
+export class Replica {
+  readonly #options: ReplicaOptions;
+  readonly #logger: Runtime["logger"];
+  readonly #closed = new AbortController();
+  readonly #signal: AbortSignal;
+  #opening: Promise<Link> | undefined;
+  #link: Link | undefined;
 
-function onReplica<T>(url: string, signal: Runtime["signal"], work: (replica: Connection) => Promise<T>): Promise<T> {
-  return withConnection(url, { signal }, work).catch((error) => {
-    throw asPg2DeltaError(error).within("source.replica");
-  });
-}
+  constructor(options: ReplicaOptions, { logger, signal }: Runtime) {
+    this.#options = options;
+    this.#logger = logger;
+    this.#signal = AbortSignal.any([this.#closed.signal, ...(signal ? [signal] : [])]);
+    setMaxListeners(0, this.#signal);
+  }
 
-async function assertFollows(connection: Connection, primary: Server): Promise<Server> {
-  const replica = await readServer(connection);
-  const isSameData = replica.systemId === primary.systemId && replica.database === primary.database;
-  if (!isSameData || (!replica.standby && replica.startedAt !== primary.startedAt)) {
-    throw new Pg2DeltaError("SERVER_UNSUITABLE", `${connection.label} is not a standby of the source's database`, {
-      remedy: "Name the same database on a streaming replica of the source, or remove source.replica.",
+  /** Says what it is, if it can serve the primary's reads. */
+  describe(primary: Primary): Promise<string> {
+    return this.#reach(primary, false, async ({ holder }) => {
+      const { standby } = await assertFollows(holder, primary.server);
+      if (!standby) return `rows are read at ${holder.label}, which is the primary itself`;
+      const { hot_standby_feedback: feedback } = await holder.one("show hot_standby_feedback");
+      return `rows are read at ${holder.label}, a standby with hot_standby_feedback ${feedback}`;
     });
   }
-  if (replica.role === primary.role) return replica;
-  throw new Pg2DeltaError("CONFIG_INVALID", `it connects as ${replica.role}, and the source as ${primary.role}`, {
-    remedy: "Use one role for both, since a query's result can depend on it.",
-  });
-}
 
-async function awaitReplay(replica: Connection, position: Lsn, { signal, logger }: Runtime): Promise<void> {
-  const began = Date.now();
-  let last = { lsn: -1n, at: began };
-  for (let said = false; ; await sleep(POLL_MS, undefined, { signal })) {
-    const row = await replica.one<{ lsn: string }>("select pg_last_wal_replay_lsn()::text as lsn");
-    const lsn = parseLsn(row.lsn);
-    if (lsn >= position) return;
-    const now = Date.now();
-    const lag = formatBytes(Number(position - lsn));
-    if (lsn > last.lsn) last = { lsn, at: now };
-    if (now - last.at > STALL_MS) {
-      throw new Pg2DeltaError("BUSY", `it is ${lag} behind, and has replayed nothing for ${formatDuration(STALL_MS)}`, {
-        remedy: "Get it replaying again, or remove source.replica to read from the primary.",
+  /**
+   * A snapshot that sees all that the primary shows now. Its position is the primary's just afterwards, so a peek up to
+   * there has every commit that it sees. No transaction stays open on the primary.
+   */
+  snapshot(primary: Primary, { brief = false, listOpen = false }): Promise<SharedSnapshot> {
+    const { connection } = primary;
+    return this.#reach(primary, brief, async ({ holder, pool, source }) => {
+      const openAt = listOpen ? await listOpenTransactions(connection) : undefined;
+      const { shown, flushed } = await flushShown(connection, primary.pool);
+      const standby = await this.#catchUp(holder, primary.server, flushed, brief);
+      try {
+        const mvcc = standby
+          ? await beginOnStandby(holder, shown)
+          : (await takeSnapshot(holder, `${BEGIN_READING};`)).snapshot;
+        if (!mvcc) throw promoted(holder);
+        const position = await awaitShown(connection, mvcc);
+        const shared = new SharedSnapshot(holder, pool, mvcc, position, this.#options.give_way_after.ms);
+        return Object.assign(shared, { replica: { source, standby }, open: openAt?.(mvcc) });
+      } catch (error) {
+        await holder.query("rollback").catch(() => {});
+        throw error;
+      }
+    });
+  }
+
+  /** For reads that need no snapshot in common: waits until it shows every commit that the primary shows now. */
+  caughtUp(primary: Primary): Promise<Omit<Link, "holder"> & { replayed: Lsn }> {
+    return this.#reach(primary, false, async ({ pool, source }) => {
+      const { flushed } = await primary.pool.use((connection) =>
+        flushShown(connection, { use: (work) => work(connection) }),
+      );
+      await pool.use((connection) => this.#catchUp(connection, primary.server, flushed, false));
+      return { pool, source, replayed: flushed };
+    });
+  }
+
+  async trim(keep: number): Promise<void> {
+    await this.#link?.pool.trim(keep);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#link?.holder.close(), this.trim(0)]);
+    this.#closed.abort();
+  }
+
+  /** Returns whether it is a standby. */
+  async #catchUp(connection: Connection, primary: Server, position: Lsn, brief: boolean): Promise<boolean> {
+    const { standby } = await assertFollows(connection, primary);
+    const timeoutMs = brief ? BRIEF_MS : this.#options.replica_timeout?.ms;
+    const logger = brief ? undefined : this.#logger;
+    if (standby) await awaitReplay(connection, primary, position, { timeoutMs, logger, signal: this.#signal });
+    return standby;
+  }
+
+  async #reach<T>(primary: Primary, brief: boolean, work: (link: Link) => Promise<T>): Promise<T> {
+    try {
+      if (this.#link && !this.#link.holder.failure) return await work(this.#link);
+      this.#opening ??= this.#open(primary.connection).finally(() => {
+        this.#opening = undefined;
       });
+      const link = await Promise.race([this.#opening, ...(brief ? [sleep(BRIEF_MS, undefined, { ref: false })] : [])]);
+      if (link) return await work(link);
+      throw new Pg2DeltaError("CONNECTION_FAILED", "it has not answered yet", { remedy: "Run again." });
+    } catch (error) {
+      this.#signal.throwIfAborted();
+      throw primary.connection.failure ?? asPg2DeltaError(error).within("source.replica");
     }
-    if (said || now - began < SAY_AFTER_MS) continue;
-    said = true;
-    logger?.info(`Waiting for the replica, which is ${lag} of WAL behind…`);
+  }
+
+  async #open(primary: Connection): Promise<Link> {
+    await Promise.all([this.#link?.holder.close(), this.trim(0)]);
+    const { settings } = await primary.one<{ settings: string }>(`
+      select string_agg(format('select set_config(%L, %L, false)', name, current_setting(name)), '; ') as settings
+      from unnest(${arrayLiteral(RESULT_SETTINGS)}) as name`);
+    const source = { ...this.#options, url: this.#options.replica, time_zone: primary.timeZone, settings };
+    const holder = await openSource({ ...source, settings: `${settings}; ${PREPARE_PROBE}` }, this.#signal);
+    const startedAt = await startOf(holder);
+    const pool = new ConnectionPool(this.#options.connections - 1, () => openAlongside(holder, startedAt));
+    this.#link = { holder, pool, source };
+    return this.#link;
   }
 }
 
-/** After a failover, a standby of the former primary can pass the same position with other commits. */
-async function assertSameTimeline(replica: Connection, primary: Server): Promise<void> {
-  const { timeline } = await replica
-    .one<{ timeline: number }>(`
-      select greatest((pg_control_checkpoint()).timeline_id, (pg_control_recovery()).min_recovery_end_timeline,
-                      (select received_tli from pg_stat_wal_receiver)) as timeline`)
-    .catch((error) => {
-      // Some providers withhold these, and move their replicas to a new primary themselves.
-      if (sqlState(error) !== "42501") throw error;
-      return primary;
-    });
-  if (timeline === primary.timeline) return;
-  throw new Pg2DeltaError("SERVER_UNSUITABLE", `it is on timeline ${timeline}, and the source on ${primary.timeline}`, {
-    remedy: "Make it follow the current primary. If it does, run CHECKPOINT on the primary and then on it.",
+/** What the primary shows now, and how far a standby must replay to show it too. */
+async function flushShown(
+  connection: Connection,
+  writers: Pick<ConnectionPool, "use">,
+): Promise<{ shown: MvccSnapshot; flushed: Lsn }> {
+  const { snapshot: shown, position } = await takeSnapshot(connection);
+  await flushWal(connection, writers, position);
+  // Replay stops at the end of a record, while the insert position may lie just past a page's header.
+  const { lsn } = await connection.one<{ lsn: string }>("select pg_current_wal_flush_lsn()::text as lsn");
+  return { shown, flushed: parseLsn(lsn) };
+}
+
+/**
+ * A commit that waits for a synchronous standby shows on a replica first. If the slot passed it, a later read of the
+ * primary could undo it for good. Returns where the primary's WAL stands once it shows all that `mvcc` sees.
+ */
+async function awaitShown(primary: Connection, mvcc: MvccSnapshot): Promise<Lsn> {
+  for (const deadline = Date.now() + BRIEF_MS; ; await sleep(5)) {
+    const { snapshot, position } = await takeSnapshot(primary);
+    if (snapshot.includes(mvcc)) return position;
+    if (Date.now() > deadline) break;
+  }
+  throw new Pg2DeltaError("SOURCE_CHANGED", "the replica shows a commit that the primary does not show yet", {
+    remedy: "Run again once the primary's synchronous standbys answer.",
   });
+}
+
+/** Only the server that took a snapshot can share it. */
+async function openAlongside(holder: Connection, startedAt: string): Promise<Connection> {
+  for (let tries = 0; tries < MOST_TRIES; tries++) {
+    if (holder.failure) throw holder.failure;
+    const connection = await holder.openAnother();
+    if ((await startOf(connection)) === startedAt) return connection;
+    await connection.close();
+  }
+  const error = new Pg2DeltaError("SOURCE_CHANGED", `source.replica: ${holder.label} now leads to another server`, {
+    remedy: "Run again. If that address balances among several replicas, name one of them.",
+  });
+  holder.destroy(error);
+  throw error;
+}
+
+async function startOf(connection: Connection): Promise<string> {
+  return (await connection.one<{ at: string }>(`select ${STARTED_AT} as at`)).at;
 }

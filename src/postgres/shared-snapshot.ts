@@ -2,12 +2,14 @@
 
 import { Pg2DeltaError } from "../errors.js";
 import type { Connection } from "./connection.js";
+import { isRecoveryConflict } from "./failures.js";
 import { inShortTries, lockStatement } from "./locks.js";
 import type { Lsn } from "./lsn.js";
 import type { Meter } from "./meter.js";
 import { listOpenTransactions, type OpenTransactions } from "./open-transactions.js";
 import type { ConnectionPool } from "./pool.js";
 import { BEGIN_READING, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
+import type { SourceOptions } from "./source.js";
 import { literal, type QualifiedName } from "./sql.js";
 import { Watchdog } from "./watchdog.js";
 
@@ -32,14 +34,18 @@ export class SharedSnapshot {
   readonly watchdog: Watchdog;
   /** If they were asked for. */
   open: OpenTransactions | undefined;
-  readonly #holder: Connection;
-  readonly #pool: ConnectionPool;
+  /** Set if it is on `source.replica`, which may be the primary itself. `source` leads there. */
+  replica: { source: SourceOptions; standby: boolean } | undefined;
+  /** Set if it only stands in for the replica's: why that could not be had. No row is read under it. */
+  refusal: Pg2DeltaError | undefined;
+  readonly holder: Connection;
+  readonly pool: ConnectionPool;
   #exported: Promise<string> | undefined;
   #released = false;
 
-  private constructor(holder: Connection, pool: ConnectionPool, mvcc: MvccSnapshot, position: Lsn, giveWayMs: number) {
-    this.#holder = holder;
-    this.#pool = pool;
+  constructor(holder: Connection, pool: ConnectionPool, mvcc: MvccSnapshot, position: Lsn, giveWayMs: number) {
+    this.holder = holder;
+    this.pool = pool;
     this.mvcc = mvcc;
     this.position = position;
     this.watchdog = new Watchdog(holder, giveWayMs);
@@ -69,17 +75,25 @@ export class SharedSnapshot {
     work: (connection: Connection) => Promise<T>,
     validate: (connection: Connection) => Promise<void>,
   ): Promise<T> {
+    if (this.refusal) throw this.refusal;
     this.#assertHeld();
-    this.#exported ??= exportSnapshot(this.#holder);
+    this.#exported ??= exportSnapshot(this.holder);
     const id = await this.#exported;
-    return this.#pool.use(async (connection) => {
+    return this.pool.use(async (connection) => {
       let leave = (sql: string): Promise<unknown> => connection.query(`${sql}; select`);
+      let conflict: unknown;
       try {
         leave = await this.#enter(connection, id, sources).finally(() => this.#assertHeld());
         return await this.watchdog.watch(connection, () => work(connection));
+      } catch (error) {
+        if (isRecoveryConflict(error)) conflict = error;
+        throw error;
       } finally {
         // One message, so that the new snapshot is taken before DDL that waited for our locks can commit.
-        await leave(`rollback; ${BEGIN_READING}`);
+        await leave(`rollback; ${BEGIN_READING}`).catch((error) => {
+          // A standby may end the session to resolve a conflict, which is then the cause to report.
+          throw conflict ?? error;
+        });
         await validate(connection).finally(() => connection.query("rollback"));
       }
     });
@@ -87,14 +101,14 @@ export class SharedSnapshot {
 
   /** Stops the statement that a reader is running, if any. */
   async cancel(reader: Connection): Promise<void> {
-    await this.#holder.query("select pg_cancel_backend($1)", [reader.pid]);
+    await this.holder.query("select pg_cancel_backend($1)", [reader.pid]);
   }
 
   async release(): Promise<void> {
     if (this.#released) return;
     this.#released = true;
     this.watchdog.stop();
-    await this.#holder.query("rollback").catch(() => {});
+    await this.holder.query("rollback").catch(() => {});
   }
 
   #assertHeld(): void {
@@ -112,6 +126,10 @@ export class SharedSnapshot {
         relations,
         `${begin}; ${limit}; ${lockStatement(lock)}; set local lock_timeout = ${lockTimeoutMs}`,
       );
+    }).catch(async (error) => {
+      // If the holder has gone, so has the snapshot, and this says why.
+      await this.holder.query("select");
+      throw error;
     });
   }
 }

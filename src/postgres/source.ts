@@ -18,6 +18,8 @@ export interface SourceOptions {
   lock_timeout: { ms: number };
   /** Without it, the one that the role gets from the server. */
   time_zone?: string;
+  /** More statements to set the session up with. */
+  settings?: string;
 }
 
 /** A connection that reads the source as its users do. Those that it opens are alike, even if the server's settings change. */
@@ -25,7 +27,7 @@ export async function openSource(source: SourceOptions, signal?: AbortSignal): P
   const lockTimeoutMs = timeoutValue(source.lock_timeout.ms);
   const connection = await Connection.open(source.url, {
     signal,
-    settings: `${SETTINGS}; set lock_timeout = ${lockTimeoutMs}`,
+    settings: `${SETTINGS}; set lock_timeout = ${lockTimeoutMs}; ${source.settings ?? ""}`,
   });
   return Object.assign(connection, { lockTimeoutMs, timeZone: await setTimeZone(connection, source.time_zone) });
 }

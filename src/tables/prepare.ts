@@ -102,7 +102,7 @@ export async function analyseTable(context: Context, table: InspectedTable): Pro
   for (const before of [table.saved?.analysis, table.cursor?.analysis, table.analysis])
     assertStillExcluded(table.config, before?.origin, analysis.origin);
   // Those tables may have changed, and PostGIS keeps what it has read of them for the life of a connection.
-  if (analysis.objects.extensionTables) await context.pool.trim(0);
+  if (analysis.objects.extensionTables) await Promise.all([context.pool.trim(0), context.replica?.trim(0)]);
   return withAnalysis(context, table, analysis);
 }
 

@@ -36,11 +36,11 @@ export function asFirstVersion(
 
 /**
  * A replica shows a commit as soon as it is replayed, which can be before the primary does. The snapshot would then
- * miss a change that a range holds. Any commit that it misses lies after `confirmable`.
+ * miss a change that a range holds. Any commit that it misses lies after `confirmable`. A standby's misses none.
  */
 export function assertSeesAllRanges({ receipts }: StagedFiles, snapshot: SharedSnapshot, confirmable: Lsn): void {
   const isAhead = receipts.some(({ replayed }) => replayed && parseLsn(replayed) >= confirmable);
-  if (!isAhead || confirmable >= snapshot.position) return;
+  if (!isAhead || snapshot.replica?.standby || confirmable >= snapshot.position) return;
   throw new Pg2DeltaError("SOURCE_CHANGED", "the replica may have shown a commit that the primary does not show yet", {
     remedy: "Run again once the primary's synchronous standbys answer. The staged ranges are kept.",
   });

@@ -1,9 +1,13 @@
 /** Against a real streaming standby. */
+
 import { expect, onTestFinished, test } from "vitest";
 import { plan } from "../../src/commands/plan/plan.js";
 import { stage } from "../../src/commands/stage.js";
 import { status } from "../../src/commands/status.js";
 import { verify } from "../../src/commands/verify/verify.js";
+import { Pipeline } from "../../src/pipeline/pipeline.js";
+import { watchLoop } from "../../src/pipeline/watch.js";
+import { snapshotFor } from "../../src/tables/reading.js";
 import { hasPostgresPrograms, startCluster, startStandby } from "../support/cluster.js";
 import { connect, until } from "../support/fixtures.js";
 import { staging } from "../support/ranges.js";
@@ -53,21 +57,6 @@ it("a replica reads its ranges in the primary's time zone", async () => {
   await p.expectEqual("t", "select id, '1969-12-31' from t");
 });
 
-it("a replica that falls behind during the load gives old rows, and the last step corrects them", async () => {
-  const p = await replicated();
-  p.use(HELD);
-  await stage(p.config, { parts: 3 });
-  await p.onStandby("select pg_advisory_lock(1)");
-  const run = p.sync();
-  // Only the replica has this lock, so that is where the range is being read.
-  await until(p.isHeld);
-  await p.onStandby("select pg_wal_replay_pause()");
-  await p.sql("update t set id = -id where id > 990; delete from t where id % 100 = 0");
-  await p.onStandby("select pg_advisory_unlock(1)");
-  expect((await run).t).toMatchObject({ inserted: 990, version: 0 });
-  await p.expectEqual("t", "select *, 0 from t");
-});
-
 it("a range that a recovery conflict cancels is read again", async () => {
   const p = await replicated({}, { max_standby_streaming_delay: 0 });
   p.use(HELD);
@@ -114,6 +103,144 @@ it("a replica of something else, or a promoted one, is refused by plan and by sy
   // A provider's reader endpoint leads to the primary while there is no replica.
   p.use({}, { replica: p.url });
   await p.step("t", "select");
+});
+
+const TOTALS = "select id % 7 as bucket, sum(length(note))::int as size from t group by 1";
+
+/** Rows read in the user's tables so far, once every other session has ended and handed in its counts. */
+async function rowsRead(sql) {
+  const others = "datname = current_database() and pid <> pg_backend_pid() and backend_type = 'client backend'";
+  await until(async () => (await sql(`select from pg_stat_activity where ${others}`)).length === 0);
+  const [{ rows }] = await sql(`select ((select sum(seq_tup_read) from pg_stat_user_tables)
+    + (select sum(idx_tup_read) from pg_stat_user_indexes))::int as rows`);
+  return rows;
+}
+
+/** A mirror and a mart, on servers whose settings differ. */
+async function withMart(source = {}, standbySettings = {}) {
+  const p = await replicated({}, { lc_time: "POSIX", search_path: "public", ...standbySettings });
+  const tables = { t: { table: "t" }, totals: { query: TOTALS, key: "bucket" } };
+  p.configure(tables, { source: { replica: p.replica, ...source } });
+  const expectBoth = () => Promise.all([p.expectEqual("t"), p.expectEqual("totals", TOTALS)]);
+  return Object.assign(p, { expectBoth });
+}
+
+it("every read goes to the replica, and a run waits for it only if it has rows to read", async () => {
+  const p = await withMart({ replica_timeout: "1500ms" });
+  // Earlier servers hand in their counts late.
+  const counts = (await p.sql("show server_version_num"))[0].server_version_num >= 150000;
+  const write = async (sql) => {
+    const { client } = await p.session();
+    await client.query(sql);
+    await client.end();
+  };
+  const readOnPrimary = async (work) => {
+    if (counts) await p.sql("select pg_stat_force_next_flush()");
+    const [primary, standby] = [await rowsRead(p.sql), await rowsRead(p.onStandby)];
+    const reports = Object.values(await work());
+    const said = reports.reduce((sum, report) => sum + (report.source_rows ?? 0), 0);
+    if (counts) expect(await rowsRead(p.sql)).toBe(primary);
+    if (counts) expect(await rowsRead(p.onStandby)).toBeGreaterThanOrEqual(standby + Math.max(1000, said));
+  };
+  await readOnPrimary(() => p.sync());
+  await write("update t set note = 'changed' where id = 3");
+  await readOnPrimary(async () => (await plan(p.config)).tables.concat(Object.values(await p.sync())));
+  await readOnPrimary(() => p.sync({ full: true }));
+  await readOnPrimary(async () => (await verify(p.config)).tables);
+  expect((await verify(p.config)).ok).toBe(true);
+
+  await p.onStandby("select pg_wal_replay_pause()");
+  await p.sql("create table unrelated as select 1");
+  const before = await p.confirmed();
+  expect(await p.sync()).toMatchObject({ t: { version: 1, source_rows: 0 } });
+  expect(await p.confirmed()).toBeGreaterThan(before);
+
+  await p.sql("delete from t where id = 4");
+  expect(await p.failure()).toMatchObject({ code: "BUSY", message: expect.stringMatching(/source.replica: .*behind/) });
+  const run = p.sync();
+  await until(() => p.notes.some((line) => line.startsWith("Waiting for the replica")));
+  await p.onStandby("select pg_wal_replay_resume()");
+  expect(await run).toMatchObject({ t: { deleted: 1, strategy: "incremental" }, totals: { updated: 1 } });
+  await p.expectBoth();
+});
+
+it("a watch outlasts a restart of the replica, and an idle run does without it", async () => {
+  const p = await withMart();
+  const stop = new AbortController();
+  const runs = [];
+  const watching = watchLoop(p.config, { signal: stop.signal, pollMs: 10, onRun: (run) => runs.push(run) });
+  onTestFinished(() => {
+    stop.abort();
+    return watching;
+  });
+  await until(() => runs.length > 0);
+  await p.standby.halt();
+  expect((await p.sync()).t).toMatchObject({ version: 0 });
+
+  await p.sql("delete from t where id = 4");
+  await until(() => runs.at(-1).error);
+  expect(runs.at(-1).error).toMatchObject({
+    code: "CONNECTION_FAILED",
+    message: expect.stringContaining("source.replica"),
+  });
+  await p.standby.start();
+  await until(() => !runs.at(-1).error);
+  await p.expectBoth();
+  const strategies = runs.slice(1).flatMap(({ report }) => report.tables.map(({ strategy }) => strategy));
+  expect(strategies).not.toContain("reconcile");
+});
+
+it("a fetch that a recovery conflict cancels starts again from a new snapshot", async () => {
+  const p = await replicated({}, { max_standby_streaming_delay: 0 });
+  p.use(HELD);
+  await p.sync();
+  await p.onStandby("select pg_advisory_lock(1)");
+  await p.sql("update t set note = 'first' where id = 900");
+  const run = p.sync();
+  await until(p.isHeld);
+  await p.sql("update t set note = 'second' where id = 900");
+  await p.sql("vacuum t");
+  await until(() => p.notes.some((line) => line.includes("conflict with recovery")));
+  await p.onStandby("select pg_advisory_unlock(1)");
+  expect((await run).t).toMatchObject({ strategy: "incremental", updated: 1, version: 1 });
+  await p.expectEqual("t", "select *, 0 from t");
+});
+
+it("the replica's snapshot is known exactly while transactions commit out of order", async () => {
+  const p = await replicated();
+  await p.sql("create table log (xid int8)");
+  const write = "insert into log select pg_current_xact_id()::text::int8 returning xid";
+  const [open, writer] = [await p.session(), await p.session()];
+  await open.sql(`begin; ${write}; savepoint s; update t set note = 'open' where id = 1`);
+  let isDone = false;
+  const writing = (async () => {
+    while (!isDone) await writer.sql(write);
+  })();
+  const seen = await Pipeline.inspect(p.config, { lock: false }, async (context) => {
+    const all = [];
+    for (let round = 0; round < 30; round++) {
+      if (round === 15) await open.sql("commit");
+      const snapshot = await snapshotFor(context, []);
+      all.push([snapshot.mvcc, await snapshot.holder.query("select xid from log order by 1")]);
+      expect(snapshot.replica.standby).toBe(true);
+      await snapshot.release();
+    }
+    return all;
+  }).finally(() => {
+    isDone = true;
+  });
+  await writing;
+  const written = await p.sql("select xid from log order by 1");
+  const ids = (rows) => rows.map(({ xid }) => Number(xid));
+  for (const [mvcc, rows] of seen) expect(ids(written).filter((xid) => mvcc.sees(xid >>> 0))).toEqual(ids(rows));
+});
+
+it("an unlogged table is read on the primary, with a warning", async () => {
+  const p = await replicated();
+  await p.sql("create unlogged table u (id int primary key); insert into u values (1)");
+  p.mirror("u", { mode: "full" }, { source: { replica: p.replica } });
+  await p.step("u", "select");
+  expect(p.warnings).toContainEqual(expect.stringContaining("read on the primary"));
 });
 
 it("a standby is the source of full and window tables, and of no table that needs the slot", async () => {

@@ -2,12 +2,12 @@
 
 import type { TableConfig } from "../../config/tables.js";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
-import { SharedSnapshot } from "../../postgres/shared-snapshot.js";
 import { type Analysis, analyse } from "../../query/analysis.js";
 import { reference } from "../../query/columns.js";
 import { hasKeyIn } from "../../query/key-sql.js";
 import { type AnalysedQuery, readQuery } from "../../query/reader.js";
 import type { Context } from "../../tables/context.js";
+import { snapshotFor } from "../../tables/reading.js";
 import { columnNamed, type Key, rejectBadValue } from "./key.js";
 
 export async function analyseForErasure({ connection, server }: Context, config: TableConfig): Promise<Analysis> {
@@ -23,16 +23,12 @@ export async function analyseForErasure({ connection, server }: Context, config:
 }
 
 /** It reads as a sync does, and so gives way to DDL. */
-export async function assertGone(
-  { connection: holder, pool, config }: Context,
-  query: AnalysedQuery,
-  key: Key,
-): Promise<void> {
+export async function assertGone(context: Context, query: AnalysedQuery, key: Key): Promise<void> {
   const conditions = Object.entries(key).map(([name, value]) => {
     const column = columnNamed(query.analysis, name);
     return value === null ? `${reference(column)} is null` : hasKeyIn([column], [[value]]);
   });
-  const snapshot = await SharedSnapshot.take(holder, pool, config.source.give_way_after.ms);
+  const snapshot = await snapshotFor(context, [query]);
   const rows = await readQuery(snapshot, query, {}, ({ connection, from }) =>
     connection.query(`select from ${from} where ${conditions.join(" and ")} limit 1`),
   )

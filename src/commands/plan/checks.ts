@@ -10,7 +10,6 @@ import { asPg2DeltaError, type Pg2DeltaError } from "../../errors.js";
 import type { PipelineOptions } from "../../pipeline/session.js";
 import { describeTransactions, howToEnd, longTransactions } from "../../postgres/activity.js";
 import { assertCanPublish, readPublication } from "../../postgres/decoding/publication.js";
-import { checkReplica } from "../../postgres/replica.js";
 import { assertLogicalWal, UNCAPPED_WAL, untestedVersion } from "../../postgres/server.js";
 import {
   assertFreeSlot,
@@ -63,10 +62,10 @@ export async function checkServer(list: Checklist, context: Context, adopt: bool
   const version = `${Math.floor(server.version / 10000)}.${server.version % 10000}`;
   await list.run("server", () => `Postgres ${version}, a ${server.standby ? "standby" : "primary"}, at ${main.label}`);
   await list.run("server", () => untestedVersion(server));
+  const { replica } = context;
+  if (replica && !server.standby) await list.run("replica", () => replica.describe(context));
   if (!config.tables.some(({ mode }) => mode === "cdc")) return list.run("slot", () => checkNoSlot(context));
 
-  const { replica } = config.source;
-  if (replica) await list.run("replica", () => checkReplica(replica, server, context.runtime));
   await list.run("wal_level", () => {
     assertLogicalWal(server);
     return "wal_level is logical";

@@ -38,7 +38,7 @@ export async function upsertByRanges(
   { snapshot, reader, merge, base, meter, connections }: Comparing,
   options: MergeOptions,
 ): Promise<boolean> {
-  const { pool, runtime } = context;
+  const { runtime } = context;
   const { config, analysis, connection } = reader;
   const { memoryShare = 1, audit = false, tolerant = false } = options;
   const useful = (bytes: number): number => workerCount(context, connections, bytes);
@@ -52,7 +52,7 @@ export async function upsertByRanges(
   if (count < 2) return false;
 
   const setup: CompareSetup = {
-    config: workerConfig(context),
+    config: workerConfig(context, snapshot.replica?.source),
     memoryShare: memoryShare * memoryShareOf(count),
     query: { config, analysis },
     snapshotId: await exportSnapshot(connection),
@@ -92,7 +92,7 @@ export async function upsertByRanges(
       runtime.logger?.debug(`table ${config.name}: worker ${worker} compared range ${ranges.indexOf(range)}`);
     });
   try {
-    await pool.lend(others.length, () => compareAll().finally(() => workers.close()));
+    await snapshot.pool.lend(others.length, () => compareAll().finally(() => workers.close()));
   } finally {
     runtime.onProgress?.({ ...progress, done: reader.fetched, finished: true });
   }

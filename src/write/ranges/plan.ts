@@ -12,6 +12,7 @@ import { digest } from "../../digest.js";
 import type { Connection } from "../../postgres/connection.js";
 import { readInShortTries } from "../../postgres/locks.js";
 import { formatLsn, type Lsn } from "../../postgres/lsn.js";
+import type { ConnectionPool } from "../../postgres/pool.js";
 import type { Slot } from "../../postgres/slot.js";
 import { lingeringTransactions, takeSnapshot } from "../../postgres/snapshot.js";
 import { redefinition } from "../../query/migrations.js";
@@ -38,6 +39,13 @@ export async function planLoads(
 ): Promise<OrFailure<CoveredTable>[]> {
   const begun = await stagedTables(context.lake, context.config.source.slot);
   let firstPart = 0;
+  // `stage --parts` reads nothing but its small samples, and so does not wait for a replica.
+  const replica = parts ? undefined : context.replica;
+  let caughtUp: Promise<{ pool: ConnectionPool }> | undefined;
+  const samplers = async (): Promise<ConnectionPool> => {
+    caughtUp ??= replica?.caughtUp(context);
+    return ((await caughtUp) ?? context).pool;
+  };
   return mapTables(context, tables, async (table): Promise<CoveredTable> => {
     if (table.phase.kind === "following") return table;
     const { name } = table.config;
@@ -45,7 +53,7 @@ export async function planLoads(
     const slot = followsOwnKey(table) ? capture?.slot : undefined;
     const resumed = resumable(context, table, slot);
     if (!resumed && begun.includes(name)) await store.remove();
-    let manifest = resumed ?? (slot && (await newManifest(context, table, slot, parts)));
+    let manifest = resumed ?? (slot && (await newManifest(context, table, slot, samplers, parts)));
     if (!manifest) return { ...table, phase: { kind: "new" }, cursor: undefined };
 
     if (parts && (!resumed || parts !== manifest.parts))
@@ -125,12 +133,15 @@ async function newManifest(
   context: Context,
   table: CoveredTable,
   slot: Slot,
+  samplers: () => Promise<ConnectionPool>,
   parts?: number,
 ): Promise<Manifest | undefined> {
   const { connection, pool, server, state, config } = context;
   const workers = (bytes: number): number => workerCount(context, pool.size, bytes);
   const options = { workers, parts, evenIfOne: !!config.source.replica };
-  const cut = await pool.use((reader) => readInShortTries(reader, () => cutTable(reader, table, options, table.meter)));
+  const cut = await (await samplers()).use((reader) =>
+    readInShortTries(reader, () => cutTable(reader, table, options, table.meter)),
+  );
   if (!cut) return undefined;
   // The slot may lack these transactions' changes. Once they have ended, every range sees them.
   const { awaited: open, digest: capture } = table.coverage;

@@ -3,6 +3,7 @@
 import { availableParallelism } from "node:os";
 import type { Config } from "../../config/schema.js";
 import { messageOf, type Pg2DeltaError } from "../../errors.js";
+import type { SourceOptions } from "../../postgres/source.js";
 import type { Watchdog } from "../../postgres/watchdog.js";
 import type { Runtime } from "../../runtime.js";
 import type { Context } from "../../tables/context.js";
@@ -31,7 +32,7 @@ export class Workers<Job, Event, Result> {
   readonly #runtime: Runtime;
   readonly #watchdog: Watchdog | undefined;
 
-  /** `watchdog` watches the server that they read from, if that is the primary. */
+  /** `watchdog` watches the server that they read from. */
   constructor(workers: RangeWorker<Job, Event, Result>[], runtime: Runtime, watchdog: Watchdog | undefined) {
     this.#workers = workers;
     this.#all = workers;
@@ -95,7 +96,8 @@ export class Workers<Job, Event, Result> {
   }
 }
 
-/** For a worker that reads at `url`. It takes the pipeline's time zone, since a replica may have another by default. */
-export function workerConfig({ config, connection }: Context, url = config.source.url): Config {
-  return { ...config, tables: [], source: { ...config.source, url, time_zone: connection.timeZone } };
+/** For a worker that reads the primary, or `replica`. It takes the pipeline's time zone, since the default may change. */
+export function workerConfig({ config, connection }: Context, replica?: SourceOptions): Config {
+  const source = { ...config.source, ...replica, lock_timeout: config.source.lock_timeout };
+  return { ...config, tables: [], source: { ...source, time_zone: connection.timeZone } };
 }

@@ -1,6 +1,6 @@
 /** Hands a load's unwritten ranges to the workers, and keeps the receipts. */
 
-import { awaitReplica } from "../../postgres/replica.js";
+import type { SourceOptions } from "../../postgres/source.js";
 import { Watchdog } from "../../postgres/watchdog.js";
 import { rangesBetween } from "../../query/key-order.js";
 import { newPartitions } from "../../query/migrations.js";
@@ -53,13 +53,12 @@ export async function writeRanges(
     );
 
   const share = pending.length / ranges.length;
-  const { replica, give_way_after } = context.config.source;
-  const replayed = replica ? await awaitReplica(pool, context.server, replica, runtime) : undefined;
-  const servers = { primaryStartedAt: context.server.startedAt, replayed };
+  const replica = await context.replica?.caughtUp(context);
+  const servers = { primaryStartedAt: context.server.startedAt, replayed: replica?.replayed };
   const count = Math.min(pending.length, workerCount(context, pool.size - spare, share * manifest.bytes));
-  const writers = startWriters(context, count);
+  const writers = startWriters(context, count, replica?.source);
   // A replica itself cancels a reader that is in the way of DDL.
-  const watchdog = replica ? undefined : new Watchdog(connection, give_way_after.ms);
+  const watchdog = replica ? undefined : new Watchdog(connection, context.config.source.give_way_after.ms);
   const workers = new Workers(writers, runtime, watchdog);
   const progress = { task: config.name, unit: "rows", total: Math.round(share * manifest.state.rows) } as const;
   const job = {
@@ -106,15 +105,19 @@ function queryAsCut({ config, analysis }: PreparedTable, manifest: Manifest): An
   };
 }
 
-function startWriters(context: Context, count: number): RangeWorker<WriteJob, number, Receipt>[] {
-  const { config, lake, pool, runtime } = context;
+function startWriters(
+  context: Context,
+  count: number,
+  replica?: SourceOptions,
+): RangeWorker<WriteJob, number, Receipt>[] {
+  const { lake, pool, runtime } = context;
   const setup = {
-    config: workerConfig(context, config.source.replica),
+    config: workerConfig(context, replica),
     memoryShare: memoryShareOf(count),
   };
   return Array.from({ length: count }, (_, index) =>
     index === 0
-      ? new RangeWriter(setup, runtime.signal, lake, config.source.replica ? undefined : pool)
+      ? new RangeWriter(setup, runtime.signal, lake, replica ? undefined : pool)
       : new RangeThread({ kind: "write", setup }, runtime.signal),
   );
 }
