@@ -63,7 +63,7 @@ function whyWhole({ table, paths }: TableSlice, text: SplicedText | undefined): 
   }
   const named = text.tables.filter(({ label }) => label === labelOf(table));
   if (named.some(({ isPlain }) => !isPlain))
-    return "TABLE, TABLESAMPLE or aliases for its columns. Name it plainly in a FROM clause";
+    return "TABLE, TABLESAMPLE, aliases for its columns or a bare system column. Write it plainly, or name that column's table";
   const views = [...new Set(text.closedViews.map((view) => readable(view)))].join(" or ");
   if (named.length > 0 || !views) return undefined;
   return `the view ${views}, which is a security barrier or reads what the role may not. Grant the role select on its tables, or query them`;

@@ -103,10 +103,10 @@ export async function slicedFrom(
   }
   if (conditions.size === 0) return undefined;
 
-  // With conditions that keep every row the plan must be the same, or some name means another thing in the new text.
+  // The views' own text must give the same plan, or some name in it now means another thing.
+  const inlined = text.with((label) => (conditions.has(label) ? "" : undefined));
   const planOf = async (select: string): Promise<string> =>
     JSON.stringify(await explain(connection, `select * from ${subquery(select)} as q`, true));
-  if ((await planOf(text.with((label) => (conditions.has(label) ? "true" : undefined)))) !== (await planOf(sql)))
-    return undefined;
+  if (inlined !== sql && (await planOf(inlined)) !== (await planOf(sql))) return undefined;
   return `${subquery(text.with((label) => conditions.get(label)))} as q`;
 }

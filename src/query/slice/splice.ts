@@ -10,7 +10,10 @@ import type { Analysis, SourceRelation } from "../analysis.js";
 import { labelOf } from "../derive/lookup.js";
 import { spliced, type TableReference, tablesNamedIn } from "../sql-text.js";
 
-/** By a table's label. Undefined leaves it whole. */
+/** A join hides these unless their table is named with them, and an outer query's could then take their place. */
+const BARE_SYSTEM_COLUMN = /(?<![.\w"])"?(tableoid|ctid|[xc]m(in|ax))\b/i;
+
+/** By a table's label. Undefined leaves it whole; so does empty text, but the views around it are still replaced. */
 export type Conditions = (table: string) => string | undefined;
 
 /** A SELECT, with the views in it that may be replaced by their own text. */
@@ -76,7 +79,13 @@ async function parsed(sql: string, relations: Relation[], views: Map<number, Spl
     const isOpen = reference.isPlain && view?.isReadable;
     const label =
       relation && relation.kind !== "v" ? labelOf({ ...relation, only: reference.only || undefined }) : undefined;
-    named.push({ ...reference, relation, view: isOpen ? view : undefined, label });
+    named.push({
+      ...reference,
+      isPlain: reference.isPlain && !BARE_SYSTEM_COLUMN.test(sql),
+      relation,
+      view: isOpen ? view : undefined,
+      label,
+    });
   }
   return {
     isReadable: named.every(({ relation }) => relation?.isReadable),
@@ -84,7 +93,7 @@ async function parsed(sql: string, relations: Relation[], views: Map<number, Spl
     closedViews: named.flatMap(({ view, relation }) => view?.closedViews ?? (relation?.kind === "v" ? relation : [])),
     with: (conditions) =>
       spliced(sql, named, ({ view, label, isPlain, alias, names, start }, old) => {
-        if (view?.tables.some((table) => conditions(table.label)))
+        if (view?.tables.some((table) => conditions(table.label) !== undefined))
           return `${subquery(view.with(conditions))} as ${identifier(alias ?? names[names.length - 1])}`;
         const condition = label && isPlain && conditions(label);
         return condition ? `(${old} join (select) as "slice ${start}" on ${condition})` : old;
