@@ -146,6 +146,7 @@ test("where a table cannot be sliced, plan names the construct, and the rows are
 
 test("a view's text never takes its place past its owner's rights, or with another meaning", async () => {
   const { p } = await library({});
+  // The new function would take the name in the view's text. The role is a superuser only to set the pipeline up.
   const { url } = await createRole(
     p,
     `alter role $role superuser; create view sized as select id, cardinality(tags) as n, rank() over (partition by reader_id order by id) from loan;

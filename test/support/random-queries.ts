@@ -13,10 +13,13 @@ export const SCHEMA = `
   create table c0 partition of c for values with (modulus 2, remainder 0);
   create table c1 partition of c for values with (modulus 2, remainder 1);
   create table d (id int, x int, y int, v int not null, kind text default '${MARKER}', primary key (kind, id));
-  ${TABLES.map((name) => `alter table ${name} add note text default '${MARKER}', add spare int default 0`).join("; ")}`;
+  ${TABLES.map((name) => `alter table ${name} add note text default '${MARKER}', add spare int default 0`).join("; ")};
+  ${["a", "b", "c0", "c1", "d"].map((name) => `alter table ${name} set (autovacuum_enabled = off)`).join("; ")}`;
 
 /** Every id and every reference is below this, so that most references find a row. */
 const IDS = 12;
+
+const hashed = (...values) => `md5(${values.map((it) => `coalesce(${it}::text, '_')`).join(" || '-' || ")})`;
 
 /**
  * Each shape makes a query from two others, `l` and `r`, and a table `t`. Every query has the columns k, j, x, y and v,
@@ -92,6 +95,14 @@ const SHAPES = [
   (l) => `
     with w as (${l}), unread as (select * from d)
     select w.k, w.j, w.x, w.y, w.v + count(other.k)::int as v from w left join w other on other.x = w.k group by 1, 2, 3, 4, w.v`,
+  // Only a part of these keys can be traced.
+  (l) =>
+    `select k, j * 3 + n::int as j, u.x, y, v from (${l}) l, unnest(array_remove(array[x, y], null)) with ordinality u (x, n)`,
+  (l) => `select x as k, (row_number() over (partition by x order by k, j))::int as j, y as x, k as y, v from (${l}) l`,
+  (l, _, t) =>
+    `select l.k, t.id as j, min(l.x) as x, max(t.y) as y, sum(l.v)::int as v from (${l}) l join ${t} t on t.v > l.v + 4 group by 1, 2`,
+  (l, _, t) => `
+    select k, j, t.x, l.y, l.v + coalesce(t.v, 0) as v from (${l}) l left join ${t} t on ${hashed("t.id")} = ${hashed("l.x")}`,
   // These cannot be traced for some of their tables.
   (l, _, t) => `select * from (${l}) l where v >= (select avg(v) from ${t})`,
   (l) => `select * from (${l}) l order by v, k, j limit 6`,
@@ -117,6 +128,27 @@ export function query(depth) {
     .tuple(fc.constantFrom(...SHAPES), query(depth - 1), fc.oneof(plain, query(depth - 1)), table)
     .map(([shape, ...parts]) => shape(...parts));
   return fc.oneof({ weight: 1, arbitrary: plain }, { weight: 5, arbitrary: shaped });
+}
+
+/** As `query`, at times under a surrogate key. */
+export function model(depth) {
+  const keys = [
+    undefined,
+    undefined,
+    undefined,
+    hashed("k", "j"),
+    "concat(k, '_', j)",
+    "md5(concat_ws('/', k, 'and', j))",
+  ];
+  return fc
+    .tuple(query(depth), fc.constantFrom(...keys))
+    .map(([sql, key]) => (key ? `select ${key} as k, 0 as j, k as k0, j as j0, x, y, v from (${sql}) keyed` : sql));
+}
+
+/** Makes the planner take the tables for large or for small, which decides whether a fetch is sliced. */
+export function seemLarge(isLarge) {
+  const tables = "'a', 'b', 'c0', 'c1', 'd'";
+  return `update pg_class set relpages = 1, reltuples = ${isLarge ? 20_000 : 10} where relname in (${tables})`;
 }
 
 const id = fc.nat(IDS - 1);
