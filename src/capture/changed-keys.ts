@@ -10,6 +10,7 @@ import type { QueryColumn } from "../query/columns.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow, Wanted } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
+import { tenantRule } from "../query/union.js";
 import { type ChangedTable, derivedKeys, gatherKeys, type OutdatedLinks } from "./derived-keys.js";
 import type { KeySet } from "./key-set.js";
 import { BATCH_KEYS, ONE_BATCH } from "./key-set.js";
@@ -38,7 +39,7 @@ export async function changedKeys(table: ChangedTable, reader: QueryReader): Pro
   const { key } = table.analysis;
   const [sets, places] = [[derived], columns.map((column) => key.indexOf(column))];
   for (const [rule, values] of table.changes.byRule()) {
-    if (rule.derived) continue;
+    if (rule.derived || rule === tenantRule(table.analysis)) continue;
     for await (const batch of values.batches()) await assertExactText(reader, batch);
     const isKey = !rule.lookup && !rule.castFrom;
     const keys = isKey

@@ -9,6 +9,7 @@ import type { Slot } from "../postgres/slot.js";
 import { inStatement, readable } from "../postgres/sql.js";
 import { newPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
+import type { Union } from "../query/union.js";
 import type { Cursor } from "../state/state.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import type { Capture } from "./capture.js";
@@ -24,6 +25,9 @@ export interface Coverage {
   readonly unpublished: Reason[];
   /** Transactions whose changes may never be decoded, as `Cursor.awaited`. */
   readonly awaited: number[];
+  readonly awaitedFor?: string[];
+  /** The tenants of a union that have a gap of their own. */
+  readonly republished?: string[];
 }
 
 export interface CoveredTable extends PreparedTable {
@@ -52,11 +56,37 @@ export function coverageOf(
       .filter(({ oid }) => !members?.has(oid))
       .map((relation) => whyUnpublished(relation, capture.name, server)),
     awaited: cursor?.awaited ?? [],
+    awaitedFor: cursor?.awaitedFor,
+    ...(analysis.union && capture.plugin === "pgoutput" && publishedTenants(cursor, analysis.union, capture, server)),
   };
 }
 
-export function awaiting(coverage: Coverage, transactions: number[]): Coverage {
-  return { ...coverage, awaited: [...new Set([...coverage.awaited, ...transactions])] };
+/** Tenants enter and leave the publication one by one, so the digest has an entry for each. */
+function publishedTenants(
+  cursor: Cursor | undefined,
+  { tenants }: Union,
+  capture: Capture,
+  server: Server,
+): Pick<Coverage, "digest" | "gap" | "republished"> {
+  const stampOf = (oid: number): string | undefined => capture.publication?.members.get(oid)?.stamp;
+  const now = tenants.map(({ schema, relations }) => [schema, digest(relations.map(stampOf))]);
+  const was = cursor?.capture.startsWith("[") ? new Map<string, string>(JSON.parse(cursor.capture)) : undefined;
+  return {
+    digest: JSON.stringify(now),
+    gap: capture.renewal ?? gapOf(cursor, (was && cursor?.capture) ?? "", capture, server),
+    republished: now.flatMap(([schema, stamps]) => (was?.get(schema) === stamps ? [] : schema)),
+  };
+}
+
+/** With `tenants`, no other tenant of the union can lack their changes. */
+export function awaiting(coverage: Coverage, transactions: number[], tenants?: string[]): Coverage {
+  if (transactions.length === 0) return coverage;
+  const earlier = coverage.awaited.length > 0 ? coverage.awaitedFor : [];
+  return {
+    ...coverage,
+    awaited: [...new Set([...coverage.awaited, ...transactions])],
+    awaitedFor: earlier && tenants && [...new Set([...earlier, ...tenants])],
+  };
 }
 
 function gapOf(cursor: Cursor | undefined, seenAs: string, capture: Capture, server: Server): Reason | undefined {

@@ -10,6 +10,7 @@ import type { PreparedTable } from "../tables/prepare.js";
 import { identityKey, KeyPresence } from "./hidden-moves.js";
 import { keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
 import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed, unknownChange } from "./subscriptions.js";
+import { type TenantInbox, tenantInboxes } from "./tenants.js";
 
 /** The heap that all tables' keys may take together, before the largest sets spill. */
 const KEY_BYTES = 64 * 2 ** 20;
@@ -29,6 +30,8 @@ interface Inbox {
 
 interface Route {
   inbox: Inbox;
+  /** Set if the table is a union. */
+  tenant?: TenantInbox;
   unfollowed: Reason | undefined;
   /** The places of the key, if the table's `KeyPresence` must see this source's changes. */
   keyPlaces: number[] | undefined;
@@ -62,15 +65,16 @@ export class ChangeRouter implements ChangeSink {
       const added = new Set(newPartitions(cursor?.analysis, analysis));
       const relations = decodedRelations(analysis).filter((relation) => !added.has(relation));
       const inDoubt = plugin === "test_decoding" && relations.some(({ oid }) => byOid.get(oid)?.altered?.identity);
+      const tenants = analysis.union && tenantInboxes(cursor?.analysis, analysis, inbox);
       for (const relation of relations) {
         const subscription = byOid.get(relation.oid) as Subscription;
         const places = (rule: Rule): number[] => rule.columns.map((column) => subscription.columns.indexOf(column));
         const rules = rulesFor(analysis, relation).map((rule): [Rule, number[]] => [rule, places(rule)]);
         const key = inDoubt ? identityKey(analysis, relation) : undefined;
         const keyPlaces = key?.map((column) => subscription.columns.indexOf(column));
-        this.#routes
-          .get(subscription)
-          ?.push({ inbox, keyPlaces, unfollowed: unfollowed(analysis, relation, plugin), rules });
+        const route = { inbox, keyPlaces, unfollowed: unfollowed(analysis, relation, plugin), rules };
+        const routes = tenants ? (tenants.get(relation.oid) ?? []).map((tenant) => ({ ...route, tenant })) : [route];
+        this.#routes.get(subscription)?.push(...routes);
       }
     }
     this.#ahead = [...this.#inboxes.values()];
@@ -91,16 +95,16 @@ export class ChangeRouter implements ChangeSink {
         route.unfollowed ??
         this.#collect(route, relation, operation, tuples) ??
         (isPlausible(route, operation, tuples, unproven) ? undefined : unknownChange(relation, "identity"));
-      if (reason) changes.giveUp(reason);
+      if (reason) (route.tenant ?? changes).giveUp(reason);
     }
   }
 
   unknown(subscription: Subscription, cause: UnknownCause): void {
-    for (const { inbox } of this.#routes.get(subscription) ?? []) {
+    for (const { inbox, tenant } of this.#routes.get(subscription) ?? []) {
       const { changes } = inbox;
       changes.events++;
       changes.truncated ||= cause === "truncate" && !changes.unknown;
-      changes.giveUp(unknownChange(subscription.relation, cause));
+      (tenant ?? changes).giveUp(unknownChange(subscription.relation, cause));
     }
   }
 
@@ -123,7 +127,7 @@ export class ChangeRouter implements ChangeSink {
   }
 
   #collect(
-    { inbox: { changes }, rules }: Route,
+    { inbox: { changes }, tenant, rules }: Route,
     relation: Relation,
     operation: Operation,
     tuples: Tuple[],
@@ -139,7 +143,7 @@ export class ChangeRouter implements ChangeSink {
         if (missing >= 0)
           return missingValue(relation, rule.columns[missing], operation, this.#identityRemedies.get(relation.oid));
         if ((rule.link ?? rule.digests)?.byTable) values.push(String(relation.oid));
-        changes.add(rule, values as TextRow, operation === "insert");
+        (tenant ?? changes).add(rule, values as TextRow, operation === "insert");
       }
     }
     return undefined;

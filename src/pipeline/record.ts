@@ -29,6 +29,7 @@ export function cursorAt(
   { snapshot, confirmable, pass }: Observation,
   { analysis, coverage }: ObservedTable,
 ): Omit<Cursor, "rows"> {
+  const awaited = coverage.awaited.filter((xid) => !snapshot.mvcc.sees(xid));
   return {
     lsn: pass.lsn,
     ahead: confirmable < snapshot.position ? formatLsn(snapshot.position) : undefined,
@@ -36,7 +37,8 @@ export function cursorAt(
     timeline: server.timeline,
     serverStartedAt: server.startedAt,
     capture: coverage.digest,
-    awaited: coverage.awaited.filter((xid) => !snapshot.mvcc.sees(xid)),
+    awaited,
+    awaitedFor: awaited.length > 0 ? coverage.awaitedFor : undefined,
     analysis,
   };
 }

@@ -29,6 +29,7 @@ import { type OrderDependence, orderDependence } from "./row-order.js";
 import { findRules, type TableSlice, type Untraced } from "./rules.js";
 import { type Origin, originOf, selectOf } from "./select.js";
 import { pruneUnused } from "./tree/liveness.js";
+import type { Union } from "./union.js";
 
 export interface SourceRelation extends Relation {
   columns: string[];
@@ -48,6 +49,7 @@ export interface Analysis extends OrderDependence {
   readsTimeZone?: true;
 
   origin?: Origin;
+  union?: Union;
   columns: QueryColumn[];
   /** For each column of a `query:`, the source column that it shows unchanged, if any. Comments come from there. */
   shown?: ([relation: number, column: number] | null)[];
@@ -183,7 +185,7 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
   return blindSpots.length > 0 || used.untraced.length < untraced.length ? used : description;
 }
 
-function watermarkIndex(columns: QueryColumn[], name: string): number {
+export function watermarkIndex(columns: QueryColumn[], name: string): number {
   const index = columnIndex(columns, "watermark", name);
   if (/^(date|timestamp)/.test(columns[index].type.kind)) return index;
   throw new Pg2DeltaError(

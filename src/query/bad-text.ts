@@ -10,6 +10,14 @@ import { type QueryColumn, reference } from "./columns.js";
 /** In SQL_ASCII the named bytes may also begin a valid character, so several rows are looked at. */
 const MOST_CANDIDATES = 10_000;
 
+interface Reader {
+  connection: Connection;
+  analysis: Analysis;
+  from: string;
+  key: QueryColumn[];
+  parts(): AsyncIterable<Reader>;
+}
+
 /** The bytes that the server refused to convert, if that is what `error` says. */
 export function refusedBytes(error: unknown): string | undefined {
   const { code = "", message = "" } = serverError(error) ?? {};
@@ -17,11 +25,15 @@ export function refusedBytes(error: unknown): string | undefined {
 }
 
 /** `error` with the column and the key of a row that holds `hex`, or as it is if none is found. */
-export async function locateBadText(
-  reader: { connection: Connection; analysis: Analysis; from: string; key: QueryColumn[] },
-  hex: string,
-  error: Pg2DeltaError,
-): Promise<Pg2DeltaError> {
+export async function locateBadText(reader: Reader, hex: string, error: Pg2DeltaError): Promise<Pg2DeltaError> {
+  for await (const part of reader.parts()) {
+    const located = await locateIn(part, hex, error);
+    if (located) return located;
+  }
+  return error;
+}
+
+async function locateIn(reader: Reader, hex: string, error: Pg2DeltaError): Promise<Pg2DeltaError | undefined> {
   const { connection, analysis, from, key } = reader;
   const raw = (column: QueryColumn): string =>
     `convert_to(format('%s', ${reference(column)}), ${literal(connection.encoding)})`;
@@ -38,5 +50,5 @@ export async function locateBadText(
     const message = `column ${column.name} cannot be read as UTF-8${place && ` where ${place}`}: ${error.message}`;
     return new Pg2DeltaError("INVALID_VALUE", message, { remedy: error.remedy, cause: error });
   }
-  return error;
+  return undefined;
 }

@@ -3,6 +3,7 @@
 import { type Batch, pick } from "../columnar/batch.js";
 import { explain, type PlanNode } from "../postgres/explain.js";
 import { sqlState } from "../postgres/failures.js";
+import type { TextRow } from "./key-sql.js";
 import { forEachKey, groupByNulls, hasKeyIn, inGroup, type KeyGroup, type Wanted } from "./key-sql.js";
 import type { QueryReader } from "./reader.js";
 import type { TableSlice } from "./rules.js";
@@ -19,6 +20,7 @@ interface Fetch {
 /** As `reader.rows`, for the wanted rows that also meet `among`. The session is to be set to `COUNT_ROWS`. */
 export async function* rowsWithKeys(reader: QueryReader, wanted: Wanted, among?: string): AsyncGenerator<Batch> {
   const { analysis } = reader;
+  if (analysis.union) return yield* tenantByTenant(reader, wanted, among);
   const columns = pick(analysis.columns, wanted.columns);
   const within = (condition: string): string => (among ? `(${condition}) and ${among}` : condition);
   const fetches: Fetch[] = [];
@@ -48,6 +50,14 @@ export async function plansOf({ connection }: QueryReader, ways: Fetch[]): Promi
     all.push(await explain(connection, `select * from ${from} where ${condition}`, true));
   const costs = all.map((plan) => plan["Total Cost"]);
   return { all, best: costs.indexOf(Math.min(...costs)) };
+}
+
+/** Only the tenants that the keys begin with are asked. */
+async function* tenantByTenant(reader: QueryReader, wanted: Wanted, among?: string): AsyncGenerator<Batch> {
+  const byTenant = new Map(wanted.values.map(([schema]): [string, TextRow[]] => [schema as string, []]));
+  for (const key of wanted.values) byTenant.get(key[0] as string)?.push(key);
+  for await (const part of reader.parts([...byTenant.keys()]))
+    yield* rowsWithKeys(part, { ...wanted, values: byTenant.get(part.analysis.relations[0].schema) ?? [] }, among);
 }
 
 /** Returns false, having given no row, if the plain fetch must do instead. */

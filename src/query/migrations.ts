@@ -2,6 +2,8 @@
  * What the DDL between two analyses means for rows that the slot does not mention. A reconcile is skipped only where
  * no such row can have changed; docs/migrations.md gives the reason for each kind.
  */
+
+import { isDeepStrictEqual } from "node:util";
 import { type Aspect, aspectOf, DAY_KEY, differences, isTrace } from "../postgres/catalog/fingerprint.js";
 import { keepsMeaning } from "../postgres/catalog/meaning.js";
 import type { Alteration } from "../postgres/decoding/decoder.js";
@@ -10,10 +12,12 @@ import type { Analysis, SourceRelation } from "./analysis.js";
 import { describeChange } from "./catalog-changes.js";
 import type { Rule } from "./follow.js";
 import type { Reason } from "./reason.js";
+import { ownerOf } from "./union.js";
 
-/** Why the query's result may differ beyond the slot's changes and the rows of `newPartitions`, if it may. */
+/** Why the query's result may differ beyond the slot's changes and the rows of `newPartitions` or `staleTenants`, if it may. */
 export function redefinition(before: Analysis, after: Analysis): string | undefined {
   if (before === after) return undefined;
+  if (before.union && after.union) return unionRedefinition(before, after);
   if (before.definition !== after.definition) return "its query or its configuration changed";
   const zones = zoneChange(before, after);
   if (zones) return zones;
@@ -27,6 +31,29 @@ export function redefinition(before: Analysis, after: Analysis): string | undefi
     if (change) return change;
   }
   return knownPartition(before, after) ?? unsafeNewColumn(before, after) ?? ruleChange(before, after);
+}
+
+/** Why every tenant of a union must be compared, if it must. */
+function unionRedefinition(before: Analysis, after: Analysis): string | undefined {
+  const [old, now] = [before, after].map(({ columns, key }) => key.map((index) => columns[index].name));
+  const shared = redefinition(sharedPart(before, after), sharedPart(after, before));
+  if (shared) return shared;
+  if (!isDeepStrictEqual(old, now)) return "the key of its tenants changed";
+  // Checksums cover the columns in their order, and outlast only new ones at the end.
+  const changed = before.columns.find(
+    ({ name, type }, index) =>
+      after.columns[index]?.name !== name || !isDeepStrictEqual(after.columns[index].type, type),
+  );
+  if (!changed) return undefined;
+  const isRetyped = after.columns.some(({ name }) => name === changed.name);
+  return isRetyped ? `the column ${changed.name} was retyped` : `no tenant has the column ${changed.name} any more`;
+}
+
+/** A union with no tenant: the settings, the session and the zone. What only `other` depends on is left out. */
+function sharedPart(analysis: Analysis, other: Analysis): Analysis {
+  const isShared = (key: string): boolean => !ownerOf(key) && key !== "placement" && key in other.fingerprint;
+  const fingerprint = Object.fromEntries(Object.entries(analysis.fingerprint).filter(([key]) => isShared(key)));
+  return { ...analysis, union: undefined, fingerprint, relations: [], rules: [] };
 }
 
 /** In words, if the time zone has changed and the query's result can depend on it. */

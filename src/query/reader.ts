@@ -27,6 +27,8 @@ import {
 import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { selectOf } from "./select.js";
+import { relationsOf } from "./union.js";
+import { lockTenant, tenantSelect, unionSelect } from "./union-sql.js";
 
 /** This much is sorted in memory, and a filter that leaves so little may have a better index than the key's. */
 const SMALL_SORT_BYTES = 2 ** 20;
@@ -100,15 +102,46 @@ export class QueryReader {
     this.connection = connection;
     this.config = config;
     this.analysis = analysis;
-    this.sql = selectOf(config, analysis.origin);
+    this.sql = analysis.union ? unionSelect(analysis, analysis.union) : selectOf(config, analysis.origin);
     this.from = `${subquery(this.sql)} as q`;
     this.key = pick(analysis.columns, analysis.key);
     this.replacements = new Replacements(config, analysis);
     this.#options = options;
   }
 
-  /** The rows that meet `condition`, in key order, with the columns in the query's order. */
-  async *rows(condition = "true"): AsyncGenerator<Batch> {
+  /** Itself or, for a union, a reader for each of its tenants or of those named. One is locked until the next comes. */
+  async *parts(tenants?: string[]): AsyncGenerator<QueryReader> {
+    const { connection, config, analysis } = this;
+    const { union, ...plain } = analysis;
+    if (!union) return yield this;
+    const { onProgress, cancel } = this.#options;
+    const named = tenants && new Set(tenants);
+    const families = relationsOf(
+      union.tenants.filter(({ schema }) => named?.has(schema) ?? true),
+      analysis.relations,
+    );
+    for (const relations of families) {
+      const query = {
+        config: { ...config, query: tenantSelect(analysis, relations[0]) },
+        analysis: { ...plain, relations },
+      };
+      const part = new QueryReader(connection, query, { cancel });
+      const unlock = await lockTenant(connection, relations[0]);
+      yield part;
+      await assertNamesHeld(connection, part.analysis);
+      await unlock();
+      this.replacements.include(part.replacements.tallies);
+      this.fetched += part.fetched;
+      onProgress?.({ task: config.name, unit: "rows", done: this.fetched, finished: relations === families.at(-1) });
+    }
+  }
+
+  /** The rows that meet `condition`, in key order, with the columns in the query's order. Only `tenants` have any. */
+  async *rows(condition = "true", tenants?: string[]): AsyncGenerator<Batch> {
+    if (this.analysis.union) {
+      for await (const part of this.parts(tenants)) yield* part.rows(condition);
+      return;
+    }
     const { connection, from, key } = this;
     const isWhole = condition === "true" && key.length > 0;
     const bytes = isWhole ? await indexScanBytes(connection, `select * from ${from}`, key) : undefined;

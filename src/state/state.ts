@@ -39,6 +39,8 @@ export interface Cursor {
   capture: string;
   /** Transactions that were open when capture began, whose changes may never be decoded. */
   awaited: number[];
+  /** Set if only these tenants of a union can lack those changes. */
+  awaitedFor?: string[];
   /** Why the next turn must reconcile, if it must. */
   owed?: string;
   /** Reused for as long as the definition and the catalog's fingerprint stay the same. */

@@ -13,6 +13,8 @@ import type { MvccSnapshot } from "../postgres/snapshot.js";
 import type { Analysis } from "../query/analysis.js";
 import { dayChange, newPartitions, redefinition, zoneChange } from "../query/migrations.js";
 import type { Doubt, Reason } from "../query/reason.js";
+import { tenantRule } from "../query/union.js";
+import { newTenants, staleTenants } from "../query/union-changes.js";
 import type { Strategy } from "../state/state.js";
 import { propertiesDigest } from "../tables/definition.js";
 import type { PreparedTable, TableRequest } from "../tables/prepare.js";
@@ -22,7 +24,7 @@ import { reconcileRecovers } from "../tables/recovery.js";
 export interface Facts
   extends Pick<PreparedTable, "config" | "request" | "doubt" | "saved" | "cursor" | "phase" | "analysis"> {
   readonly coverage: Coverage;
-  readonly changes: Pick<PendingChanges, "keys" | "unknown" | "truncated">;
+  readonly changes: Pick<PendingChanges, "keys" | "byRule" | "unknown" | "truncated">;
   /** Known once the log is read. */
   readonly schema?: SchemaDiff;
 }
@@ -30,11 +32,14 @@ export interface Facts
 /**
  * `all` compares every row, and `keys` those that changed. `window` compares a window's rows, `backfill` those of
  * `--where`, and `source` writes every row that the source has, and deletes none.
+ * `tenants` compares some of a union's.
  */
-export type StepKind = "all" | "keys" | "window" | "backfill" | "source";
+export type StepKind = "all" | "keys" | "tenants" | "window" | "backfill" | "source";
 
 export interface Decision {
   steps: StepKind[];
+  /** For the step `tenants`, beside those that the slot names. */
+  tenants?: string[];
   audit?: boolean;
   /** Why the table is reconciled, if it is. */
   reason?: Reason;
@@ -54,8 +59,10 @@ export function decide(facts: Facts, snapshot: MvccSnapshot, trusting = false): 
   // The rows before a window may exist nowhere else, so no doubt deletes them.
   const steps: StepKind[] =
     config.mode === "cdc" ? ["keys"] : doubt && analysis.key.length > 0 ? ["source", "window"] : ["window"];
-  if (!where) return { steps, audit, reason };
-  return { steps: [...steps, "backfill"], audit, reason: { reason: "--full was given, with --where" } };
+  const tenants = tenantsToCompare(facts, snapshot);
+  if (tenants) steps.unshift("tenants");
+  if (!where) return { steps, tenants, audit, reason };
+  return { steps: [...steps, "backfill"], tenants, audit, reason: { reason: "--full was given, with --where" } };
 }
 
 /** The name under which a decision is reported. */
@@ -77,7 +84,8 @@ export function isIdle(table: Facts & Pick<PreparedTable, "definition">, snapsho
   const { config, saved, analysis, changes, definition } = table;
   if (changes.keys > 0 || saved?.properties !== propertiesDigest(config, definition.comments)) return false;
   if (isReshaped(table) || newPartitions(saved.analysis, analysis).length > 0) return false;
-  return strategyOf(table, decide(table, snapshot)) === "incremental";
+  const decision = decide(table, snapshot);
+  return strategyOf(table, decision) === "incremental" && !decision.tenants;
 }
 
 /** Whether every turn must read the table again, whatever the slot says. */
@@ -119,7 +127,7 @@ function* doubtsAbout(facts: Facts, snapshot: MvccSnapshot): Generator<Doubt> {
           unexplained(everyTurnReason(facts)),
           unexplained(coverage.gap),
           changes.unknown,
-          cursor?.awaited.some((xid) => snapshot.sees(xid)) && LATE_COMMIT,
+          !cursor?.awaitedFor && hasLateCommit(facts, snapshot) && LATE_COMMIT,
           continuedColumn(facts),
           phase.kind === "following" && cursor && dayChange(cursor.analysis, facts.analysis),
         ];
@@ -129,6 +137,23 @@ function* doubtsAbout(facts: Facts, snapshot: MvccSnapshot): Generator<Doubt> {
 const LATE_COMMIT = {
   reason: "a transaction that was open when following began has ended, and the slot may lack its changes",
 };
+
+function hasLateCommit({ cursor }: Facts, snapshot: MvccSnapshot): boolean {
+  return cursor?.awaited.some((xid) => snapshot.sees(xid)) ?? false;
+}
+
+/** A doubt about some tenants of a union is none about the others. Undefined if there is no such doubt. */
+function tenantsToCompare(facts: Facts, snapshot: MvccSnapshot): string[] | undefined {
+  const { config, cursor, analysis, coverage, changes } = facts;
+  const rule = tenantRule(analysis);
+  if (!rule) return undefined;
+  const late = (hasLateCommit(facts, snapshot) && cursor?.awaitedFor) || [];
+  const tenants =
+    config.mode === "window"
+      ? newTenants(cursor?.analysis, analysis)
+      : [...staleTenants(cursor?.analysis, analysis), ...(coverage.republished ?? []), ...late];
+  return tenants.length > 0 || changes.byRule().has(rule) ? [...new Set(tenants)] : undefined;
+}
 
 function everyTurnReason({ analysis, coverage }: Pick<Facts, "analysis" | "coverage">): Reason | undefined {
   return analysis.blindSpots[0] ?? coverage.unpublished[0];

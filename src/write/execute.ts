@@ -136,7 +136,7 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
       await merge.deleteUnmatched();
       await links.compareAll(reader.connection);
     } else if (step.kind === "scope") {
-      if (taken !== "true") await merge.upsert(fetch(reader.rows(untaken(step.condition))));
+      if (taken !== "true") await merge.upsert(fetch(reader.rows(untaken(step.condition), step.tenants)));
       taken = taken && taken !== "true" ? `(${taken}) or (${step.condition})` : (taken ?? step.condition);
     } else {
       const rowsOf = (values: TextRow[]): AsyncIterable<Batch> =>

@@ -28,6 +28,7 @@ import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
 import type { Scope } from "./scope.js";
 import { whereScope } from "./scope.js";
+import { tenantStep } from "./tenants.js";
 import { assertHistoryFits, Watermark, windowScope } from "./window.js";
 
 /** A table as a turn observed it, with its log read. */
@@ -40,8 +41,8 @@ export interface LoadedTable extends CoveredTable, Pick<Facts, "schema"> {
 export type Step =
   | { kind: "all" }
   | { kind: "keys"; keys: ChangedKeys }
-  /** Writes the source's rows that meet `condition`. Of the lake's other rows, it deletes those in `scope`. */
-  | { kind: "scope"; condition: string; scope?: Scope };
+  /** Writes the source's rows that meet `condition`. Of the lake's other rows, it deletes those in `scope`. No tenant but `tenants` has such rows. */
+  | { kind: "scope"; condition: string; tenants?: string[]; scope?: Scope };
 
 export interface WritePlan extends Omit<Decision, "steps"> {
   /** Scopes come first, since keys cannot be left out of a later fetch. */
@@ -105,6 +106,7 @@ export async function resolve(table: LoadedTable, decision: Decision, reader: Qu
   const addScope = (scope: Scope): void =>
     void steps.push({ kind: "scope", condition: scope.read ?? scope.condition, scope });
   if (has("all")) steps.push({ kind: "all" });
+  if (has("tenants")) steps.push(await tenantStep(table, decision, reader));
   if (has("source")) steps.push({ kind: "scope", condition: "true" });
   if (has("window")) addScope(await windowScope(reader, new Watermark(table, table.base)));
   if (has("backfill") && backfill) addScope(backfill);
@@ -135,7 +137,7 @@ async function assertNoHiddenMove(table: LoadedTable, reader: QueryReader): Prom
 }
 
 function attachedTables({ cursor, analysis }: LoadedTable): SourceRelation[] {
-  return newPartitions(cursor?.analysis, analysis).filter(({ kind }) => kind !== "p");
+  return analysis.union ? [] : newPartitions(cursor?.analysis, analysis).filter(({ kind }) => kind !== "p");
 }
 
 /** The condition for the rows that new partitions add to the query; undefined if they add none. */

@@ -160,11 +160,13 @@ export async function windowScope(reader: QueryReader, { stored, late }: Waterma
   const read = lateStart >= start ? undefined : bound === EARLIEST ? "true" : since(lateStart);
   if (read && analysis.key.length === 0) {
     // With no key, a changed row would be doubled unless the window takes it in. What precedes the source's rows is history.
-    const { oldest } = await connection.one<{ oldest: string | null }>(
-      `select (extract(epoch from min(${value})) * 1000000)::int8 as oldest from ${reader.from}
+    for await (const { from } of reader.parts()) {
+      const { oldest } = await connection.one<{ oldest: string | null }>(
+        `select (extract(epoch from min(${value})) * 1000000)::int8 as oldest from ${from}
        where ${read} and ${value} >= '0001-01-01 00:00Z' and ${value} < '${timestampText(1000n * start)}Z'`,
-    );
-    start = BigInt(oldest ?? start);
+      );
+      start = BigInt(oldest ?? start);
+    }
   }
   const least = Number(start) / (isDate ? DAY_MICROS : 1);
   return {

@@ -135,14 +135,15 @@ async function collationOf(
 ): Promise<string> {
   const { origin, shown, columns } = analysis as Analysis;
   const [relation, number] = shown?.[columns.findIndex(({ name }) => name === column.name)] ?? [0, 0];
-  const sql = config
-    ? `select pg_collation_for(q.${identifier(column.name)}::text) as name
+  const sql =
+    config && !config.union
+      ? `select pg_collation_for(q.${identifier(column.name)}::text) as name
        from (select) as one left join (select * from ${subquery(selectOf(config, origin))} as q limit 0) as q on true`
-    : `select attcollation::regcollation::text as name from pg_attribute where attcollation <> 0 and ${
-        origin
-          ? `attrelid = to_regclass(${literal(qualified(origin))}) and attname = ${literal(column.name)}`
-          : `attrelid = ${Number(relation)} and attnum = ${Number(number)}`
-      }`;
+      : `select attcollation::regcollation::text as name from pg_attribute where attcollation <> 0 and ${
+          origin
+            ? `attrelid = to_regclass(${literal(qualified(origin))}) and attname = ${literal(column.name)}`
+            : `attrelid = ${Number(relation)} and attnum = ${Number(number)}`
+        }`;
   const [found] = await readInShortTries(connection, () => connection.query<{ name: string | null }>(sql));
   return found?.name ?? DEFAULT_COLLATION;
 }

@@ -61,7 +61,9 @@ export function effectOf(table: PlannedTable): TableEffect {
     column_changes: [...columnChanges(table)],
     sources: analysis.relations.filter(({ kind }) => !"vp".includes(kind)).map((it) => sourceOf(analysis, it)),
     reconciles_always: always,
-    reconciles_if: sometimes,
+    reconciles_if: analysis.union
+      ? sometimes.map((it) => ({ ...it, reason: `${it.reason} (then only that tenant)` }))
+      : sometimes,
     risks: trustedTables(analysis).map(riskOf),
     warnings: [
       ...(config.model?.warnings ?? []),
@@ -128,10 +130,11 @@ function riskOf({ table, obstacle }: Untraced): string {
 }
 
 function writes({ config }: PlannedTable, upkeep: TableEffect["upkeep"], always: Reason[]): string {
-  const compares = "reads and compares the whole query, and writes only the difference";
+  const extent = config.union && config.mode === "cdc" && always.length === 0 ? "that tenant" : "the whole query";
+  const compares = `reads and compares ${extent}, and writes only the difference`;
   switch (upkeep) {
     case "incremental":
-      return "only the changed keys are read again, and merged";
+      return `only the changed keys are read again, and merged${config.union ? "; a tenant that comes, goes or is altered is compared by itself" : ""}`;
     case "mixed":
       return `most changes are merged by key; after those below, a run ${compares}`;
     case "reconcile":

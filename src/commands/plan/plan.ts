@@ -90,7 +90,7 @@ async function foresee(list: Checklist, context: Context, adopt: boolean): Promi
           unpublished: coverage.unpublished,
           identityRemedies: await identityRemedies(context, [table]),
           decision: describeDecision(table, decision),
-          pendingChanges: table.changes.events,
+          pendingChanges: table.changes.events + (decision.tenants?.length ?? 0),
         };
       });
     });

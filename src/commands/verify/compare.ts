@@ -21,6 +21,8 @@ export interface Verifying {
   reader: QueryReader;
   /** The part to compare, if not all of it. */
   scope: Scope | undefined;
+  /** The tenants of a union that the next sync compares, so that any of their rows may be pending. */
+  tenants: Set<string | null> | undefined;
   signal: AbortSignal | undefined;
 }
 
@@ -35,7 +37,7 @@ const NAMING_COLUMNS = 4;
 
 /** Compares every value, through checksums made afresh on both sides. It holds one round of rows at a time. */
 export async function compare(
-  { table, snapshot, layout, reader, scope, signal }: Verifying,
+  { table, snapshot, layout, reader, scope, tenants, signal }: Verifying,
   pending: PendingKeys,
 ): Promise<Comparison & { samples: Wanted[] }> {
   const { key, columns, floatSums = [] } = table.analysis;
@@ -54,7 +56,8 @@ export async function compare(
     const names = batch.slice(0, naming.length);
     const cells = combine(known ? batch.slice(naming.length) : names);
     return (wrong, row, explicable = true) => {
-      const explained = explicable && (pending === "all" || (index?.find(cells, row) ?? ABSENT) !== ABSENT);
+      const isOpen = pending === "all" || tenants?.has(textAt(fields[0].type, names[0], row));
+      const explained = explicable && (isOpen || (index?.find(cells, row) ?? ABSENT) !== ABSENT);
       note(explained ? result.pending : wrong, () => describeKey(fields, names, row));
       return !explained;
     };

@@ -88,14 +88,18 @@ export async function unequalTotals({ table, snapshot, reader, scope }: Verifyin
   const aggregate = value
     ? `sum(${value}) filter (where ${value} not in ('NaN', 'Infinity', '-Infinity'))`
     : "count(*)";
-  const select = `select ${[...groups.map((column) => lakeForm(column, reference(column))), `(${aggregate})::text`].join(", ")}
-    from ${reader.from} where ${scope?.condition ?? "true"} group by ${groups.map((_, place) => place + 1).join(", ") || "()"}`;
+  const selectFrom = (
+    from: string,
+  ): string => `select ${[...groups.map((column) => lakeForm(column, reference(column))), `(${aggregate})::text`].join(", ")}
+    from ${from} where ${scope?.condition ?? "true"} group by ${groups.map((_, place) => place + 1).join(", ") || "()"}`;
   const text: Field = { name: "", type: { kind: "string" } };
-  const blocks = reader.connection.copyOut(`copy (${select}) to stdout (format binary)`);
-  for await (const batch of decodeBatches(blocks, [...fields, text], {
-    partitionBy: fields.map((field) => field.name),
-  })) {
-    add("source", batch, everyRow(batch), (row) => textAt(text.type, batch[groups.length], row));
+  for await (const { from } of reader.parts()) {
+    const blocks = reader.connection.copyOut(`copy (${selectFrom(from)}) to stdout (format binary)`);
+    for await (const batch of decodeBatches(blocks, [...fields, text], {
+      partitionBy: fields.map((field) => field.name),
+    })) {
+      add("source", batch, everyRow(batch), (row) => textAt(text.type, batch[groups.length], row));
+    }
   }
 
   const read = [...groups, summed ?? columns[0], ...pick(columns, scope?.columns ?? [])].map(

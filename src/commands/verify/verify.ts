@@ -19,7 +19,7 @@ import type { Context } from "../../tables/context.js";
 import { mapTables, TableFailure } from "../../tables/failure.js";
 import { recoveryOf } from "../../tables/recovery.js";
 import { decide, redefinitionReason } from "../../write/decide.js";
-import type { LoadedTable } from "../../write/plan.js";
+import type { LoadedTable, WritePlan } from "../../write/plan.js";
 import { planWrite, withLog } from "../../write/plan.js";
 import type { Scope } from "../../write/scope.js";
 import { likelyCauses } from "./causes.js";
@@ -55,6 +55,7 @@ interface PinnedTable extends LoadedTable {
   pending: PendingKeys;
   /** Its window, if it has one. */
   scope?: Scope;
+  tenants?: Verifying["tenants"];
   note?: string;
 }
 
@@ -103,7 +104,7 @@ async function verifyTable(
   shared: SharedSnapshot,
   table: PinnedTable,
 ): Promise<TableVerification> {
-  const { config, saved, analysis, base: snapshot, schema, phase, pending, scope, parents } = table;
+  const { config, saved, analysis, base: snapshot, schema, phase, pending, scope, tenants, parents } = table;
   const unread = uncompared(config.name, snapshot?.version);
   if (!snapshot && !saved && config.discovered)
     return { ...unread, status: "pending", note: "it is new, and the next sync loads it" };
@@ -118,7 +119,7 @@ async function verifyTable(
 
   const reading = { onProgress: runtime.onProgress, expectedRows: saved?.rows };
   const found = await readQuery(shared, table, reading, async (reader): Promise<TableVerification> => {
-    const verifying = { table, snapshot, layout: schema.layout, reader, scope, signal: runtime.signal };
+    const verifying = { table, snapshot, layout: schema.layout, reader, scope, tenants, signal: runtime.signal };
     const { samples, ...comparison } = await compare(verifying, pending);
     const { missing, extra, differing, damaged } = comparison;
     const stale = missing.count + extra.count + differing.count > 0 && damaged.length === 0;
@@ -167,10 +168,23 @@ function uncompared(name: string, version: number | undefined): Omit<TableVerifi
 async function pendingRows(
   table: LoadedTable,
   shared: SharedSnapshot,
-): Promise<Pick<PinnedTable, "pending" | "scope" | "note">> {
+): Promise<Pick<PinnedTable, "pending" | "scope" | "tenants" | "note">> {
   if (table.config.mode === "full")
     return { pending: undefined, note: "no slot follows it, so a change since the last sync counts as a difference" };
-  const { steps, reason } = (await planWrite(table, shared, true)).plan;
+  const { plan } = await planWrite(table, shared, true);
+  const [first] = plan.steps;
+  if (first?.kind !== "scope" || !first.tenants) return pendingIn(plan, table, shared);
+  return {
+    ...(await pendingIn({ ...plan, steps: plan.steps.slice(1) }, table, shared)),
+    tenants: new Set(first.tenants),
+  };
+}
+
+async function pendingIn(
+  { steps, reason }: WritePlan,
+  table: LoadedTable,
+  shared: SharedSnapshot,
+): ReturnType<typeof pendingRows> {
   const scope = steps.flatMap((step) => (step.kind === "scope" && step.scope) || []).at(0);
   if (scope)
     return { pending: undefined, scope, note: "only its window was compared; sync first, since no slot follows it" };

@@ -1,11 +1,10 @@
 /**
- * query/union/ treats one table of many schemas, its _tenants_, as one query. The first column names the tenant, and
+ * A union is one table of many schemas, its tenants, as one query. The first column names the tenant, and
  * leads the key if there is one. So no row ever moves between tenants, and each can be read and compared by itself.
  */
 
-import type { TableConfig } from "../../config/tables.js";
-import type { Analysis, SourceRelation } from "../analysis.js";
-import type { Rule } from "../follow.js";
+import type { TableConfig } from "../config/tables.js";
+import type { Rule } from "./follow.js";
 
 export interface Union {
   /** The table's name in every schema. */
@@ -26,28 +25,29 @@ export interface Tenant {
 }
 
 /** A union's last rule follows no table. Its values name the tenants whose changed keys are not known. */
-export function tenantRule({ rules }: Analysis): Rule {
-  return rules[rules.length - 1];
+export function tenantRule({ union, rules }: { union?: Union; rules: Rule[] }): Rule | undefined {
+  return union && rules.at(-1);
 }
 
-export function relationsByOid({ relations }: Analysis): Map<number, SourceRelation> {
-  return new Map(relations.map((relation) => [relation.oid, relation]));
+/** Each tenant's relations, its own table first. */
+export function relationsOf<Table extends { oid: number }>(tenants: Tenant[], all: Table[]): Table[][] {
+  const byOid = new Map(all.map((relation) => [relation.oid, relation]));
+  return tenants.map(({ relations }) => relations.map((oid) => byOid.get(oid) as Table));
+}
+
+/** The oid of the relation or type that a key of the fingerprint is about, if it is about one. */
+export function ownerOf(key: string): number | undefined {
+  return Number(/^\S+ (\d+)$/.exec(key)?.[1]) || undefined;
 }
 
 /** The schemas of the tenants that read any of `relations`. */
-export function tenantsOf({ union }: Analysis, relations: { oid: number }[]): string[] {
+export function tenantsOf({ union }: { union?: Union }, relations: { oid: number }[]): string[] {
   const oids = new Set(relations.map(({ oid }) => oid));
   return union?.tenants.filter((it) => it.relations.some((oid) => oids.has(oid))).map(({ schema }) => schema) ?? [];
 }
 
 /** Whether the analysis is of just the tenants that discovery has found. */
-export function hasTenants({ union }: Analysis, { tenants = [] }: TableConfig): boolean {
+export function hasTenants({ union }: { union?: Union }, { tenants = [] }: TableConfig): boolean {
   const known = new Map(union?.tenants.map(({ schema, relations }) => [schema, relations[0]]));
   return known.size === tenants.length && tenants.every(({ schema, oid }) => known.get(schema) === oid);
-}
-
-declare module "../analysis.js" {
-  interface Analysis {
-    union?: Union;
-  }
 }
