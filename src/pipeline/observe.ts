@@ -18,6 +18,8 @@ import type { Analysis } from "../query/analysis.js";
 import type { CatalogCheck } from "../query/catalog-changes.js";
 import { sourceChanged } from "../query/catalog-changes.js";
 import { alterationOf, newPartitions, redefinition } from "../query/migrations.js";
+import { tenantsOf } from "../query/union.js";
+import { staleTenants } from "../query/union-changes.js";
 import { withBacklog } from "../state/spans.js";
 import type { Cursor, Pass } from "../state/state.js";
 import type { Stopwatch } from "../stopwatch.js";
@@ -191,11 +193,25 @@ function analyseAgain(
   return mapTables(context, tables, (table) => (isOutdated(table, checks) ? analyseTable(context, table) : table));
 }
 
-/** A commit that is under way when a slot, a publication or a name changes may never be decoded, or not as this table's. */
-function mayMissOpenTransactions({ cursor, analysis }: PreparedTable, { gap }: Coverage, { plugin }: Capture): boolean {
+/**
+ * A commit that is under way when a slot, a publication or a name changes may never be decoded, or not as this table's.
+ * Of a union, it may give just the tenants concerned.
+ */
+function mayMissOpenTransactions(
+  { cursor, analysis }: PreparedTable,
+  { gap, republished = [] }: Coverage,
+  { plugin }: Capture,
+): boolean | string[] {
   if (gap || !cursor || redefinition(cursor.analysis, analysis)) return true;
+  const moved = analysis.relations.filter(
+    (relation) => alterationOf(cursor.analysis, analysis, relation, [])?.schemaName,
+  );
+  if (analysis.union) {
+    const tenants = [...staleTenants(cursor.analysis, analysis), ...republished, ...tenantsOf(analysis, moved)];
+    return tenants.length > 0 && tenants;
+  }
   if (plugin === "pgoutput") return newPartitions(cursor.analysis, analysis).length > 0;
-  return analysis.relations.some((relation) => alterationOf(cursor.analysis, analysis, relation, [])?.schemaName);
+  return moved.length > 0;
 }
 
 /** Finds or makes the slot, and judges how it covers each table. `earlier` is from before the tables were analysed again. */
@@ -218,15 +234,17 @@ async function setUpCapture(
   // A first run that gets nowhere leaves no lake behind.
   if (options.create && (state.exists || succeeded(made?.tables ?? prepared).length > 0)) await context.saveScope();
 
-  const before = new Map(succeeded(earlier?.tables ?? []).map(({ config, coverage }) => [config, coverage.awaited]));
+  const before = new Map(succeeded(earlier?.tables ?? []).map(({ config, coverage }) => [config, coverage]));
   let open: number[] | undefined;
   const tables = await mapTables(context, made?.tables ?? prepared, async (table): Promise<CoveredTable> => {
     if (!capture || !followsSlot(table)) return { ...table, coverage: noCoverage(table.cursor) };
-    const coverage = awaiting(coverageOf(table, capture, server), before.get(table.config) ?? []);
-    if (!options.create || !mayMissOpenTransactions(table, coverage, capture)) return { ...table, coverage };
+    const { awaited = [], awaitedFor } = before.get(table.config) ?? {};
+    const coverage = awaiting(coverageOf(table, capture, server), awaited, awaitedFor);
+    const mayMiss = options.create && mayMissOpenTransactions(table, coverage, capture);
+    if (!mayMiss) return { ...table, coverage };
     // Waiting for them to end spares a second reconcile.
     open ??= await lingeringTransactions(connection);
-    return { ...table, coverage: awaiting(coverage, open) };
+    return { ...table, coverage: awaiting(coverage, open, mayMiss === true ? undefined : mayMiss) };
   });
   return { tables, capture };
 }

@@ -10,6 +10,7 @@ import { type CatalogCheck, checkCatalog } from "../query/catalog-changes.js";
 import { definitionDigest } from "../query/definition-digest.js";
 import type { Doubt } from "../query/reason.js";
 import { assertStillExcluded } from "../query/select.js";
+import { hasTenants } from "../query/union.js";
 import { linksFolder } from "../state/link-folder.js";
 import type { Manifest, StagedFiles } from "../state/manifest.js";
 import { withBacklog } from "../state/spans.js";
@@ -97,13 +98,27 @@ export async function prepareTables(context: Context, entries: Entry[]): Promise
 
 /** Asks Postgres, whatever the state remembers. It may wait for locks, and so keeps off the connection that jobs rely on. */
 export async function analyseTable(context: Context, table: InspectedTable): Promise<PreparedTable> {
-  const { analyse } = await import("../query/analysis.js");
-  const analysis = await context.pool.use((connection) => analyse(connection, table.config, context.server.role));
+  const analysis = await context.pool.use((connection) => analyseQuery(context, connection, table.config));
   for (const before of [table.saved?.analysis, table.cursor?.analysis, table.analysis])
     assertStillExcluded(table.config, before?.origin, analysis.origin);
   // Those tables may have changed, and PostGIS keeps what it has read of them for the life of a connection.
   if (analysis.objects.extensionTables) await Promise.all([context.pool.trim(0), context.replica?.trim(0)]);
   return withAnalysis(context, table, analysis);
+}
+
+export async function analyseQuery(
+  { server, state }: Context,
+  connection: Connection,
+  config: TableConfig,
+): Promise<Analysis> {
+  const { union, name } = config;
+  if (!union) return (await import("../query/analysis.js")).analyse(connection, config, server.role);
+  return (await import("../query/union-analysis.js")).analyseUnion(
+    connection,
+    config,
+    union,
+    state.table(name)?.analysis,
+  );
 }
 
 /** Puts the tables whose first load has a manifest in that phase. */
@@ -126,7 +141,12 @@ export async function withManifests(
 
 /** Whether it was made for these settings. Whether it fits the catalog, only `checkAnalyses` can say. */
 export function analysisHolds(analysis: Analysis, config: TableConfig, { timeZone }: Connection): boolean {
-  return !analysis.outdated && analysis.definition === definitionDigest(config) && analysis.timeZone === timeZone;
+  return (
+    !analysis.outdated &&
+    hasTenants(analysis, config) &&
+    analysis.definition === definitionDigest(config) &&
+    analysis.timeZone === timeZone
+  );
 }
 
 /** Compares each analysis with the catalog as this connection sees it. */

@@ -2,16 +2,17 @@
 
 import type { TableConfig } from "../../config/tables.js";
 import { hasCode, Pg2DeltaError } from "../../errors.js";
-import { type Analysis, analyse } from "../../query/analysis.js";
+import type { Analysis } from "../../query/analysis.js";
 import { reference } from "../../query/columns.js";
 import { hasKeyIn } from "../../query/key-sql.js";
 import { type AnalysedQuery, readQuery } from "../../query/reader.js";
 import type { Context } from "../../tables/context.js";
+import { analyseQuery } from "../../tables/prepare.js";
 import { snapshotFor } from "../../tables/reading.js";
 import { columnNamed, type Key, rejectBadValue } from "./key.js";
 
-export async function analyseForErasure({ connection, server }: Context, config: TableConfig): Promise<Analysis> {
-  return analyse(connection, config, server.role).catch((cause) => {
+export async function analyseForErasure(context: Context, config: TableConfig): Promise<Analysis> {
+  return analyseQuery(context, context.connection, config).catch((cause) => {
     if (!hasCode(cause, "QUERY_INVALID", "NOT_FOUND", "CONFIG_INVALID")) throw cause;
     throw new Pg2DeltaError(cause.code, `cannot tell whether the source still has the row: ${cause.message}`, {
       remedy:
@@ -29,12 +30,15 @@ export async function assertGone(context: Context, query: AnalysedQuery, key: Ke
     return value === null ? `${reference(column)} is null` : hasKeyIn([column], [[value]]);
   });
   const snapshot = await snapshotFor(context, [query]);
-  const rows = await readQuery(snapshot, query, {}, ({ connection, from }) =>
-    connection.query(`select from ${from} where ${conditions.join(" and ")} limit 1`),
-  )
+  const isThere = await readQuery(snapshot, query, {}, async (reader) => {
+    for await (const { connection, from } of reader.parts())
+      if ((await connection.query(`select from ${from} where ${conditions.join(" and ")} limit 1`)).length > 0)
+        return true;
+    return false;
+  })
     .catch(rejectBadValue)
     .finally(() => snapshot.release());
-  if (rows.length === 0) return;
+  if (!isThere) return;
   const message = `the source still has this row of ${query.config.name}, so a sync would bring it back`;
   throw new Pg2DeltaError("USAGE", message, {
     remedy: "Delete it in Postgres, or leave it out of the table's query, and run erase again.",
