@@ -162,6 +162,10 @@ it("every read goes to the replica, and a run waits for it only if it has rows t
   await p.onStandby("select pg_wal_replay_resume()");
   expect(await run).toMatchObject({ t: { deleted: 1, strategy: "incremental" }, totals: { updated: 1 } });
   await p.expectBoth();
+
+  p.mirror("u", { mode: "full" }, { source: { replica: p.replica } });
+  await p.step("u", "create unlogged table u (id int primary key); insert into u values (1)");
+  expect(p.warnings).toContainEqual(expect.stringContaining("read on the primary"));
 });
 
 it("a watch outlasts a restart of the replica, and an idle run does without it", async () => {
@@ -233,14 +237,6 @@ it("the replica's snapshot is known exactly while transactions commit out of ord
   const written = await p.sql("select xid from log order by 1");
   const ids = (rows) => rows.map(({ xid }) => Number(xid));
   for (const [mvcc, rows] of seen) expect(ids(written).filter((xid) => mvcc.sees(xid >>> 0))).toEqual(ids(rows));
-});
-
-it("an unlogged table is read on the primary, with a warning", async () => {
-  const p = await replicated();
-  await p.sql("create unlogged table u (id int primary key); insert into u values (1)");
-  p.mirror("u", { mode: "full" }, { source: { replica: p.replica } });
-  await p.step("u", "select");
-  expect(p.warnings).toContainEqual(expect.stringContaining("read on the primary"));
 });
 
 it("a standby is the source of full and window tables, and of no table that needs the slot", async () => {
