@@ -7,6 +7,7 @@ import { parseLsn } from "../postgres/lsn.js";
 import type { Server } from "../postgres/server.js";
 import type { Slot } from "../postgres/slot.js";
 import { inStatement, readable } from "../postgres/sql.js";
+import { lostPartitions } from "../query/lost-partitions.js";
 import { newPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
 import type { Union } from "../query/union.js";
@@ -19,6 +20,8 @@ import { decodedRelations } from "./subscriptions.js";
 export interface Coverage {
   /** A digest of how the slot sees the table's sources, as `Cursor.capture`. */
   readonly digest: string;
+  /** As `Cursor.stamps`. */
+  readonly stamps?: Cursor["stamps"];
   /** Why the slot may lack changes that the table needs. */
   readonly gap?: Reason;
   /** Its sources that the publication leaves out. */
@@ -46,12 +49,19 @@ export function coverageOf(
 ): Coverage {
   const relations = capture.plugin === "pgoutput" ? decodedRelations(analysis) : [];
   const members = capture.publication?.members;
-  const digestOf = (sources: Relation[]): string =>
-    digest([capture.plugin, ...sources.map(({ oid }) => members?.get(oid)?.stamp)]);
+  const stampOf = ({ oid }: Relation): string | undefined => members?.get(oid)?.stamp;
+  // How a lost partition was published no longer matters.
+  const lost = new Set(lostPartitions(cursor?.analysis, analysis).map(({ oid }) => oid));
   const added = new Set(newPartitions(cursor?.analysis, analysis));
+  const earlier =
+    cursor?.stamps && lost.size > 0
+      ? decodedRelations(cursor.analysis).map((it) => (lost.has(it.oid) ? cursor.stamps?.[it.oid] : stampOf(it)))
+      : relations.filter((it) => !added.has(it)).map(stampOf);
+  const stamps = analysis.partitioning ? relations.map((it) => [it.oid, stampOf(it)]) : [];
   return {
-    digest: digestOf(relations),
-    gap: capture.renewal ?? gapOf(cursor, digestOf(relations.filter((it) => !added.has(it))), capture, server),
+    digest: digest([capture.plugin, ...relations.map(stampOf)]),
+    stamps: stamps.length > 0 ? Object.fromEntries(stamps) : undefined,
+    gap: capture.renewal ?? gapOf(cursor, digest([capture.plugin, ...earlier]), capture, server),
     unpublished: relations
       .filter(({ oid }) => !members?.has(oid))
       .map((relation) => whyUnpublished(relation, capture.name, server)),

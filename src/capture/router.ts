@@ -4,7 +4,7 @@ import type { ChangeSink, Operation } from "../postgres/decoding/peek.js";
 import { type Lsn, parseLsn } from "../postgres/lsn.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
-import { newPartitions } from "../query/migrations.js";
+import { unseenPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import { identityKey, KeyPresence } from "./hidden-moves.js";
@@ -61,8 +61,8 @@ export class ChangeRouter implements ChangeSink {
       const aheadTo = cursor?.ahead && cursor.ahead !== "unknown" ? parseLsn(cursor.ahead) : lsn;
       const inbox = { changes: new PendingChanges(), limit: keyLimit({ cursor, analysis }), lsn, aheadTo };
       this.#inboxes.set(config.name, inbox);
-      // All rows of a new partition are read anyway, and its earlier changes were not yet this table's.
-      const added = new Set(newPartitions(cursor?.analysis, analysis));
+      // All rows of these partitions are read anyway, and their earlier changes may not have been this table's.
+      const added = new Set(unseenPartitions(cursor?.analysis, analysis));
       const relations = decodedRelations(analysis).filter((relation) => !added.has(relation));
       const inDoubt = plugin === "test_decoding" && relations.some(({ oid }) => byOid.get(oid)?.altered?.identity);
       const tenants = analysis.union && tenantInboxes(cursor?.analysis, analysis, inbox);

@@ -37,6 +37,7 @@ export function cursorAt(
     timeline: server.timeline,
     serverStartedAt: server.startedAt,
     capture: coverage.digest,
+    stamps: coverage.stamps,
     awaited,
     awaitedFor: awaited.length > 0 ? coverage.awaitedFor : undefined,
     analysis,

@@ -1,7 +1,7 @@
 /** Runs a turn's tasks side by side. In a watch, one that outlasts the turn's patience goes on as a job. */
 
 import { forEachLimited } from "../concurrency.js";
-import { newPartitions } from "../query/migrations.js";
+import { partitionsChanged } from "../query/migrations.js";
 import { numbersAsText } from "../query/numbers-as-text.js";
 import { addComments } from "../tables/comments.js";
 import { mapTables, succeeded, TableFailure } from "../tables/failure.js";
@@ -103,7 +103,7 @@ function isLight(table: ObservedTable, { snapshot }: Observation): boolean {
   if (phase.kind !== "following" || !cursor) return false;
   if (analysis.origin && analysis.relations.length === 1 && cursor.rows + changes.events <= FEW) return true;
   const byKey = decide(table, snapshot.mvcc).steps.join() === "keys";
-  return byKey && changes.keys <= FEW && newPartitions(cursor.analysis, analysis).length === 0;
+  return byKey && changes.keys <= FEW && !partitionsChanged(cursor.analysis, analysis);
 }
 
 /** What is said once: when a table's query is analysed, or before its first load. */

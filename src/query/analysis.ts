@@ -22,8 +22,10 @@ import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
 import type { Rule } from "./follow.js";
 import { withEqualities } from "./key-sql.js";
+import type { Partitioning } from "./lost-partitions.js";
 import { namedColumns } from "./named-columns.js";
 import { originsOf } from "./origins.js";
+import { partitioningOf } from "./partitioning.js";
 import type { Reason } from "./reason.js";
 import { type OrderDependence, orderDependence } from "./row-order.js";
 import { findRules, type TableSlice, type Untraced } from "./rules.js";
@@ -64,6 +66,7 @@ export interface Analysis extends OrderDependence {
   relations: SourceRelation[];
   /** The source columns that its SQL may use, beside those of `origin`. Undefined if it may use any. */
   namedColumns?: string[];
+  partitioning?: Partitioning;
   /** Those to lock; the locks reach the others. */
   lock: QualifiedName[];
   rules: Rule[];
@@ -152,6 +155,14 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
       tree.nodes,
       printed.map(({ source }) => source),
     ));
+  const isAlone = tree.relations.length === 1 && dependencies.indirect.length === 0 && !tree.combinesRows;
+  // Another rule may have a link index, which holds rows of the partitions too.
+  const isMirror = isAlone && rules.length === Math.min(1, key.length) && rules.every((rule) => rule.own);
+  const stored = columns.filter(({ name }) => origin?.columns.includes(name));
+  const partitioning =
+    family && isMirror && config.mode === "cdc"
+      ? await partitioningOf(connection, family, { config, stored, key: keyNames })
+      : undefined;
   const named = [...tree.relations, ...dependencies.indirect];
   const description: Description = {
     definition: definitionDigest(config),
@@ -171,6 +182,7 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
     ...(await orderDependence(connection, tree)),
     relations,
     namedColumns: namedColumns(config, tree, dependencies),
+    partitioning,
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
     rules,
     untraced,

@@ -4,17 +4,18 @@
  */
 
 import { isDeepStrictEqual } from "node:util";
-import { type Aspect, aspectOf, DAY_KEY, differences, isTrace } from "../postgres/catalog/fingerprint.js";
+import { type Aspect, aspectOf, DAY_KEY, differences, isAspect, isTrace } from "../postgres/catalog/fingerprint.js";
 import { keepsMeaning } from "../postgres/catalog/meaning.js";
 import type { Alteration } from "../postgres/decoding/decoder.js";
 import { readable } from "../postgres/sql.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
 import { describeChange } from "./catalog-changes.js";
 import type { Rule } from "./follow.js";
+import { lostPartitions, wordsOf } from "./lost-partitions.js";
 import type { Reason } from "./reason.js";
 import { ownerOf } from "./union.js";
 
-/** Why the query's result may differ beyond the slot's changes and the rows of `newPartitions` or `staleTenants`, if it may. */
+/** Why the query's result may differ beyond the slot's changes and the partitions or tenants that came or went, if it may. */
 export function redefinition(before: Analysis, after: Analysis): string | undefined {
   if (before === after) return undefined;
   if (before.union && after.union) return unionRedefinition(before, after);
@@ -22,7 +23,9 @@ export function redefinition(before: Analysis, after: Analysis): string | undefi
   const zones = zoneChange(before, after);
   if (zones) return zones;
   if (after.fingerprint.money && !before.fingerprint.money) return describeChange(before, "money");
+  const lost = new Set(lostPartitions(before, after).map(({ oid }) => oid));
   for (const key of differences(before.fingerprint, after.fingerprint)) {
+    if (lost.size > 0 && concernsOnly(lost, key, after)) continue;
     const [kind, id] = key.split(" ");
     if (isTrace(key) || kind === "constraints" || (kind !== "columns" && meansTheSame(before, after, key))) continue;
     const [old, now] = [before, after].map(({ relations }) => relations.find(({ oid }) => oid === Number(id)));
@@ -30,7 +33,15 @@ export function redefinition(before: Analysis, after: Analysis): string | undefi
     const change = judge && old && now ? judge(before, after, old, now) : describeChange(before, key);
     if (change) return change;
   }
-  return knownPartition(before, after) ?? unsafeNewColumn(before, after) ?? ruleChange(before, after);
+  const attached = lost.size > 0 ? undefined : knownPartition(before, after);
+  return attached ?? unsafeNewColumn(before, after) ?? ruleChange(before, after);
+}
+
+/** Whether a key of the fingerprint is about those partitions, or about which there are. The SQL names none of them. */
+function concernsOnly(lost: Set<number>, key: string, { origin }: Analysis): boolean {
+  const [kind, id] = key.split(/ (.*)/s);
+  if (kind === "name") return id !== origin?.name;
+  return kind === "partitions" || (isAspect(kind) && lost.has(Number(id)));
 }
 
 /** Why every tenant of a union must be compared, if it must. */
@@ -79,6 +90,16 @@ export function newPartitions(before: Analysis | undefined, after: Analysis): So
   return after.relations.filter(({ oid }) => !known.has(oid));
 }
 
+/** Those of `after` that are read whole, so that their changes in the slot do not matter. */
+export function unseenPartitions(before: Analysis | undefined, after: Analysis): SourceRelation[] {
+  const lost = new Set(lostPartitions(before, after).map(({ oid }) => oid));
+  return [...newPartitions(before, after), ...after.relations.filter(({ oid }) => lost.has(oid))];
+}
+
+export function partitionsChanged(before: Analysis | undefined, after: Analysis): boolean {
+  return newPartitions(before, after).length + lostPartitions(before, after).length > 0;
+}
+
 /** What DDL may have done to a source table, and undone again, in a way that hides changes to `columns`. */
 export function alterationOf(
   before: Analysis | undefined,
@@ -95,10 +116,6 @@ export function alterationOf(
     columnNames: columns.some((name) => differs("column-trace", all.indexOf(name))),
   };
   return Object.values(alteration).includes(true) ? alteration : undefined;
-}
-
-function wordsOf({ fingerprint }: Analysis, aspect: Aspect, oid: number): string[] {
-  return aspectOf(fingerprint, aspect, oid)?.split(" ").filter(Boolean) ?? [];
 }
 
 /** The lake must also hold the values as it did: in the same types, and under keys that are as exact. */

@@ -26,7 +26,7 @@ import {
 } from "./key-order.js";
 import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
-import { selectOf } from "./select.js";
+import { narrowed, selectOf } from "./select.js";
 import { relationsOf } from "./union.js";
 import { lockTenant, tenantSelect, unionSelect } from "./union-sql.js";
 
@@ -87,9 +87,9 @@ export class QueryReader {
   readonly connection: Connection;
   readonly config: TableConfig;
   readonly analysis: Analysis;
-  readonly sql: string;
+  sql: string;
   /** The query as a FROM item, named `q`. */
-  readonly from: string;
+  from: string;
   readonly key: QueryColumn[];
   readonly replacements: Replacements;
   /** Rows read so far. */
@@ -136,6 +136,12 @@ export class QueryReader {
     }
   }
 
+  /** From now on, the query lacks the rows of these partitions. */
+  leaveOut(oids: number[]): void {
+    this.sql = selectOf(narrowed(this.config, `tableoid not in (${oids.join(", ")})`), this.analysis.origin);
+    this.from = `${subquery(this.sql)} as q`;
+  }
+
   /** The rows that meet `condition`, in key order, with the columns in the query's order. Only `tenants` have any. */
   async *rows(condition = "true", tenants?: string[]): AsyncGenerator<Batch> {
     if (this.analysis.union) {
@@ -146,6 +152,11 @@ export class QueryReader {
     const isWhole = condition === "true" && key.length > 0;
     const bytes = isWhole ? await indexScanBytes(connection, `select * from ${from}`, key) : undefined;
     yield* this.#copy(condition, (bytes ?? 0) > SMALL_SORT_BYTES);
+  }
+
+  /** As `rows`, of a FROM item named `q` that stands for the query. */
+  rowsFrom(from: string, condition = "true"): AsyncGenerator<Batch> {
+    return this.#copy(condition, false, from);
   }
 
   /** As `rows`, for a query whose key has an index. */

@@ -40,11 +40,17 @@ export function assertStillExcluded({ exclude }: TableConfig, before?: Origin, a
   }
 }
 
-export function selectOf(config: TableConfig, origin: Origin | undefined): string {
+/** `from` stands for the table of a `table:` entry. */
+export function selectOf(config: TableConfig, origin: Origin | undefined, from?: string): string {
   const { refusal } = config.model ?? {};
   if (refusal) throw new Pg2DeltaError("CONFIG_INVALID", refusal.message, { remedy: refusal.remedy });
   if (!origin) return config.query as string;
   const computed = Object.entries(config.computed ?? {}).map(([name, sql]) => `(${sql}\n) as ${identifier(name)}`);
   const where = config.where ? ` where (${config.where}\n)` : "";
-  return `select ${[...origin.columns.map(identifier), ...computed].join(", ")} from ${qualified(origin)}${where}`;
+  return `select ${[...origin.columns.map(identifier), ...computed].join(", ")} from ${from ?? qualified(origin)}${where}`;
+}
+
+/** A `table:` entry, for only those of its table's rows that meet `condition`. */
+export function narrowed(config: TableConfig, condition: string): TableConfig {
+  return { ...config, where: `(${config.where ?? "true"}\n) and ${condition}` };
 }

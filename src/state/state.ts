@@ -37,6 +37,8 @@ export interface Cursor {
   serverStartedAt: string;
   /** How the slot saw their sources: the plugin and, with pgoutput, their place in the publication. */
   capture: string;
+  /** By oid, each partition's part in that, so that the others can be checked once it has gone. */
+  stamps?: Record<number, string>;
   /** Transactions that were open when capture began, whose changes may never be decoded. */
   awaited: number[];
   /** Set if only these tenants of a union can lack those changes. */

@@ -11,7 +11,7 @@ import { hasCode } from "../errors.js";
 import { storableMessage } from "../postgres/failures.js";
 import type { MvccSnapshot } from "../postgres/snapshot.js";
 import type { Analysis } from "../query/analysis.js";
-import { dayChange, newPartitions, redefinition, zoneChange } from "../query/migrations.js";
+import { dayChange, partitionsChanged, redefinition, zoneChange } from "../query/migrations.js";
 import type { Doubt, Reason } from "../query/reason.js";
 import { tenantRule } from "../query/union.js";
 import { newTenants, staleTenants } from "../query/union-changes.js";
@@ -83,7 +83,7 @@ export function describeDecision(
 export function isIdle(table: Facts & Pick<PreparedTable, "definition">, snapshot: MvccSnapshot): boolean {
   const { config, saved, analysis, changes, definition } = table;
   if (changes.keys > 0 || saved?.properties !== propertiesDigest(config, definition.comments)) return false;
-  if (isReshaped(table) || newPartitions(saved.analysis, analysis).length > 0) return false;
+  if (isReshaped(table) || partitionsChanged(saved.analysis, analysis)) return false;
   const decision = decide(table, snapshot);
   return strategyOf(table, decision) === "incremental" && !decision.tenants;
 }

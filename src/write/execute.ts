@@ -135,10 +135,14 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
       if (!(await merging.inParallel())) await merge.upsert(fetch(reader.rows()));
       await merge.deleteUnmatched();
       await links.compareAll(reader.connection);
-    } else if (step.kind === "scope") {
+    } else if (step.kind === "scope" && step.partitions) {
+      for (const from of step.partitions.froms)
+        await merge.upsert(fetch(reader.rowsFrom(from, untaken(step.condition))));
+      reader.leaveOut(step.partitions.oids);
+    } else if (step.kind === "scope" && step.condition !== "false") {
       if (taken !== "true") await merge.upsert(fetch(reader.rows(untaken(step.condition), step.tenants)));
       taken = taken && taken !== "true" ? `(${taken}) or (${step.condition})` : (taken ?? step.condition);
-    } else {
+    } else if (step.kind === "keys") {
       const rowsOf = (values: TextRow[]): AsyncIterable<Batch> =>
         rowsWithKeys(reader, { ...step.keys, values }, taken && untaken("true"));
       await mergeKeys(merging, step.keys, rowsOf, steps.length === 1);

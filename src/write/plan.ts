@@ -15,17 +15,16 @@ import { diffSchema } from "../delta/schema/diff.js";
 import { Transaction } from "../delta/transaction.js";
 import { digest } from "../digest.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
-import { readable } from "../postgres/sql.js";
 import type { SourceRelation } from "../query/analysis.js";
-import { hasNullKey } from "../query/key-sql.js";
-import { newPartitions } from "../query/migrations.js";
-import { firstWithRows, inPartitions, mirrorsRows } from "../query/partition-rows.js";
+import { partitionsChanged } from "../query/migrations.js";
+import type { PartitionReads } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
 import { readQuery } from "../query/reader.js";
 import type { Doubt } from "../query/reason.js";
 import type { StagedFiles } from "../state/manifest.js";
 import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
+import { partitionSteps } from "./partitions.js";
 import type { Scope } from "./scope.js";
 import { whereScope } from "./scope.js";
 import { tenantStep } from "./tenants.js";
@@ -41,8 +40,11 @@ export interface LoadedTable extends CoveredTable, Pick<Facts, "schema"> {
 export type Step =
   | { kind: "all" }
   | { kind: "keys"; keys: ChangedKeys }
-  /** Writes the source's rows that meet `condition`. Of the lake's other rows, it deletes those in `scope`. No tenant but `tenants` has such rows. */
-  | { kind: "scope"; condition: string; tenants?: string[]; scope?: Scope };
+  /**
+   * Writes the source's rows that meet `condition`, of `tenants` or `partitions` if they are given. Of the lake's other
+   * rows, it deletes those in `scope`.
+   */
+  | { kind: "scope"; condition: string; tenants?: string[]; partitions?: PartitionReads; scope?: Scope };
 
 export interface WritePlan extends Omit<Decision, "steps"> {
   /** Scopes come first, since keys cannot be left out of a later fetch. */
@@ -91,7 +93,8 @@ export function planWrite(
   return withFallback(table, { snapshot, trusting }, async (decision) => {
     const { steps } = decision;
     if (steps.includes("all")) return { decision, plan: { ...decision, steps: [{ kind: "all" }] } };
-    const isEmpty = steps.join() === "keys" && table.changes.keys === 0 && attachedTables(table).length === 0;
+    const isEmpty =
+      steps.join() === "keys" && table.changes.keys === 0 && !partitionsChanged(table.cursor?.analysis, table.analysis);
     if (isEmpty) return { decision, plan: { ...decision, steps: [] } };
     return { decision, plan: await readQuery(snapshot, table, {}, (reader) => resolve(table, decision, reader)) };
   });
@@ -113,10 +116,7 @@ export async function resolve(table: LoadedTable, decision: Decision, reader: Qu
   if (has("keys")) {
     const keys = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
     await assertNoHiddenMove(table, reader);
-    const attached = await attachedRows(table, reader);
-    // That condition matches no null key.
-    for (const condition of attached ? [attached, hasNullKey(reader.key)] : [])
-      steps.push({ kind: "scope", condition });
+    steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
     if (keys) steps.push({ kind: "keys", keys });
   }
   return { ...decision, steps };
@@ -134,20 +134,4 @@ async function assertNoHiddenMove(table: LoadedTable, reader: QueryReader): Prom
   // Staged rows are newer than the peek's first change, and rows with a backlog older, so neither tells what was there.
   if (!keys || phase.kind === "loading" || changes.hasBacklog || rowsOf(await trial.deleteKeys(keys)) > 0)
     throw new KeysUnknown(unknownChange(table.analysis.origin as SourceRelation, "identity"));
-}
-
-function attachedTables({ cursor, analysis }: LoadedTable): SourceRelation[] {
-  return analysis.union ? [] : newPartitions(cursor?.analysis, analysis).filter(({ kind }) => kind !== "p");
-}
-
-/** The condition for the rows that new partitions add to the query; undefined if they add none. */
-async function attachedRows(table: LoadedTable, reader: QueryReader): Promise<string | undefined> {
-  const partitions = attachedTables(table);
-  if (mirrorsRows(table.analysis, partitions)) return inPartitions(reader, partitions);
-  const filled = await firstWithRows(reader.connection, partitions);
-  if (!filled) return undefined;
-  throw new KeysUnknown({
-    reason: `the new partition ${readable(filled)} has rows, which the slot may not have seen`,
-    remedy: "Create partitions ahead of their rows, with a sync in between.",
-  });
 }

@@ -35,7 +35,7 @@ test("a partitioned table is followed through its leaves, and through ATTACH, DE
   expect((await p.step("t", "alter table t attach partition t9 for values in (9)")).inserted).toBe(1);
   expect(await p.step("t", "update t9 set v = 1")).toMatchObject({ strategy: "incremental", updated: 1 });
   expect((await p.step("t", "alter table t detach partition t1")).deleted).toBe(1);
-  expect((await p.step("t", "truncate t2")).reason).toContain("TRUNCATE");
+  expect(await p.step("t", "truncate t2")).toMatchObject({ strategy: "incremental", fetched: 0 });
   expect((await p.step("t", "drop table t9")).deleted).toBe(1);
 });
 

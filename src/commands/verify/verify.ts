@@ -186,10 +186,10 @@ async function pendingIn(
   shared: SharedSnapshot,
 ): ReturnType<typeof pendingRows> {
   const scope = steps.flatMap((step) => (step.kind === "scope" && step.scope) || []).at(0);
-  if (scope)
+  if (scope && table.config.mode === "window")
     return { pending: undefined, scope, note: "only its window was compared; sync first, since no slot follows it" };
   if (steps.some(({ kind }) => kind !== "keys")) {
-    const cause = reason?.reason ?? "its source has a new partition";
+    const cause = reason?.reason ?? "the partitions of its source changed";
     return { pending: "all", note: `${cause}; any row may be pending, so sync and verify again` };
   }
   // The likely cause of a difference; `likelyCauses` tells of drift.

@@ -67,6 +67,10 @@ const ASPECTS = {
 
 export type Aspect = keyof typeof ASPECTS;
 
+export function isAspect(kind: string): kind is Aspect {
+  return Object.hasOwn(ASPECTS, kind);
+}
+
 /** A trace shows only that some DDL touched the entry: harmless DDL, or harmful DDL that was undone. */
 export function isTrace(key: string): boolean {
   return /^\w+-trace /.test(key);

@@ -15,6 +15,7 @@ import { formatLsn, type Lsn } from "../../postgres/lsn.js";
 import type { ConnectionPool } from "../../postgres/pool.js";
 import type { Slot } from "../../postgres/slot.js";
 import { lingeringTransactions, takeSnapshot } from "../../postgres/snapshot.js";
+import { lostPartitions } from "../../query/lost-partitions.js";
 import { redefinition } from "../../query/migrations.js";
 import { mirrorsRows } from "../../query/partition-rows.js";
 import type { Receipt } from "../../state/manifest.js";
@@ -76,6 +77,8 @@ export function whyNotSameLoad(context: Context, table: PreparedTable, manifest:
   if (manifest.state.serverStartedAt !== server.startedAt) return "the server has restarted";
   const redefined = redefinition(manifest.state.analysis, table.analysis);
   if (redefined) return redefined;
+  if (lostPartitions(manifest.state.analysis, table.analysis).length > 0)
+    return "a partition was dropped, detached, truncated or rewritten";
   return manifest.layout === layoutDigest(stagedDefinition(context, table, manifest))
     ? undefined
     : "its layout changed";
@@ -144,7 +147,7 @@ async function newManifest(
   );
   if (!cut) return undefined;
   // The slot may lack these transactions' changes. Once they have ended, every range sees them.
-  const { awaited: open, digest: capture } = table.coverage;
+  const { awaited: open, digest: capture, stamps } = table.coverage;
   const awaited = open.length > 0 ? await lingeringTransactions(connection, connection.lockTimeoutMs, open) : [];
   const lsn = formatLsn(await startingPosition(connection, slot));
   return {
@@ -162,6 +165,7 @@ async function newManifest(
       timeline: server.timeline,
       serverStartedAt: server.startedAt,
       capture,
+      stamps,
       awaited,
       rows: cut.rows,
       analysis: structuredClone(table.analysis),

@@ -5,6 +5,7 @@ import { Watchdog } from "../../postgres/watchdog.js";
 import { rangesBetween } from "../../query/key-order.js";
 import { newPartitions } from "../../query/migrations.js";
 import type { AnalysedQuery } from "../../query/reader.js";
+import { narrowed } from "../../query/select.js";
 import type { Manifest, Receipt } from "../../state/manifest.js";
 import { ManifestStore } from "../../state/manifest.js";
 import type { Context } from "../../tables/context.js";
@@ -97,10 +98,8 @@ export async function writeRanges(
 function queryAsCut({ config, analysis }: PreparedTable, manifest: Manifest): AnalysedQuery {
   const { analysis: asCut } = manifest.state;
   const added = newPartitions(asCut, analysis).map(({ oid }) => oid);
-  const where =
-    added.length > 0 ? `(${config.where ?? "true"}\n) and tableoid not in (${added.join(", ")})` : config.where;
   return {
-    config: { ...config, where },
+    config: added.length > 0 ? narrowed(config, `tableoid not in (${added.join(", ")})`) : config,
     analysis: { ...asCut, objects: analysis.objects, fingerprint: analysis.fingerprint },
   };
 }

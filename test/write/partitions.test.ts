@@ -1,0 +1,131 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { plan } from "../../src/commands/plan/plan.js";
+import { verify } from "../../src/commands/verify/verify.js";
+import { parseBound } from "../../src/postgres/catalog/partitions.js";
+import { createPipeline } from "../support/pipeline.js";
+
+test("a bound is read as its values", () => {
+  expect(parseBound("FOR VALUES IN ('it''s, (a)', NULL, 'NULL', 7)")).toEqual([["it's, (a)", null, "NULL", "7"]]);
+  expect(parseBound("FOR VALUES FROM ('-1', MINVALUE) TO (2.5, MAXVALUE)")).toEqual([
+    ["-1", -Infinity],
+    ["2.5", Infinity],
+  ]);
+  expect(parseBound("FOR VALUES WITH (modulus 4, remainder 3)")).toEqual([["4", "3"]]);
+});
+
+/** Runs a statement, and expects `plan` to foresee the sync, and each table to equal its query afterwards. */
+function stepper(p, queries: Record<string, string>) {
+  return async (statement: string) => {
+    await p.sql(statement);
+    const planned = await plan(p.config);
+    const reports = await p.sync();
+    for (const { name, strategy } of planned.tables) expect(strategy, name).toBe(reports[name].strategy);
+    for (const [name, query] of Object.entries(queries)) await p.expectEqual(name, query);
+    return reports;
+  };
+}
+
+const cost = (fetched: number, deleted: number) => ({ strategy: "incremental", fetched, deleted });
+
+test("partitions that go, return or are replaced cost their own rows, at any depth", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (id int, kind text collate "C", day date, v int, primary key (id, kind, day)) partition by list (kind);
+    create table ta partition of t for values in ('a', 'it''s') partition by range (day);
+    create table ta1 partition of ta for values from (minvalue) to ('2024-01-11');
+    create table ta2 partition of ta for values from ('2024-01-11') to ('2024-01-21');
+    create table ta3 partition of ta for values from ('2024-01-21') to ('2024-01-31');
+    create table ta_rest partition of ta default;
+    create table tb partition of t for values in ('b') partition by hash (id);
+    create table tb0 partition of tb for values with (modulus 2, remainder 0);
+    create table tb1 partition of tb for values with (modulus 4, remainder 1);
+    create table tb3 partition of tb for values with (modulus 4, remainder 3);
+    create table tc partition of t for values in ('c');
+    create table t_rest partition of t default;
+    insert into t select g, kind, date '2024-01-01' + g, g from generate_series(0, 39) as g, unnest('{a,b,c,other}'::text[]) as kind`);
+  p.configure({
+    t: { table: "t" },
+    even: { table: "t", where: "v % 2 = 0", computed: { twice: "2 * t.v" }, partition_by: "kind" },
+  });
+  await p.sync();
+  const step = stepper(p, { t: "select * from t", even: "select *, 2 * v from t where v % 2 = 0" });
+  const rowsOf = async (table: string) => (await p.sql(`select count(*)::int as n from ${table}`))[0].n;
+
+  await p.sql("update t set day = '2024-01-12' where kind = 'a' and id = 0; drop table ta1");
+  expect((await verify(p.config)).tables[0]).toMatchObject({ status: "pending" });
+  expect(await step("insert into t values (99, 'a', '2024-01-02', 2)")).toMatchObject({
+    t: cost(2, 10),
+    even: cost(2, 5),
+  });
+
+  const hashed = await rowsOf("tb1");
+  expect((await step("truncate tb1, ta3; insert into t values (1, 'a', '2024-01-22', 1)")).t).toMatchObject(
+    cost(1, hashed + 10),
+  );
+
+  const returned = await step(`
+    alter table ta detach partition ta2; delete from ta2 where id > 14; update ta2 set v = -2 where id = 12;
+    alter table ta attach partition ta2 for values from ('2024-01-11') to ('2024-01-17')`);
+  expect(returned.t).toMatchObject({ ...cost(6, 5), updated: 1 });
+
+  // The state has no bounds for a filtered table, so the default partition is read too.
+  const replaced = await step(`
+    drop table tc; create table tc partition of t for values in ('c', 'hidden');
+    insert into t values (1, 'hidden', '2024-01-01', 1), (2, 'c', '2024-01-03', 2)`);
+  expect(replaced).toMatchObject({ t: cost(2, 39), even: cost(21, 19) });
+
+  const below = await rowsOf("tb");
+  expect((await step("drop table t_rest; alter table t detach partition tb")).t).toMatchObject(cost(0, 40 + below));
+  expect((await step("truncate t")).t.reason).toContain("TRUNCATE");
+});
+
+test("where the lake cannot tell a partition's rows it reconciles, and the state never holds what is left out", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (id int, tenant text, v int) partition by list (tenant);
+    create table t1 partition of t (primary key (id)) for values in ('secret-1');
+    create table t2 partition of t (primary key (id)) for values in ('secret-2');
+    create table t3 partition of t (primary key (id)) default;
+    insert into t values (1, 'secret-1', 1), (2, 'secret-2', 2), (3, null, 3);
+    create table e (id int) partition by range ((id % 10));
+    create table e1 partition of e (primary key (id)) for values from (0) to (5);
+    create table e2 partition of e (primary key (id)) for values from (5) to (10);
+    insert into e values (1), (16)`);
+  p.configure({
+    excluded: { table: "t", key: "id", exclude: ["tenant"] },
+    filtered: { table: "t", key: "id", where: "v > 2" },
+    e: { table: "e", key: "id" },
+  });
+  await p.sync();
+  expect(readFileSync(join(p.lake, `_pg2delta/${p.slot}/state.json`), "utf8")).not.toContain("secret");
+  const step = stepper(p, {
+    excluded: "select id, v from t",
+    filtered: "select * from t where v > 2",
+    e: "select * from e",
+  });
+  expect(await step("drop table t1, e1")).toMatchObject({
+    excluded: { strategy: "reconcile", reason: expect.stringContaining("lacks the column tenant") },
+    filtered: { strategy: "incremental" },
+    e: { strategy: "reconcile", reason: expect.stringContaining("an expression") },
+  });
+});
+
+test("ranges of several columns, with collated text, are told by Postgres; with keep their rows stay", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (n int, word text collate "und-x-icu", primary key (n, word)) partition by range (n, word);
+    create table t1 partition of t for values from (minvalue, minvalue) to (1, 'b');
+    create table t2 partition of t for values from (1, 'b') to (2, maxvalue);
+    create table t3 partition of t for values from (2, maxvalue) to (maxvalue, maxvalue);
+    insert into t select n, word from generate_series(0, 3) as n, unnest('{a,B,c}'::text[]) as word`);
+  p.configure({ t: { table: "t" }, archive: { table: "t", keep: "deleted" } });
+  await p.sync();
+  expect(await stepper(p, { t: "select * from t" })("drop table t2")).toMatchObject({
+    t: cost(0, 5),
+    archive: cost(0, 5),
+  });
+  const closed = (await p.rows("archive")).map((row) => row[2] !== null);
+  expect([closed.length, closed.filter(Boolean).length]).toEqual([12, 5]);
+});
