@@ -14,7 +14,7 @@ import { filesUnder } from "../support/ranges.js";
 const RELEASES = process.env.PG2DELTA_RELEASES;
 
 const SCHEMA = `
-  create table customer (id int primary key, name text);
+  create table customer (id int primary key, name text, visits int);
   create table orders (id int primary key, customer_id int, day date, total numeric(9, 2));
   create table notes (id int primary key, v text);
   create table big (id int primary key, note text);
@@ -77,6 +77,7 @@ describe.runIf(RELEASES)("today's build goes on from", () => {
       ...FIRST_TABLES,
       ...copies,
       totals: { query: TOTALS, key: "customer_id" },
+      names: { query: SALES, key: "id" },
       notes: { table: "notes", keep: "history" },
     };
     p.configure(tables);
@@ -98,6 +99,7 @@ describe.runIf(RELEASES)("today's build goes on from", () => {
     expect(reports).toMatchObject({
       orders: { strategy: "incremental", fetched: 1, updated: 1 },
       sales: { strategy: "incremental", fetched: 1, updated: 1 },
+      names: { strategy: "incremental", fetched: 1, updated: 1 },
       totals: { strategy: "incremental", fetched: 2, updated: 2 },
       notes: { strategy: "incremental", fetched: 0, deleted: 1 },
       recent: { strategy: "window", deleted: 0 },
@@ -108,6 +110,12 @@ describe.runIf(RELEASES)("today's build goes on from", () => {
     expect(await versions(p, ["id", "v"], "notes")).toEqual(["1 a closed", "1 a2", "2 b closed"]);
     await p.expectEqual("big");
     await p.expectEqual("totals", TOTALS);
+    // The first such update builds the digests that the release did not keep.
+    const visit = (n) => p.step("names", `update customer set visits = ${n}`, SALES);
+    expect([await visit(1), await visit(2)]).toMatchObject([
+      { strategy: "incremental", fetched: 39 },
+      { strategy: "incremental", fetched: 0 },
+    ]);
     await expectInStep(p);
   });
 

@@ -225,7 +225,11 @@ test("plan shows each source's path, its link index, and the index that a hop la
   expect(await effect()).toMatchObject({
     upkeep: "incremental",
     sources: [
-      { table: "public.customer", followed_by: ["id to public.orders (customer_id), which gives orders.id"] },
+      {
+        table: "public.customer",
+        followed_by: ["id to public.orders (customer_id), which gives orders.id"],
+        digests: ["id", "name"],
+      },
       { table: "public.orders", followed_by: ["id"] },
       { table: "public.line", followed_by: ["order_id"], link_index: ["id", "order_id"] },
     ],

@@ -98,10 +98,11 @@ function nextSync({ strategy, reason, remedy, pending_changes: pending }: TableP
 
 function renderEffect(effect: TableEffect): string[] {
   const byKey = effect.upkeep === "incremental" || effect.upkeep === "mixed";
-  const sources = effect.sources.map(({ table, followed_by: [first, ...others], link_index: linked }) => {
+  const sources = effect.sources.map(({ table, followed_by: [first, ...others], link_index: linked, digests }) => {
     if (!byKey) return [table];
     if (!first) return [`${table}, not followed`];
     const index = linked ? [`  with a link index in the lake, of ${linked.join(", ")}`] : [];
+    if (digests) index.push(`  with digests of ${digests.join(", ")}, if its size makes them worthwhile`);
     return [`${table}, followed by ${first}`, ...others.map((rule) => `  and by ${rule}`), ...index];
   });
   const usual = byKey ? ["a source was truncated or altered, or so much changed that comparing costs less"] : [];

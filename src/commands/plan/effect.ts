@@ -117,10 +117,12 @@ function sourceOf(analysis: Analysis, relation: Relation): PlannedSource {
     derived ? derived.map(describeLookup) : `${lookup ? "a lookup on " : ""}${columns.join(", ")}`,
   );
   const linked = rules.flatMap(({ link }) => link?.columns.map(describeLinkColumn) ?? []);
+  const digested = rules.flatMap(({ digests }) => digests?.columns.at(-1)?.digestOf ?? []);
   return {
     table: readable(relation),
     followed_by: [...new Set(followed)],
     ...(linked.length > 0 && { link_index: [...new Set(linked)] }),
+    ...(digested.length > 0 && { digests: [...new Set(digested)] }),
   };
 }
 

@@ -38,6 +38,8 @@ export interface PlannedSource {
   followed_by: string[];
   /** If it has a link index: the columns that this copies into the lake. */
   link_index?: string[];
+  /** The used columns, if the lake may keep a digest of them so as to skip updates of the others. */
+  digests?: string[];
 }
 
 /** What syncing does to a table, on this run and on later ones. */
