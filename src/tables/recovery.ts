@@ -19,6 +19,8 @@ export function recoveryOf(error: unknown): Recovery {
 const SHORTCUT_FAILURES = {
   // A value that cannot be printed, a row or a spool too large for a limit or the disk, a publication missing at the time of a change.
   peek: /^(22|54|XX000|53[124]00|42704|55000)/,
+  // The same, or no free slot, or a plugin that is missing or not allowed.
+  "copy of the slot": /^(22|42|5[345]|58P01|XX000)/,
   // A key that cannot be cast or compared, or a statement that is too large.
   "fetch by key": /^(2[23]|42|0A|54)/,
   // The same, or any error of a function: a derived lookup applies it also to rows that the query filters out.

@@ -1,10 +1,11 @@
 import { type Batch, combine, pick, rowsOf, rowsWhere } from "../../columnar/batch.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
-import { describeKey, textAt } from "../../columnar/values.js";
+import { describeKey, textAt, valueAt } from "../../columnar/values.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
 import { KeyGuard } from "../../delta/merge/key-guard.js";
 import { differingColumns, storedRows } from "../../delta/merge/stored-rows.js";
 import { ALTERED, MISSING, SAME, Target } from "../../delta/merge/target.js";
+import type { TableFiles } from "../../delta/read/data-file.js";
 import type { MergeLayout } from "../../delta/schema/definition.js";
 import type { TextRow, Wanted } from "../../query/key-sql.js";
 import type { QueryReader } from "../../query/reader.js";
@@ -26,8 +27,11 @@ export interface Verifying {
   signal: AbortSignal | undefined;
 }
 
-/** The keys whose rows the next sync may change, with a few of them as `sample`; `all` when it is not known which. */
-export type PendingKeys = { keys: Batch; sample: Wanted } | "all" | undefined;
+/**
+ * The keys whose rows the next sync may change, with a few of them as `sample`; `all` when it is not known which. With
+ * no key, how many rows of each checksum it will append.
+ */
+export type PendingKeys = { keys: Batch; sample: Wanted } | Map<bigint, number> | "all" | undefined;
 
 /** So many keys of a table, and of its pending changes, are fetched again as a sync would fetch them. */
 export const SAMPLE_KEYS = 8;
@@ -45,7 +49,7 @@ export async function compare(
   const fields = pick(layout.fields, naming);
   const target = new Target({ storage: table.lake.storage, snapshot, layout, tolerant: true }, snapshot.files, true);
   await passOverPastRows(target, layout);
-  const known = typeof pending === "object" ? pending : undefined;
+  const known = pending === "all" || pending instanceof Map ? undefined : pending;
   const index = known && new CellIndex(combine(known.keys));
   const read = [...naming, ...(known?.sample.columns ?? [])];
   const sample: TextRow[] = [];
@@ -74,7 +78,8 @@ export async function compare(
     const matches = await target.match(round);
     const { states } = matches;
     const record = recorder(pick(round, read));
-    for (const row of rowsWhere(rowsOf(round), (it) => states[it] === MISSING)) record(result.missing, row);
+    for (const row of rowsWhere(rowsOf(round), (it) => states[it] === MISSING))
+      record(pending instanceof Map && count(pending, round, row, -1) >= 0 ? result.pending : result.missing, row);
     const unequal = rowsWhere(rowsOf(round), (it) => states[it] !== MISSING && states[it] !== SAME);
     if (unequal.length === 0) continue;
     const stored = await storedRows(target, layout, matches, unequal);
@@ -95,4 +100,23 @@ export async function compare(
     ...new Set(target.files.filter((file) => file.damaged).map((file) => file.damagedVector ?? file.add.path)),
   ];
   return { ...result, samples: [{ columns: key, values: sample }, ...(known ? [known.sample] : [])] };
+}
+
+/** The checksums of rows that have yet to be appended. */
+export async function pendingInserts(
+  files: TableFiles & { layout: MergeLayout },
+  rows: AsyncIterable<Batch>,
+): Promise<PendingKeys> {
+  const counts = new Map<bigint, number>();
+  for await (const round of new Target(files, [], true).rounds(rows))
+    for (let row = 0; row < rowsOf(round); row++) count(counts, round, row, 1);
+  return counts;
+}
+
+/** Changes the count of a row's checksum, and returns it. */
+function count(counts: Map<bigint, number>, round: Batch, row: number, by: number): number {
+  const checksum = valueAt({ kind: "long" }, round[round.length - 1], row) as bigint;
+  const total = (counts.get(checksum) ?? 0) + by;
+  if (by > 0 || total >= 0) counts.set(checksum, total);
+  return total;
 }

@@ -137,6 +137,19 @@ export class Merge {
     }
   }
 
+  /** Adds rows to a table with no key, whether or not it has their like. */
+  async append(batches: AsyncIterable<Batch>): Promise<void> {
+    for await (const round of this.target.rounds(batches)) {
+      this.#signal?.throwIfAborted();
+      const all = rowsWhere(rowsOf(round), () => true);
+      // A copy, since the next round takes this one's memory.
+      const rows = take(this.#withSystemColumns(round), all);
+      this.counts.inserted += all.length;
+      await this.#feed?.record("insert", rows, all);
+      await this.#writer.write(rows);
+    }
+  }
+
   /** Upserts `batches`, and deletes those of `keys` that they lack. Returns the keys that were on neither side. */
   async replaceKeys(keys: Batch, batches: AsyncIterable<Batch>): Promise<Batch> {
     const key = indexesOf(this.layout, this.layout.key);

@@ -12,6 +12,8 @@ const LARGEST_MESSAGE = 32 * 2 ** 20;
 export type Operation = "insert" | "update" | "delete";
 
 export interface ChangeSink {
+  /** The changes that follow are this transaction's. */
+  enter?(xid: number): void;
   /** `tuples` are the row's values before and after, as far as it has a before and an after. `unproven` is as in `Message`. */
   row(subscription: Subscription, operation: Operation, tuples: Tuple[], unproven?: boolean): void;
   /** Rows changed, but which is not known. */
@@ -44,8 +46,10 @@ export async function peek(connection: Connection, request: Peek, sink: ChangeSi
     const message = decoder.decode(bytes.subarray(at + 29, at + 29 + size), cut);
     if (!message) return;
     if (!snapshot.sees(xid)) missedOne = true;
-    else if (message.kind !== "commit") deliver(message, sink);
-    else {
+    else if (message.kind !== "commit") {
+      sink.enter?.(xid);
+      deliver(message, sink);
+    } else {
       const end = view.getBigUint64(at + 4);
       if (!missedOne) lastSeen = end;
       sink.commit(end);
