@@ -43,7 +43,7 @@ export function readTableParts(connection: Connection, oids: number[]): Promise<
                             from pg_type as t where t.oid = used.oid))
              from used where used.oid >= ${FIRST_USER_OID})
          select array(select oid from used where oid >= ${FIRST_USER_OID} order by oid) as types,
-                array_remove(array(select (select typrelid from pg_type where oid = used.oid) from used), 0) as composites,
+                array_remove(array(select (select typrelid from pg_type where oid = used.oid) from used where oid <> 0), 0) as composites,
                 array(table used) && '{money, money[]}'::regtype[]::oid[] as money) as used`,
     [oids],
   );
