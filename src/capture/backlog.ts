@@ -5,13 +5,15 @@
  *    publication and the slot's history are as they were at its last sync. After anything else the slot waits.
  * 2. Files come first, then the state that names them, then the slot. A state that is lost or older finds the slot
  *    ahead of it, and a file that is lost or altered fails its digest. Either way the table is reconciled.
- * 3. A key too many is harmless, since fetching it changes nothing.
+ * 3. A key too many is harmless, since fetching it changes nothing. An inserted row too many is not, so a span has a
+ *    fence, and takes only the transactions that this does not see.
  */
 
 import type { TableConfig } from "../config/tables.js";
 import { digest } from "../digest.js";
 import type { Lsn } from "../postgres/lsn.js";
 import { formatLsn, parseLsn } from "../postgres/lsn.js";
+import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import type { Analysis } from "../query/analysis.js";
 import type { TextRow } from "../query/key-sql.js";
 import { redefinition } from "../query/migrations.js";
@@ -19,15 +21,17 @@ import { decrypt, encrypt } from "../state/secret.js";
 import { backlogFolder, emptySpan, spansAfter } from "../state/spans.js";
 import type { Cursor, Segment } from "../state/state.js";
 import type { Context } from "../tables/context.js";
+import { fenceAhead } from "./inserts.js";
 import type { PendingChanges } from "./pending.js";
 import { keyLimit, tooManyKeys } from "./pending.js";
 
 /** A segment of up to so many keys is written again with the next ones, so that files stay few. */
 const SMALL_SEGMENT = 10_000;
+const SMALL_SEGMENT_BYTES = 256 * 2 ** 10;
 const KEYS_PER_FILE = 100_000;
 
-/** For each rule, by its place in the analysis, some of its values. */
-type Page = [rule: number, values: TextRow[]][];
+/** For each rule, by its place in the analysis, some of its values; or some inserted rows. */
+type Page = [rule: number | "inserts", values: TextRow[]][];
 
 export interface Backlogged {
   config: TableConfig;
@@ -53,7 +57,12 @@ export async function restoreBacklog(context: Context, table: Backlogged): Promi
 }
 
 /** Adds the changes to the backlog, which then reaches to `to`. The state has yet to be saved. */
-export async function extendBacklog(context: Context, table: Backlogged, to: Lsn): Promise<void> {
+export async function extendBacklog(
+  context: Context,
+  table: Backlogged,
+  to: Lsn,
+  snapshot: SharedSnapshot,
+): Promise<void> {
   const { state, server } = context;
   const { config, cursor, changes } = table;
   const all = state.backlog(config.name);
@@ -62,25 +71,28 @@ export async function extendBacklog(context: Context, table: Backlogged, to: Lsn
   // A job's table keeps the spans that it falls back on.
   const earlier = own.length > 0 ? all.slice(0, -1) : [];
 
-  let { unknown } = last;
+  let unknown = last.unknown ?? fenceAhead(last.fence, snapshot.mvcc);
   const segments = [...last.segments];
   // As in a binary counter, so that a key is written again only a few times.
-  while (
-    !unknown &&
-    changes.keys > 0 &&
-    (segments.at(-1)?.keys ?? Number.POSITIVE_INFINITY) <= Math.max(SMALL_SEGMENT, changes.keys)
-  )
+  const isSmall = ({ keys, bytes }: Segment): boolean =>
+    bytes
+      ? bytes <= Math.max(SMALL_SEGMENT_BYTES, changes.inserts.size)
+      : keys <= Math.max(SMALL_SEGMENT, changes.keys);
+  const hasMore = changes.keys + changes.inserts.count > 0;
+  while (!unknown && hasMore && segments.slice(-1).some(isSmall))
     await readSegment(context, table, segments.pop() as Segment);
   const limit = keyLimit(table);
   // The segments repeat keys, but at most about twice over.
   const isTooLarge = segments.reduce((sum, { keys }) => sum + keys, changes.keys) > 2 * limit;
   unknown ??= changes.unknown ?? (isTooLarge ? tooManyKeys(limit) : undefined);
-  if (!unknown && changes.keys > 0) segments.push(await writeSegment(context, table));
+  if (!unknown && hasMore) segments.push(await writeSegment(context, table));
 
   const span = {
     after: last.after,
     to: formatLsn(to > parseLsn(last.to) ? to : parseLsn(last.to)),
     timeline: server.timeline,
+    fence: last.fence && snapshot.mvcc.text,
+    ahead: last.fence && to < snapshot.position ? formatLsn(snapshot.position) : undefined,
     serverStartedAt: server.startedAt,
     events: last.events + changes.events,
     unknown,
@@ -102,12 +114,12 @@ async function readSegment(context: Context, table: Backlogged, { files }: Segme
       return changes.giveUp({ reason: "its backlog of changed keys was encrypted on another machine", remedy });
     }
     for (const [rule, values] of JSON.parse(String(bytes)) as Page)
-      await changes.addAll(table.analysis.rules[rule], values);
+      await (rule === "inserts" ? changes.inserts.addAll(values) : changes.addAll(table.analysis.rules[rule], values));
   }
 }
 
 async function writeSegment(context: Context, table: Backlogged): Promise<Segment> {
-  const segment: Segment = { keys: 0, files: [] };
+  const segment: Segment = { keys: 0, bytes: table.changes.inserts.size || undefined, files: [] };
   let page: Page = [];
   const flush = async (): Promise<void> => {
     const bytes = Buffer.from(JSON.stringify(page));
@@ -123,11 +135,16 @@ async function writeSegment(context: Context, table: Backlogged): Promise<Segmen
       if (values.length === KEYS_PER_FILE) await flush();
     }
   }
+  for await (const rows of table.changes.inserts.batches()) {
+    page.push(["inserts", rows]);
+    await flush();
+  }
   if (page.length > 0) await flush();
   return segment;
 }
 
 /** Whether the slot's values may be of columns or rows that the configuration keeps out of the lake. */
 function isPrivate({ config, analysis }: Backlogged): boolean {
-  return config.where !== undefined || !analysis.rules.every((rule) => rule.own);
+  const isHidden = analysis.appends?.columns.some(({ name }) => !analysis.origin?.columns.includes(name));
+  return isHidden || config.where !== undefined || !analysis.rules.every((rule) => rule.own);
 }

@@ -31,7 +31,7 @@ import { stateFolder } from "../state/state.js";
 import type { Context } from "../tables/context.js";
 import { followsSlot, type PreparedTable } from "../tables/prepare.js";
 import { assertUnclaimed, claim } from "./ownership.js";
-import { type Plugin, subscriptionsOf } from "./subscriptions.js";
+import { type Plugin, pluginFor, subscriptionsOf } from "./subscriptions.js";
 
 /** The slot and, with pgoutput, the publication. */
 export interface Capture {
@@ -103,7 +103,7 @@ export function publicationGoal({ config }: Context, tables: PreparedTable[]): P
   return {
     name: source.slot,
     keyColumnsOnly: source.key_columns_only,
-    subscriptions: subscriptionsOf(followers),
+    subscriptions: subscriptionsOf(followers.filter(({ analysis }) => pluginFor(analysis, "pgoutput") === "pgoutput")),
     complete: followers.length === config.tables.filter(({ mode }) => mode === "cdc").length,
   };
 }

@@ -14,7 +14,7 @@ import type { Union } from "../query/union.js";
 import type { Cursor } from "../state/state.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import type { Capture } from "./capture.js";
-import { decodedRelations } from "./subscriptions.js";
+import { decodedRelations, pluginFor } from "./subscriptions.js";
 
 /** How well the slot covers one table. */
 export interface Coverage {
@@ -47,7 +47,8 @@ export function coverageOf(
   capture: Capture,
   server: Server,
 ): Coverage {
-  const relations = capture.plugin === "pgoutput" ? decodedRelations(analysis) : [];
+  const plugin = pluginFor(analysis, capture.plugin);
+  const relations = plugin === "pgoutput" ? decodedRelations(analysis) : [];
   const members = capture.publication?.members;
   const stampOf = ({ oid }: Relation): string | undefined => members?.get(oid)?.stamp;
   // How a lost partition was published no longer matters.
@@ -59,11 +60,11 @@ export function coverageOf(
       : relations.filter((it) => !added.has(it)).map(stampOf);
   const stamps = analysis.partitioning ? relations.map((it) => [it.oid, stampOf(it)]) : [];
   return {
-    digest: digest([capture.plugin, ...relations.map(stampOf)]),
+    digest: digest([plugin, ...relations.map(stampOf)]),
     stamps: stamps.length > 0 ? Object.fromEntries(stamps) : undefined,
-    gap: capture.renewal ?? gapOf(cursor, digest([capture.plugin, ...earlier]), capture, server),
+    gap: capture.renewal ?? gapOf(cursor, digest([plugin, ...earlier]), capture, server),
     unpublished: relations
-      .filter(({ oid }) => !members?.has(oid))
+      .filter(({ oid }) => !members?.has(oid) || (analysis.appends && members.get(oid)?.columns))
       .map((relation) => whyUnpublished(relation, capture.name, server)),
     awaited: cursor?.awaited ?? [],
     awaitedFor: cursor?.awaitedFor,

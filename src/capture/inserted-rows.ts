@@ -16,7 +16,7 @@ interface SpilledPage {
   key: Buffer;
 }
 
-/** Each row starts with the 64-bit id of its transaction. */
+/** Each row starts with the 64-bit id of its transaction, and the oid of its table. */
 export class InsertedRows {
   count = 0;
   /** Of all rows, as JSON. */

@@ -2,12 +2,14 @@ import type { Relation } from "../postgres/catalog/relations.js";
 import type { Subscription, Tuple, UnknownCause } from "../postgres/decoding/decoder.js";
 import type { ChangeSink, Operation } from "../postgres/decoding/peek.js";
 import { type Lsn, parseLsn } from "../postgres/lsn.js";
+import { MvccSnapshot } from "../postgres/snapshot.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import { unseenPartitions } from "../query/migrations.js";
 import type { Reason } from "../query/reason.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import { identityKey, KeyPresence } from "./hidden-moves.js";
+import { type InsertTaker, insertTaker } from "./inserts.js";
 import { keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
 import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed, unknownChange } from "./subscriptions.js";
 import { type TenantInbox, tenantInboxes } from "./tenants.js";
@@ -26,6 +28,8 @@ interface Inbox {
   lsn: Lsn;
   /** It may hold commits up to here, which is never before `lsn`. */
   aheadTo: Lsn;
+  /** If the table appends: it, or its backlog, holds exactly the commits that this sees. */
+  fence: MvccSnapshot | undefined;
 }
 
 interface Route {
@@ -33,6 +37,7 @@ interface Route {
   /** Set if the table is a union. */
   tenant?: TenantInbox;
   unfollowed: Reason | undefined;
+  takeInsert: InsertTaker | undefined;
   /** The places of the key, if the table's `KeyPresence` must see this source's changes. */
   keyPlaces: number[] | undefined;
   /** Each rule, with the places of its columns in the subscription's tuples. */
@@ -46,20 +51,26 @@ export class ChangeRouter implements ChangeSink {
   readonly #identityRemedies: Map<number, string>;
   /** Tables that are ahead of the slot, as when another table's failure has held it back. */
   #ahead: Inbox[];
+  readonly #snapshot: MvccSnapshot;
+  /** The 64-bit id of the transaction at hand. */
+  #xid = 0;
 
   constructor(
     tables: Follower[],
     subscriptions: Subscription[],
     plugin: Plugin,
     identityRemedies: Map<number, string>,
+    snapshot: MvccSnapshot,
   ) {
+    this.#snapshot = snapshot;
     this.#identityRemedies = identityRemedies;
     const byOid = new Map(subscriptions.map((subscription) => [subscription.relation.oid, subscription]));
     for (const subscription of subscriptions) this.#routes.set(subscription, []);
     for (const { config, cursor, analysis } of tables) {
       const lsn = cursor ? parseLsn(cursor.lsn) : 0n;
       const aheadTo = cursor?.ahead && cursor.ahead !== "unknown" ? parseLsn(cursor.ahead) : lsn;
-      const inbox = { changes: new PendingChanges(), limit: keyLimit({ cursor, analysis }), lsn, aheadTo };
+      const fence = cursor?.fence ? new MvccSnapshot(cursor.fence) : undefined;
+      const inbox = { changes: new PendingChanges(), limit: keyLimit({ cursor, analysis }), lsn, aheadTo, fence };
       this.#inboxes.set(config.name, inbox);
       // All rows of these partitions are read anyway, and their earlier changes may not have been this table's.
       const added = new Set(unseenPartitions(cursor?.analysis, analysis));
@@ -72,7 +83,8 @@ export class ChangeRouter implements ChangeSink {
         const rules = rulesFor(analysis, relation).map((rule): [Rule, number[]] => [rule, places(rule)]);
         const key = inDoubt ? identityKey(analysis, relation) : undefined;
         const keyPlaces = key?.map((column) => subscription.columns.indexOf(column));
-        const route = { inbox, keyPlaces, unfollowed: unfollowed(analysis, relation, plugin), rules };
+        const takeInsert = insertTaker({ cursor, analysis }, subscription);
+        const route = { inbox, keyPlaces, takeInsert, unfollowed: unfollowed(analysis, relation, plugin), rules };
         const routes = tenants ? (tenants.get(relation.oid) ?? []).map((tenant) => ({ ...route, tenant })) : [route];
         this.#routes.get(subscription)?.push(...routes);
       }
@@ -85,23 +97,31 @@ export class ChangeRouter implements ChangeSink {
     return new Map(Array.from(this.#inboxes, ([name, { changes }]) => [name, changes]));
   }
 
+  enter(xid: number): void {
+    this.#xid = this.#snapshot.widen(xid);
+  }
+
   row(subscription: Subscription, operation: Operation, tuples: Tuple[], unproven = false): void {
     for (const route of this.#routes.get(subscription) ?? []) {
-      const { changes } = route.inbox;
+      const { changes, fence } = route.inbox;
+      if (fence?.seesWide(this.#xid)) continue;
       changes.events++;
       if (changes.unknown) continue;
       const { relation } = subscription;
       const reason =
-        route.unfollowed ??
-        this.#collect(route, relation, operation, tuples) ??
-        (isPlausible(route, operation, tuples, unproven) ? undefined : unknownChange(relation, "identity"));
+        operation === "insert" && route.takeInsert
+          ? route.takeInsert(changes, this.#xid, tuples[0])
+          : (route.unfollowed ??
+            this.#collect(route, relation, operation, tuples) ??
+            (isPlausible(route, operation, tuples, unproven) ? undefined : unknownChange(relation, "identity")));
       if (reason) (route.tenant ?? changes).giveUp(reason);
     }
   }
 
   unknown(subscription: Subscription, cause: UnknownCause): void {
     for (const { inbox, tenant } of this.#routes.get(subscription) ?? []) {
-      const { changes } = inbox;
+      const { changes, fence } = inbox;
+      if (fence?.seesWide(this.#xid)) continue;
       changes.events++;
       changes.truncated ||= cause === "truncate" && !changes.unknown;
       (tenant ?? changes).giveUp(unknownChange(subscription.relation, cause));
@@ -120,7 +140,7 @@ export class ChangeRouter implements ChangeSink {
   async drain(): Promise<void> {
     for (const { changes, limit } of this.#inboxes.values())
       if (changes.keys > limit && (await changes.exceeds(limit))) changes.giveUp(tooManyKeys(limit));
-    const all = Array.from(this.#inboxes.values(), ({ changes }) => changes).filter(({ keys }) => keys > 0);
+    const all = Array.from(this.#inboxes.values(), ({ changes }) => changes).filter(({ bytes }) => bytes > 0);
     const total = all.reduce((sum, { bytes }) => sum + bytes, 0);
     if (total <= KEY_BYTES) return;
     for (const changes of all) if (changes.bytes >= total / (2 * all.length)) await changes.spill();

@@ -17,6 +17,16 @@ export function decodedRelations({ relations }: Analysis): SourceRelation[] {
   return relations.filter(({ kind, logged }) => kind === "r" && logged);
 }
 
+/**
+ * The plugin that decodes a query's sources. pgoutput cannot tell of updates to a table with no replica identity, since
+ * publishing those would make them fail, and it leaves out generated columns.
+ */
+export function pluginFor(analysis: Analysis, configured: Plugin): Plugin {
+  const isWhole = ({ identityKind, generated }: Relation): boolean =>
+    identityKind === "f" && Object.keys(generated).length === 0;
+  return !analysis.appends || decodedRelations(analysis).every(isWhole) ? configured : "test_decoding";
+}
+
 export function rulesFor({ rules }: Analysis, { oid }: Relation): Rule[] {
   return rules.filter((rule) => rule.relations.includes(oid));
 }
@@ -25,11 +35,16 @@ export function subscriptionsOf(tables: { analysis: Analysis; cursor?: { analysi
   const byOid = new Map<number, Subscription>();
   for (const { analysis, cursor } of tables) {
     for (const relation of decodedRelations(analysis)) {
-      const wanted = rulesFor(analysis, relation).flatMap((rule) => rule.columns);
+      const appended = analysis.appends?.relations.includes(relation.oid) ? analysis.appends.columns : [];
+      const wanted = [
+        ...rulesFor(analysis, relation).flatMap((rule) => rule.columns),
+        ...appended.map(({ name }) => name),
+      ];
       const known = byOid.get(relation.oid);
       const columns = [...new Set([...(known?.columns ?? []), ...wanted])];
       const altered = either(known?.altered, alterationOf(cursor?.analysis, analysis, relation, wanted));
-      byOid.set(relation.oid, { relation, columns, altered });
+      const types = new Map([...(known?.types ?? []), ...appended.map(({ name, type }) => [name, type] as const)]);
+      byOid.set(relation.oid, { relation, columns, types, altered });
     }
   }
   return [...byOid.values()];
@@ -50,17 +65,20 @@ export function unknownChange(relation: Relation, cause: UnknownCause): Reason {
   const reasons: Record<UnknownCause, string> = {
     truncate: `${name} was emptied by TRUNCATE`,
     oversized: `a changed row of ${name} is too large to decode`,
-    renamed: `${name} was altered, and rows may have changed while its schema or a key column had another name`,
+    renamed: `${name} was altered, and rows may have changed while its schema or a column had another name or type`,
     identity: `${name} was altered, and rows may have changed while it had another replica identity`,
   };
   return { reason: reasons[cause] };
 }
 
-/** Why any change to this source table leaves the keys unknown, if it does. */
+/** Why any change to this source table, but an insert that is appended, leaves the keys unknown, if it does. */
 export function unfollowed(analysis: Analysis, relation: Relation, plugin: Plugin): Reason | undefined {
   const name = readable(relation);
   if (analysis.key.length === 0) {
-    return { reason: `${name} changed, and the table has no key`, remedy: "Add a primary key, or name a `key`." };
+    const what = analysis.appends?.relations.includes(relation.oid)
+      ? `a row of ${name} was updated or deleted`
+      : `${name} changed`;
+    return { reason: `${what}, and the table has no key`, remedy: "Add a primary key, or name a `key`." };
   }
   const rules = rulesFor(analysis, relation).filter((rule) => !rule.redundant);
   const untraced = analysis.untraced.find(({ relations }) => relations.includes(relation.oid));

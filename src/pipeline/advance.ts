@@ -34,7 +34,7 @@ export async function saveBacklogs(
   });
   const saved = new Set<string>();
   for (const table of [...seen.heard.values(), ...held])
-    if (await tryToExtend(context, table, seen.confirmable)) saved.add(table.config.name);
+    if (await tryToExtend(context, table, seen)) saved.add(table.config.name);
   return saved;
 }
 
@@ -61,7 +61,7 @@ export async function handOver(context: Context, seen: Observation, table: Obser
   if (isUnfollowed(table)) return undefined;
   const plain = asBacklogged(table);
   if (plain) {
-    if (!(await tryToExtend(context, plain, seen.confirmable))) return undefined;
+    if (!(await tryToExtend(context, plain, seen))) return undefined;
   } else if (phase.kind === "loading" || !decide(table, seen.snapshot.mvcc).steps.includes("all")) return undefined;
 
   const next = {
@@ -141,9 +141,13 @@ function trimBacklogs({ state, config }: Context, tables: Table[], synced: Set<T
 }
 
 /** If the backlog cannot be saved, the slot waits instead. */
-async function tryToExtend(context: Context, table: Backlogged, to: Lsn): Promise<boolean> {
+async function tryToExtend(
+  context: Context,
+  table: Backlogged,
+  { confirmable, snapshot }: Observation,
+): Promise<boolean> {
   try {
-    await (await import("../capture/backlog.js")).extendBacklog(context, table, to);
+    await (await import("../capture/backlog.js")).extendBacklog(context, table, confirmable, snapshot);
     return true;
   } catch (error) {
     context.runtime.signal?.throwIfAborted();

@@ -5,8 +5,9 @@ import type { Capture } from "../capture/capture.js";
 import { ensureCapture, inspectCapture } from "../capture/capture.js";
 import type { Coverage, CoveredTable } from "../capture/gaps.js";
 import { awaiting, coverageOf, noCoverage } from "../capture/gaps.js";
-import { peekChanges } from "../capture/peek.js";
+import { peekChanges, withUndecoded } from "../capture/peek.js";
 import { PendingChanges } from "../capture/pending.js";
+import { pluginFor } from "../capture/subscriptions.js";
 import type { TableConfig } from "../config/tables.js";
 import { hasCode, Pg2DeltaError } from "../errors.js";
 import type { Decoder } from "../postgres/decoding/decoder.js";
@@ -133,14 +134,19 @@ export async function observe<T>(
     const observed = await mapTables(context, tables, async (table): Promise<ObservedTable> => {
       const { config, cursor, coverage } = table;
       if (!followsSlot(table)) return { ...table, changes: changesOf(table) };
-      const gap = undecodable && { ...awaiting(coverage, undecodable.awaited), gap: coverage.gap ?? undecodable.gap };
-      const found = { ...table, coverage: gap ?? coverage, changes: changesOf(table) };
+      const found = {
+        ...table,
+        coverage: withUndecoded(coverage, undecodable?.get(config.name)),
+        changes: changesOf(table),
+      };
       if (cursor && !found.coverage.gap && context.state.backlog(config.name).length > 0)
         await (await import("../capture/backlog.js")).restoreBacklog(context, { ...found, cursor });
       return found;
     });
     const heard = new Map(
-      (undecodable ? [] : hearing).map((it) => [it.config.name, { ...it, changes: changesOf(it) }]),
+      hearing
+        .filter(({ config }) => !undecodable?.has(config.name))
+        .map((it) => [it.config.name, { ...it, changes: changesOf(it) }]),
     );
     const spacing = succeeded(observed).reduce((most, { config }) => Math.max(most, config.sync_every?.ms ?? 0), 0);
     const pass = { lsn: formatLsn(confirmable), time: new Date().toISOString(), spacing: spacing || undefined };
@@ -210,7 +216,7 @@ function mayMissOpenTransactions(
     const tenants = [...staleTenants(cursor.analysis, analysis), ...republished, ...tenantsOf(analysis, moved)];
     return tenants.length > 0 && tenants;
   }
-  if (plugin === "pgoutput") return newPartitions(cursor.analysis, analysis).length > 0;
+  if (pluginFor(analysis, plugin) === "pgoutput") return newPartitions(cursor.analysis, analysis).length > 0;
   return moved.length > 0;
 }
 

@@ -34,6 +34,7 @@ export function cursorAt(
     lsn: pass.lsn,
     ahead: confirmable < snapshot.position ? formatLsn(snapshot.position) : undefined,
     pass,
+    fence: analysis.appends && snapshot.mvcc.text,
     timeline: server.timeline,
     serverStartedAt: server.startedAt,
     capture: coverage.digest,
@@ -53,13 +54,13 @@ export async function recordTable(
 ): Promise<number> {
   const { state } = context;
   const { config, saved, definition, lake, phase } = table;
-  const drift = phase.kind === "following" ? phase.drift : undefined;
+  const { drift, fence } = phase.kind === "following" ? phase : {};
   const { snapshot, strategy } = outcome;
   const { delta, rows } = snapshot
     ? { delta: await lake.versionOf(snapshot), rows: currentRows(snapshot) }
     : (saved as TableState);
   // A version that the state missed may be ours, from a run that died before `on_change`.
-  const changed = outcome.changed || drift !== undefined;
+  const changed = outcome.changed || drift !== undefined || fence !== undefined;
   // Idle tables share one time, so that the state can record them together.
   const now = snapshot ? new Date().toISOString() : seen.snapshot.takenAt.toISOString();
   // A table that was replaced or changed by another writer may no longer have its earlier versions.

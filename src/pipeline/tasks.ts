@@ -102,8 +102,8 @@ function isLight(table: ObservedTable, { snapshot }: Observation): boolean {
   const { phase, analysis, cursor, changes } = table;
   if (phase.kind !== "following" || !cursor) return false;
   if (analysis.origin && analysis.relations.length === 1 && cursor.rows + changes.events <= FEW) return true;
-  const byKey = decide(table, snapshot.mvcc).steps.join() === "keys";
-  return byKey && changes.keys <= FEW && !partitionsChanged(cursor.analysis, analysis);
+  const isByRow = decide(table, snapshot.mvcc).steps.every((step) => step === "keys" || step === "append");
+  return isByRow && changes.keys + changes.inserts.count <= FEW && !partitionsChanged(cursor.analysis, analysis);
 }
 
 /** What is said once: when a table's query is analysed, or before its first load. */

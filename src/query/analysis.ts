@@ -17,6 +17,7 @@ import type { Connection } from "../postgres/connection.js";
 import { lockStatement, readInShortTries } from "../postgres/locks.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
+import type { Appends } from "./appends.js";
 import { namingValues, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
 import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
@@ -71,6 +72,8 @@ export interface Analysis extends OrderDependence {
   lock: QualifiedName[];
   rules: Rule[];
   untraced: Untraced[];
+  /** If it has no key, and its table's inserts can be appended. */
+  appends?: Appends;
   /** Undefined for a plain mirror, and for a table that is not fetched by key. */
   slices?: TableSlice[];
   /** While there is any, every run reconciles. */

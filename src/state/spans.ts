@@ -11,8 +11,8 @@ export function backlogFolder(slot: string): string {
   return `${stateFolder(slot)}/backlog`;
 }
 
-export function emptySpan({ pass, lsn, timeline, serverStartedAt }: Cursor): Span {
-  return { after: pass as Pass, to: lsn, timeline, serverStartedAt, events: 0, segments: [] };
+export function emptySpan({ pass, lsn, fence, timeline, serverStartedAt }: Cursor): Span {
+  return { after: pass as Pass, to: lsn, fence, timeline, serverStartedAt, events: 0, segments: [] };
 }
 
 /** The spans that continue from the cursor. */
@@ -27,8 +27,8 @@ export function withBacklog(cursor: Cursor, spans: Span[]): Cursor {
   if (!last) return cursor;
   const { ahead } = cursor;
   const isPassed = ahead !== undefined && ahead !== "unknown" && parseLsn(ahead) <= parseLsn(last.to);
-  const { to: lsn, timeline, serverStartedAt } = last;
-  return { ...cursor, lsn, timeline, serverStartedAt, ahead: isPassed ? undefined : ahead };
+  const { to: lsn, fence, timeline, serverStartedAt } = last;
+  return { ...cursor, lsn, fence, timeline, serverStartedAt, ahead: last.ahead ?? (isPassed ? undefined : ahead) };
 }
 
 /** The files that the backlogs name. */

@@ -33,6 +33,8 @@ export interface Cursor {
   ahead?: string | "unknown";
   /** The snapshot that they equal. Tables with the same one form a consistent cut. */
   pass?: Pass;
+  /** If the table appends: that snapshot, as Postgres prints it. What it sees is not appended again. */
+  fence?: string;
   timeline: number;
   serverStartedAt: string;
   /** How the slot saw their sources: the plugin and, with pgoutput, their place in the publication. */
@@ -116,6 +118,9 @@ export interface Span {
   after: Pass;
   /** Every commit before this position is in it, or was before it. */
   to: string;
+  /** As in `Cursor`, at its end, if it is for inserted rows. */
+  fence?: string;
+  ahead?: string;
   timeline: number;
   serverStartedAt: string;
   /** Row changes, as `PendingChanges` counts them. */
@@ -125,9 +130,11 @@ export interface Span {
   segments: Segment[];
 }
 
-/** Distinct keys, in files of the backlog's folder. */
+/** Distinct keys, or inserted rows, in files of the backlog's folder. */
 export interface Segment {
   keys: number;
+  /** Of inserted rows. */
+  bytes?: number;
   /** Each is named by the digest of its bytes. */
   files: string[];
 }

@@ -4,6 +4,7 @@
  */
 
 import type { Coverage } from "../capture/gaps.js";
+import { fenceAhead } from "../capture/inserts.js";
 import { KeysUnknown } from "../capture/keys-unknown.js";
 import type { PendingChanges } from "../capture/pending.js";
 import type { SchemaDiff } from "../delta/schema/diff.js";
@@ -24,7 +25,7 @@ import { reconcileRecovers } from "../tables/recovery.js";
 export interface Facts
   extends Pick<PreparedTable, "config" | "request" | "doubt" | "saved" | "cursor" | "phase" | "analysis"> {
   readonly coverage: Coverage;
-  readonly changes: Pick<PendingChanges, "keys" | "byRule" | "unknown" | "truncated">;
+  readonly changes: Pick<PendingChanges, "keys" | "byRule" | "inserts" | "unknown" | "truncated">;
   /** Known once the log is read. */
   readonly schema?: SchemaDiff;
 }
@@ -32,9 +33,9 @@ export interface Facts
 /**
  * `all` compares every row, and `keys` those that changed. `window` compares a window's rows, `backfill` those of
  * `--where`, and `source` writes every row that the source has, and deletes none.
- * `tenants` compares some of a union's.
+ * `tenants` compares some of a union's. `append` adds the new rows of a table with no key.
  */
-export type StepKind = "all" | "keys" | "tenants" | "window" | "backfill" | "source";
+export type StepKind = "all" | "keys" | "append" | "tenants" | "window" | "backfill" | "source";
 
 export interface Decision {
   steps: StepKind[];
@@ -61,7 +62,10 @@ export function decide(facts: Facts, snapshot: MvccSnapshot, trusting = false): 
     config.mode === "cdc" ? ["keys"] : doubt && analysis.key.length > 0 ? ["source", "window"] : ["window"];
   const tenants = tenantsToCompare(facts, snapshot);
   if (tenants) steps.unshift("tenants");
-  if (!where) return { steps, tenants, audit, reason };
+  if (!where) return { steps: hasAppends(facts) ? [...steps, "append"] : steps, tenants, audit, reason };
+  // A backfill would write some of those rows too.
+  if (hasAppends(facts))
+    return { steps: ["all"], audit, reason: { reason: "--full was given, and the table has new rows and no key" } };
   return { steps: [...steps, "backfill"], tenants, audit, reason: { reason: "--full was given, with --where" } };
 }
 
@@ -82,7 +86,8 @@ export function describeDecision(
 /** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */
 export function isIdle(table: Facts & Pick<PreparedTable, "definition">, snapshot: MvccSnapshot): boolean {
   const { config, saved, analysis, changes, definition } = table;
-  if (changes.keys > 0 || saved?.properties !== propertiesDigest(config, definition.comments)) return false;
+  if (changes.keys > 0 || hasAppends(table) || saved?.properties !== propertiesDigest(config, definition.comments))
+    return false;
   if (isReshaped(table) || partitionsChanged(saved.analysis, analysis)) return false;
   const decision = decide(table, snapshot);
   return strategyOf(table, decision) === "incremental" && !decision.tenants;
@@ -99,6 +104,8 @@ export function doubtAfter({ config }: Facts, { steps, audit }: Decision, error:
   // These tables may hold rows that the source no longer has, so only the user may choose to rebuild them.
   if (hasCode(error, "DAMAGED_FILE") && !audit && config.mode !== "window" && config.keep === "current")
     return { reason: error.message, audit: true };
+  if (steps.includes("append") && reconcileRecovers("append", error))
+    return { reason: `its inserted rows cannot be appended: ${storableMessage(error)}` };
   if (steps.includes("keys") && reconcileRecovers("fetch by key", error))
     return { reason: `its changed keys cannot be fetched: ${storableMessage(error)}` };
   return undefined;
@@ -127,6 +134,8 @@ function* doubtsAbout(facts: Facts, snapshot: MvccSnapshot): Generator<Doubt> {
           unexplained(everyTurnReason(facts)),
           unexplained(coverage.gap),
           changes.unknown,
+          fenceAhead(cursor?.fence, snapshot),
+          phase.kind === "following" && fenceAhead(phase.fence, snapshot),
           !cursor?.awaitedFor && hasLateCommit(facts, snapshot) && LATE_COMMIT,
           continuedColumn(facts),
           phase.kind === "following" && cursor && dayChange(cursor.analysis, facts.analysis),
@@ -153,6 +162,10 @@ function tenantsToCompare(facts: Facts, snapshot: MvccSnapshot): string[] | unde
       ? newTenants(cursor?.analysis, analysis)
       : [...staleTenants(cursor?.analysis, analysis), ...(coverage.republished ?? []), ...late];
   return tenants.length > 0 || changes.byRule().has(rule) ? [...new Set(tenants)] : undefined;
+}
+
+function hasAppends({ cursor, analysis, changes }: Facts): boolean {
+  return !!analysis.appends && (changes.inserts.count > 0 || partitionsChanged(cursor?.analysis, analysis));
 }
 
 function everyTurnReason({ analysis, coverage }: Pick<Facts, "analysis" | "coverage">): Reason | undefined {

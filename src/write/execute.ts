@@ -10,6 +10,7 @@ import type { MergeCounts } from "../delta/merge/merge.js";
 import { Merge } from "../delta/merge/merge.js";
 import { Transaction } from "../delta/transaction.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
+import type { MvccSnapshot } from "../postgres/snapshot.js";
 import { rowsWithKeys } from "../query/by-key.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
@@ -18,6 +19,7 @@ import type { Doubt } from "../query/reason.js";
 import type { LateBounds, Loss } from "../state/state.js";
 import type { Stopwatch } from "../stopwatch.js";
 import type { Context } from "../tables/context.js";
+import { appendedRows } from "./append.js";
 import type { Decision } from "./decide.js";
 import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
 import { LinkWrites } from "./links.js";
@@ -43,6 +45,8 @@ export interface WriteOptions {
 
 export interface WrittenTable {
   decision: Decision;
+  /** The one that its rows equal. */
+  snapshot: MvccSnapshot;
   /** Holds no action if nothing changed. */
   transaction: Transaction;
   counts: MergeCounts;
@@ -111,6 +115,7 @@ export async function execute(
     if (watermark && (transaction.actions.length > 0 || watermark.needsCommit)) transaction.add(...watermark.actions());
     return {
       decision,
+      snapshot: snapshot.mvcc,
       transaction,
       counts: merge.counts,
       links,
@@ -142,6 +147,8 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
     } else if (step.kind === "scope" && step.condition !== "false") {
       if (taken !== "true") await merge.upsert(fetch(reader.rows(untaken(step.condition), step.tenants)));
       taken = taken && taken !== "true" ? `(${taken}) or (${step.condition})` : (taken ?? step.condition);
+    } else if (step.kind === "append") {
+      await merge.append(fetch(appendedRows(merging.table, step, reader)));
     } else if (step.kind === "keys") {
       const rowsOf = (values: TextRow[]): AsyncIterable<Batch> =>
         rowsWithKeys(reader, { ...step.keys, values }, taken && untaken("true"));

@@ -22,6 +22,10 @@ export async function partitionSteps(before: Analysis | undefined, reader: Query
   const tree = await readPartitions(connection, oids);
   const scope = lostPartitions(before, analysis).length > 0 ? partitionScope(reader, before, tree) : undefined;
 
+  // Nothing is deleted, so the new rows need not be told from the others.
+  if (analysis.appends && analysis.partitioning && !scope)
+    return [{ kind: "append", partitions: await readsOf(reader, unseen, tree) }];
+
   // With no key, a row is known by its values, so those must differ from the rows of every other partition.
   const root = analysis.partitioning && tree.get(analysis.partitioning.root);
   const tellsRows =

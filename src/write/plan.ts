@@ -22,6 +22,7 @@ import type { QueryReader } from "../query/reader.js";
 import { readQuery } from "../query/reader.js";
 import type { Doubt } from "../query/reason.js";
 import type { StagedFiles } from "../state/manifest.js";
+import type { AppendStep } from "./append.js";
 import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
 import { partitionSteps } from "./partitions.js";
@@ -40,6 +41,7 @@ export interface LoadedTable extends CoveredTable, Pick<Facts, "schema"> {
 export type Step =
   | { kind: "all" }
   | { kind: "keys"; keys: ChangedKeys }
+  | AppendStep
   /**
    * Writes the source's rows that meet `condition`, of `tenants` or `partitions` if they are given. Of the lake's other
    * rows, it deletes those in `scope`.
@@ -54,9 +56,9 @@ export interface WritePlan extends Omit<Decision, "steps"> {
 export async function withLog<Table extends Omit<LoadedTable, "base">>(table: Table): Promise<Table & LoadedTable> {
   const { phase, definition } = table;
   if (phase.kind === "loading" && phase.staged) return { ...table, base: stagedSnapshot(phase.staged) };
-  const { snapshot: base, drift } = await table.lake.load();
+  const { snapshot: base, drift, fence } = await table.lake.load();
   if (!base) return { ...table, base, phase: { kind: "new" } };
-  return { ...table, base, phase: { kind: "following", drift }, schema: diffSchema(base, definition) };
+  return { ...table, base, phase: { kind: "following", drift, fence }, schema: diffSchema(base, definition) };
 }
 
 /** The staged files as something to merge into. It is in no log. */
@@ -117,6 +119,7 @@ export async function resolve(table: LoadedTable, decision: Decision, reader: Qu
     const keys = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
     await assertNoHiddenMove(table, reader);
     steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
+    if (has("append") && !steps.some(({ kind }) => kind === "append")) steps.push({ kind: "append" });
     if (keys) steps.push({ kind: "keys", keys });
   }
   return { ...decision, steps };

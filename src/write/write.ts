@@ -9,6 +9,7 @@ import { addCosts, type Cost } from "../postgres/meter.js";
 import type { RecordedLinks } from "../state/state.js";
 import type { Context } from "../tables/context.js";
 import { propertiesDigest } from "../tables/definition.js";
+import { fenceParameters } from "./append.js";
 import { describeDecision } from "./decide.js";
 import type { WriteOptions, WrittenTable } from "./execute.js";
 import { execute } from "./execute.js";
@@ -70,7 +71,7 @@ export async function commitTable(
 async function commitVersion(
   { connection, config, runtime }: Context,
   table: LoadedTable,
-  { transaction, counts, decision }: WrittenTable,
+  { transaction, counts, decision, snapshot }: WrittenTable,
   lsn: Lsn,
 ): Promise<Snapshot> {
   await assertLocksHeld(connection).catch(async (error) => {
@@ -79,7 +80,12 @@ async function commitVersion(
   });
   transaction.add({ txn: { appId: `pg2delta:${config.source.slot}`, version: lsn, lastUpdated: Date.now() } });
   const { strategy, reason } = describeDecision(table, decision);
-  const merge = describeMerge(counts, { strategy, ...(reason && { reason }), lsn: formatLsn(lsn) });
+  const merge = describeMerge(counts, {
+    strategy,
+    ...(reason && { reason }),
+    lsn: formatLsn(lsn),
+    ...fenceParameters(table, decision, snapshot),
+  });
   const { rows, ms } = costOfVersion(table);
   const operationMetrics = { ...merge.operationMetrics, source_rows: String(rows), source_ms: String(ms) };
   return transaction.commit({ ...merge, operationMetrics }, runtime);

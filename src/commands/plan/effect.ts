@@ -80,7 +80,8 @@ function methodOf(table: PlannedTable, always: Reason[], sometimes: Reason[]): T
   if (config.mode === "window") return "window";
   if (config.mode === "full" || always.length > 0) return "reconcile";
   if (sometimes.length === 0) return "incremental";
-  return decodedRelations(analysis).every((relation) => unfollowed(analysis, relation, table.plugin))
+  return !analysis.appends &&
+    decodedRelations(analysis).every((relation) => unfollowed(analysis, relation, table.plugin))
     ? "reconcile"
     : "mixed";
 }
@@ -131,14 +132,14 @@ function riskOf({ table, obstacle }: Untraced): string {
   return `the follow rule for ${table} is taken on trust, since its rows cannot be traced through ${construct}`;
 }
 
-function writes({ config }: PlannedTable, upkeep: TableEffect["upkeep"], always: Reason[]): string {
+function writes({ config, analysis }: PlannedTable, upkeep: TableEffect["upkeep"], always: Reason[]): string {
   const extent = config.union && config.mode === "cdc" && always.length === 0 ? "that tenant" : "the whole query";
   const compares = `reads and compares ${extent}, and writes only the difference`;
   switch (upkeep) {
     case "incremental":
       return `only the changed keys are read again, and merged${config.union ? "; a tenant that comes, goes or is altered is compared by itself" : ""}`;
     case "mixed":
-      return `most changes are merged by key; after those below, a run ${compares}`;
+      return `${analysis.appends ? "inserted rows are appended, with no read of the table" : "most changes are merged by key"}; after those below, a run ${compares}`;
     case "reconcile":
       return `${config.mode === "full" || always.length > 0 ? "every run" : "after any change, a run"} ${compares}`;
     case "window": {

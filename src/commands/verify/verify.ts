@@ -5,6 +5,7 @@ import { selectTables } from "../../config/select.js";
 import type { Check } from "../../config/tables.js";
 import { dataPath } from "../../delta/log/paths.js";
 import { loadSnapshot, type Snapshot } from "../../delta/log/snapshot.js";
+import type { SchemaDiff } from "../../delta/schema/diff.js";
 import { isUnchanged } from "../../delta/schema/diff.js";
 import { DeltaTable } from "../../delta/table.js";
 import { interruptible, Pg2DeltaError } from "../../errors.js";
@@ -18,13 +19,14 @@ import type { Storage } from "../../storage/storage.js";
 import type { Context } from "../../tables/context.js";
 import { mapTables, TableFailure } from "../../tables/failure.js";
 import { recoveryOf } from "../../tables/recovery.js";
-import { decide, redefinitionReason } from "../../write/decide.js";
+import { appendedRows } from "../../write/append.js";
+import { decide, doubtAfter, redefinitionReason } from "../../write/decide.js";
 import type { LoadedTable, WritePlan } from "../../write/plan.js";
 import { planWrite, withLog } from "../../write/plan.js";
 import type { Scope } from "../../write/scope.js";
 import { likelyCauses } from "./causes.js";
 import { acceptedValues, notNull, orphans, unique } from "./checks.js";
-import { compare, type PendingKeys, SAMPLE_KEYS, type Verifying } from "./compare.js";
+import { compare, type PendingKeys, pendingInserts, SAMPLE_KEYS, type Verifying } from "./compare.js";
 import { LakeColumns } from "./lake-columns.js";
 import { checkPastRows } from "./past-rows.js";
 import {
@@ -188,13 +190,32 @@ async function pendingIn(
   const scope = steps.flatMap((step) => (step.kind === "scope" && step.scope) || []).at(0);
   if (scope && table.config.mode === "window")
     return { pending: undefined, scope, note: "only its window was compared; sync first, since no slot follows it" };
-  if (steps.some(({ kind }) => kind !== "keys")) {
+  if (steps.some(({ kind }) => kind !== "keys" && kind !== "append")) {
     const cause = reason?.reason ?? "the partitions of its source changed";
     return { pending: "all", note: `${cause}; any row may be pending, so sync and verify again` };
   }
   // The likely cause of a difference; `likelyCauses` tells of drift.
   const note = decide({ ...table, phase: { kind: "following" } }, shared.mvcc).reason?.reason;
   const [step] = steps;
+  if (step?.kind === "append") {
+    const files = {
+      storage: table.lake.storage,
+      snapshot: table.base as Snapshot,
+      layout: (table.schema as SchemaDiff).layout,
+    };
+    try {
+      return {
+        pending: await readQuery(shared, table, {}, (reader) =>
+          pendingInserts(files, appendedRows(table, step, reader)),
+        ),
+        note,
+      };
+    } catch (error) {
+      const doubt = doubtAfter(table, { steps: ["append"] }, error);
+      if (!doubt) throw error;
+      return pendingRows({ ...table, doubt }, shared);
+    }
+  }
   if (step?.kind !== "keys") return { pending: undefined, note };
   const keys = new BatchBuilder(step.keys.columns.length);
   const sample: Wanted = { ...step.keys, values: [] };
