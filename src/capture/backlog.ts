@@ -46,14 +46,13 @@ export async function restoreBacklog(context: Context, table: Backlogged): Promi
   const { config, cursor, changes, analysis } = table;
   // The keys belong to rules that are gone, and the table is compared whole.
   if (redefinition(cursor.analysis, analysis)) return;
-  const limit = keyLimit(table);
   changes.resume();
   for (const { events, unknown, segments } of spansAfter(cursor, context.state.backlog(config.name))) {
     changes.events += events;
     if (unknown) changes.giveUp(unknown);
     for (const segment of segments) await readSegment(context, table, segment);
   }
-  if (await changes.exceeds(limit)) changes.giveUp(tooManyKeys(limit));
+  await changes.giveUpPast(keyLimit(table));
 }
 
 /** Adds the changes to the backlog, which then reaches to `to`. The state has yet to be saved. */

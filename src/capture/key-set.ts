@@ -6,9 +6,9 @@ import type { TemporaryFile } from "../storage/temporary-file.js";
 const MEMORY_BYTES = 32 * 2 ** 20;
 /** What a key costs on the heap, beside its text. */
 const BYTES_PER_KEY = 64;
-/** Up to so many keys go to Postgres in one statement, and more in batches of `BATCH_KEYS`. */
-export const ONE_BATCH = 500_000;
+/** Up to so many keys go to Postgres in one statement. */
 export const BATCH_KEYS = 100_000;
+export const ONE_BATCH = BATCH_KEYS;
 /** A merge holds one page of each run. */
 const PAGE_KEYS = 4096;
 const RECOUNT_GROWTH = 1.1;
@@ -18,6 +18,12 @@ const NULL = "\0";
 interface Page {
   position: number;
   length: number;
+}
+
+export function sizeOfAll(sets: Iterable<KeySet>): number {
+  let sum = 0;
+  for (const { size } of sets) sum += size;
+  return sum;
 }
 
 export class KeySet {
@@ -37,13 +43,12 @@ export class KeySet {
     this.#file = file;
   }
 
-  /** How many keys it holds, at least. */
-  get surely(): number {
-    return this.hasSpilled ? this.#counted : this.size;
-  }
-
-  get hasSpilled(): boolean {
-    return this.#runs.length > 0;
+  /** Whether the sets together surely hold more than `limit` keys. */
+  static async exceed(sets: KeySet[], limit: number): Promise<boolean> {
+    if (sizeOfAll(sets) <= limit) return false;
+    let least = 0;
+    for (const set of sets) least += await set.#leastSize();
+    return least > limit;
   }
 
   /** All keys have the same number of columns. Returns false if it is known to hold this one already. */
@@ -71,27 +76,15 @@ export class KeySet {
     await run;
   }
 
-  /** Makes `size` exact, unless it has grown little since it last was, since that reads every run. */
-  async recount(): Promise<void> {
-    if (!this.hasSpilled || this.size < RECOUNT_GROWTH * this.#counted) return;
-    await this.spill();
-    let count = 0;
-    for await (const keys of this.#merged(await Promise.all(this.#runs))) count += keys.length;
-    this.size = count;
-    this.#counted = count;
-  }
-
-  /** Whether it surely holds more than `limit` keys. */
-  async exceeds(limit: number): Promise<boolean> {
-    if (this.size > limit) await this.recount();
-    return this.surely > limit;
+  exceeds(limit: number): Promise<boolean> {
+    return KeySet.exceed([this], limit);
   }
 
   /** Each key once, at most `most` at a time. If there is more than one batch, they are sorted by their text. */
-  async *batches(most: number = this.size <= ONE_BATCH ? ONE_BATCH : BATCH_KEYS): AsyncGenerator<TextRow[]> {
+  async *batches(most: number = BATCH_KEYS): AsyncGenerator<TextRow[]> {
     const unpack = (packed: string): TextRow =>
       this.#isSingle ? [packed === NULL ? null : packed] : JSON.parse(packed);
-    if (!this.hasSpilled && this.size <= most) {
+    if (this.#runs.length === 0 && this.size <= most) {
       if (this.size > 0) yield Array.from(this.#recent, unpack);
       return;
     }
@@ -105,6 +98,18 @@ export class KeySet {
       }
     }
     if (batch.length > 0) yield batch;
+  }
+
+  /** Counting reads every run, so it is done again only after some growth. It makes `size` exact. */
+  async #leastSize(): Promise<number> {
+    if (this.#runs.length === 0) return this.size;
+    if (this.size < RECOUNT_GROWTH * this.#counted) return this.#counted;
+    await this.spill();
+    let count = 0;
+    for await (const keys of this.#merged(await Promise.all(this.#runs))) count += keys.length;
+    this.size = count;
+    this.#counted = count;
+    return count;
   }
 
   async #writeRun(sorted: string[]): Promise<Page[]> {

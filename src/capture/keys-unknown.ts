@@ -13,6 +13,14 @@ export class KeysUnknown extends Error {
   }
 }
 
+/** For a row that one of several batches fetched by another spelling of its key, as 1.0 finds 1.00. Another batch may fetch it too. */
+export function refuseRespelt(): never {
+  throw new KeysUnknown({
+    reason: "many keys changed, and one of them is now written differently",
+    remedy: "Give the key a type such as bigint, text or numeric with a scale.",
+  });
+}
+
 /** For values that are about to go back to Postgres, which must find the rows that they came from. */
 export async function assertExactText({ connection }: QueryReader, values: TextRow[]): Promise<void> {
   const inexact = await findInexactText(connection, values);

@@ -1,7 +1,5 @@
 /** What the slot holds for one table: the values that its follow rules ask for, and nothing else. */
 
-import { pick } from "../columnar/batch.js";
-import type { Analysis } from "../query/analysis.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow } from "../query/key-sql.js";
 import type { Reason } from "../query/reason.js";
@@ -10,7 +8,7 @@ import { TemporaryFile } from "../storage/temporary-file.js";
 import { formatCount } from "../units.js";
 import type { KeyPresence } from "./hidden-moves.js";
 import { InsertedRows } from "./inserted-rows.js";
-import { KeySet, ONE_BATCH } from "./key-set.js";
+import { KeySet, sizeOfAll } from "./key-set.js";
 
 /** So many changed keys are always fetched by key. */
 const FEWEST_KEYS = 10_000;
@@ -26,8 +24,6 @@ export class PendingChanges {
   truncated = false;
   /** Whether changes from before the peek were added to it. */
   hasBacklog = false;
-  /** At most; see `KeySet.size`. */
-  keys = 0;
   /** Kept only if an UPDATE may have hidden an old key. */
   presence: KeyPresence | undefined;
   readonly #file = new TemporaryFile();
@@ -38,6 +34,11 @@ export class PendingChanges {
   #inserted: Map<Rule, TextRow[]> | undefined = new Map();
   #users = 1;
 
+  /** At most; see `KeySet.size`. */
+  get keys(): number {
+    return sizeOfAll(this.#values.values());
+  }
+
   /** The heap that `spill` would free. */
   get bytes(): number {
     return [...this.#values.values()].reduce((sum, { bytes }) => sum + bytes, this.inserts.bytes);
@@ -45,18 +46,14 @@ export class PendingChanges {
 
   add(rule: Rule, values: TextRow, inserted = false): void {
     if (!this.#valuesOf(rule).add(values)) return;
-    this.keys++;
     if (!inserted || !rule.own || !this.#inserted) return;
     if (!this.#inserted.has(rule)) this.#inserted.set(rule, []);
     this.#inserted.get(rule)?.push(values);
   }
 
   /** For values whose order is not known. */
-  async addAll(rule: Rule, values: TextRow[]): Promise<void> {
-    const set = this.#valuesOf(rule);
-    this.keys -= set.size;
-    await set.addAll(values);
-    this.keys += set.size;
+  addAll(rule: Rule, values: TextRow[]): Promise<void> {
+    return this.#valuesOf(rule).addAll(values);
   }
 
   /** For when the lake may hold the changes so far already. */
@@ -87,7 +84,7 @@ export class PendingChanges {
     this.#values.clear();
     this.#inserted = new Map();
     this.inserts = new InsertedRows(this.#file);
-    Object.assign(this, { events: 0, unknown: undefined, truncated: false, keys: 0, presence: undefined });
+    Object.assign(this, { events: 0, unknown: undefined, truncated: false, presence: undefined });
   }
 
   async spill(): Promise<void> {
@@ -98,12 +95,8 @@ export class PendingChanges {
     await this.inserts.spill();
   }
 
-  /** Whether it surely holds more than `limit` keys. */
-  async exceeds(limit: number): Promise<boolean> {
-    if (this.keys <= limit) return false;
-    const sets = [...this.#values.values()];
-    for (const set of sets) await set.recount();
-    return sets.reduce((sum, { surely }) => sum + surely, 0) > limit;
+  async giveUpPast(limit: number): Promise<void> {
+    if (await KeySet.exceed([...this.#values.values()], limit)) this.giveUp(tooManyKeys(limit));
   }
 
   byRule(): ReadonlyMap<Rule, KeySet> {
@@ -132,15 +125,10 @@ export class PendingChanges {
 }
 
 /** With more changed keys than this, comparing the whole table costs less. */
-export function keyLimit({ cursor, analysis }: { cursor: Cursor | undefined; analysis: Analysis }): number {
+export function keyLimit({ cursor }: { cursor: Cursor | undefined }): number {
   // An aggregate has few rows, and still reads all those of its source.
   const rows = Math.max(cursor?.rows ?? 0, ...Object.values(cursor?.links ?? {}).map((link) => link.rows));
-  const limit = Math.max(FEWEST_KEYS, Math.floor(rows / KEYED_COST));
-  const links = analysis.rules.flatMap(({ link, digests }) => link ?? digests ?? []);
-  const linkKeys = links.flatMap(({ columns, keyColumns }) => columns.slice(0, keyColumns));
-  const columns = [...pick(analysis.columns, analysis.key), ...linkKeys.map((column) => column.hashOf ?? column)];
-  // In two batches, two spellings of one key would fetch its row twice.
-  return columns.every(({ exact }) => exact) ? limit : Math.min(limit, ONE_BATCH);
+  return Math.max(FEWEST_KEYS, Math.floor(rows / KEYED_COST));
 }
 
 export function tooManyKeys(limit: number): Reason {

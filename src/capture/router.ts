@@ -10,7 +10,7 @@ import type { Reason } from "../query/reason.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import { identityKey, KeyPresence } from "./hidden-moves.js";
 import { type InsertTaker, insertTaker } from "./inserts.js";
-import { keyLimit, PendingChanges, tooManyKeys } from "./pending.js";
+import { keyLimit, PendingChanges } from "./pending.js";
 import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed, unknownChange } from "./subscriptions.js";
 import { type TenantInbox, tenantInboxes } from "./tenants.js";
 
@@ -70,7 +70,7 @@ export class ChangeRouter implements ChangeSink {
       const lsn = cursor ? parseLsn(cursor.lsn) : 0n;
       const aheadTo = cursor?.ahead && cursor.ahead !== "unknown" ? parseLsn(cursor.ahead) : lsn;
       const fence = cursor?.fence ? new MvccSnapshot(cursor.fence) : undefined;
-      const inbox = { changes: new PendingChanges(), limit: keyLimit({ cursor, analysis }), lsn, aheadTo, fence };
+      const inbox = { changes: new PendingChanges(), limit: keyLimit({ cursor }), lsn, aheadTo, fence };
       this.#inboxes.set(config.name, inbox);
       // All rows of these partitions are read anyway, and their earlier changes may not have been this table's.
       const added = new Set(unseenPartitions(cursor?.analysis, analysis));
@@ -138,8 +138,7 @@ export class ChangeRouter implements ChangeSink {
   }
 
   async drain(): Promise<void> {
-    for (const { changes, limit } of this.#inboxes.values())
-      if (changes.keys > limit && (await changes.exceeds(limit))) changes.giveUp(tooManyKeys(limit));
+    for (const { changes, limit } of this.#inboxes.values()) if (changes.keys > limit) await changes.giveUpPast(limit);
     const all = Array.from(this.#inboxes.values(), ({ changes }) => changes).filter(({ bytes }) => bytes > 0);
     const total = all.reduce((sum, { bytes }) => sum + bytes, 0);
     if (total <= KEY_BYTES) return;

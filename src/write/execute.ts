@@ -1,7 +1,7 @@
 /** Executes a `WritePlan`: fetches its rows under the snapshot, and merges them into files that are not yet committed. */
 
 import type { ChangedKeys } from "../capture/changed-keys.js";
-import { KeysUnknown } from "../capture/keys-unknown.js";
+import { KeysUnknown, refuseRespelt } from "../capture/keys-unknown.js";
 import { newKeys } from "../capture/new-keys.js";
 import type { Batch } from "../columnar/batch.js";
 import { tap } from "../columnar/batch.js";
@@ -174,7 +174,11 @@ async function mergeKeys(
     }
     const absent = isOnlyStep && changed.isOneBatch && (await newKeys(table, reader, keys));
     if (absent) merge.target.assumeAbsent(absent);
-    const unmatched = await merge.replaceKeys(keys, fetch(rowsOf(texts)));
+    const unmatched = await merge.replaceKeys(
+      keys,
+      fetch(rowsOf(texts)),
+      changed.isOneBatch ? undefined : refuseRespelt,
+    );
     mayBeMisspelt ||= reader.key.some(({ exact }, place) => !exact && unmatched[place].data.length > 0);
   }
   await links.update(changed.outdatedLinks, reader);

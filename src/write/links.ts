@@ -1,6 +1,7 @@
 /** Keeps a table's link indexes at its snapshot. They are written with the table, and committed right after it. */
 
 import type { ChangedTable, OutdatedLinks } from "../capture/derived-keys.js";
+import { refuseRespelt } from "../capture/keys-unknown.js";
 import { LinkIndex, linkId } from "../capture/link-index.js";
 import { KEYED_COST } from "../capture/pending.js";
 import type { Action } from "../delta/log/actions.js";
@@ -86,7 +87,11 @@ export class LinkWrites {
         for await (const batch of keys.batches()) {
           const lakeKeys = await index.lakeKeys(batch);
           if (!lakeKeys) throw new Error("a key of a link index has no exact form");
-          await merge.replaceKeys(lakeKeys, index.rowsWithKeys(batch));
+          await merge.replaceKeys(
+            lakeKeys,
+            index.rowsWithKeys(batch),
+            batch.length < keys.size ? refuseRespelt : undefined,
+          );
         }
       });
     }

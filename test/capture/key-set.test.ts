@@ -40,7 +40,7 @@ test("a key in two runs does not count twice against a limit", async () => {
     await set.addAll(keys.map((key) => [key]));
     await set.spill();
   }
-  expect([set.size, await set.exceeds(3), await set.exceeds(2)]).toEqual([4, false, true]);
+  expect([set.size, await KeySet.exceed([set], 3), await KeySet.exceed([set], 2)]).toEqual([4, false, true]);
   await file.close();
 });
 

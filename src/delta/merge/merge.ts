@@ -150,8 +150,11 @@ export class Merge {
     }
   }
 
-  /** Upserts `batches`, and deletes those of `keys` that they lack. Returns the keys that were on neither side. */
-  async replaceKeys(keys: Batch, batches: AsyncIterable<Batch>): Promise<Batch> {
+  /**
+   * Upserts `batches`, and deletes those of `keys` that they lack. Returns the keys that were on neither side.
+   * `onOther` is called before a row whose key is not among `keys`.
+   */
+  async replaceKeys(keys: Batch, batches: AsyncIterable<Batch>, onOther?: () => void): Promise<Batch> {
     const key = indexesOf(this.layout, this.layout.key);
     const index = new CellIndex(combine(keys));
     const returned = new Uint8Array(rowsOf(keys));
@@ -161,6 +164,7 @@ export class Merge {
         for (let row = 0; row < cells.rows; row++) {
           const found = index.find(cells, row);
           if (found !== ABSENT) returned[found] = 1;
+          else onOther?.();
         }
       }),
     );
