@@ -75,3 +75,36 @@ test("a large table whose rows each lead to few others has no digests", async ()
   expect(await fetched(`${PING} where code = '${MARKER}0'`)).toBe(5);
   expect(indexes()).toEqual([]);
 });
+
+test("groups, inherited tables, and joins on a part of a key or on a logged column have digests too", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table sale (id int primary key, shop int);
+    create table shop (id int primary key, v int, seen int);
+    create table rate (shop int, since timestamptz, v int, seen int, primary key (since, shop));
+    create table logged (id numeric primary key, shop int, v int, seen int); alter table logged replica identity full;
+    create table site (id int primary key, v int, seen int); create table kiosk (primary key (id)) inherits (site);
+    insert into sale select g, g % 2 from generate_series(1, 40) as g;
+    insert into shop values (0, 0), (1, 0); insert into rate values (0, now(), 0), (1, now(), 0);
+    insert into logged values (1.0, 0, 0), (2.50, 1, 0); insert into site values (0, 0); insert into kiosk values (0, 1);
+    analyze`);
+  const total = (table, on) => `select s.id, sum(t.v) from sale s join ${table} t on t.${on} = s.shop group by 1`;
+  const queries = {
+    shop: "select t.id, t.v, count(*) from shop t join sale s on s.shop = t.id group by 1",
+    rate: total("rate", "shop"),
+    logged: total("logged", "shop"),
+    site: total("site", "id"),
+  };
+  const names = Object.keys(queries);
+  p.configure(Object.fromEntries(names.map((name) => [name, { query: queries[name], key: "id" }])));
+  await p.sync();
+  const fetched = async (change) => {
+    await p.sql(names.map((name) => `update ${name} set ${change}`).join(";"));
+    const reports = await p.sync();
+    for (const name of names) await p.expectEqual(name, queries[name]);
+    return names.map((name) => reports[name].reason ?? reports[name].fetched);
+  };
+  expect(await fetched("v = 1 - v")).toEqual([2, 40, 40, 20]);
+  expect(await fetched("seen = 1")).toEqual([0, 0, 0, 0]);
+  expect(await fetched("v = 1 - v")).toEqual([2, 40, 40, 20]);
+});
