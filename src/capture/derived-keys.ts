@@ -3,6 +3,7 @@
 import { pick } from "../columnar/batch.js";
 import { COUNT_ROWS } from "../postgres/explain.js";
 import { storableMessage } from "../postgres/failures.js";
+import { revealGuard } from "../query/derive/guards.js";
 import { type Lookup, labelOf, termsOf } from "../query/derive/lookup.js";
 import { type ChangedRows, callsVolatile, type LookupContext, runLookup } from "../query/derive/run-lookup.js";
 import type { Rule } from "../query/follow.js";
@@ -43,8 +44,9 @@ export async function derivedKeys(table: ChangedTable, reader: QueryReader, limi
 
   const columns = sharedColumns(table, lookups);
   const [keys, preimages] = [table.changes.newSet(), new Map<string, string>()];
+  const reveal: LookupContext["reveal"] = (guard) => revealGuard(reader, guard);
   for (const rule of rules) {
-    const context = { connection, changed, limit, collect: collectorOf(table, reader, rule, limit) };
+    const context = { connection, changed, limit, reveal, collect: collectorOf(table, reader, rule, limit) };
     for (const lookup of rule.derived ?? []) {
       const { key, hashed = [] } = lookup;
       const places = columns.map((column) => (lookup.columns ?? analysis.key).indexOf(column));

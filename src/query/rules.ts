@@ -95,7 +95,9 @@ async function untracedAmong({ connection, dependencies }: RuleContext, traces: 
 
 async function derivedRule({ connection, linkable }: RuleContext, trace: Trace): Promise<Rule> {
   const { name, family, needs, logged, lookups } = trace;
-  const columns = [...new Set(columnsIn(needs.flatMap(({ values }) => values)).map((column) => column.name))];
+  const guards = columnsIn(needs.flatMap(({ guard }) => guard ?? [])).filter(({ name }) => logged.includes(name));
+  const needed = [...columnsIn(needs.flatMap(({ values }) => values)), ...guards];
+  const columns = [...new Set(needed.map((column) => column.name))];
   const rule = { table: labelOf(name), relations: family.map(({ oid }) => oid), columns, derived: lookups };
   if (!linkable || !trace.readable || columns.every((column) => logged.includes(column))) return rule;
   const link = await describeLink(connection, name, family, needs);

@@ -244,9 +244,9 @@ test("plan shows each source's path, its link index, and the index that a hop la
   expect((await effect()).warnings).toEqual([]);
 });
 
-test("a lookup that fails on a row which the query filters out means a reconcile", async () => {
+test("a lookup that fails on a row which only an unsupported expression filters out means a reconcile", async () => {
   const { change } = await loaded(
-    { t: ["k", "select checked(amount) as k, count(*) from line where amount >= 0 group by 1"] },
+    { t: ["k", "select checked(amount) as k, count(*) from line where (amount, id) >= (0, 0) group by 1"] },
     `${SHOP}; alter table line replica identity full; create function checked(n int) returns int immutable language plpgsql as
      'begin if n < 0 then raise ''negative''; end if; return n / 10; end'`,
   );

@@ -6,6 +6,7 @@ const TABLES = ["a", "b", "c", "d"];
 
 /** `b` logs old rows whole, `c` is partitioned, and `d` has a composite key. The others need link indexes. No query shows a marker or uses `spare`. */
 export const SCHEMA = `
+  create type pair as (x int, y int);
   create table a (id int primary key, x int, y int, v int not null);
   create table b (id int primary key, x int, y int, v int not null);
   alter table b replica identity full;
@@ -20,6 +21,13 @@ export const SCHEMA = `
 const IDS = 12;
 
 const hashed = (...values) => `md5(${values.map((it) => `coalesce(${it}::text, '_')`).join(" || '-' || ")})`;
+
+/** Shapes whose key ends in a number that no source row holds. */
+const NUMBERED = [
+  (l) =>
+    `select k, j * 3 + n::int as j, u.x, y, v from (${l}) l, unnest(array_remove(array[x, y], null)) with ordinality u (x, n)`,
+  (l) => `select x as k, (row_number() over (partition by x order by k, j))::int as j, y as x, k as y, v from (${l}) l`,
+];
 
 /**
  * Each shape makes a query from two others, `l` and `r`, and a table `t`. Every query has the columns k, j, x, y and v,
@@ -96,9 +104,7 @@ const SHAPES = [
     with w as (${l}), unread as (select * from d)
     select w.k, w.j, w.x, w.y, w.v + count(other.k)::int as v from w left join w other on other.x = w.k group by 1, 2, 3, 4, w.v`,
   // Only a part of these keys can be traced.
-  (l) =>
-    `select k, j * 3 + n::int as j, u.x, y, v from (${l}) l, unnest(array_remove(array[x, y], null)) with ordinality u (x, n)`,
-  (l) => `select x as k, (row_number() over (partition by x order by k, j))::int as j, y as x, k as y, v from (${l}) l`,
+  ...NUMBERED,
   (l, _, t) =>
     `select l.k, t.id as j, min(l.x) as x, max(t.y) as y, sum(l.v)::int as v from (${l}) l join ${t} t on t.v > l.v + 4 group by 1, 2`,
   (l, _, t) => `
@@ -115,6 +121,12 @@ const LEAVES = [
   (t) => `select id as k, 0 as j, x, y, v from ${t} where v % 4 <> 1`,
   (t) => `select id as k, 0 as j, x + length(note) - ${MARKER.length} as x, y, v from ${t} where y is distinct from 3`,
   (t) => `select id as k, 0 as j, x, split_part(y || ' ' || note, ' ', 1)::int as y, v from ${t} where (v > 0) is true`,
+  (t) => `
+    select id as k, 0 as j, (array[v, x])[2] as x, ((jsonb_build_object('y', y, 'note', note))['y'] #>> '{}')::int as y, v from ${t}`,
+  (t) => `select id as k, 0 as j, (format('(%s,%s)', x, y)::pair).x, ((array[v, y])[2:])[1] as y, v from ${t}`,
+  // The cast fails on the rows that the filter leaves out.
+  (t) =>
+    `select id as k, 0 as j, (case when v % 3 = 0 then 'page' else x::text end)::int as x, y, v from ${t} where v % 3 <> 0`,
   (t) => `with s as (select *, now() as seen from ${t}) select id as k, 0 as j, x, y, v from s`,
 ];
 
@@ -124,9 +136,11 @@ const table = fc.constantFrom(...TABLES);
 export function query(depth) {
   const plain = fc.tuple(fc.constantFrom(...LEAVES), table).map(([leaf, name]) => leaf(name));
   if (depth === 0) return plain;
+  // These weigh more, so that a short run meets partial keys.
+  const shape = fc.constantFrom(...SHAPES, ...(depth === 1 ? [...NUMBERED, ...NUMBERED, ...NUMBERED] : []));
   const shaped = fc
-    .tuple(fc.constantFrom(...SHAPES), query(depth - 1), fc.oneof(plain, query(depth - 1)), table)
-    .map(([shape, ...parts]) => shape(...parts));
+    .tuple(shape, query(depth - 1), fc.oneof(plain, query(depth - 1)), table)
+    .map(([make, ...parts]) => make(...parts));
   return fc.oneof({ weight: 1, arbitrary: plain }, { weight: 5, arbitrary: shaped });
 }
 

@@ -28,7 +28,7 @@ export async function costWarnings(reader: QueryReader): Promise<string[]> {
   const warnings: string[] = [];
   const hops = new Map<string, { hop: Hop; step: string; mustNarrow: boolean }>();
   const add = (hop: Hop, step: string): void => {
-    const id = JSON.stringify([hop.table, hop.on.map(({ sought }) => ofOneRow(sought))]);
+    const id = JSON.stringify([hop.table, hop.guard, hop.on.map(({ sought }) => ofOneRow(sought))]);
     hops.set(id, { hop, step: hops.get(id)?.step ?? step, mustNarrow: step === FETCHING });
   };
   for (const hop of lookups.flatMap((lookup) => lookup.hops)) add(hop, FOLLOWING);
@@ -38,7 +38,7 @@ export async function costWarnings(reader: QueryReader): Promise<string[]> {
     else for (const hop of slice.paths.flatMap((path) => path.hops)) add(hop, FETCHING);
   }
   for (const { hop, step, mustNarrow } of hops.values())
-    warnings.push((await hopWarning(connection, hop, step, mustNarrow)) ?? "");
+    warnings.push((await hopWarning(reader, hop, step, mustNarrow)) ?? "");
   return [...new Set(warnings)].filter(Boolean);
 }
 

@@ -9,8 +9,10 @@ import { explain, scansOf } from "../../postgres/explain.js";
 import { inStatement, operatorName, type QualifiedName, qualified, readable } from "../../postgres/sql.js";
 import { dayRangeOf } from "../../query/derive/day-ranges.js";
 import { plainSql } from "../../query/derive/describe.js";
+import { mayFail, revealGuard } from "../../query/derive/guards.js";
 import type { Hop, Match } from "../../query/derive/lookup.js";
-import { ROW_STYLE, tableSql, termSql } from "../../query/derive/lookup-sql.js";
+import { guardSql, ROW_STYLE, tableSql, termSql } from "../../query/derive/lookup-sql.js";
+import type { QueryReader } from "../../query/reader.js";
 import { operandsOf, subterms, type Term } from "../../query/tree/terms.js";
 
 /** Postgres would scan a table of fewer rows, index or not. */
@@ -21,12 +23,12 @@ const LARGE_TABLE_ROWS = 1000;
 
 /** `step` is what the hop is for. With `mustNarrow`, it also tells of one that an index serves, but that finds too much. */
 export async function hopWarning(
-  connection: Connection,
+  reader: QueryReader,
   hop: Hop,
   step: string,
   mustNarrow: boolean,
 ): Promise<string | undefined> {
-  const { table, on } = hop;
+  const [{ connection }, { table, on }] = [reader, hop];
   const terms = on.map(({ sought }) => dayRangeOf(sought)?.column ?? operandsOf(sought, "relabel")?.[0] ?? sought);
   const columns = terms.flatMap((term) => (term.kind === "column" ? term.name : []));
   const { oid, unindexed } = await connection.one<{ oid: number; unindexed: boolean }>(
@@ -46,7 +48,9 @@ export async function hopWarning(
     const values = `${columns.join(" and ")}, of which there are about ${Math.round(1 / share)} values`;
     return `${step} reads much of ${readable(table)}, since the query groups or joins its rows by ${values}; to avoid it, compute that part when reading the lake`;
   }
-  if (!unindexed || rows < SMALL_TABLE_ROWS || (await hasExpressionIndex(connection, hop))) return undefined;
+  if (!unindexed || rows < SMALL_TABLE_ROWS) return undefined;
+  const guard = terms.flatMap(subterms).some(mayFail) ? await revealGuard(reader, hop.guard) : [];
+  if (await hasExpressionIndex(connection, hop, guard)) return undefined;
 
   const sqlOf = (term: Term): string => (term.kind === "column" ? plainSql(term) : `(${plainSql(term)})`);
   const sought = [...new Set(terms.map(sqlOf))];
@@ -56,12 +60,15 @@ export async function hopWarning(
   if (indexable.length === 0)
     return `${scans}, since no index can hold ${sought.join(" or ")}, which is not immutable; join on a stored column`;
   const isParsed = terms.flatMap(subterms).some((term) => operandsOf(term, "cast") && term.type.name !== "text");
-  const price = isParsed ? ", if Postgres may refuse the rows on which the cast fails" : "";
-  return `${scans}; to avoid it${price}: create index on ${inStatement(table)} (${indexable.join(", ")})`;
+  const where: string[] = [];
+  for (const term of guard) if (await isImmutable(connection, table, plainSql(term))) where.push(plainSql(term));
+  const partial = where.length > 0 ? ` where ${where.join(" and ")}` : "";
+  const price = isParsed && !partial ? ", if Postgres may refuse the rows on which the cast fails" : "";
+  return `${scans}; to avoid it${price}: create index on ${inStatement(table)} (${indexable.join(", ")})${partial}`;
 }
 
 /** Only the planner can tell whether an index is on the same expression. */
-async function hasExpressionIndex(connection: Connection, { table, on }: Hop): Promise<boolean> {
+async function hasExpressionIndex(connection: Connection, { table, on }: Hop, guard: Term[]): Promise<boolean> {
   const equal = ({ known, sought, operator }: Match): string =>
     `${termSql(sought, ROW_STYLE)} ${operatorName(operator)} (select null::${qualified(known.type)})`;
   const expressions = on.filter(({ sought }) => (operandsOf(sought, "relabel")?.[0] ?? sought).kind !== "column");
@@ -69,7 +76,7 @@ async function hasExpressionIndex(connection: Connection, { table, on }: Hop): P
   await connection.query("savepoint costs; set local enable_seqscan = off");
   const plan = await explain(
     connection,
-    `select * from ${tableSql(table)} where ${expressions.map(equal).join(" and ")}`,
+    `select * from ${tableSql(table)} where ${guardSql(guard)} and ${expressions.map(equal).join(" and ")}`,
   ).catch(() => undefined);
   await connection.query("rollback to costs; release costs");
   return !!plan && scansOf(plan).every(({ node }) => node["Index Cond"] ?? node["Recheck Cond"]);

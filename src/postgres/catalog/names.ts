@@ -33,6 +33,8 @@ export interface Names {
   types: Record<number, QualifiedName>;
   /** By type, then by value. */
   enumLabels: Record<number, Record<number, string> | undefined>;
+  /** By composite type or domain over one, then by number. */
+  fields: Record<number, Record<number, string> | undefined>;
   collations: Record<number, QualifiedName & { deterministic: boolean }>;
   functions: Record<number, FunctionEntry>;
   operators: Record<number, OperatorEntry>;
@@ -51,6 +53,12 @@ export async function readNames(connection: Connection, nodes: Node[]): Promise<
          (select coalesce(jsonb_object_agg(enumtypid, labels), '{}')
           from (select enumtypid, jsonb_object_agg(oid, enumlabel) as labels
                 from pg_enum where enumtypid = any($1) group by enumtypid) as enums) as "enumLabels",
+         (with recursive based (root, oid) as (
+              select oid, oid from unnest($1::oid[]) as oid
+              union select root, typbasetype from based join pg_type using (oid))
+          select coalesce(jsonb_object_agg(root, (select jsonb_object_agg(attnum, attname) from pg_attribute
+                                                  where attrelid = typrelid)), '{}')
+          from based join pg_type using (oid) where typrelid <> 0) as fields,
          ${byOid(`
              select oid, ${schema("collnamespace")}, collname as name, collisdeterministic as deterministic
              from pg_collation where oid = any($2)`)} as collations,

@@ -26,6 +26,7 @@ import {
 } from "../tree/terms.js";
 import { RESULT, translateQuery } from "../tree/translate.js";
 import { type ColumnFacts, patternsOf } from "./equalities.js";
+import { guardOf } from "./guards.js";
 import { isText, type Need } from "./link.js";
 import { type Lookup, labelOf, termsOf } from "./lookup.js";
 import { JoinGraph, lookupsOf, type SeededLookup, type TableFacts } from "./paths.js";
@@ -176,12 +177,21 @@ class Traces {
   /** `sources` is by the pattern's occurrences, which `filters` refer to. */
   add({ occurrences, lookup }: SeededLookup, sources: Trace[], filters: Term[]): void {
     const seed = sources[occurrences[0]];
-    if (this.#isNew(seed, lookup)) seed.lookups.push(lookup);
+    const terms = termsOf({ ...lookup, key: unhashedKey(lookup) });
+    const values = occurrences.map((_, place) => terms.flatMap((term) => partsOf(term, place)));
+    const guards = occurrences.map((occurrence, place) => guardOf(filters, occurrence, values[place]));
+    const guarded = {
+      ...lookup,
+      guard: guards[0],
+      hops: lookup.hops.map((it, at) => ({ ...it, guard: guards[at + 1] })),
+    };
+    if (this.#isNew(seed, guarded)) seed.lookups.push(guarded);
     for (const [place, occurrence] of occurrences.entries()) {
       if (place > 0 && !lookup.hops[place - 1].withOldRows) continue;
       const passed = filters.filter((term) => isComputable(term) && isOnlyOf(term, occurrence)).map(ofOneRow);
       const need: Need = {
-        values: termsOf({ ...lookup, key: unhashedKey(lookup) }).flatMap((term) => partsOf(term, place)),
+        values: values[place],
+        guard: guards[place],
         filters: [...new Map(passed.map((term) => [identityOf(term), term])).values()],
       };
       if (this.#isNew(sources[occurrence], need)) sources[occurrence].needs.push(need);

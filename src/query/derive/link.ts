@@ -26,6 +26,8 @@ export const SALT_SETTING = "pg2delta.salt";
 export interface Need {
   values: Term[];
   filters: Term[];
+  /** Without a link index, the lookup applies these itself. */
+  guard?: Term[];
 }
 
 /** What a link index holds. The constants in its filters are `concealed`. */

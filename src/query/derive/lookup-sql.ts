@@ -1,5 +1,5 @@
 /** A lookup as SQL: one statement for each hop, which takes the rows found so far as arrays of text. */
-import { identifier, literal, operatorName, type QualifiedName, qualified } from "../../postgres/sql.js";
+import { identifier, inStatement, literal, operatorName, type QualifiedName, qualified } from "../../postgres/sql.js";
 import { printed } from "../../postgres/types.js";
 import type { Column, Constant, Operation, Term, ValueType } from "../tree/terms.js";
 import { dayRangeOf, inDayRange } from "./day-ranges.js";
@@ -22,6 +22,8 @@ export interface Step {
   oldColumns?: Column[];
   /** Those of the hop's columns that its table lacks. */
   computed?: Computed[];
+  /** What the rows of the hop's table must pass; with no hop, the given rows. It is revealed. */
+  guard?: Term[];
   results: Term[];
 }
 
@@ -37,7 +39,7 @@ export const ROW_STYLE: Style = {
 };
 
 /** Selects the distinct results as text. */
-export function stepSql({ given, hop, oldColumns, computed = [], results }: Step): string {
+export function stepSql({ given, hop, oldColumns, computed = [], guard = [], results }: Step): string {
   const style: Style = {
     ...ROW_STYLE,
     column({ occurrence, name }) {
@@ -46,14 +48,14 @@ export function stepSql({ given, hop, oldColumns, computed = [], results }: Step
     },
   };
   const tables = [`given as materialized (${typedRows(given, 0, (_, place) => `c${place}`)})`];
-  const sources = hop ? [withComputed(hop.table, computed)] : [];
+  const sources = hop ? [withComputed(hop.table, computed, guard)] : [];
   if (oldColumns) {
     tables.push(`old_rows as materialized (${typedRows(oldColumns, given.length, ({ name }) => identifier(name))})`);
     sources.push("old_rows");
   }
   const joins = hop
     ? sources.flatMap((source) => conditionsOf(hop.on, style).map((on) => `join ${source} as found on ${on}`))
-    : [""];
+    : [`where ${guardSql(guard, style)}`];
   const select = results.map((term, place) => `${printed(termSql(term, style))} collate "C" as c${place}`).join(", ");
   const arms = joins.map((join) => `select ${select} from given ${join}`);
   return `with ${tables.join(", ")} select distinct * from (${arms.join(" union all ")}) as reached`;
@@ -64,9 +66,14 @@ export function tableSql(table: TableName): string {
 }
 
 /** Postgres flattens the subquery, so the table's indexes still serve. */
-function withComputed(table: TableName, computed: Computed[]): string {
+function withComputed(table: TableName, computed: Computed[], guard: Term[]): string {
   const values = computed.map(({ name, term }) => `${termSql(term, ROW_STYLE)} as ${identifier(name)}`);
-  return values.length > 0 ? `(select *, ${values.join(", ")} from ${tableSql(table)})` : tableSql(table);
+  if (values.length + guard.length === 0) return tableSql(table);
+  return `(select ${["*", ...values].join(", ")} from ${tableSql(table)} where ${guardSql(guard)})`;
+}
+
+export function guardSql(guard: Term[], style = ROW_STYLE): string {
+  return guard.map((term) => termSql(term, style)).join(" and ") || "true";
 }
 
 function typedRows(columns: Column[], firstParameter: number, nameOf: (it: Column, place: number) => string): string {
@@ -122,6 +129,15 @@ function operationSql({ form, type, ...operation }: Operation, style: Style): st
       return `(${args[0]} collate ${style.name(type.collation as QualifiedName)})`;
     case "array":
       return `array[${args.join(", ")}]::${style.name(type)}`;
+    case "subscript":
+    case "slice": {
+      const bounds = args.slice(1).map((it, at) => (form === "subscript" ? `[${it}]` : at % 2 ? `${it}]` : `[${it}:`));
+      return `(${args[0]})${bounds.join("")}`;
+    }
+    case "open":
+      return "";
+    case "field":
+      return `(${args[0]}).${inStatement(operation.field as string)}`;
     case "coalesce":
     case "nullif":
     case "greatest":

@@ -14,6 +14,8 @@ export interface TableName extends QualifiedName {
 export interface Lookup {
   hops: Hop[];
   key: Term[];
+  /** What its changed rows must pass, as guards.ts gives it. */
+  guard?: Term[];
   /** The query's columns that `key` gives, if they are not just the key. The rows that share those are then all fetched. */
   columns?: number[];
   /** The places in `key` of the hashes whose texts it gives too, for slices. */
@@ -28,6 +30,7 @@ export interface Lookup {
 export interface Hop {
   table: TableName;
   on: Match[];
+  guard?: Term[];
   /** Whether it also reads the rows that the table had before its changes. */
   withOldRows?: true;
 }

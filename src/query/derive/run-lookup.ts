@@ -3,7 +3,16 @@
 import type { Connection } from "../../postgres/connection.js";
 import { pagesOf } from "../../postgres/pages.js";
 import type { TextRow } from "../key-sql.js";
-import { type Column, identityOf, isNull, occurrencesIn, ofOneRow, subterms, type Term } from "../tree/terms.js";
+import {
+  type Column,
+  columnsIn,
+  identityOf,
+  isNull,
+  occurrencesIn,
+  ofOneRow,
+  subterms,
+  type Term,
+} from "../tree/terms.js";
 import { type Computed, columnsNeeded, columnsOf, type Hop, type Lookup, labelOf } from "./lookup.js";
 import { type Step, stepSql } from "./lookup-sql.js";
 import { unhashedKey } from "./templates.js";
@@ -27,6 +36,7 @@ export interface LookupContext {
   changed: Map<string, ChangedRows>;
   /** `collect` refuses more rows than this. */
   limit: number;
+  reveal(guard: Term[] | undefined): Promise<Term[]>;
   /** Gathers what a hop finds. */
   collect(hop: Hop | undefined, pages: AsyncIterable<TextRow[]>): Promise<RowSet>;
 }
@@ -41,7 +51,7 @@ export async function* runLookup(derived: Lookup, table: string, context: Lookup
   const lookup = overComputed({ ...derived, key: [...derived.key, ...texts] }, table, context.changed);
   const { hops, key } = lookup;
   let given = columnsOf(lookup, 0);
-  let rows = project(context.changed.get(table) as ChangedRows, given);
+  let rows = await passing(context.changed.get(table) as ChangedRows, lookup.guard, given, context);
   if (hops.length === 0 && key.every((term) => term.kind === "column" || isNull(term))) {
     const places = key.map((term) => given.findIndex(({ name }) => term.kind === "column" && name === term.name));
     for await (const batch of rows.batches()) yield batch.map((row) => places.map((place) => row[place] ?? null));
@@ -52,12 +62,16 @@ export async function* runLookup(derived: Lookup, table: string, context: Lookup
   for (const [place, hop] of hops.entries()) {
     const occurrence = place + 1;
     const carried = columnsNeeded(lookup, occurrence, (other) => other <= occurrence);
-    const step = { given, hop, results: occurrence === hops.length ? key : carried };
+    const step = {
+      given,
+      hop,
+      guard: await context.reveal(hop.guard),
+      results: occurrence === hops.length ? key : carried,
+    };
     const old = hop.withOldRows && context.changed.get(labelOf(hop.table));
     const oldColumns = columnsOf(lookup, occurrence);
-    rows = old
-      ? await runStep({ ...step, oldColumns, computed: old.computed }, rows, project(old, oldColumns), context)
-      : await runStep(step, rows, undefined, context);
+    const oldRows = old && (await passing(old, hop.guard, oldColumns, context));
+    rows = await runStep(old ? { ...step, oldColumns, computed: old.computed } : step, rows, oldRows, context);
     given = carried;
   }
   yield* rows.batches();
@@ -96,6 +110,21 @@ export async function callsVolatile(connection: Connection, terms: Term[]): Prom
   return volatile.length > 0;
 }
 
+/** These columns of the changed rows that pass the guard, as far as the WAL tells. A link index has applied it. */
+async function passing(
+  changed: ChangedRows,
+  guard: Term[] | undefined,
+  wanted: Column[],
+  context: LookupContext,
+): Promise<RowSet> {
+  const isLogged = (term: Term): boolean => columnsIn([term]).every(({ name }) => changed.columns.includes(name));
+  const logged = changed.computed ? [] : (await context.reveal(guard)).filter(isLogged);
+  if (logged.length === 0) return project(changed, wanted);
+  const results = wanted.map(ofOneRow);
+  const given = [...new Map(columnsIn([...results, ...logged]).map((it) => [it.name, it])).values()];
+  return runStep({ given, guard: logged, results }, project(changed, given), undefined, context);
+}
+
 function project({ columns, rows }: ChangedRows, wanted: Column[]): RowSet {
   const places = wanted.map(({ name }) => columns.indexOf(name));
   return {
@@ -113,8 +142,12 @@ function runStep(step: Step, given: RowSet, old: RowSet | undefined, context: Lo
   const arraysOf = (rows: TextRow[]): TextRow[] => (rows[0] ?? []).map((_, place) => rows.map((row) => row[place]));
   async function* pages(): AsyncGenerator<TextRow[]> {
     for await (const rows of given.batches()) {
-      for await (const oldRows of old?.batches() ?? [[]])
+      let isJoined = false;
+      for await (const oldRows of old?.batches() ?? []) {
+        isJoined = true;
         yield* pagesOf(connection, stepSql(step), [...arraysOf(rows), ...arraysOf(oldRows)], limit + 1);
+      }
+      if (!isJoined) yield* pagesOf(connection, stepSql({ ...step, oldColumns: undefined }), arraysOf(rows), limit + 1);
     }
   }
   return context.collect(step.hop, pages());

@@ -17,9 +17,11 @@ import {
   occurrencesIn,
   ofOneRow,
   operandsOf,
+  subterms,
   type Term,
 } from "../tree/terms.js";
 import type { Pattern } from "./equalities.js";
+import { guardOf } from "./guards.js";
 import { EQUALS, type Hop, type Match } from "./lookup.js";
 import type { JoinGraph, TableFacts } from "./paths.js";
 import { constantOf, type Template, templateOf } from "./templates.js";
@@ -56,8 +58,14 @@ export function slicePathOf(graph: JoinGraph, columns: KeyColumns, isOpen: (hash
     return text === undefined ? [] : { column: columns[place].index, text };
   });
   const entries = pattern.key.flatMap((term, place) => entriesOf(pattern, term, columns[place], isOpen));
+  const computed = [...pattern.key, ...pattern.classes.flatMap(({ members }) => members)].flatMap(subterms);
   const hopTo = (to: number, matches: Match[]): Hop => ({
     table: tables[to].name,
+    guard: guardOf(
+      pattern.filters,
+      to,
+      computed.filter((term) => occurrencesIn(term).join() === String(to)),
+    ),
     on: matches.map((match) => ({ ...match, known: ofOneRow(match.known), sought: ofOneRow(match.sought) })),
   });
   // The rows found multiply from hop to hop, and each hop is a statement.

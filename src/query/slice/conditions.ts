@@ -1,15 +1,16 @@
 /** Runs slice paths for some keys, which gives each table's slice as a condition with constants that the planner can judge. */
 
-import type { Connection } from "../../postgres/connection.js";
 import { findInexactText } from "../../postgres/encoding.js";
 import { arrayLiteral, literal, operatorName, qualified } from "../../postgres/sql.js";
 import { dayRangeOf, inDayRange } from "../derive/day-ranges.js";
+import { revealGuard } from "../derive/guards.js";
 import type { Hop, Match } from "../derive/lookup.js";
-import { ROW_STYLE, stepSql, termSql } from "../derive/lookup-sql.js";
+import { guardSql, ROW_STYLE, stepSql, termSql } from "../derive/lookup-sql.js";
 import type { SlicePath } from "../derive/slice-paths.js";
 import { valuesIn } from "../derive/templates.js";
 import type { TextRow, Wanted } from "../key-sql.js";
-import type { Column } from "../tree/terms.js";
+import type { QueryReader } from "../reader.js";
+import type { Column, Term } from "../tree/terms.js";
 
 /** An index scan tries every combination of two lists' values. */
 const MOST_COMBINATIONS = 10_000;
@@ -20,18 +21,19 @@ const MOST_RANGES = 200;
 interface Reached {
   on: Match[];
   rows: TextRow[];
+  guard?: Term[];
 }
 
 export class SliceFinder {
-  readonly #connection: Connection;
+  readonly #reader: QueryReader;
   readonly #wanted: Wanted;
   /** Paths share their first hops. */
   readonly #found = new Map<string, TextRow[] | undefined>();
   readonly #limit: number;
 
   /** A table stays whole if a hop towards it finds more than `limit` rows. */
-  constructor(connection: Connection, wanted: Wanted, limit: number) {
-    this.#connection = connection;
+  constructor(reader: QueryReader, wanted: Wanted, limit: number) {
+    this.#reader = reader;
     this.#wanted = wanted;
     this.#limit = limit;
   }
@@ -48,8 +50,10 @@ export class SliceFinder {
         if (!found) return undefined;
         [on, rows] = [next.on, found];
       }
-      const id = JSON.stringify(on.map(({ known, ...match }) => [known.type, match]));
-      if (rows.length > 0) ends.set(id, { on, rows: rows.concat(ends.get(id)?.rows ?? []) });
+      if (rows.length === 0) continue;
+      const guard = await revealGuard(this.#reader, hops.at(-1)?.guard);
+      const id = JSON.stringify([guard, on.map(({ known, ...match }) => [known.type, match])]);
+      ends.set(id, { on, guard, rows: rows.concat(ends.get(id)?.rows ?? []) });
     }
     return [...ends.values()].map((end) => `(${conditionOf(end)})`).join(" or ") || "false";
   }
@@ -84,12 +88,14 @@ export class SliceFinder {
       ({ known: { type } }, place): Column => ({ kind: "column", type, occurrence: -1, name: `${place}` }),
     );
     const on = hop.on.map((match, place) => ({ ...match, known: given[place] }));
-    const sql = `${stepSql({ given, hop: { ...hop, on }, results: next.on.map(({ known }) => known) })} limit ${this.#limit + 1}`;
+    const { connection } = this.#reader;
+    const guard = await revealGuard(this.#reader, hop.guard);
+    const sql = `${stepSql({ given, hop: { ...hop, on }, guard, results: next.on.map(({ known }) => known) })} limit ${this.#limit + 1}`;
     const arrays = given.map((_, place) => rows.map((row) => row[place]));
     const id = JSON.stringify([sql, arrays]);
     if (!this.#found.has(id)) {
-      const found = (await this.#connection.query<Record<string, string | null>>(sql, arrays)).map(Object.values);
-      const isUsable = found.length <= this.#limit && (await findInexactText(this.#connection, found)) === undefined;
+      const found = (await connection.query<Record<string, string | null>>(sql, arrays)).map(Object.values);
+      const isUsable = found.length <= this.#limit && (await findInexactText(connection, found)) === undefined;
       this.#found.set(id, isUsable ? found : undefined);
     }
     return this.#found.get(id);
@@ -97,18 +103,19 @@ export class SliceFinder {
 }
 
 /** Each column is compared with its own list, which lets in more combinations than were found. */
-function conditionOf({ on, rows }: Reached): string {
+function conditionOf({ on, rows, guard = [] }: Reached): string {
   const lists = on
     .map((match, place) => ({ match, values: [...new Set(rows.map((row) => row[place]))] }))
     .sort((a, b) => b.values.length - a.values.length);
   let combinations = 1;
-  return lists
+  const listed = lists
     .filter(({ values }, place) => {
       combinations *= values.length;
       return place === 0 || combinations <= MOST_COMBINATIONS;
     })
     .map(({ match, values }) => `(${isAmong(match, values)})`)
     .join(" and ");
+  return guard.length > 0 ? `${guardSql(guard)} and ${listed}` : listed;
 }
 
 function isAmong({ known, sought, operator, collation, nullable }: Match, given: TextRow): string {

@@ -69,10 +69,11 @@ export function wideTables(
 
 /** The query over slices of `tables`, as a FROM item named `q`. Undefined if none of them has a slice. */
 export async function slicedFrom(
-  { connection, sql, analysis }: QueryReader,
+  reader: QueryReader,
   wanted: Wanted,
   tables: Map<TableSlice, number>,
 ): Promise<string | undefined> {
+  const { connection, sql, analysis } = reader;
   const sliceable = [...tables.keys()].filter(({ paths }) =>
     paths.every((it) => it.hops.length + it.constants.length > 0),
   );
@@ -91,7 +92,7 @@ export async function slicedFrom(
 
   // To find more than the plain fetch would read saves nothing.
   const finder = new SliceFinder(
-    connection,
+    reader,
     { ...wanted, values },
     Math.ceil(Math.min(MOST_VALUES, Math.max(...tables.values()))),
   );

@@ -26,7 +26,7 @@ const READERS: Record<string, Reader | undefined> = {
   date: (bytes) => readInstant(BigInt(bytes.readInt32LE()) * 86_400_000_000n)?.slice(0, 10),
   timestamp: (bytes) => readInstant(bytes.readBigInt64LE()),
   timestamptz: (bytes) => readInstant(bytes.readBigInt64LE()),
-  interval: (bytes) => `${bytes.readInt32LE(12)} mons ${bytes.readInt32LE(8)} days ${bytes.readBigInt64LE()} us`,
+  interval: readInterval,
 };
 
 /** A constant that is not null, as text that Postgres reads back. Undefined if its type is not one of those above. */
@@ -47,6 +47,14 @@ function readInstant(microseconds: bigint): string | undefined {
   if (microseconds % 1000n !== 0n) return undefined;
   const text = new Date(EPOCH_MS + Number(microseconds / 1000n)).toJSON();
   return /^(?!0000)\d{4}-/.test(text ?? "") ? text : undefined;
+}
+
+/** Version 14 reads no more than 32 bits for each unit. */
+function readInterval(bytes: Buffer): string {
+  const microseconds = bytes.readBigInt64LE();
+  const minutes = microseconds / 60_000_000n;
+  const time = `${minutes ? `${minutes / 60n} hours ${minutes % 60n} mins ` : ""}${microseconds % 60_000_000n} us`;
+  return `${bytes.readInt32LE(12)} mons ${bytes.readInt32LE(8)} days ${time}`;
 }
 
 /** Only the short form: a header of sign, scale and weight, then digits in base 10,000. */

@@ -22,7 +22,8 @@ const EXACT_TYPES = [
 /** Values of `subLinkType`. */
 export const SUBLINK = { exists: 0, all: 1, any: 2, scalar: 4 };
 
-const TYPE_FIELD = /^(var|const|param|funcresult|opresult|result|case|coalesce|minmax|agg|win)type$|^array_typeid$/;
+const TYPE_FIELD =
+  /^(var|const|param|funcresult|opresult|result|refres|case|coalesce|minmax|agg|win)type$|^array_typeid$/;
 const COLLATION_FIELD = /^(?!input).*coll(id|Oid|ation)$/;
 
 export interface DictionaryOptions {
@@ -53,6 +54,11 @@ export class Dictionary {
     const collation = collationOf(node);
     if (node.tag !== "COLLATEEXPR") return this.type(fieldOf(node, TYPE_FIELD) ?? BOOL, collation);
     return { ...this.typeOf(node.node("arg")), collation: this.#collation(collation) };
+  }
+
+  /** The name of the field that a FIELDSELECT takes. Undefined for one of an anonymous record. */
+  field(node: Node): string | undefined {
+    return this.#names.fields[fieldOf(node.node("arg"), TYPE_FIELD) ?? 0]?.[node.number("fieldnum")];
   }
 
   constant(node: Node): string | undefined {

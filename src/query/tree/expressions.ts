@@ -1,11 +1,11 @@
 /** Translates expressions into terms and conditions. The subqueries in them are left in the scope. */
 import { descendants, type Node } from "../../postgres/catalog/nodes.js";
-import type { QualifiedName } from "../../postgres/sql.js";
+import { FIRST_USER_OID } from "../../postgres/catalog/oids.js";
 import type { Condition, Equality, Rows } from "./algebra.js";
 import { SUBLINK } from "./dictionary.js";
 import type { Obstacle } from "./obstacles.js";
 import { ENTRY, entryOf, outerScope, type Scope } from "./scope.js";
-import { BOOLEAN_TESTS, type Form, identityOf, isConstant, opaque, type Term } from "./terms.js";
+import { BOOLEAN_TESTS, type Form, identityOf, isConstant, type Operation, opaque, type Term } from "./terms.js";
 
 const IS_NOT_NULL = 1;
 
@@ -23,7 +23,8 @@ export function conditionsOf(node: Node, scope: Scope, use: Use = "filter"): Con
   if (isBoolean(node, "and")) return args().flatMap((conjunct) => conditionsOf(conjunct, scope, use));
   if (isBoolean(node, "or")) {
     const arms = args().map((arm) => conditionsOf(arm, scope, "test"));
-    return arms.every((arm) => arm.some(({ kind }) => kind !== "not null")) ? [{ kind: "or", arms }] : [];
+    if (!arms.every((arm) => arm.some(({ kind }) => kind !== "not null"))) return [];
+    return [{ kind: "or", arms: args().map((arm, at) => [...arms[at], filtersOf(arm, scope)]) }];
   }
   if (isBoolean(node, "not") && args()[0].tag === "DISTINCTEXPR") return compared(args()[0], scope, "equal");
   if (node.tag === "OPEXPR") return compared(node, scope, "excluded");
@@ -53,7 +54,7 @@ function compared(node: Node, scope: Scope, nulls: Equality["nulls"], operator =
 function translate(node: Node, scope: Scope, use: Use): Term {
   const { dictionary } = scope.translator;
   const type = dictionary.typeOf(node);
-  const operation = (form: Form, field: string, more: { name?: QualifiedName; strict?: boolean } = {}): Term => {
+  const operation = (form: Form, field: string, more: Pick<Operation, "name" | "field" | "strict"> = {}): Term => {
     const inner = use !== "value" && (form === "and" || form === "or") ? "test" : "value";
     return { kind: "operation", type, form, args: node.nodes(field).map((it) => termOf(it, scope, inner)), ...more };
   };
@@ -118,6 +119,13 @@ function translate(node: Node, scope: Scope, use: Use): Term {
       return operation(node.number("nulltesttype") === IS_NOT_NULL ? "is not null" : "is null", "arg");
     case "ARRAYEXPR":
       return operation("array", "elements");
+    case "SUBSCRIPTINGREF":
+      return subscript(node, scope);
+    case "FIELDSELECT": {
+      const field = dictionary.field(node);
+      if (field === undefined) break;
+      return operation("field", "arg", { field, strict: true });
+    }
     case "CASEEXPR":
       return { kind: "operation", type, form: "case", args: caseArguments(node, scope) };
     case "SUBLINK":
@@ -150,6 +158,18 @@ function variable(node: Node, inner: Scope): Term {
       ? termOf(entry.nodes("groupexprs")[column - 1], { ...scope, grouped: undefined })
       : { kind: "variable", type, source: scope.translator.sourceOf(entry), column };
   return scope.grouped?.values.get(identityOf(term)) ?? term;
+}
+
+function subscript(node: Node, scope: Scope): Term {
+  const type = scope.translator.dictionary.typeOf(node);
+  const [lower, upper] = [node.nodes("reflowerindexpr"), node.nodes("refupperindexpr")];
+  const bounds: (Node | null)[] = upper.flatMap((it, at) => (lower.length > 0 ? [lower[at], it] : [it]));
+  const args = [node.node("refexpr"), ...bounds].map(
+    (it): Term => (it ? termOf(it, scope) : { kind: "operation", type, form: "open", args: [] }),
+  );
+  // An extension's type decides for itself what a null gives.
+  const strict = node.number("refcontainertype") < FIRST_USER_OID;
+  return { kind: "operation", type, form: lower.length > 0 ? "slice" : "subscript", args, strict };
 }
 
 function caseArguments(node: Node, scope: Scope): Term[] {

@@ -37,14 +37,20 @@ export interface Operation {
   args: Term[];
   /** Of the function or operator. */
   name?: QualifiedName;
+  /** Of a `field`. */
+  field?: string;
   /** Whether a null argument makes the result null. */
   strict?: boolean;
 }
 
-/** A `relabel` is a cast that leaves the bytes as they are. A `case` has conditions and results in turn, then its else. */
+/**
+ * A `relabel` is a cast that leaves the bytes as they are. A `case` has conditions and results in turn, then its else.
+ * A `subscript` has its container and then its indexes, and a `slice` lower and upper bounds in turn, which may be `open`.
+ */
 export type Form =
   | ("call" | "variadic call" | "operator" | "any" | "all")
   | ("cast" | "relabel" | "collate" | "array")
+  | ("subscript" | "slice" | "open" | "field")
   | ("coalesce" | "nullif" | "greatest" | "least" | "case")
   | ("and" | "or" | "not" | "is null" | "is not null" | "is distinct from")
   | (typeof BOOLEAN_TESTS)[number];
