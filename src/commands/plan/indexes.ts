@@ -40,6 +40,7 @@ export async function hopWarning(
                where indrelid = c.oid and indisvalid and indpred is null and attname = any($2))) as unindexed`,
     [qualified(table), columns],
   );
+  if (!unindexed && !mustNarrow) return undefined;
   const statistics = (await readStatistics(connection, [oid])).get(oid);
   const rows = statistics?.rows ?? SMALL_TABLE_ROWS;
   const share =

@@ -55,7 +55,8 @@ export class Node {
 
   /** The field's list, or its one node, or nothing. */
   nodes(field: string): Node[] {
-    return [this.#get(field) ?? []].flat() as Node[];
+    const value = this.#get(field) ?? [];
+    return (Array.isArray(value) ? value : [value]) as Node[];
   }
 
   /** A list of numbers, without the letter that tells their kind. */
@@ -65,7 +66,7 @@ export class Node {
 
   /** The nodes directly beneath this one. */
   children(): Node[] {
-    return nodesIn([...this.fields.values()]);
+    return nodesIn(this.fields.values());
   }
 
   #get(field: string): Value {
@@ -91,7 +92,7 @@ export function parseNodes(text: string): Node[] {
   const read = (token: string): Value => {
     if (token === "(") return readUntil(")");
     if (token === "<>") return null;
-    if (token !== "{") return token.replace(/\\\n/g, " ").replace(/\\(.)/gs, "$1");
+    if (token !== "{") return !token.includes("\\") ? token : token.replace(/\\\n/g, " ").replace(/\\(.)/gs, "$1");
     const tag = next();
     const node = new Node(OLD_TAGS[tag] ?? tag);
     for (let field = next(); field !== "}"; field = next()) {
@@ -116,12 +117,21 @@ export function descendants(roots: Node[]): Node[] {
 
 /** Every number in the fields whose names match, lists included. */
 export function oidsIn(nodes: Node[], fieldName: RegExp): number[] {
-  const values = nodes.flatMap(({ fields }) => [...fields].filter(([name]) => fieldName.test(name)));
-  const numbers = values.flatMap(([, value]) => value).map(Number);
-  return [...new Set(numbers)].filter((number) => number > 0);
+  // A mart's tree has a hundred thousand fields, under a few hundred names.
+  const matches = new Map<string, boolean>();
+  const numbers = new Set<number>();
+  const add = (value: Value, name: string): void => {
+    if (!matches.has(name)) matches.set(name, fieldName.test(name));
+    if (matches.get(name)) for (const item of Array.isArray(value) ? value : [value]) numbers.add(Number(item));
+  };
+  for (const { fields } of nodes) fields.forEach(add);
+  return [...numbers].filter((number) => number > 0);
 }
 
-function nodesIn(value: Value): Node[] {
-  if (Array.isArray(value)) return value.flatMap(nodesIn);
-  return value instanceof Node ? [value] : [];
+function nodesIn(values: Iterable<Value>, found: Node[] = []): Node[] {
+  for (const value of values) {
+    if (value instanceof Node) found.push(value);
+    else if (Array.isArray(value)) nodesIn(value, found);
+  }
+  return found;
 }

@@ -95,9 +95,17 @@ function addLookups(traces: Traces, { tables }: Names, root: Node, keyed: Keyed,
       isNotNull: ({ occurrence, name }) => tables[occurrences[occurrence].oid].notNull.includes(name),
       isDisclosed(value) {
         const [occurrence, other] = occurrencesIn(value);
-        // A link index holds the primary key in any case, unless that is text.
+        // A link index may hold what is joined on in any case, and the primary key unless that is text.
         const isKey = value.kind === "column" && sources[occurrence].key.includes(value.name) && !isText(value.type);
-        return occurrence === undefined || isKey || (other === undefined && shown.has(occurrences[occurrence], value));
+        const isJoined = witness.equalities.some(({ left, right }) =>
+          [left, right].map(identityOf).includes(identityOf(value)),
+        );
+        return (
+          occurrence === undefined ||
+          isKey ||
+          isJoined ||
+          (other === undefined && shown.has(occurrences[occurrence], value))
+        );
       },
     };
     // No one row gives a hash over several tables, so link indexes hold its values in any case.
