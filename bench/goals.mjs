@@ -1,4 +1,5 @@
 // The goals, as ratios within one run. A goal whose figures this run lacks is left out.
+import { changeGoals } from "./changes.mjs";
 import { lakeGoals } from "./lake.mjs";
 import { pgbenchGoals } from "./pgbench.mjs";
 import { pipelineGoals } from "./pipeline.mjs";
@@ -7,7 +8,7 @@ import { readerGoals } from "./readers.mjs";
 
 const MB = 2 ** 20;
 
-export function judge({ sync = [], watch, dou, load, lake, pipeline, pgbench, queries, readers }) {
+export function judge({ sync = [], watch, dou, load, lake, pipeline, pgbench, queries, changes, readers }) {
   const find = (kind, rows) => sync.find((it) => it.kind === kind && it.rows === rows);
   const [wide311, wide10k, narrow1m, narrow10m] = [
     find("wide", 311),
@@ -77,6 +78,7 @@ export function judge({ sync = [], watch, dou, load, lake, pipeline, pgbench, qu
     ...pipelineGoals(pipeline),
     ...pgbenchGoals(pgbench),
     ...queryGoals(queries),
+    ...changeGoals(changes),
     ...readerGoals(readers),
   ];
   return goals

@@ -37,9 +37,9 @@ async function underLoad({ url, sql, folder, command }, seconds) {
   return { runs, samples, began };
 }
 
-/** For each sample, how long it took until a run had brought the accounts past it. */
-function delays(runs, samples) {
-  const commits = runs.filter(({ tables }) => tables.some(({ name }) => name === ACCOUNTS));
+/** For each sample, how long it took until a run had brought the table past it. */
+function delays(runs, samples, table = ACCOUNTS) {
+  const commits = runs.filter(({ tables }) => tables.some(({ name }) => name === table));
   let next = 0;
   return samples.flatMap(({ lsn, at }) => {
     while (next < commits.length && lsnOf(commits[next].lsn) < lsn) next++;
@@ -72,6 +72,18 @@ async function budget(context, name) {
     tableMB: round(tableMB),
     deadMBPerHour: round(counted.slice(1).reduce((sum, it) => sum + it.dead_bytes, 0) / MB / hours),
     commitsPerHour: round((counted.length - 1) / hours),
+    medianDelaySeconds: round(median(late) / 1000),
+    p99DelaySeconds: round(percentile(late, 0.99) / 1000),
+  };
+}
+
+/** How late the history is, which has no key, with default settings. */
+async function history(context, seconds) {
+  await createTables(context, {});
+  const { runs, samples } = await underLoad(context, seconds);
+  const late = delays(runs, samples, "pgbench_history");
+  return {
+    seconds,
     medianDelaySeconds: round(median(late) / 1000),
     p99DelaySeconds: round(percentile(late, 0.99) / 1000),
   };
@@ -130,18 +142,24 @@ function workDone(lake) {
 export const benchPgbench = (options) =>
   benchShapes(
     "pgbench",
-    [[budget, Object.keys(BUDGETS)], ...(options.large ? [[soak, [options.soakSeconds]]] : [])],
+    [[budget, Object.keys(BUDGETS)], [history, [60]], ...(options.large ? [[soak, [options.soakSeconds]]] : [])],
     options,
   );
 
 /** For `judge`. */
-export function pgbenchGoals({ budget, soak } = {}) {
+export function pgbenchGoals({ budget, history, soak } = {}) {
   // The first part is left out, since V8 is still compiling and the heap still growing.
   const growth = (figure) =>
     soak?.[0].parts.at(-1)[figure] / Math.min(...(soak?.[0].parts.slice(1) ?? []).map((part) => part[figure]));
   return [
     ["pgbench under the default budget: dead MB an hour", budget?.[1].deadMBPerHour, "<=", 1024],
     ["pgbench with deletion vectors: median delay, seconds", budget?.[2].medianDelaySeconds, "<=", 1],
+    [
+      "pgbench's history, with default settings: delay at the 99th percentile, seconds",
+      history?.[0].p99DelaySeconds,
+      "<=",
+      1,
+    ],
     ["Soak: processor time of a run, last part over the least", growth("cpuMsPerRun"), "<=", 1.2],
     ["Soak: memory, last part over the least", growth("residentMB"), "<=", 1.2],
   ];

@@ -133,6 +133,7 @@ try {
     pipeline: "benchPipeline",
     pgbench: "benchPgbench",
     queries: "benchQueries",
+    changes: "benchChanges",
   })) {
     if (!wanted(name) && !flags.only.includes(`${name}-`)) continue;
     console.error(`${name}…`);
