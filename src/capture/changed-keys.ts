@@ -33,11 +33,17 @@ export interface ChangedKeys extends Omit<Wanted, "values"> {
   outdatedLinks: OutdatedLinks;
 }
 
-export async function changedKeys(table: ChangedTable, reader: QueryReader): Promise<ChangedKeys> {
+/** `others` are whole keys that have changed with no word from the slot. */
+export async function changedKeys(table: ChangedTable, reader: QueryReader, others?: KeySet): Promise<ChangedKeys> {
   const limit = keyLimit(table);
   const { keys: derived, columns, preimages, outdatedLinks, ...found } = await derivedKeys(table, reader, limit);
   const { key } = table.analysis;
   const [sets, places] = [[derived], columns.map((column) => key.indexOf(column))];
+  const add = async (keys: KeySet): Promise<void> => {
+    if (columns === key) sets.push(keys);
+    else for await (const batch of keys.batches()) await derived.addAll(batch.map((row) => pick(row, places)));
+  };
+  if (others) await add(others);
   for (const [rule, values] of table.changes.byRule()) {
     if (rule.derived || rule === tenantRule(table.analysis)) continue;
     for await (const batch of values.batches()) await assertExactText(reader, batch);
@@ -45,8 +51,7 @@ export async function changedKeys(table: ChangedTable, reader: QueryReader): Pro
     const keys = isKey
       ? values
       : await gatherKeys(table.changes.newSet(), lookUp(reader, rule, values, limit), reader, limit);
-    if (columns === key) sets.push(keys);
-    else for await (const batch of keys.batches()) await derived.addAll(batch.map((row) => pick(row, places)));
+    await add(keys);
     found.inexact ||= !rule.own && !rule.redundant;
   }
   const given = pick(table.analysis.columns, columns);

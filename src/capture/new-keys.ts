@@ -32,7 +32,7 @@ export async function newKeys(
     .insertedFirst(rule)
     .filter((key) => !key.some((value) => value === null || END_OF_TIME.test(value)));
   if (inserted.length === 0) return undefined;
-  const keys = inserted.length === changes.keys ? changed : await reader.lakeKeys(inserted);
+  const keys = inserted.length === rowsOf(changed) ? changed : await reader.lakeKeys(inserted);
   if (!keys) return undefined;
 
   // A key that some other change also leads to is searched for as usual.

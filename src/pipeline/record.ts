@@ -15,6 +15,7 @@ export interface TableOutcome {
   /** Undefined if the table is at the version that the state knows. */
   snapshot: Snapshot | undefined;
   changed: boolean;
+  wasIdle?: true;
   /** The link indexes that show the same snapshot. */
   links: RecordedLinks | undefined;
   /** Written to a table that was there already. */
@@ -35,6 +36,7 @@ export function cursorAt(
     ahead: confirmable < snapshot.position ? formatLsn(snapshot.position) : undefined,
     pass,
     fence: analysis.appends && snapshot.mvcc.text,
+    clock: analysis.moving && snapshot.clock,
     timeline: server.timeline,
     serverStartedAt: server.startedAt,
     capture: coverage.digest,
@@ -68,6 +70,8 @@ export async function recordTable(
   const retainMs = config.retain === "forever" ? Number.POSITIVE_INFINITY : config.retain.ms;
   state.record(config.name, {
     ...cursorAt(context, seen, table),
+    // An idle table has not looked for rows that crossed an edge.
+    ...(outcome.wasIdle && { clock: saved?.clock }),
     late: outcome.late,
     delta,
     previousPass: before?.pass,

@@ -70,7 +70,13 @@ export function failedTask(
 /** For a table that `isIdle`. Its record is saved with the next task's, or before the slot is confirmed. */
 export async function skipTask(context: Context, seen: Observation, table: ObservedTable): Promise<SyncedTable> {
   const snapshot = table.lake.isLoaded ? (await table.lake.load()).snapshot : undefined;
-  const outcome = { strategy: "incremental", snapshot, changed: false, links: table.saved?.links } as const;
+  const outcome = {
+    strategy: "incremental",
+    snapshot,
+    changed: false,
+    wasIdle: true,
+    links: table.saved?.links,
+  } as const;
   const version = await recordTable(context, seen, table, outcome);
   return { ...table, snapshot, actions: [], report: reportOf(table, { steps: ["keys"] }, version) };
 }

@@ -11,6 +11,7 @@ import { listOpenTransactions } from "./open-transactions.js";
 import { ConnectionPool } from "./pool.js";
 import { type Server, STARTED_AT } from "./server.js";
 import { SharedSnapshot } from "./shared-snapshot.js";
+import type { TakenSnapshot } from "./snapshot.js";
 import { BEGIN_READING, flushWal, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
 import { openSource, type SourceOptions } from "./source.js";
 import { arrayLiteral } from "./sql.js";
@@ -94,8 +95,8 @@ export class Replica {
           ? await beginOnStandby(holder, shown)
           : (await takeSnapshot(holder, `${BEGIN_READING};`)).snapshot;
         if (!mvcc) throw promoted(holder);
-        const position = await awaitShown(connection, mvcc);
-        const shared = new SharedSnapshot(holder, pool, mvcc, position, this.#options.give_way_after.ms);
+        const taken = { ...(await awaitShown(connection, mvcc)), snapshot: mvcc };
+        const shared = new SharedSnapshot(holder, pool, taken, this.#options.give_way_after.ms);
         return Object.assign(shared, { replica: { source, standby }, open: openAt?.(mvcc) });
       } catch (error) {
         await holder.query("rollback").catch(() => {});
@@ -176,12 +177,12 @@ async function flushShown(
 
 /**
  * A commit that waits for a synchronous standby shows on a replica first. If the slot passed it, a later read of the
- * primary could undo it for good. Returns where the primary's WAL stands once it shows all that `mvcc` sees.
+ * primary could undo it for good. Returns where the primary stands once it shows all that `mvcc` sees.
  */
-async function awaitShown(primary: Connection, mvcc: MvccSnapshot): Promise<Lsn> {
+async function awaitShown(primary: Connection, mvcc: MvccSnapshot): Promise<TakenSnapshot> {
   for (const deadline = Date.now() + BRIEF_MS; ; await sleep(5)) {
-    const { snapshot, position } = await takeSnapshot(primary);
-    if (snapshot.includes(mvcc)) return position;
+    const taken = await takeSnapshot(primary);
+    if (taken.snapshot.includes(mvcc)) return taken;
     if (Date.now() > deadline) break;
   }
   throw new Pg2DeltaError("SOURCE_CHANGED", "the replica shows a commit that the primary does not show yet", {

@@ -8,7 +8,7 @@ import type { Lsn } from "./lsn.js";
 import type { Meter } from "./meter.js";
 import { listOpenTransactions, type OpenTransactions } from "./open-transactions.js";
 import type { ConnectionPool } from "./pool.js";
-import { BEGIN_READING, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
+import { BEGIN_READING, type MvccSnapshot, type TakenSnapshot, takeSnapshot } from "./snapshot.js";
 import type { SourceOptions } from "./source.js";
 import { literal, type QualifiedName } from "./sql.js";
 import { Watchdog } from "./watchdog.js";
@@ -29,6 +29,8 @@ export class SharedSnapshot {
   readonly mvcc: MvccSnapshot;
   /** Where the WAL stood just after it was taken. */
   readonly position: Lsn;
+  /** What the server's clock said then. */
+  readonly clock: string;
   /** By this machine's clock. */
   readonly takenAt = new Date();
   readonly watchdog: Watchdog;
@@ -43,10 +45,16 @@ export class SharedSnapshot {
   #exported: Promise<string> | undefined;
   #released = false;
 
-  constructor(holder: Connection, pool: ConnectionPool, mvcc: MvccSnapshot, position: Lsn, giveWayMs: number) {
+  constructor(
+    holder: Connection,
+    pool: ConnectionPool,
+    { snapshot, position, clock }: TakenSnapshot,
+    giveWayMs: number,
+  ) {
     this.holder = holder;
     this.pool = pool;
-    this.mvcc = mvcc;
+    this.mvcc = snapshot;
+    this.clock = clock;
     this.position = position;
     this.watchdog = new Watchdog(holder, giveWayMs);
   }
@@ -59,9 +67,9 @@ export class SharedSnapshot {
     listOpen = false,
   ): Promise<SharedSnapshot> {
     const openAt = listOpen ? await listOpenTransactions(holder) : undefined;
-    const { snapshot, position } = await takeSnapshot(holder, `${BEGIN_READING};`);
-    const shared = new SharedSnapshot(holder, pool, snapshot, position, giveWayMs);
-    shared.open = openAt?.(snapshot);
+    const taken = await takeSnapshot(holder, `${BEGIN_READING};`);
+    const shared = new SharedSnapshot(holder, pool, taken, giveWayMs);
+    shared.open = openAt?.(taken.snapshot);
     return shared;
   }
 

@@ -55,16 +55,19 @@ export function walPosition(onPrimary: string): string {
   return `(case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else ${onPrimary} end)`;
 }
 
-/** Takes the snapshot, and then the WAL position: every commit that the snapshot sees lies before it. */
-export async function takeSnapshot(
-  connection: Connection,
-  begin = "",
-): Promise<{ snapshot: MvccSnapshot; position: Lsn }> {
+export interface TakenSnapshot {
+  snapshot: MvccSnapshot;
+  position: Lsn;
+  clock: string;
+}
+
+/** Takes the snapshot, and then the WAL position and the server's clock: every commit that it sees lies before both. */
+export async function takeSnapshot(connection: Connection, begin = ""): Promise<TakenSnapshot> {
   const lsn = connection.hidesWal ? "'0/0'" : walPosition("pg_current_wal_insert_lsn()");
-  const { snapshot, position } = await connection.one<Record<string, string>>(
-    `${begin} select pg_current_snapshot()::text as snapshot, ${lsn}::text as position`,
+  const { snapshot, position, clock } = await connection.one<Record<string, string>>(
+    `${begin} select pg_current_snapshot()::text as snapshot, ${lsn}::text as position, clock_timestamp()::text as clock`,
   );
-  return { snapshot: new MvccSnapshot(snapshot), position: parseLsn(position) };
+  return { snapshot: new MvccSnapshot(snapshot), position: parseLsn(position), clock };
 }
 
 /** Decoding stops where WAL is flushed, and an asynchronous commit is visible before that. `writers` can commit. */

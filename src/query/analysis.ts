@@ -10,7 +10,7 @@ import { Pg2DeltaError } from "../errors.js";
 import { readDependencies } from "../postgres/catalog/dependencies.js";
 import { type CatalogObjects, type Fingerprint, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import { FIRST_USER_OID } from "../postgres/catalog/oids.js";
-import { readQueryTree } from "../postgres/catalog/query-tree.js";
+import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js";
 import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
 import { readsTimeZone } from "../postgres/catalog/time-zone.js";
 import type { Connection } from "../postgres/connection.js";
@@ -19,11 +19,13 @@ import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
 import type { Appends } from "./appends.js";
 import { namingValues, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
+import type { MovingFilter } from "./clock.js";
 import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
 import type { Rule } from "./follow.js";
 import { withEqualities } from "./key-sql.js";
 import type { Partitioning } from "./lost-partitions.js";
+import { findMovingFilter } from "./moving-filter.js";
 import { namedColumns } from "./named-columns.js";
 import { originsOf } from "./origins.js";
 import { partitioningOf } from "./partitioning.js";
@@ -68,6 +70,7 @@ export interface Analysis extends OrderDependence {
   /** The source columns that its SQL may use, beside those of `origin`. Undefined if it may use any. */
   namedColumns?: string[];
   partitioning?: Partitioning;
+  moving?: MovingFilter;
   /** Those to lock; the locks reach the others. */
   lock: QualifiedName[];
   rules: Rule[];
@@ -102,8 +105,9 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
   await connection.query("select");
   const family = config.table ? await findRelation(connection, config.table) : undefined;
   const origin = family && originOf(config, family[0]);
-  const sql = selectOf(config, origin);
-  const tree = await readQueryTree(connection, sql, 0, whole && pruneUnused);
+  const treeOf = (settings: TableConfig): Promise<QueryTree> =>
+    readQueryTree(connection, selectOf(settings, origin), 0, whole && pruneUnused);
+  const tree = await treeOf(config);
   const declared: number[] = [];
   for (const name of config.depends_on ?? []) declared.push((await findRelation(connection, name))[0].oid);
   const dependencies = await readDependencies(connection, tree, declared);
@@ -132,8 +136,11 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
   const relations = dependencies.relations.map(
     ({ key: _key, types: _types, numbers: _numbers, ...relation }) => relation,
   );
+  const unfollowed = [...unfollowedInputs(config, tree, dependencies)];
+  const filtered = { connection, config, tree, dependencies, key, declared, treeOf };
+  const moving = unfollowed.length > 0 ? await findMovingFilter(filtered) : undefined;
   const blindSpots = [
-    ...unfollowedInputs(config, tree, dependencies),
+    ...(moving ? [] : unfollowed),
     ...namingValues(columns, tree),
     ...undecodedRelations(relations, fingerprint),
   ];
@@ -143,7 +150,8 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
     key: key.map((index) => columns[index]),
     keyIndexes: key,
     mirrored: family && origin && { family, columns: origin.columns },
-    linkable: config.link_index && blindSpots.length === 0,
+    // A link index holds only the rows that pass the filters, and the clock changes which those are.
+    linkable: config.link_index && blindSpots.length === 0 && !moving,
   });
   const linkKeys = rules.flatMap(({ link }) => link?.columns.slice(0, link.keyColumns) ?? []);
   // A link index prints a plain instant in UTC.
@@ -151,6 +159,7 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
     (it) => it.conversion === "print" && it.source.name !== "timestamptz",
   );
   const inZone =
+    moving !== undefined ||
     dependencies.functions.hasBody ||
     dependencies.indirect.length > 0 ||
     (await readsTimeZone(
@@ -186,6 +195,7 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
     relations,
     namedColumns: namedColumns(config, tree, dependencies),
     partitioning,
+    moving,
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
     rules,
     untraced,

@@ -26,7 +26,7 @@ export function mirrorsRows({ rules, relations }: Analysis, partitions: SourceRe
  * that no row is tested against the others' bounds.
  */
 export async function readsOf(
-  { connection, config, analysis }: QueryReader,
+  { connection, stopped: config, analysis }: QueryReader,
   partitions: SourceRelation[],
   tree: Map<number, Partition>,
 ): Promise<PartitionReads | undefined> {

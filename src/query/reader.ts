@@ -14,6 +14,7 @@ import type { Runtime } from "../runtime.js";
 import type { Analysis } from "./analysis.js";
 import { locateBadText, refusedBytes } from "./bad-text.js";
 import { assertCurrent, assertNamesHeld } from "./catalog-changes.js";
+import { atClock } from "./clock.js";
 import { fieldsOf, type QueryColumn, reference } from "./columns.js";
 import {
   ALLOW_SORT,
@@ -43,6 +44,8 @@ const SAFE_INTEGERS: Record<string, RegExp | undefined> = {
 export interface AnalysedQuery {
   config: TableConfig;
   analysis: Analysis;
+  /** The instant at which a moving filter is read; by default, the snapshot's. */
+  clock?: string;
 }
 
 export interface ReadOptions extends Pick<Runtime, "onProgress"> {
@@ -62,12 +65,13 @@ export async function readQuery<T>(
   options: ReadOptions,
   work: (reader: QueryReader) => Promise<T>,
 ): Promise<T> {
+  const { config, analysis, clock = snapshot.clock } = query;
   const read = <Result>(step: (reader: QueryReader) => Promise<Result>): Promise<Result> =>
     snapshot.read(
       { ...query.analysis, meter: query.meter ?? new Meter() },
       async (connection) => {
         const cancel = (): Promise<void> => snapshot.cancel(connection);
-        const result = await step(new QueryReader(connection, query, { ...options, cancel }));
+        const result = await step(new QueryReader(connection, { config, analysis, clock }, { ...options, cancel }));
         await assertNamesHeld(connection, query.analysis);
         return result;
       },
@@ -87,6 +91,9 @@ export class QueryReader {
   readonly connection: Connection;
   readonly config: TableConfig;
   readonly analysis: Analysis;
+  readonly clock: string | undefined;
+  /** The configuration, with a moving filter stopped at `clock`. */
+  readonly stopped: TableConfig;
   sql: string;
   /** The query as a FROM item, named `q`. */
   from: string;
@@ -98,11 +105,13 @@ export class QueryReader {
   sliced = 0;
   readonly #options: ReadOptions;
 
-  constructor(connection: Connection, { config, analysis }: AnalysedQuery, options: ReadOptions = {}) {
+  constructor(connection: Connection, { config, analysis, clock }: AnalysedQuery, options: ReadOptions = {}) {
     this.connection = connection;
     this.config = config;
     this.analysis = analysis;
-    this.sql = analysis.union ? unionSelect(analysis, analysis.union) : selectOf(config, analysis.origin);
+    this.clock = clock;
+    this.stopped = atClock(config, analysis.moving, clock);
+    this.sql = analysis.union ? unionSelect(analysis, analysis.union) : selectOf(this.stopped, analysis.origin);
     this.from = `${subquery(this.sql)} as q`;
     this.key = pick(analysis.columns, analysis.key);
     this.replacements = new Replacements(config, analysis);
@@ -138,7 +147,7 @@ export class QueryReader {
 
   /** From now on, the query lacks the rows of these partitions. */
   leaveOut(oids: number[]): void {
-    this.sql = selectOf(narrowed(this.config, `tableoid not in (${oids.join(", ")})`), this.analysis.origin);
+    this.sql = selectOf(narrowed(this.stopped, `tableoid not in (${oids.join(", ")})`), this.analysis.origin);
     this.from = `${subquery(this.sql)} as q`;
   }
 

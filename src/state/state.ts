@@ -35,6 +35,8 @@ export interface Cursor {
   pass?: Pass;
   /** If the table appends: that snapshot, as Postgres prints it. What it sees is not appended again. */
   fence?: string;
+  /** With a moving filter: the instant at which they equal the query. */
+  clock?: string;
   timeline: number;
   serverStartedAt: string;
   /** How the slot saw their sources: the plugin and, with pgoutput, their place in the publication. */

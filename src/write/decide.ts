@@ -84,10 +84,12 @@ export function describeDecision(
 }
 
 /** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */
-export function isIdle(table: Facts & Pick<PreparedTable, "definition">, snapshot: MvccSnapshot): boolean {
+export function isIdle(table: Facts & Pick<PreparedTable, "definition" | "trusted">, snapshot: MvccSnapshot): boolean {
   const { config, saved, analysis, changes, definition } = table;
   if (changes.keys > 0 || hasAppends(table) || saved?.properties !== propertiesDigest(config, definition.comments))
     return false;
+  // Only a round or a change of its own moves its clock, so that others' commits cost it nothing.
+  if (analysis.moving && !table.trusted) return false;
   if (isReshaped(table) || partitionsChanged(saved.analysis, analysis)) return false;
   const decision = decide(table, snapshot);
   return strategyOf(table, decision) === "incremental" && !decision.tenants;
@@ -138,10 +140,13 @@ function* doubtsAbout(facts: Facts, snapshot: MvccSnapshot): Generator<Doubt> {
           phase.kind === "following" && fenceAhead(phase.fence, snapshot),
           !cursor?.awaitedFor && hasLateCommit(facts, snapshot) && LATE_COMMIT,
           continuedColumn(facts),
+          unexplained(facts.analysis.moving && cursor && !cursor.clock ? NO_CLOCK : undefined),
           phase.kind === "following" && cursor && dayChange(cursor.analysis, facts.analysis),
         ];
   for (const reason of found) if (reason) yield reason;
 }
+
+const NO_CLOCK = { reason: "its filter moves with the clock, and the last sync did not record the time" };
 
 const LATE_COMMIT = {
   reason: "a transaction that was open when following began has ended, and the slot may lack its changes",

@@ -25,6 +25,7 @@ import type { StagedFiles } from "../state/manifest.js";
 import type { AppendStep } from "./append.js";
 import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
+import { crossedKeys, crossingSince, edgeSteps } from "./edges.js";
 import { partitionSteps } from "./partitions.js";
 import type { Scope } from "./scope.js";
 import { whereScope } from "./scope.js";
@@ -95,8 +96,12 @@ export function planWrite(
   return withFallback(table, { snapshot, trusting }, async (decision) => {
     const { steps } = decision;
     if (steps.includes("all")) return { decision, plan: { ...decision, steps: [{ kind: "all" }] } };
+    const { changes, cursor, analysis } = table;
     const isEmpty =
-      steps.join() === "keys" && table.changes.keys === 0 && !partitionsChanged(table.cursor?.analysis, table.analysis);
+      steps.join() === "keys" &&
+      changes.keys === 0 &&
+      !analysis.moving &&
+      !partitionsChanged(cursor?.analysis, analysis);
     if (isEmpty) return { decision, plan: { ...decision, steps: [] } };
     return { decision, plan: await readQuery(snapshot, table, {}, (reader) => resolve(table, decision, reader)) };
   });
@@ -116,10 +121,13 @@ export async function resolve(table: LoadedTable, decision: Decision, reader: Qu
   if (has("window")) addScope(await windowScope(reader, new Watermark(table, table.base)));
   if (has("backfill") && backfill) addScope(backfill);
   if (has("keys")) {
-    const keys = table.changes.keys > 0 ? await changedKeys(table, reader) : undefined;
+    const crossing = await crossingSince(table.cursor?.clock, reader);
+    const crossed = crossing && reader.key.length > 0 ? await crossedKeys(table, crossing, reader) : undefined;
+    const keys = table.changes.keys > 0 || crossed?.size ? await changedKeys(table, reader, crossed) : undefined;
     await assertNoHiddenMove(table, reader);
     steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
     if (has("append") && !steps.some(({ kind }) => kind === "append")) steps.push({ kind: "append" });
+    if (crossing && !crossed) steps.push(...(await edgeSteps(crossing, reader)));
     if (keys) steps.push({ kind: "keys", keys });
   }
   return { ...decision, steps };

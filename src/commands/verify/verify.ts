@@ -82,7 +82,8 @@ function verifyLake(config: Config, options: VerifyOptions): Promise<VerifyRepor
 }
 
 async function pin({ lake }: Context, shared: SharedSnapshot, observed: ObservedTable): Promise<PinnedTable> {
-  const table = await withLog(observed);
+  // A version equals a moving filter at its own clock.
+  const table = { ...(await withLog(observed)), clock: observed.cursor?.clock };
   const parents = new Map<string, DeltaTable>();
   if (!table.schema || !isUnchanged(table.schema)) return { ...table, parents, pending: "all" };
   for (const { to } of table.config.checks.flatMap(({ relationships }) => relationships ?? []))

@@ -54,7 +54,7 @@ export async function upsertByRanges(
   const setup: CompareSetup = {
     config: workerConfig(context, snapshot.replica?.source),
     memoryShare: memoryShare * memoryShareOf(count),
-    query: { config, analysis },
+    query: { config, analysis, clock: reader.clock },
     snapshotId: await exportSnapshot(connection),
     defining: [{ protocol: base.protocol }, { metaData: base.metadata }],
     files: merge.target.files.map(({ add }) => add),

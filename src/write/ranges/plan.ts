@@ -125,8 +125,7 @@ function layoutDigest(definition: TableDefinition): string {
  * A position that every later snapshot is past. The slot's own always is, but the slot may hold the very statements
  * that filled the table. A commit is in the WAL before it is visible, so the present one must outlast what is open.
  */
-async function startingPosition(connection: Connection, slot: Slot): Promise<Lsn> {
-  const { position } = await takeSnapshot(connection);
+async function startingPosition(connection: Connection, position: Lsn, slot: Slot): Promise<Lsn> {
   if (position <= slot.confirmed) return slot.confirmed;
   return (await lingeringTransactions(connection)).length === 0 ? position : slot.confirmed;
 }
@@ -149,7 +148,8 @@ async function newManifest(
   // The slot may lack these transactions' changes. Once they have ended, every range sees them.
   const { awaited: open, digest: capture, stamps } = table.coverage;
   const awaited = open.length > 0 ? await lingeringTransactions(connection, connection.lockTimeoutMs, open) : [];
-  const lsn = formatLsn(await startingPosition(connection, slot));
+  const { position, clock } = await takeSnapshot(connection);
+  const lsn = formatLsn(await startingPosition(connection, position, slot));
   return {
     id: randomBytes(6).toString("hex"),
     source: state.source,
@@ -162,6 +162,7 @@ async function newManifest(
       lsn,
       ahead: "unknown",
       pass: { lsn, time: new Date().toISOString() },
+      clock: table.analysis.moving && clock,
       timeline: server.timeline,
       serverStartedAt: server.startedAt,
       capture,

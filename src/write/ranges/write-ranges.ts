@@ -2,6 +2,7 @@
 
 import type { SourceOptions } from "../../postgres/source.js";
 import { Watchdog } from "../../postgres/watchdog.js";
+import { atClock } from "../../query/clock.js";
 import { rangesBetween } from "../../query/key-order.js";
 import { newPartitions } from "../../query/migrations.js";
 import type { AnalysedQuery } from "../../query/reader.js";
@@ -95,8 +96,9 @@ export async function writeRanges(
  * The table without the columns and partitions that came after it was cut, checked against today's catalog. The last
  * step adds those, as a sync does after a migration, and so nothing is left of one that has gone again by then.
  */
-function queryAsCut({ config, analysis }: PreparedTable, manifest: Manifest): AnalysedQuery {
-  const { analysis: asCut } = manifest.state;
+function queryAsCut({ config: given, analysis }: PreparedTable, manifest: Manifest): AnalysedQuery {
+  const { analysis: asCut, clock } = manifest.state;
+  const config = atClock(given, asCut.moving, clock);
   const added = newPartitions(asCut, analysis).map(({ oid }) => oid);
   return {
     config: added.length > 0 ? narrowed(config, `tableoid not in (${added.join(", ")})`) : config,
