@@ -26,7 +26,7 @@ export const interop = {
 const LONG_FILES = [
   "apps/conselhos/test/chaos.test.ts",
   "apps/conselhos/test/database/{backup,lifecycle,docker}.test.ts",
-  "test/{derived,left-out}-model.test.ts",
+  "test/{derived,tenants,left-out}-model.test.ts",
   "test/capture/keys.test.ts",
   "test/commands/erase.test.ts",
   "test/health/alerts/notify.test.ts",

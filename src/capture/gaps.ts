@@ -68,7 +68,7 @@ export function coverageOf(
       .map((relation) => whyUnpublished(relation, capture.name, server)),
     awaited: cursor?.awaited ?? [],
     awaitedFor: cursor?.awaitedFor,
-    ...(analysis.union && capture.plugin === "pgoutput" && publishedTenants(cursor, analysis.union, capture, server)),
+    ...(analysis.union && plugin === "pgoutput" && publishedTenants(cursor, analysis.union, capture, server)),
   };
 }
 

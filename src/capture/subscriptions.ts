@@ -24,7 +24,10 @@ export function decodedRelations({ relations }: Analysis): SourceRelation[] {
 export function pluginFor(analysis: Analysis, configured: Plugin): Plugin {
   const isWhole = ({ identityKind, generated }: Relation): boolean =>
     identityKind === "f" && Object.keys(generated).length === 0;
-  return !analysis.appends || decodedRelations(analysis).every(isWhole) ? configured : "test_decoding";
+  const isKeylessUnion = analysis.union && analysis.key.length === 0;
+  return !(analysis.appends || isKeylessUnion) || decodedRelations(analysis).every(isWhole)
+    ? configured
+    : "test_decoding";
 }
 
 export function rulesFor({ rules }: Analysis, { oid }: Relation): Rule[] {

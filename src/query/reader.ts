@@ -29,7 +29,8 @@ import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { narrowed, selectOf } from "./select.js";
 import { relationsOf } from "./union.js";
-import { lockTenant, tenantSelect, unionSelect } from "./union-sql.js";
+import { withTenants } from "./union-changes.js";
+import { lockTenant, tenantSelect } from "./union-sql.js";
 
 /** This much is sorted in memory, and a filter that leaves so little may have a better index than the key's. */
 const SMALL_SORT_BYTES = 2 ** 20;
@@ -53,6 +54,8 @@ export interface ReadOptions extends Pick<Runtime, "onProgress"> {
   expectedRows?: number;
   /** Stops the statement that the reader is running. */
   cancel?: () => Promise<void>;
+  /** Told before each tenant of a union is read. */
+  onTenant?(schema: string): void;
 }
 
 /**
@@ -66,16 +69,21 @@ export async function readQuery<T>(
   work: (reader: QueryReader) => Promise<T>,
 ): Promise<T> {
   const { config, analysis, clock = snapshot.clock } = query;
+  // A migration of other tenants than those that were read must not stop a union.
+  const readTenants = new Set<string>();
+  const onTenant = (schema: string): void => void readTenants.add(schema);
   const read = <Result>(step: (reader: QueryReader) => Promise<Result>): Promise<Result> =>
     snapshot.read(
       { ...query.analysis, meter: query.meter ?? new Meter() },
       async (connection) => {
         const cancel = (): Promise<void> => snapshot.cancel(connection);
-        const result = await step(new QueryReader(connection, { config, analysis, clock }, { ...options, cancel }));
+        const result = await step(
+          new QueryReader(connection, { config, analysis, clock }, { ...options, cancel, onTenant }),
+        );
         await assertNamesHeld(connection, query.analysis);
         return result;
       },
-      (connection) => assertCurrent(connection, query.analysis),
+      (connection) => assertCurrent(connection, withTenants(query.analysis, readTenants)),
     );
   try {
     return await read(work);
@@ -95,7 +103,7 @@ export class QueryReader {
   /** The configuration, with a moving filter stopped at `clock`. */
   readonly stopped: TableConfig;
   sql: string;
-  /** The query as a FROM item, named `q`. */
+  /** The query as a FROM item, named `q`. A union's has only its columns: the rows are in its `parts`. */
   from: string;
   readonly key: QueryColumn[];
   readonly replacements: Replacements;
@@ -111,7 +119,7 @@ export class QueryReader {
     this.analysis = analysis;
     this.clock = clock;
     this.stopped = atClock(config, analysis.moving, clock);
-    this.sql = analysis.union ? unionSelect(analysis, analysis.union) : selectOf(this.stopped, analysis.origin);
+    this.sql = analysis.union ? tenantSelect(analysis) : selectOf(this.stopped, analysis.origin);
     this.from = `${subquery(this.sql)} as q`;
     this.key = pick(analysis.columns, analysis.key);
     this.replacements = new Replacements(config, analysis);
@@ -123,7 +131,7 @@ export class QueryReader {
     const { connection, config, analysis } = this;
     const { union, ...plain } = analysis;
     if (!union) return yield this;
-    const { onProgress, cancel } = this.#options;
+    const { onProgress, onTenant, cancel } = this.#options;
     const named = tenants && new Set(tenants);
     const families = relationsOf(
       union.tenants.filter(({ schema }) => named?.has(schema) ?? true),
@@ -135,6 +143,7 @@ export class QueryReader {
         analysis: { ...plain, relations },
       };
       const part = new QueryReader(connection, query, { cancel });
+      onTenant?.(relations[0].schema);
       const unlock = await lockTenant(connection, relations[0]);
       yield part;
       await assertNamesHeld(connection, part.analysis);

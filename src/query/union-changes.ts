@@ -28,6 +28,18 @@ export function newTenants(before: Analysis | undefined, after: Analysis): strin
   return after.union?.tenants.flatMap(({ schema }) => (known.has(schema) ? [] : schema)) ?? [];
 }
 
+/** A union's analysis with the catalog entries of only these tenants. Any other analysis stays as it is. */
+export function withTenants(analysis: Analysis, schemas: Set<string>): Analysis {
+  const { union, objects, fingerprint } = analysis;
+  if (!union) return analysis;
+  const tenants = union.tenants.filter(({ schema }) => schemas.has(schema));
+  const relations = tenants.flatMap(({ relations, composites = [] }) => [...relations, ...composites]);
+  const types = tenants.flatMap(({ types = [] }) => types);
+  const owners = new Set<number | undefined>([...relations, ...types]);
+  const kept = Object.entries(fingerprint).filter(([key]) => key === "session" || owners.has(ownerOf(key)));
+  return { ...analysis, objects: { ...objects, relations, types }, fingerprint: Object.fromEntries(kept) };
+}
+
 /** A mirror has steps of its own for partitions that come, go or are emptied. A tenant is compared instead. */
 function hasSameTables(was: Analysis, is: Analysis): boolean {
   const tables = ({ relations, fingerprint }: Analysis): unknown[] =>

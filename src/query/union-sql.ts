@@ -8,13 +8,6 @@ import { inShortTries, lockStatement } from "../postgres/locks.js";
 import { identifier, literal, qualified } from "../postgres/sql.js";
 import { fromText, printed } from "../postgres/types.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
-import { relationsOf, type Union } from "./union.js";
-
-/** All of it as one query, for what cannot go by tenants. */
-export function unionSelect(analysis: Analysis, { tenants }: Union): string {
-  const selects = relationsOf(tenants, analysis.relations).map(([table]) => tenantSelect(analysis, table));
-  return [tenantSelect(analysis), ...selects].join("\nunion all ");
-}
 
 /** One tenant's rows, with null for the columns that it lacks. With no table, it has the columns and no row. */
 export function tenantSelect({ columns, union }: Analysis, table?: SourceRelation): string {

@@ -123,9 +123,11 @@ export async function resolve(table: LoadedTable, decision: Decision, reader: Qu
   if (has("keys")) {
     const crossing = await crossingSince(table.cursor?.clock, reader);
     const crossed = crossing && reader.key.length > 0 ? await crossedKeys(table, crossing, reader) : undefined;
-    const keys = table.changes.keys > 0 || crossed?.size ? await changedKeys(table, reader, crossed) : undefined;
+    // With no key, the changes of a union only name tenants.
+    const hasKeys = table.changes.keys > 0 && reader.key.length > 0;
+    const keys = hasKeys || crossed?.size ? await changedKeys(table, reader, crossed) : undefined;
     await assertNoHiddenMove(table, reader);
-    steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
+    if (!table.analysis.union) steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
     if (has("append") && !steps.some(({ kind }) => kind === "append")) steps.push({ kind: "append" });
     if (crossing && !crossed) steps.push(...(await edgeSteps(crossing, reader)));
     if (keys) steps.push({ kind: "keys", keys });

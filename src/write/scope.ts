@@ -86,9 +86,7 @@ async function keepRowsOutsideScope(target: Target, reader: QueryReader, scope: 
 
 /** Postgres judges the lake's rows too, so the condition means the same on both sides. */
 export async function whereScope(reader: QueryReader, where: string): Promise<Scope> {
-  const { analysis, connection } = reader;
-  // To describe a union would lock all of its tenants.
-  const from = analysis.union ? valuesTable(analysis.columns, []) : reader.from;
+  const { analysis, connection, from } = reader;
   const condition = `(${where}\n)`;
   await connection.describe(`select from ${from} where ${condition} limit 0`).catch((error) => {
     const { code, message } = asPg2DeltaError(error);

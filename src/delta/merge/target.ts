@@ -205,7 +205,10 @@ export class Target {
     const isSought = this.#soughtAmong(keys);
     const sought = rowsWhere(rowsOf(keys), (row) => matches.files[row] === ABSENT && isSought(row));
     if (sought.length === 0) return;
-    const mayHold = keyFilter(this.#layout, this.#key, sought.length < rowsOf(keys) ? take(keys, sought) : keys);
+    // Rows with equal checksums have equal first columns. In a union that is the tenant, whose files are few.
+    const isByValue = this.#key.length === 0 && round && !this.#audit;
+    const [indexes, values] = isByValue ? [[0], [round[0]]] : [this.#key, keys];
+    const mayHold = keyFilter(this.#layout, indexes, sought.length < rowsOf(keys) ? take(values, sought) : values);
     const carried = round ? this.#unfinished.takeAll() : new Map();
     let remaining = sought.length;
 
