@@ -51,7 +51,8 @@ export async function changedKeys(table: ChangedTable, reader: QueryReader, othe
     const keys = isKey
       ? values
       : await gatherKeys(table.changes.newSet(), lookUp(reader, rule, values, limit), reader, limit);
-    await add(keys);
+    if (rule.part) sets.push(keys);
+    else await add(keys);
     found.inexact ||= !rule.own && !rule.redundant;
   }
   const given = pick(table.analysis.columns, columns);

@@ -65,7 +65,7 @@ export async function derivedKeys(table: ChangedTable, reader: QueryReader, limi
 
 /** The key; or, if some changes lead only to a part of it, the columns that all of them lead to. */
 function sharedColumns({ analysis: { key }, changes }: ChangedTable, lookups: Lookup[]): number[] {
-  const others = [...changes.byRule()].flatMap(([rule]) => (rule.derived ? [] : [key]));
+  const others = [...changes.byRule()].flatMap(([rule]) => (rule.derived ? [] : [rule.part ?? key]));
   const [first = key, ...rest] = [...lookups.map((lookup) => lookup.columns ?? key), ...others];
   const shared = first.filter((column) => rest.every((columns) => columns.includes(column)));
   if (shared.length === 0) throw new KeysUnknown({ reason: "its changes lead to different parts of its key" });

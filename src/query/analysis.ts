@@ -11,7 +11,7 @@ import { readDependencies } from "../postgres/catalog/dependencies.js";
 import { type CatalogObjects, type Fingerprint, readFingerprints } from "../postgres/catalog/fingerprint.js";
 import { FIRST_USER_OID } from "../postgres/catalog/oids.js";
 import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js";
-import { findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
+import { type DescribedRelation, findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
 import { readsTimeZone } from "../postgres/catalog/time-zone.js";
 import type { Connection } from "../postgres/connection.js";
 import { lockStatement, readInShortTries } from "../postgres/locks.js";
@@ -28,7 +28,7 @@ import type { Partitioning } from "./lost-partitions.js";
 import { findMovingFilter } from "./moving-filter.js";
 import { namedColumns } from "./named-columns.js";
 import { originsOf } from "./origins.js";
-import { partitioningOf } from "./partitioning.js";
+import { keyOfPartitions, partitioningOf } from "./partitioning.js";
 import type { Reason } from "./reason.js";
 import { type OrderDependence, orderDependence } from "./row-order.js";
 import { findRules, type TableSlice, type Untraced } from "./rules.js";
@@ -84,10 +84,18 @@ export interface Analysis extends OrderDependence {
   warnings: string[];
 }
 
+/** Whether the lake table must stay without a key. It is asked only if partitions offer one. */
+type StaysKeyless = () => Promise<boolean>;
+
 /** Call it outside a transaction. It reads no rows. */
-export async function analyse(connection: Connection, config: TableConfig, role: string): Promise<Analysis> {
+export async function analyse(
+  connection: Connection,
+  config: TableConfig,
+  role: string,
+  staysKeyless: StaysKeyless,
+): Promise<Analysis> {
   // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
-  const { roots, ...analysis } = await readInShortTries(connection, () => describe(connection, config));
+  const { roots, ...analysis } = await readInShortTries(connection, () => describe(connection, config, staysKeyless));
   const { lockable, covered } = await readInShortTries(connection, () =>
     tryLocks(connection, roots, (relation) => connection.savepoint(() => connection.query(lockStatement([relation])))),
   );
@@ -101,7 +109,12 @@ export async function analyse(connection: Connection, config: TableConfig, role:
 type Description = Omit<Analysis, "lock"> & { roots: Relation[] };
 
 /** Given the description of the `whole` query, it describes only what has a say in the result. */
-async function describe(connection: Connection, config: TableConfig, whole?: Description): Promise<Description> {
+async function describe(
+  connection: Connection,
+  config: TableConfig,
+  staysKeyless: StaysKeyless,
+  whole?: Description,
+): Promise<Description> {
   await connection.query("select");
   const family = config.table ? await findRelation(connection, config.table) : undefined;
   const origin = family && originOf(config, family[0]);
@@ -114,7 +127,7 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
   // An unused column's function may be replaced by one that returns a set.
   if (whole) dependencies.objects.functionNames = whole.objects.functionNames;
 
-  const keyNames = config.key ?? family?.[0].key ?? [];
+  const keyNames = config.key ?? (family && origin ? await keyOf(connection, family, origin, staysKeyless) : []);
   const mappings = await mapTypes(connection, tree.columns, {
     timestampNtz: config.timestamp_ntz,
     numeric: config.numeric === "string" ? undefined : config.numeric,
@@ -206,8 +219,20 @@ async function describe(connection: Connection, config: TableConfig, whole?: Des
   const isHindered = config.mode === "cdc" && blindSpots.length + untraced.length > 0;
   if (whole || !isHindered || !pruneUnused(tree.root)) return description;
   // What causes reconciles may lie in an unused column, as a view's `current_timestamp` often does.
-  const used = await describe(connection, config, description);
+  const used = await describe(connection, config, staysKeyless, description);
   return blindSpots.length > 0 || used.untraced.length < untraced.length ? used : description;
+}
+
+async function keyOf(
+  connection: Connection,
+  family: DescribedRelation[],
+  origin: Origin,
+  staysKeyless: StaysKeyless,
+): Promise<string[]> {
+  if (family[0].key.length > 0) return family[0].key;
+  const key = await keyOfPartitions(connection, family);
+  const isSelected = key.length > 0 && key.every((name) => origin.columns.includes(name));
+  return isSelected && !(await staysKeyless()) ? key : [];
 }
 
 export function watermarkIndex(columns: QueryColumn[], name: string): number {

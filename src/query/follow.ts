@@ -35,6 +35,8 @@ export interface Rule {
   castFrom?: QualifiedName[];
   /** Whether it comes from the table's own key, and so gives each key exactly as the lake stores it. */
   own?: boolean;
+  /** If it gives only a part of that key: those columns, as indexes into the query's. */
+  part?: number[];
 }
 
 export interface Digests extends Link {

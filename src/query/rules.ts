@@ -48,6 +48,8 @@ export async function findRules(
   const logsKey = (it: DescribedRelation): boolean =>
     it.kind === "p" || own.columns.every((name) => isLogged(it, name));
   const isPlain = own && tree.relations.length === 1 && mirrored?.family.every(logsKey);
+  const partial = own && !isPlain && written.length === 0 && partialRule(context, own);
+  if (partial) return { rules: [partial], untraced: [] };
   const traces = isPlain ? [] : await traceSources(connection, tree.root, { columns, key: keyIndexes }, dependencies);
   const untraced = await untracedAmong(context, traces);
   const isUntraced = (oid: number): boolean => untraced.some(({ relations }) => relations.includes(oid));
@@ -73,6 +75,22 @@ export async function findRules(
     paths,
   }));
   return { rules: [...declared, ...found], untraced, slices: isPlain ? undefined : slices };
+}
+
+/**
+ * Partitions that have keys of their own log only those, and not the columns that choose the partition. Every row with
+ * a changed value in them is then compared, which is at most one in each partition.
+ */
+function partialRule({ tree, dependencies, mirrored, columns, keyIndexes }: RuleContext, own: Rule): Rule | undefined {
+  const family = mirrored?.family ?? [];
+  if (family[0]?.kind !== "p" || tree.relations.length > 1 || dependencies.indirect.length > 0) return undefined;
+  const leaves = family.filter(({ kind }) => kind !== "p");
+  const part = keyIndexes.filter((index) => leaves.every(({ key }) => key.includes(columns[index].name)));
+  const names = part.map((index) => columns[index].name);
+  const logsItsKey = (leaf: DescribedRelation): boolean =>
+    leaf.key.length === part.length && names.every((name) => isLogged(leaf, name));
+  const isPart = part.length > 0 && part.length < keyIndexes.length && part.every((index) => columns[index].exact);
+  return isPart && leaves.every(logsItsKey) ? { ...own, columns: names, part } : undefined;
 }
 
 /** The untraced tables for which a hand-written rule is taken on trust. */

@@ -2,7 +2,9 @@
 
 import type { TableConfig } from "../config/tables.js";
 import { isImmutable } from "../delta/log/files.js";
+import { loadSnapshot } from "../delta/log/snapshot.js";
 import { type TableDefinition, validateDefinition } from "../delta/schema/definition.js";
+import { KEY_PROPERTY } from "../delta/schema/layout.js";
 import type { Connection } from "../postgres/connection.js";
 import { Meter } from "../postgres/meter.js";
 import type { Analysis } from "../query/analysis.js";
@@ -107,12 +109,18 @@ export async function analyseTable(context: Context, table: InspectedTable): Pro
 }
 
 export async function analyseQuery(
-  { server, state }: Context,
+  { server, state, lake }: Context,
   connection: Connection,
   config: TableConfig,
 ): Promise<Analysis> {
   const { union, name } = config;
-  if (!union) return (await import("../query/analysis.js")).analyse(connection, config, server.role);
+  // Rows that the source no longer has may repeat a key, so a table that holds such rows cannot be given one.
+  const staysKeyless = async (): Promise<boolean> => {
+    if (config.keep === "current" && config.mode !== "window") return false;
+    const snapshot = await loadSnapshot(lake.at(name));
+    return snapshot?.metadata.configuration[KEY_PROPERTY] === "[]";
+  };
+  if (!union) return (await import("../query/analysis.js")).analyse(connection, config, server.role, staysKeyless);
   return (await import("../query/union-analysis.js")).analyseUnion(
     connection,
     config,

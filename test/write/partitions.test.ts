@@ -129,3 +129,27 @@ test("ranges of several columns, with collated text, are told by Postgres; with 
   const closed = (await p.rows("archive")).map((row) => row[2] !== null);
   expect([closed.length, closed.filter(Boolean).length]).toEqual([12, 5]);
 });
+
+test("a key that only the partitions declare is used, also by a table that had none, unless that keeps past rows", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (v text, day int not null, id int not null) partition by range (day);
+    create table t1 partition of t (primary key (id)) for values from (0) to (10);
+    create table t2 partition of t for values from (10) to (20);
+    insert into t select 'a', day, id from generate_series(1, 20) as id, unnest('{1,11}'::int[]) as day`);
+  p.configure({ t: { table: "t" }, archive: { table: "t", keep: "deleted" }, part: { table: "t", exclude: ["day"] } });
+  await p.sync();
+  const step = stepper(p, { t: "select * from t", part: "select v, id from t" });
+  await step("update t set v = 'b' where id = 1 and day = 1");
+  expect((await step("alter table t2 add primary key (id)")).t).toMatchObject({ strategy: "reconcile", unchanged: 40 });
+  const keys = (await plan(p.config)).tables.map(({ effect }) => effect.key);
+  expect(keys).toEqual([["id", "day"], [], []]);
+
+  // The slot does not say which day the row had.
+  const changed = await step("update t1 set day = 2 where id = 2; delete from t2 where id = 3");
+  expect(changed.t).toMatchObject({ ...cost(3, 2), inserted: 1, unchanged: 2 });
+  const rolled = await step(`
+    drop table t1; create table t3 partition of t (primary key (id)) for values from (20) to (30);
+    update t set day = 21 where id = 4`);
+  expect(rolled.t).toMatchObject(cost(1, 21));
+});

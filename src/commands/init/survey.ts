@@ -2,12 +2,13 @@
 
 import type { Config } from "../../config/schema.js";
 import { Pg2DeltaError } from "../../errors.js";
-import { type DescribedRelation, readRelations } from "../../postgres/catalog/relations.js";
+import { type DescribedRelation, findRelation, readRelations } from "../../postgres/catalog/relations.js";
 import { isCoveredBy, type ListedTable, listRelations, userSchemas } from "../../postgres/catalog/tables.js";
 import type { Connection } from "../../postgres/connection.js";
 import { readServer } from "../../postgres/server.js";
 import { readSlots } from "../../postgres/slot.js";
 import { readable } from "../../postgres/sql.js";
+import { keyOfPartitions } from "../../query/partitioning.js";
 import { readState } from "../../state/files.js";
 import { openLake } from "../../storage/open.js";
 import { isRemote } from "../../storage/schemes.js";
@@ -61,6 +62,11 @@ export async function survey(connection: Connection, config: Config, selection: 
                   and has_table_privilege(oid, 'select') and has_schema_privilege(relnamespace, 'usage')) as allowed`,
     [oidsOf(named)],
   );
+  for (const table of named.filter(({ partitioned, keyed }) => partitioned && !keyed)) {
+    const relation = described.get(table.oid);
+    if (relation && allowed.includes(table.oid))
+      relation.key = await keyOfPartitions(connection, await findRelation(connection, readable(table)));
+  }
   const tables = named.flatMap((table): SurveyedTable[] => {
     const relation = described.get(table.oid);
     if (!relation) return [];
