@@ -80,8 +80,10 @@ test(`after each sync the lake equals a random query, in ${HISTORIES} histories 
     p.configure(Object.fromEntries(queries.map((query, at) => [`q${at}`, { query, key: ["k", "j"] }])));
     await p.sync();
     for (const table of isLarge ? p.config.tables : []) await compareSlices(p, table);
-    for (const { changes, crash } of batches) {
-      await p.sql(changes.join(";"));
+    for (const [turn, { changes, crash }] of batches.entries()) {
+      // The last batch undoes this part of the one before, which digests that lag behind would take for no change.
+      const thereAndBack = turn < 2 ? [] : ["a", "b", "c", "d"].map((t) => `update ${t} set v = 9 - v where id = 3`);
+      await p.sql([...changes, ...thereAndBack].join(";"));
       if (crash) await syncAndCrash(p, crash.atWrite).then(() => p.sql(crash.next));
       const reports = await p.sync();
       expect(await holders(p.lake), queries.join("\n")).toEqual([]);
