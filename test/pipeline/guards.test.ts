@@ -85,9 +85,8 @@ test.each([60_000, 0])(
     await p.sql("delete from a where id <= 2");
     expect(await turns()).toContainEqual(expect.objectContaining({ name: "a", error: expect.anything() }));
 
-    // With no key, an update is a delete and an insert.
     watch.advance(9000);
-    const changes = "insert into a values (1, 1), (2, 1); update b set v = 1";
+    const changes = "insert into a values (1, 1), (2, 1); alter table b add w int default 1";
     expect(await p.isConfirmed(changes, turns)).toBe(true);
     await p.expectEqual("b");
     await p.expectEqual("a", "select id, 0 from a");
@@ -101,6 +100,26 @@ test.each([60_000, 0])(
     await p.expectEqual("a");
   },
 );
+
+test("a dropped partition and a dropped tenant are held too, whatever is inserted with them", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table log (day int, v int) partition by list (day);
+    create table log_1 partition of log for values in (1); create table log_2 partition of log for values in (2);
+    insert into log select 1 + g % 2, g from generate_series(1, 10) as g;
+    create schema shop_a create table t (id int primary key); create schema shop_b create table t (id int primary key);
+    insert into shop_a.t values (1), (2); insert into shop_b.t values (1), (2)`);
+  const schemas = { "shop_*": { union: "shop", max_deleted: "25%" } };
+  p.configure({ log: { table: "log", max_deleted: 4 } }, { schemas });
+  await p.sync();
+  await p.sql(
+    "drop table log_1; insert into log select 2, g from generate_series(1, 9) as g; drop schema shop_b cascade",
+  );
+  const { report } = await p.failure();
+  expect(report.tables.map(({ error }) => error?.code)).toEqual(["TOO_MANY_DELETES", "TOO_MANY_DELETES"]);
+  expect(await p.sync({ allowDeletes: true })).toMatchObject({ log: { deleted: 5, inserted: 9 }, t: { deleted: 2 } });
+  await p.expectEqual("log");
+});
 
 test("a table with sync_every outlasts rounds in its backlog, grows stale, and has a cut with the others", async () => {
   const p = await twoTables();

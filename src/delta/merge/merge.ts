@@ -115,10 +115,11 @@ export class Merge {
     }
   }
 
-  /** The rows that it takes from the table so far. Where no key pairs old rows with new ones, each insert makes up for a delete. */
+  /** The rows that it takes from the table so far. Where new columns leave no way to pair old rows with new ones, the net loss. */
   get lostRows(): number {
     const { inserted, deleted } = this.counts;
-    return this.layout.key.length > 0 && this.#change !== "replaced" ? deleted : Math.max(0, deleted - inserted);
+    const isPaired = this.#change === "none" || (this.#change !== "replaced" && this.layout.key.length > 0);
+    return isPaired ? deleted : Math.max(0, deleted - inserted);
   }
 
   /** `batches` hold the data's columns, sorted by key. No key may come twice, in one call or across calls. */
