@@ -15,7 +15,8 @@ export interface TableOutcome {
   /** Undefined if the table is at the version that the state knows. */
   snapshot: Snapshot | undefined;
   changed: boolean;
-  wasIdle?: true;
+  /** Set if it looked for the rows that crossed an edge of a moving filter. If not, it keeps its clock. */
+  moved?: Pick<TableState, "scansEdges">;
   /** The link indexes that show the same snapshot. */
   links: RecordedLinks | undefined;
   /** Written to a table that was there already. */
@@ -70,8 +71,7 @@ export async function recordTable(
   const retainMs = config.retain === "forever" ? Number.POSITIVE_INFINITY : config.retain.ms;
   state.record(config.name, {
     ...cursorAt(context, seen, table),
-    // An idle table has not looked for rows that crossed an edge.
-    ...(outcome.wasIdle && { clock: saved?.clock }),
+    ...(outcome.moved ?? { clock: saved?.clock, scansEdges: saved?.scansEdges }),
     late: outcome.late,
     delta,
     previousPass: before?.pass,

@@ -12,7 +12,7 @@ import type { Context } from "../tables/context.js";
 import { mapTables, TableFailure } from "../tables/failure.js";
 import type { Decision } from "../write/decide.js";
 import { decide, describeDecision, isUnfollowed, strategyOf } from "../write/decide.js";
-import type { WriteOptions } from "../write/execute.js";
+import type { WriteOptions, WrittenTable } from "../write/execute.js";
 import type { CommittedLink } from "../write/links.js";
 import { afterReading } from "./cost.js";
 import type { Observation, ObservedTable } from "./observe.js";
@@ -21,6 +21,10 @@ import type { TableReport } from "./report.js";
 import { costReport, emptyReport } from "./report.js";
 import type { Outcome, Table } from "./table.js";
 import type { Tables } from "./tables.js";
+
+/** Through indexes, Postgres reads each row that crosses an edge a few times. So many more rows mean a scan. */
+const READS_PER_ROW = 4;
+const MOST_NEEDLESS_ROWS = 10_000;
 
 /** What the steps of a turn work with. */
 export interface Turn {
@@ -74,7 +78,7 @@ export async function skipTask(context: Context, seen: Observation, table: Obser
     strategy: "incremental",
     snapshot,
     changed: false,
-    wasIdle: true,
+
     links: table.saved?.links,
   } as const;
   const version = await recordTable(context, seen, table, outcome);
@@ -115,7 +119,8 @@ async function syncTable(
     import("../write/plan.js"),
     import("../write/write.js"),
   ]);
-  const table = await withLog(observed);
+  const clock = observed.trusted && observed.analysis.moving && observed.saved?.scansEdges && observed.saved.clock;
+  const table = { ...(await withLog(observed)), clock: clock || undefined };
   const written = await writeTable(context, table, seen.confirmable, options);
 
   options.stopwatch.enter("commit");
@@ -140,6 +145,7 @@ async function syncTable(
     strategy: strategyOf(table, decision),
     addedBytes: base && bytesOf(actions),
     late: written.late,
+    moved: clock ? undefined : { scansEdges: scannedEdges(table, written) },
     cost,
   });
   await state.save();
@@ -153,6 +159,14 @@ async function syncTable(
     dead_bytes: turnover(base, committed.snapshot).removed,
   };
   return { ...table, snapshot: committed.snapshot, actions, committedLinks, report };
+}
+
+function scannedEdges(
+  { analysis, meter }: ObservedTable,
+  { decision, fetched, counts }: WrittenTable,
+): true | undefined {
+  const needless = meter.cost.rows - READS_PER_ROW * (fetched + counts.deleted);
+  return (analysis.moving && !decision.steps.includes("all") && needless > MOST_NEEDLESS_ROWS) || undefined;
 }
 
 /** What a failure leaves here goes with the next vacuum. */

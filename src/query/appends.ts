@@ -38,6 +38,8 @@ export interface AppendContext {
   dependencies: Dependencies;
   family: DescribedRelation[];
   origin: Origin;
+  /** Whether it reads the clock only in a moving filter, which is stopped for each version. */
+  moves: boolean;
 }
 
 /** Undefined if an insert can do more than add its own rows, or the slot does not give all that the query uses of it. */
@@ -67,12 +69,12 @@ export async function findAppends(context: AppendContext): Promise<Appends | und
     );
 }
 
-async function takesRowByRow({ connection, tree, dependencies, family }: AppendContext): Promise<boolean> {
+async function takesRowByRow({ connection, tree, dependencies, family, moves }: AppendContext): Promise<boolean> {
   const { unstable, readsSession } = dependencies.functions;
   // The slot has no system columns, and a whole row would lose its type.
   const needsTable = tree.nodes.some((node) => node.tag === "VAR" && node.number("varattno") <= 0);
   if (!"rp".includes(family[0].kind) || needsTable || tree.combinesRows) return false;
-  if (tree.readsClock || readsSession || unstable.length > 0) return false;
+  if (!moves && (tree.readsClock || readsSession || unstable.length > 0)) return false;
   const itself = tree.relations.indexOf(family[0].oid);
   const others = [...tree.relations.filter((_, place) => place !== itself), ...dependencies.indirect];
   const alsoRead = others.length > 0 ? await readRelations(connection, others) : [];

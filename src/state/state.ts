@@ -66,6 +66,8 @@ export interface TableState extends Cursor {
   spacedPasses?: PastPass[];
   /** What the next version would have lost, when `max_deleted` last refused it. */
   held?: Loss;
+  /** Its moving filter's edges were last found by a scan, so in a watch only a round moves its clock. */
+  scansEdges?: true;
   /** With `mode: window`. */
   late?: LateBounds;
   /** Since its first load. */

@@ -18,14 +18,15 @@ export interface AppendStep {
   partitions?: PartitionReads;
 }
 
-/** The rows that the query has gained since the table's fence. */
+/** The rows that the query has gained since the table's fence, and that meet `condition`. */
 export async function* appendedRows(
-  { config, analysis, cursor, changes, phase }: LoadedTable,
+  { analysis, cursor, changes, phase }: LoadedTable,
   { partitions }: AppendStep,
   reader: QueryReader,
+  condition = "true",
 ): AsyncGenerator<Batch> {
   const { connection } = reader;
-  for (const from of partitions?.froms ?? []) yield* reader.rowsFrom(from);
+  for (const from of partitions?.froms ?? []) yield* reader.rowsFrom(from, condition);
   // A backlog may hold rows of partitions that have gone since, or that are read whole.
   const lost = new Set(lostPartitions(cursor?.analysis, analysis).map(({ oid }) => oid));
   // The peek went by the state's fence, which a commit may have passed just before a crash.
@@ -39,7 +40,7 @@ export async function* appendedRows(
         reason: `an inserted value does not come back the same from UTF-8 to the database's encoding, ${connection.encoding}`,
       });
     }
-    if (rows.length > 0) yield* reader.rowsFrom(overInserts(config, analysis, rows));
+    if (rows.length > 0) yield* reader.rowsFrom(overInserts(reader.stopped, analysis, rows), condition);
   }
 }
 
@@ -50,7 +51,7 @@ export function fenceParameters(
   snapshot: MvccSnapshot,
 ): Record<string, string> {
   if (!steps.includes("append")) return {};
-  // A state that does not know of new partitions would have them read again.
-  const continues = !partitionsChanged(saved?.analysis, analysis) && saved?.pass?.time;
+  // A state that does not know of new partitions would have them read again, and one with an older clock its edges.
+  const continues = !analysis.moving && !partitionsChanged(saved?.analysis, analysis) && saved?.pass?.time;
   return { fence: snapshot.text, ...(continues && { continues }) };
 }

@@ -148,7 +148,7 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
       if (taken !== "true") await merge.upsert(fetch(reader.rows(untaken(step.condition), step.tenants)));
       taken = taken && taken !== "true" ? `(${taken}) or (${step.condition})` : (taken ?? step.condition);
     } else if (step.kind === "append") {
-      await merge.append(fetch(appendedRows(merging.table, step, reader)));
+      await merge.append(fetch(appendedRows(merging.table, step, reader, untaken("true"))));
     } else if (step.kind === "keys") {
       const rowsOf = (values: TextRow[]): AsyncIterable<Batch> =>
         rowsWithKeys(reader, { ...step.keys, values }, taken && untaken("true"));

@@ -127,9 +127,9 @@ export async function resolve(table: LoadedTable, decision: Decision, reader: Qu
     const hasKeys = table.changes.keys > 0 && reader.key.length > 0;
     const keys = hasKeys || crossed?.size ? await changedKeys(table, reader, crossed) : undefined;
     await assertNoHiddenMove(table, reader);
-    if (!table.analysis.union) steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
-    if (has("append") && !steps.some(({ kind }) => kind === "append")) steps.push({ kind: "append" });
     if (crossing && !crossed) steps.push(...(await edgeSteps(crossing, reader)));
+    steps.push(...(await partitionSteps(table.cursor?.analysis, reader)));
+    if (has("append") && !steps.some(({ kind }) => kind === "append")) steps.push({ kind: "append" });
     if (keys) steps.push({ kind: "keys", keys });
   }
   return { ...decision, steps };
