@@ -105,7 +105,9 @@ function renderEffect(effect: TableEffect): string[] {
     if (digests) index.push(`  with digests of ${digests.join(", ")}, if its size makes them worthwhile`);
     return [`${table}, followed by ${first}`, ...others.map((rule) => `  and by ${rule}`), ...index];
   });
-  const usual = byKey ? ["a source was truncated or altered, or so much changed that comparing costs less"] : [];
+  const altered =
+    effect.tenants === undefined ? "a source was truncated or altered" : "no tenant has a column any more";
+  const usual = byKey ? [`${altered}, or so much changed that comparing costs less`] : [];
   return [
     ...entry("alters", effect.column_changes),
     ...entry("writes", [effect.writes]),

@@ -42,6 +42,7 @@ export function effectOf(table: PlannedTable): TableEffect {
   return {
     upkeep,
     key: names(analysis.key),
+    tenants: analysis.union?.tenants.length,
     partition_by: names(analysis.partitionBy),
     writes: writes(table, upkeep, always) + spacing(config),
     deletes: deletes(table) + guard(config),

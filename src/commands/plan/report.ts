@@ -47,6 +47,8 @@ export interface TableEffect {
   /** How changes arrive once it is loaded. `mixed`: some by key, and those of `reconciles_if` by a reconcile. */
   upkeep: "incremental" | "mixed" | "reconcile" | "window";
   key: string[];
+  /** Set for a union: how many schemas it has now. */
+  tenants?: number;
   partition_by: string[];
   writes: string;
   deletes: string;
