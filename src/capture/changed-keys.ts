@@ -13,7 +13,7 @@ import type { QueryReader } from "../query/reader.js";
 import { tenantRule } from "../query/union.js";
 import { type ChangedTable, derivedKeys, gatherKeys, type OutdatedLinks } from "./derived-keys.js";
 import type { KeySet } from "./key-set.js";
-import { BATCH_KEYS, ONE_BATCH } from "./key-set.js";
+import { BATCH_KEYS, sizeOfAll } from "./key-set.js";
 import { assertExactText, KeysUnknown } from "./keys-unknown.js";
 import { keyLimit } from "./pending.js";
 
@@ -57,7 +57,7 @@ export async function changedKeys(table: ChangedTable, reader: QueryReader, othe
   }
   const given = pick(table.analysis.columns, columns);
   const isExact = given.every(({ exact }) => exact);
-  const isOneBatch = !isExact || sets.reduce((sum, { size }) => sum + size, 0) <= ONE_BATCH;
+  const isOneBatch = sizeOfAll(sets) <= BATCH_KEYS;
   const batches = isOneBatch
     ? await asOneBatch(sets, given, reader)
     : await inLakeOrder(sets, table.changes.newSet(), given, reader);

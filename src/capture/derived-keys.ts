@@ -11,7 +11,7 @@ import type { TextRow, Wanted } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import { reconcileRecovers } from "../tables/recovery.js";
-import type { KeySet } from "./key-set.js";
+import { KeySet } from "./key-set.js";
 import { assertExactText, KeysUnknown } from "./keys-unknown.js";
 import type { LinkIndex } from "./link-index.js";
 import { type PendingChanges, tooManyKeys } from "./pending.js";
@@ -56,7 +56,7 @@ export async function derivedKeys(table: ChangedTable, reader: QueryReader, limi
           for (const [at, place] of hashed.entries())
             preimages.set(row[place] as string, row[key.length + at] as string);
         await keys.addAll(found.map((row) => pick(row, places)));
-        if (await keys.exceeds(limit)) throw new KeysUnknown(tooManyKeys(limit));
+        if (await KeySet.exceed([keys], limit)) throw new KeysUnknown(tooManyKeys(limit));
       }
     }
   }
@@ -139,7 +139,7 @@ export async function gatherKeys(
 ): Promise<KeySet> {
   for await (const page of pages) {
     await keys.addAll(page);
-    if (await keys.exceeds(limit)) throw new KeysUnknown({ reason: tooManyKeys(limit).reason + foundBy });
+    if (await KeySet.exceed([keys], limit)) throw new KeysUnknown({ reason: tooManyKeys(limit).reason + foundBy });
     await assertExactText(reader, page);
   }
   return keys;

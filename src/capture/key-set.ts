@@ -8,7 +8,6 @@ const MEMORY_BYTES = 32 * 2 ** 20;
 const BYTES_PER_KEY = 64;
 /** Up to so many keys go to Postgres in one statement. */
 export const BATCH_KEYS = 100_000;
-export const ONE_BATCH = BATCH_KEYS;
 /** A merge holds one page of each run. */
 const PAGE_KEYS = 4096;
 const RECOUNT_GROWTH = 1.1;
@@ -74,10 +73,6 @@ export class KeySet {
     this.#recent = new Set();
     this.bytes = 0;
     await run;
-  }
-
-  exceeds(limit: number): Promise<boolean> {
-    return KeySet.exceed([this], limit);
   }
 
   /** Each key once, at most `most` at a time. If there is more than one batch, they are sorted by their text. */
