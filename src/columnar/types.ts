@@ -19,6 +19,8 @@ export type ColumnType = ScalarType | { kind: "array"; element: ScalarType };
 export interface Field {
   name: string;
   type: ColumnType;
+  /** Parquet's field id, in a file that has them. An array's element has the next one. */
+  id?: number;
 }
 
 /** How a value is laid out, under Parquet's names. */

@@ -1,11 +1,11 @@
 /**
  * Delta Lake tables, read and written without Postgres. Each subfolder imports only those before it: log, schema,
- * deletion-vectors, read, write, merge, maintenance. All writing goes through transaction.ts.
+ * deletion-vectors, read, write, merge, iceberg, maintenance. All writing goes through transaction.ts.
  * https://github.com/delta-io/delta/blob/master/PROTOCOL.md
  */
 
 import type { RecordBatch } from "apache-arrow";
-import { interruptible, Pg2DeltaError } from "../errors.js";
+import { interruptible, messageOf, Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { openStorage } from "../storage/open.js";
 import type { S3Options, Storage } from "../storage/storage.js";
@@ -14,6 +14,7 @@ import { type HistoryEntry, readHistory } from "./log/history.js";
 import type { StructType } from "./log/schema.js";
 import { loadSnapshot, type Snapshot } from "./log/snapshot.js";
 import type { OptimizeOptions } from "./maintenance/optimize.js";
+import { publish } from "./maintenance/publish.js";
 import { vacuumRetention } from "./maintenance/retention.js";
 import { type VacuumResult, vacuum } from "./maintenance/vacuum.js";
 import type { MergeCounts } from "./merge/merge.js";
@@ -89,7 +90,7 @@ export class DeltaTable {
   append(rows: Iterable<InputRow> | AsyncIterable<InputRow>, runtime: Runtime = {}): Promise<DeltaTable> {
     return interruptible(runtime.signal, async () => {
       const { appendRows } = await import("./merge/object-rows.js");
-      return new DeltaTable(this.storage, await appendRows(this.storage, this.snapshot, rows, runtime));
+      return this.#published(await appendRows(this.storage, this.snapshot, rows, runtime), runtime);
     });
   }
 
@@ -98,7 +99,7 @@ export class DeltaTable {
     return interruptible(runtime.signal, async () => {
       const { mergeRows } = await import("./merge/object-rows.js");
       const { snapshot, ...counts } = await mergeRows(this.storage, this.snapshot, changes, runtime);
-      return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+      return { ...counts, table: await this.#published(snapshot, runtime) };
     });
   }
 
@@ -107,7 +108,7 @@ export class DeltaTable {
     return interruptible(options.signal, async () => {
       const { optimize } = await import("./maintenance/optimize.js");
       const { snapshot, ...counts } = await optimize(this.storage, this.snapshot, options);
-      return { ...counts, table: new DeltaTable(this.storage, snapshot) };
+      return { ...counts, table: await this.#published(snapshot, options) };
     });
   }
 
@@ -120,6 +121,16 @@ export class DeltaTable {
       if (retainMs === "forever") return { files: [], bytes: 0 };
       return vacuum(this.storage, latest, { retainMs, dryRun: options.dryRun }, options);
     });
+  }
+
+  /** The commit stands whatever happens here, and the next one makes up for it. */
+  async #published(snapshot: Snapshot, { logger, signal }: Runtime): Promise<DeltaTable> {
+    if (snapshot !== this.snapshot) {
+      await publish(this.storage, snapshot, { logger, signal }).catch((error) =>
+        logger?.warn(`version ${snapshot.version} is committed, but not published as Iceberg: ${messageOf(error)}`),
+      );
+    }
+    return new DeltaTable(this.storage, snapshot);
   }
 }
 

@@ -12,6 +12,7 @@ const THROTTLED =
 /** A prefix in a bucket. `signal` ends the wait before a retry. */
 export class BucketStorage implements Storage {
   readonly location: string;
+  readonly uri: string;
   readonly #bucket: Bucket;
   /** Empty, or ending in `/`. */
   readonly #prefix: string;
@@ -20,6 +21,7 @@ export class BucketStorage implements Storage {
 
   constructor(bucket: Bucket, prefix: string, signal?: AbortSignal) {
     this.location = `${bucket.url}/${prefix}`.slice(0, -1);
+    this.uri = `${bucket.uri ?? bucket.url}/${prefix}`.slice(0, -1);
     this.#bucket = bucket;
     this.#prefix = prefix;
     this.#signal = signal;

@@ -46,6 +46,8 @@ export interface Page {
 export interface Bucket {
   /** Such as `s3://name`. */
   readonly url: string;
+  /** As `Storage.uri`, if `url` is not that. */
+  readonly uri?: string;
   /** Whether it lists in the order of the keys. If not, the caller sorts. */
   readonly listsInOrder: boolean;
   /** How often to try a request that meets a transient fault, if the user has said. */

@@ -43,6 +43,7 @@ export class ReadCache {
     };
     return {
       location: storage.location,
+      uri: storage.uri,
       at: (folder): Storage => this.over(storage.at(folder)),
       stat: (path): Promise<Entry | undefined> => storage.stat(path),
       list: (folder, options): AsyncIterable<Entry> => storage.list(folder, options),

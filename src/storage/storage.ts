@@ -35,6 +35,8 @@ export interface FileWriter {
 export interface Storage {
   /** An absolute path, or a URL such as `s3://bucket/prefix`. */
   readonly location: string;
+  /** In an object store, the same place in the form that every engine knows. */
+  readonly uri?: string;
   /** The storage rooted at a folder of this one. */
   at(folder: string): Storage;
   /** The file, or its bytes from `start` up to `end`; undefined if there is no such file. */

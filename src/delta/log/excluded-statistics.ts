@@ -16,11 +16,16 @@ export function withoutExcluded(metadata: Metadata): (add: Add) => Add {
   return (add) => (excluded.length > 0 && add.stats ? { ...add, stats: withoutBounds(add.stats, excluded) } : add);
 }
 
+/** JSON.parse would round a long, so numbers come as text, under a name that no column can have. */
+export function parseExactly(
+  stats: string,
+): Partial<Record<"minValues" | "maxValues" | "nullCount", Record<string, string | { " ": string }>>> {
+  return JSON.parse(stats.replace(STRING_OR_NUMBER, (token) => (token[0] === '"' ? token : `{" ":"${token}"}`)));
+}
+
 function withoutBounds(stats: string, columns: string[]): string | undefined {
-  // JSON.parse would round a long, so numbers pass as text, under a name that no column can have.
-  const guarded = stats.replace(STRING_OR_NUMBER, (token) => (token[0] === '"' ? token : `{" ":"${token}"}`));
   try {
-    const parsed = JSON.parse(guarded);
+    const parsed = parseExactly(stats);
     for (const column of columns) for (const bounds of [parsed.minValues, parsed.maxValues]) delete bounds?.[column];
     return JSON.stringify(parsed).replace(/\{" ":"([^"]*)"\}/g, "$1");
   } catch {

@@ -18,6 +18,7 @@ import { layoutOf } from "../schema/layout.js";
 import { Transaction } from "../transaction.js";
 import { rewrite } from "../write/rewrite.js";
 import { ListedFiles } from "./listed-files.js";
+import { type PublishOptions, publish } from "./publish.js";
 import { isTableData, tableFiles } from "./vacuum.js";
 
 /** The operation of the commit at which a cut log starts. */
@@ -68,7 +69,7 @@ export async function dropRows(
 export async function cutHistory(
   storage: Storage,
   base: Snapshot,
-  options: Runtime & { onCommit?: (snapshot: Snapshot) => Promise<void> },
+  options: PublishOptions & { onCommit?: (snapshot: Snapshot) => Promise<void> },
 ): Promise<{ snapshot: Snapshot; deleted: number; unknownFiles: string[] }> {
   assertVacuumable(base);
   // Listed before the commit, whose metaData makes every writer that is at work by now fail. So none can commit a
@@ -81,6 +82,8 @@ export async function cutHistory(
   transaction.add({ metaData: base.metadata });
   const committed = await transaction.commit({ operation: CUT_OPERATION }, options);
   await options.onCommit?.(committed);
+  // While the old log is there, an erasure that stops here is found to be unfinished.
+  await publish(storage, committed, { ...options, mode: "purge" });
 
   // With no tombstones, whose paths and partition values can name a person too.
   const { version, protocol, metadata, transactions, domains, files } = committed;

@@ -1,4 +1,4 @@
-/** Repairs what keeps other engines from finding the right rows in a table that an earlier release wrote. */
+/** Repairs what keeps other engines from finding the right rows in files written earlier, or by others. */
 import { Bitmap } from "../../columnar/bitmap.js";
 import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
@@ -7,12 +7,13 @@ import { decodePath, escapeColumn, suitsVector } from "../log/paths.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { relisted } from "../log/statistics-columns.js";
 import { DataFile } from "../read/data-file.js";
+import { lacksPartitionColumns } from "../schema/field-ids.js";
 import { FILE_SUFFIX, layoutOf } from "../schema/layout.js";
 import { Transaction } from "../transaction.js";
 import { rewrite } from "../write/rewrite.js";
 
 /**
- * Lists only the columns whose statistics are complete, and writes again the files that Polars misreads. One commit that
+ * Lists only the columns whose statistics are complete, and writes again the files that Polars or pyiceberg misreads. One commit that
  * changes no row; none if the table is sound.
  */
 export async function heal(
@@ -27,7 +28,8 @@ export async function heal(
   if (metaData) transaction.add({ metaData });
   await transaction.write(async () => {
     for (const add of snapshot.files) {
-      if (!isMisfiled(add, layout.partitionBy) && (!add.deletionVector || suitsVector(add))) continue;
+      const isSound = !isMisfiled(add, layout.partitionBy) && !lacksPartitionColumns(snapshot.metadata, add.path);
+      if (isSound && (!add.deletionVector || suitsVector(add))) continue;
       runtime.signal?.throwIfAborted();
       await rewrite(transaction, layout, new DataFile({ storage, snapshot, layout }, add), { dropped: new Bitmap() });
     }

@@ -1,5 +1,4 @@
 import { Pg2DeltaError } from "../../errors.js";
-import type { Runtime } from "../../runtime.js";
 import type { Entry, Storage } from "../../storage/storage.js";
 import { DAY } from "../../units.js";
 import type { Remove } from "../log/actions.js";
@@ -8,7 +7,9 @@ import { decodePath } from "../log/paths.js";
 import { tombstoneRetention } from "../log/properties.js";
 import { assertVacuumable } from "../log/protocol.js";
 import { loadSnapshot, type Snapshot } from "../log/snapshot.js";
+import { wasEverIceberg } from "../schema/field-ids.js";
 import { ListedFiles } from "./listed-files.js";
+import type { PublishOptions } from "./publish.js";
 
 export interface VacuumResult {
   /** Relative to the table's folder. */
@@ -25,7 +26,7 @@ export async function vacuum(
   storage: Storage,
   snapshot: Snapshot,
   { retainMs, dryRun = false }: { retainMs: number; dryRun?: boolean },
-  runtime: Runtime = {},
+  runtime: PublishOptions = {},
 ): Promise<VacuumResult> {
   if (!(retainMs >= 0)) {
     throw new Pg2DeltaError("USAGE", `cannot retain files for ${retainMs} ms`, { remedy: "Give 0 or more." });
@@ -50,12 +51,17 @@ export async function vacuum(
   const obsolete = found.filter(
     (file, index) => !files.mayBeNeeded(index) && (files.isExpired(index) || abandoned(file)),
   );
+  const expiry = { cutoff, doomed: obsolete.map(({ path }) => path), dryRun };
+  const expired = wasEverIceberg(latest.metadata)
+    ? await (await import("../iceberg/expire.js")).expireIceberg(storage, latest, expiry, runtime)
+    : [];
 
   for (let at = 0; !dryRun && at < obsolete.length; at += DELETE_AT_ONCE) {
     runtime.signal?.throwIfAborted();
     await Promise.all(obsolete.slice(at, at + DELETE_AT_ONCE).map((file) => storage.delete(file.path)));
   }
-  return { files: obsolete.map((file) => file.path).sort(), bytes: obsolete.reduce((sum, file) => sum + file.size, 0) };
+  const deleted = obsolete.concat(expired);
+  return { files: deleted.map((file) => file.path).sort(), bytes: deleted.reduce((sum, file) => sum + file.size, 0) };
 }
 
 /** A file that the log does not mention is deleted only if a writer could have left it: notes and exports stay. */

@@ -26,7 +26,7 @@ export class ChangeFeed implements ChangeObserver {
   constructor(transaction: Transaction, layout: Layout, memory: MemoryBudget) {
     this.#writer = new RowWriter(
       transaction,
-      { ...layout, fields: [...layout.fields, CHANGE_TYPE] },
+      { ...layout, fields: [...layout.fields, CHANGE_TYPE], fieldIds: undefined },
       memory,
       "changes",
     );

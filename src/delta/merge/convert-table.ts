@@ -43,7 +43,7 @@ export async function convertTable(
   const base = transaction.base as Snapshot;
   assertWritable(base);
   const { before, sources, outdated } = conversion;
-  const layout = layoutFor(conversion.definition);
+  const layout = layoutFor(conversion.definition, base);
   transaction.add(...definingActions(base, conversion.definition));
   const added = indexesOf(layout, addedColumns(base, layout));
   const refuse: OnLoss = (from, to, value) => {

@@ -85,7 +85,7 @@ export class Merge {
     const { snapshot, definition } = converted ?? { snapshot: base, definition: wanted };
     const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
-    const layout = layoutFor(definition);
+    const layout = layoutFor(definition, snapshot);
     const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles & { layout: MergeLayout };
     this.layout = layout;
     this.#signal = options.signal;

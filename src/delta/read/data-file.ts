@@ -126,7 +126,9 @@ export class DataFile {
     if (!reader) return undefined;
     const { fields, rowGroups } = reader.footer;
     const places = new Map(fields.map(({ name }, place) => [name, place]));
-    this.copyable = JSON.stringify(fields) === JSON.stringify(pick(layout.fields, storedIndexes(layout)));
+    // Field ids are in the footer alone.
+    const columns = fields.map(({ name, type }) => ({ name, type }));
+    this.copyable = JSON.stringify(columns) === JSON.stringify(pick(layout.fields, storedIndexes(layout)));
     this.shape = {
       rows: rowGroups.reduce((sum, group) => sum + group.rows, 0),
       rowGroups: rowGroups.length,

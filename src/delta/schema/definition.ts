@@ -13,6 +13,7 @@ import { protocolFor } from "../log/protocol.js";
 import type { Snapshot } from "../log/snapshot.js";
 import { diffColumns } from "./columns.js";
 import { type Comments, withComments } from "./comments.js";
+import { FIELD_IDS_PROPERTY, ICEBERG_PROPERTY, isIceberg, nextFieldIds } from "./field-ids.js";
 import { closingColumn, KEEP_COLUMNS, type Keep } from "./keep.js";
 import { KEY_PROPERTY, type Layout, schemaOf } from "./layout.js";
 
@@ -29,6 +30,8 @@ export interface TableDefinition extends Layout {
   /** Columns whose minimum and maximum stay out of the log. Without it, or `comments`, the table keeps its own. */
   excludedStatistics?: string[];
   comments?: Comments;
+  /** Whether it is published as Iceberg too. Without it, the table stays as it is in that. */
+  iceberg?: boolean;
   /** Table properties to set; others are kept. */
   properties: Record<string, string>;
 }
@@ -54,7 +57,8 @@ export interface MergeLayout extends Layout {
   system: Record<SystemColumn, number>;
 }
 
-export function layoutFor(definition: TableDefinition): MergeLayout {
+/** `snapshot` is the table so far, on which only `fieldIds` depends. */
+export function layoutFor(definition: TableDefinition, snapshot?: Snapshot): MergeLayout {
   const { key, partitionBy, fileSize, deletionVectors, keep = "current", retired = [] } = definition;
   const times = KEEP_COLUMNS[keep].map((name): Field => ({ name, type: { kind: "timestamp" } }));
   const fields = [...definition.fields, ...retired, ...times];
@@ -64,7 +68,13 @@ export function layoutFor(definition: TableDefinition): MergeLayout {
     ingestedAt: append("ingestedAt", definition.ingestedAtColumn),
   };
   const dataColumns = definition.fields.length;
-  return { fields, key, partitionBy, fileSize, deletionVectors, closedAt: closingColumn(keep), dataColumns, system };
+  const ids = wantsIceberg(definition, snapshot) ? nextFieldIds(snapshot, schemaOf(fields)) : undefined;
+  const [closedAt, fieldIds] = [closingColumn(keep), ids?.columns.map(([, id]) => id)];
+  return { fields, key, partitionBy, fileSize, deletionVectors, closedAt, dataColumns, system, fieldIds };
+}
+
+function wantsIceberg({ iceberg }: TableDefinition, snapshot: Snapshot | undefined): boolean {
+  return iceberg ?? (snapshot !== undefined && isIceberg(snapshot.metadata));
 }
 
 export function validateDefinition(definition: TableDefinition, layout: Layout = layoutFor(definition)): void {
@@ -138,7 +148,14 @@ export function definingActions(
   const { excludedStatistics: excluded } = definition;
   if (excluded?.length) configuration[EXCLUDED_STATISTICS_PROPERTY] = JSON.stringify(excluded);
   else if (excluded) delete configuration[EXCLUDED_STATISTICS_PROPERTY];
-  const switches = { "delta.enableDeletionVectors": deletionVectors, "delta.enableChangeDataFeed": changeFeed };
+  const iceberg = wantsIceberg(definition, snapshot);
+  if (iceberg || FIELD_IDS_PROPERTY in configuration)
+    configuration[FIELD_IDS_PROPERTY] = JSON.stringify(nextFieldIds(snapshot, schemaOf(layout.fields)));
+  const switches = {
+    "delta.enableDeletionVectors": deletionVectors,
+    "delta.enableChangeDataFeed": changeFeed,
+    [ICEBERG_PROPERTY]: iceberg,
+  };
   for (const [property, on] of Object.entries(switches)) {
     if (on || property in configuration) configuration[property] = String(on);
   }

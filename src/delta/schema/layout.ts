@@ -5,6 +5,7 @@ import { Pg2DeltaError } from "../../errors.js";
 import { isEnabled } from "../log/properties.js";
 import type { DataType, StructType } from "../log/schema.js";
 import type { Snapshot } from "../log/snapshot.js";
+import { fieldIdsOf } from "./field-ids.js";
 import { closingColumn, keepOf } from "./keep.js";
 import { typeName } from "./types.js";
 
@@ -21,6 +22,8 @@ export interface Layout {
   deletionVectors: boolean;
   /** In a table that keeps past rows, the column that is null in the current ones. */
   closedAt?: string;
+  /** For each field, in a table that is published as Iceberg. */
+  fieldIds?: number[];
 }
 
 export const KEY_PROPERTY = "pg2delta.key";
@@ -54,9 +57,10 @@ export function allIndexes({ fields }: Layout): number[] {
   return fields.map((_, index) => index);
 }
 
-/** The columns that files hold. The partition columns are in the log instead. */
+/** The columns that files hold. The partition columns are in the log instead, but Iceberg wants them in both. */
 export function storedIndexes(layout: Layout): number[] {
-  return allIndexes(layout).filter((index) => !layout.partitionBy.includes(layout.fields[index].name));
+  const { fields, partitionBy, fieldIds } = layout;
+  return allIndexes(layout).filter((index) => fieldIds || !partitionBy.includes(fields[index].name));
 }
 
 export function inKeyOrder(layout: Layout, batch: Batch): Batch {
@@ -78,7 +82,8 @@ export function dataTypeOf(type: ColumnType): DataType {
 }
 
 /** The layout of a table as it stands. */
-export function layoutOf({ schema, metadata }: Snapshot, fileSize = DEFAULT_FILE_SIZE): Layout {
+export function layoutOf(snapshot: Snapshot, fileSize = DEFAULT_FILE_SIZE): Layout {
+  const { schema, metadata } = snapshot;
   return {
     fields: schema.fields.map(({ name, type }) => ({ name, type: columnTypeOf(name, type) })),
     key: JSON.parse(metadata.configuration[KEY_PROPERTY] ?? "[]"),
@@ -86,6 +91,7 @@ export function layoutOf({ schema, metadata }: Snapshot, fileSize = DEFAULT_FILE
     fileSize,
     deletionVectors: isEnabled(metadata, "delta.enableDeletionVectors"),
     closedAt: closingColumn(keepOf(metadata)),
+    fieldIds: fieldIdsOf(snapshot)?.columns.map(([, id]) => id),
   };
 }
 

@@ -4,8 +4,9 @@ import type { Chunk } from "../../parquet/native/chunk.js";
 import { ParquetWriter } from "../../parquet/native/writer.js";
 import type { PartitionValues } from "../log/actions.js";
 import { newDataFile } from "../log/paths.js";
+import { ICEBERG_MARK } from "../schema/field-ids.js";
 import { VALID_FROM } from "../schema/keep.js";
-import { FILE_SUFFIX, type Layout } from "../schema/layout.js";
+import { FILE_SUFFIX, type Layout, storedIndexes } from "../schema/layout.js";
 import type { Transaction } from "../transaction.js";
 import { encodeStatistics } from "./statistics.js";
 
@@ -27,7 +28,7 @@ export class FileSequence {
   constructor(transaction: Transaction, layout: Layout, values: PartitionValues, kind: FileKind = "data") {
     this.#transaction = transaction;
     this.#layout = layout;
-    this.#fields = layout.fields.filter(({ name }) => !layout.partitionBy.includes(name));
+    this.#fields = storedIndexes(layout).map((index) => ({ ...layout.fields[index], id: layout.fieldIds?.[index] }));
     this.#values = values;
     this.#kind = kind;
   }
@@ -52,7 +53,8 @@ export class FileSequence {
 
   #open(): { writer: ParquetWriter; logPath: string } {
     const [folder, stem] = this.#kind === "data" ? ["", "part"] : ["_change_data/", "cdc"];
-    const name = [stem, this.#transaction.fileTag, randomUUID()].filter(Boolean).join("-") + FILE_SUFFIX;
+    const suffix = this.#layout.fieldIds ? ICEBERG_MARK + FILE_SUFFIX : FILE_SUFFIX;
+    const name = [stem, this.#transaction.fileTag, randomUUID()].filter(Boolean).join("-") + suffix;
     const { path, logPath } = newDataFile(this.#layout.partitionBy, this.#values, name);
     const writer = new ParquetWriter(this.#transaction.createFile(folder + path), this.#fields);
     this.#current = { writer, logPath: folder + logPath };
@@ -68,8 +70,8 @@ export class FileSequence {
     const { actions, dataChange } = this.#transaction;
     if (this.#kind === "changes") actions.push({ cdc: { ...file, dataChange: false } });
     else {
-      const { key, closedAt } = this.#layout;
-      const stats = encodeStatistics(writer.footer, closedAt ? [...key, closedAt, VALID_FROM] : key);
+      const { key, closedAt, partitionBy } = this.#layout;
+      const stats = encodeStatistics(writer.footer, closedAt ? [...key, closedAt, VALID_FROM] : key, partitionBy);
       actions.push({ add: { ...file, modificationTime: Date.now(), dataChange, stats } });
     }
   }

@@ -11,11 +11,12 @@ import { INDEXED_COLUMNS } from "../log/statistics-columns.js";
 const DOUBLE_DIGITS = 15;
 
 /** Of the first columns and `key`. Built as text, since a long or a decimal may not fit a JavaScript number. */
-export function encodeStatistics({ fields, rowGroups }: Footer, key: string[]): string {
+export function encodeStatistics({ fields, rowGroups }: Footer, key: string[], partitionBy: string[] = []): string {
   const [mins, maxes, nulls]: string[][] = [[], [], []];
   let tight = true;
-  for (const [index, { name, type }] of fields.entries()) {
-    if (type.kind === "array" || (index >= INDEXED_COLUMNS && !key.includes(name))) continue;
+  const described = [...fields.entries()].filter(([, { name }]) => !partitionBy.includes(name));
+  for (const [place, [index, { name, type }]] of described.entries()) {
+    if (type.kind === "array" || (place >= INDEXED_COLUMNS && !key.includes(name))) continue;
     const chunks = rowGroups.map((group) => group.chunks[index]);
     const member = `${JSON.stringify(name)}:`;
     nulls.push(member + chunks.reduce((sum, chunk) => sum + chunk.nulls, 0));

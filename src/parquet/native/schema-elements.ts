@@ -14,8 +14,8 @@ import {
 
 /** The footer's flattened schema tree. Every column may be null; an array is a three-level list. */
 export function schemaElements(fields: Field[], version: number): Struct[] {
-  const elements = fields.flatMap(({ name, type }) =>
-    type.kind === "array" ? list(name, type.element, version) : leaf(name, type, version),
+  const elements = fields.flatMap(({ name, type, id }) =>
+    type.kind === "array" ? list(name, type.element, id, version) : leaf(name, type, id, version),
   );
   return [SchemaElement.write({ name: "schema", num_children: fields.length }), ...elements];
 }
@@ -24,22 +24,23 @@ export function leafPath({ name, type }: Field): string[] {
   return type.kind === "array" ? [name, "list", "element"] : [name];
 }
 
-function list(name: string, element: ScalarType, version: number): Struct[] {
+function list(name: string, element: ScalarType, id: number | undefined, version: number): Struct[] {
   const annotation = { converted_type: ConvertedType.LIST, logicalType: LogicalType.write({ LIST: {} }) };
   return [
-    SchemaElement.write({ repetition_type: Repetition.OPTIONAL, name, num_children: 1, ...annotation }),
+    SchemaElement.write({ repetition_type: Repetition.OPTIONAL, name, num_children: 1, field_id: id, ...annotation }),
     SchemaElement.write({ repetition_type: Repetition.REPEATED, name: "list", num_children: 1 }),
-    leaf("element", element, version),
+    leaf("element", element, id && id + 1, version),
   ];
 }
 
-function leaf(name: string, type: ScalarType, version: number): Struct {
+function leaf(name: string, type: ScalarType, id: number | undefined, version: number): Struct {
   const physical = physicalOf(type);
   return SchemaElement.write({
     type: Type[physical],
     type_length: physical === "FIXED_LEN_BYTE_ARRAY" ? widthOf(type) : undefined,
     repetition_type: Repetition.OPTIONAL,
     name,
+    field_id: id,
     ...annotationOf(type, version),
   });
 }

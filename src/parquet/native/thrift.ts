@@ -110,6 +110,7 @@ export const SchemaElement = structType({
   converted_type: 6,
   scale: 7,
   precision: 8,
+  field_id: 9,
   logicalType: 10,
 });
 export const LogicalType = structType({ STRING: 1, LIST: 3, DECIMAL: 5, DATE: 6, TIMESTAMP: 8, INTEGER: 10 });

@@ -32,13 +32,17 @@ function undefinedIfAbsent(error: unknown): undefined {
 
 export class AzureContainer implements Bucket {
   readonly url: string;
+  readonly uri: string;
   /** A hierarchical namespace sorts `/` first. */
   readonly listsInOrder = false;
   readonly explain = explain;
   readonly #client: ContainerClient;
 
   private constructor(url: string, client: ContainerClient) {
+    const { containerName, accountName } = client;
+    const cloud = /\.blob\.(core\..+)$/.exec(new URL(client.url).hostname)?.[1] ?? "core.windows.net";
     this.url = url;
+    this.uri = /^abfss:.*@/.test(url) ? url : `abfss://${containerName}@${accountName}.dfs.${cloud}`;
     this.#client = client;
   }
 
