@@ -68,6 +68,7 @@ export class Merge {
   readonly layout: MergeLayout;
   readonly target: Target;
   readonly #change: Exclude<SchemaChange, "extended">;
+  readonly #pairsRows: boolean;
   readonly #transaction: Transaction;
   readonly #writer: RowWriter;
   readonly #edits: FileEdits;
@@ -92,6 +93,7 @@ export class Merge {
     const change = snapshot ? diffColumns(snapshot, layout).kind : "replaced";
     // Old files read as null in an added column, and their checksums still hold.
     this.#change = change === "extended" ? "none" : change;
+    this.#pairsRows = change === "none" || (change !== "replaced" && layout.key.length > 0);
     this.#transaction = transaction;
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
@@ -118,8 +120,7 @@ export class Merge {
   /** The rows that it takes from the table so far. Where new columns leave no way to pair old rows with new ones, the net loss. */
   get lostRows(): number {
     const { inserted, deleted } = this.counts;
-    const isPaired = this.#change === "none" || (this.#change !== "replaced" && this.layout.key.length > 0);
-    return isPaired ? deleted : Math.max(0, deleted - inserted);
+    return this.#pairsRows ? deleted : Math.max(0, deleted - inserted);
   }
 
   /** `batches` hold the data's columns, sorted by key. No key may come twice, in one call or across calls. */
