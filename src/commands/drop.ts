@@ -1,4 +1,5 @@
 import type { Config } from "../config/schema.js";
+import { loadSnapshot } from "../delta/log/snapshot.js";
 import { messageOf } from "../errors.js";
 import { dropPublication } from "../postgres/decoding/publication.js";
 import { SlotLocks } from "../postgres/locks.js";
@@ -6,9 +7,12 @@ import { assertPrimary, readServer } from "../postgres/server.js";
 import { dropSlot, readSlot } from "../postgres/slot.js";
 import { withSource } from "../postgres/source.js";
 import type { Runtime } from "../runtime.js";
+import { readState } from "../state/files.js";
 import { removeLoads } from "../state/manifest.js";
 import { removeBacklogFiles } from "../state/spans.js";
 import { openLake } from "../storage/open.js";
+import type { Storage } from "../storage/storage.js";
+import { publishOrWarn } from "../tables/publishing.js";
 
 export interface DropReport {
   slot: string;
@@ -36,7 +40,9 @@ export function drop(config: Config, options: DropOptions = {}): Promise<DropRep
     // Without the slot no first load can resume, and no backlog is of use. The server comes first, since the lake may be gone.
     if (config.lake) {
       await openLake(config, options.signal)
-        .then((lake) => Promise.all([removeLoads(lake, name), removeBacklogFiles(lake, name)]))
+        .then((lake) =>
+          Promise.all([removeLoads(lake, name), removeBacklogFiles(lake, name), publishLast(config, lake, options)]),
+        )
         .catch((error) => options.logger?.warn(`the files of unfinished work, if any, stay: ${messageOf(error)}`));
     }
     return {
@@ -46,4 +52,13 @@ export function drop(config: Config, options: DropOptions = {}): Promise<DropRep
       released_bytes: slot?.retainedBytes ?? 0,
     };
   });
+}
+
+/** No later sync will make up what is unpublished. */
+async function publishLast(config: Config, lake: Storage, runtime: Runtime): Promise<void> {
+  const state = await readState(lake, config.source.slot);
+  for (const [name, { published }] of Object.entries(state?.tables ?? {})) {
+    const snapshot = published && (await loadSnapshot(lake.at(name)));
+    if (snapshot) await publishOrWarn(config, name, lake.at(name), snapshot, runtime);
+  }
 }

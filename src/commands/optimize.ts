@@ -3,6 +3,7 @@ import { loadSnapshot } from "../delta/log/snapshot.js";
 import { optimize } from "../delta/maintenance/optimize.js";
 import type { Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
+import { publishOrWarn } from "../tables/publishing.js";
 import { reportOnEach, storedTables } from "./stored-tables.js";
 
 export interface OptimizeLakeOptions extends Runtime {
@@ -35,6 +36,7 @@ export async function optimizeLake(config: Config, options: OptimizeLakeOptions 
       const base = await loadSnapshot(table.storage);
       if (!base) return {};
       const done = await optimize(table.storage, base, { ...runtime, dryRun, fileSize: table.config?.file_size });
+      if (!dryRun) await publishOrWarn(config, table.name, table.storage, done.snapshot, runtime);
       return { files_removed: done.removed, files_added: done.added, version: done.snapshot.version };
     },
   );

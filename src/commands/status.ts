@@ -1,7 +1,14 @@
 import type { Config } from "../config/schema.js";
 import { interruptible, Pg2DeltaError } from "../errors.js";
 import { notify, recordedAlerts } from "../health/alerts/notify.js";
-import { activityAlerts, hasCaughtUp, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
+import {
+  activityAlerts,
+  hasCaughtUp,
+  publishAlerts,
+  retentionAlerts,
+  runAlerts,
+  slotAlerts,
+} from "../health/alerts/rules.js";
 import { diskAlerts, withDeadBytes } from "../health/disk.js";
 import { Journal } from "../health/journal.js";
 import { orphanNames, stoppedAlerts } from "../health/orphans.js";
@@ -64,6 +71,7 @@ export async function checkHealth(
       tables.reduce((sum, table) => sum + (table.daily_growth_bytes ?? 0), 0),
     )),
     ...activityAlerts("table", tables, settings),
+    ...publishAlerts(tables),
     ...(await stoppedAlerts(config, state, journal.lake)),
     ...activityAlerts("files", files, config.files),
   ];

@@ -2,7 +2,14 @@ import type { Config } from "../config/schema.js";
 import { selectTables } from "../config/select.js";
 import { hasCode, interruptible, messageOf, Pg2DeltaError } from "../errors.js";
 import { notify } from "../health/alerts/notify.js";
-import { activityAlerts, describeAlert, retentionAlerts, runAlerts, slotAlerts } from "../health/alerts/rules.js";
+import {
+  activityAlerts,
+  describeAlert,
+  publishAlerts,
+  retentionAlerts,
+  runAlerts,
+  slotAlerts,
+} from "../health/alerts/rules.js";
 import { Journal } from "../health/journal.js";
 import { type Alert, SOURCE_KINDS } from "../health/report.js";
 import { runOf, saveRuns } from "../health/runs.js";
@@ -83,11 +90,12 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
     ...(report?.slot?.was_lost ? slotAlerts({ ...report.slot, state: "lost" }) : []),
     ...retentionAlerts(config, report?.slot?.retained_bytes ?? null, !outcome.error),
     ...activityAlerts("table", tables, judged),
+    ...publishAlerts(report?.tables ?? []),
   ];
   for (const alert of alerts) options.logger?.warn(describeAlert(alert));
   const unjudged = ({ kind, subject }: Alert): boolean => {
     // A run with no report reached no table, and the one that kept it out may be the stalled one.
-    if (kind === "stalled_run" || kind === "held_table") return !report;
+    if (kind === "stalled_run" || kind === "held_table" || kind === "unpublished_table") return !report;
     // A sync reads no more of the lake than it must, so only `status` can clear what `status` found there.
     if (kind === "low_disk" || kind === "stopped_table") return true;
     if (kind === "unreadable_table")

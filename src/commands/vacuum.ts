@@ -5,6 +5,7 @@ import { vacuumRetention } from "../delta/maintenance/retention.js";
 import { type VacuumResult, vacuum } from "../delta/maintenance/vacuum.js";
 import { Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
+import { publishing } from "../tables/publishing.js";
 import { ambiguityOf, HOUR, parseDuration } from "../units.js";
 import { reportOnEach, storedTables } from "./stored-tables.js";
 
@@ -43,7 +44,8 @@ export async function vacuumLake(config: Config, options: VacuumOptions = {}): P
     const configured = retain === "forever" ? retain : retain?.ms;
     const retainMs = vacuumRetention(snapshot.metadata, { configured, asked, force });
     if (retainMs === "forever") return { skipped: "it retains every version; --retain with --force overrides that" };
-    return { retain_ms: retainMs, ...(await vacuum(table.storage, snapshot, { retainMs, dryRun }, options)) };
+    const runtime = publishing(config, table.name, options);
+    return { retain_ms: retainMs, ...(await vacuum(table.storage, snapshot, { retainMs, dryRun }, runtime)) };
   });
   return { dry_run: dryRun, tables };
 }

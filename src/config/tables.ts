@@ -79,6 +79,7 @@ const entry = z.strictObject({
   ),
   deletion_vectors: withDefault(z.boolean(), false, "Mark deleted rows instead of rewriting their files."),
   change_feed: withDefault(z.boolean(), false, "Write Delta's change data feed."),
+  iceberg: withDefault(z.boolean(), false, "Publish Iceberg metadata for the same files, in the table's _iceberg."),
   timestamp_ntz: withDefault(z.boolean(), false, "Store `timestamp` columns as timestamp_ntz."),
   statistics: optional(
     z.strictObject({ exclude: described(columns, "Columns whose smallest and largest values stay out of the log.") }),

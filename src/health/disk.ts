@@ -2,6 +2,7 @@
 import { statfs } from "node:fs/promises";
 import { forEachLimited } from "../concurrency.js";
 import { LOG_FOLDER } from "../delta/log/files.js";
+import { ICEBERG_FOLDER } from "../delta/schema/field-ids.js";
 import { isRemote } from "../storage/schemes.js";
 import type { Storage } from "../storage/storage.js";
 import { formatBytes } from "../units.js";
@@ -10,11 +11,11 @@ import type { Alert, TableStatus } from "./report.js";
 const DAYS_OF_WARNING = 3;
 const TABLES_AT_ONCE = 8;
 
-/** All of a table's files but its log. */
+/** All of a table's files but its log and its Iceberg metadata. */
 async function storedBytes(table: Storage): Promise<number> {
   let bytes = 0;
   for await (const { path, size } of table.list("", { recursive: true })) {
-    if (!path.startsWith(`${LOG_FOLDER}/`)) bytes += size;
+    if (!path.startsWith(`${LOG_FOLDER}/`) && !path.startsWith(`${ICEBERG_FOLDER}/`)) bytes += size;
   }
   return bytes;
 }

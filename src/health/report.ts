@@ -89,6 +89,8 @@ export interface TableStatus extends Activity {
   sync_every_seconds: number | null;
   /** Why the last run could not sync it. `error` says why it could not be checked. */
   failure: Failure | null;
+  /** Why its Iceberg metadata is behind its Delta log. */
+  publish_error?: Failure;
   /** Set while a watch spaces out its commits: why, and what would avoid it. */
   paced?: string;
 }
@@ -121,6 +123,7 @@ export const ALERT_KINDS = [
   "stalled_run",
   "low_disk",
   "held_table",
+  "unpublished_table",
   "stale_table",
   "stopped_table",
   "unreadable_table",

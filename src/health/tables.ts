@@ -87,6 +87,7 @@ function recorded(name: string, saved?: TableState, backlog: Span[] = []): Table
     backlog_changes: saved ? spansAfter(saved, backlog).reduce((sum, { events }) => sum + events, 0) : null,
     sync_every_seconds: null,
     failure: null,
+    publish_error: saved?.published?.failure,
     source_rows: saved?.cost?.last.rows ?? null,
     source_ms: saved?.cost?.last.ms ?? null,
     source_rows_total: saved?.cost?.total.rows ?? null,

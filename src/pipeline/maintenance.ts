@@ -1,8 +1,11 @@
-/** Compaction and vacuum. They come after the slot is confirmed, with no source locked, and their failure is a warning. */
+/** Publishing, compaction and vacuum. They come after the slot is confirmed, with no source locked, and never fail a run. */
 
+import { forEachLimited } from "../concurrency.js";
 import type { Action } from "../delta/log/actions.js";
 import { lastCheckpointVersion } from "../delta/log/files.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
+import type { PublishOptions } from "../delta/maintenance/publish.js";
+import { lacksPartitionColumns } from "../delta/schema/field-ids.js";
 import { messageOf } from "../errors.js";
 import type { Runtime } from "../runtime.js";
 import { linkRetentionMs, linksRoot } from "../state/link-folder.js";
@@ -12,8 +15,10 @@ import { removeFiles } from "../storage/remove.js";
 import type { Storage } from "../storage/storage.js";
 import type { Context } from "../tables/context.js";
 import { isNewlyAnalysed } from "../tables/prepare.js";
+import { publishing } from "../tables/publishing.js";
 import { DAY } from "../units.js";
 import { Patience } from "./background.js";
+import { isPublishDue, publishTable } from "./publish.js";
 import type { Outcome, Table } from "./table.js";
 import type { EndedTask, SyncedTable, Turn } from "./task.js";
 import { outcomeOfTask } from "./task.js";
@@ -21,20 +26,26 @@ import { outcomeOfTask } from "./task.js";
 /** A sync is not held up by more compaction than this; the next one goes on. */
 const BUDGET_BYTES = 128 * 2 ** 20;
 
+/** Publishing mostly waits for the storage. */
+const PUBLISHED_AT_ONCE = 16;
+
 /**
  * Maintains the tables that a turn synced, one at a time, and tidies the state's folder. If the turn's patience runs out,
  * the table at hand goes on as a job, and the rest wait for a later turn. `backlogFiles` are those from before the turn.
  */
 export async function maintain(
-  { context, tables, patienceMs }: Turn,
+  turn: Turn,
   done: Map<Table, EndedTask>,
   backlogFiles: Set<string>,
 ): Promise<Map<Table, Outcome>> {
+  const { context, tables, patienceMs } = turn;
   const outcomes = new Map(Array.from(done, ([table, task]) => [table, outcomeOfTask(task)]));
   const synced = [...done].flatMap(([table, task]) => ("error" in task ? [] : [{ table, task }]));
   const patience = new Patience(patienceMs);
   try {
+    await publishAll(turn, done, patience);
     for (const { table, task } of synced) {
+      if (table.job) continue;
       const work = maintainTask(context, table, task);
       const outcome = await Promise.race([work, patience.over]);
       if (outcome) outcomes.set(table, outcome);
@@ -54,16 +65,33 @@ export async function maintain(
   return outcomes;
 }
 
+/** Before any compaction, which may take long. Those that outlast the turn's patience go on as jobs. */
+async function publishAll({ context, tables }: Turn, done: Map<Table, EndedTask>, patience: Patience): Promise<void> {
+  const waiting = new Map([...done].filter(([table]) => isPublishDue(context, table)));
+  if (waiting.size === 0) return;
+  const work = forEachLimited([...waiting], PUBLISHED_AT_ONCE, async ([table, task]) => {
+    await publishTable(context, table, "error" in task ? undefined : task);
+    waiting.delete(table);
+  });
+  await Promise.race([work, patience.over]);
+  for (const [table, task] of waiting) {
+    const ended = work.then(() => ("error" in task ? { report: task.report } : maintainTask(context, table, task)));
+    tables.start(table, "maintenance", ended, context.state.table(table.name));
+  }
+}
+
 /** The report then has the table's newest version, and the table its log. */
 export async function maintainTask(context: Context, table: Table, task: EndedTask): Promise<Outcome> {
   if ("error" in task) return task;
   const { state, runtime } = context;
+  if (isPublishDue(context, table)) await publishTable(context, table, task);
   const before = state.table(table.name);
   const { snapshot, report } = await maintainTable(context, task, table.mayVacuum);
   const after = state.table(table.name) as TableState;
   if (snapshot) table.log = { snapshot, commit: after.delta.commit };
   // If this is lost, the next turn finds a compaction that the state does not know, which changed no row.
   if (after !== before) await state.save().catch((error) => runtime.logger?.warn(messageOf(error)));
+  if (isPublishDue(context, table)) await publishTable(context, table, { ...task, snapshot });
   return { report };
 }
 
@@ -99,10 +127,12 @@ async function maintainTable(context: Context, table: SyncedTable, mayVacuum: bo
   let { snapshot } = table;
   try {
     if (snapshot && report.strategy === "reconcile") await replaceDamagedCheckpoint(lake.storage, snapshot);
+    snapshot &&= await withPartitionColumns(lake.storage, snapshot, table.definition.fileSize, runtime);
     snapshot &&= await compactChanged(lake.storage, snapshot, table.actions, table.definition.fileSize, runtime);
     if (snapshot && snapshot !== table.snapshot) state.amend(config.name, { delta: await lake.versionOf(snapshot) });
     if (mayVacuum && table.saved && config.retain !== "forever") {
-      const lastVacuum = await vacuumIfDue(lake.storage, table.saved.lastVacuum, config.retain.ms, runtime);
+      const options = publishing(context.config, config.name, runtime);
+      const lastVacuum = await vacuumIfDue(lake.storage, table.saved.lastVacuum, config.retain.ms, options);
       if (lastVacuum) state.amend(config.name, { lastVacuum });
     }
     await maintainLinks(context, table, mayVacuum);
@@ -148,6 +178,17 @@ async function removeUnusedLinks({ config, lake, state }: Context, synced: Synce
   for (const name of removed) state.amend(name, { links: undefined });
 }
 
+/** Another engine's compaction leaves them out of its files. */
+async function withPartitionColumns(
+  storage: Storage,
+  snapshot: Snapshot,
+  fileSize: number,
+  runtime: Runtime,
+): Promise<Snapshot> {
+  if (!snapshot.files.some(({ path }) => lacksPartitionColumns(snapshot.metadata, path))) return snapshot;
+  return (await import("../delta/maintenance/heal.js")).heal(storage, snapshot, fileSize, runtime);
+}
+
 async function compactChanged(
   storage: Storage,
   snapshot: Snapshot,
@@ -171,7 +212,7 @@ async function vacuumIfDue(
   storage: Storage,
   last: string,
   configured: number,
-  runtime: Runtime,
+  runtime: PublishOptions,
 ): Promise<string | undefined> {
   const now = new Date();
   if (now.getTime() - Date.parse(last) < Math.min(DAY, configured)) return undefined;

@@ -1,6 +1,7 @@
 /** What the state says of a table that equals the turn's snapshot. */
 
 import type { Snapshot } from "../delta/log/snapshot.js";
+import { wasEverIceberg } from "../delta/schema/field-ids.js";
 import { currentRows } from "../delta/schema/keep.js";
 import { formatLsn } from "../postgres/lsn.js";
 import { spacedPassesOf } from "../state/cuts.js";
@@ -69,11 +70,13 @@ export async function recordTable(
   // A table that was replaced or changed by another writer may no longer have its earlier versions.
   const before = phase.kind === "following" && !drift ? saved : undefined;
   const retainMs = config.retain === "forever" ? Number.POSITIVE_INFINITY : config.retain.ms;
+  const mayBePublished = config.iceberg || (drift && snapshot && wasEverIceberg(snapshot.metadata));
   state.record(config.name, {
     ...cursorAt(context, seen, table),
     ...(outcome.moved ?? { clock: saved?.clock, scansEdges: saved?.scansEdges }),
     late: outcome.late,
     delta,
+    published: saved?.published ?? (mayBePublished ? {} : undefined),
     previousPass: before?.pass,
     spacedPasses: before && spacedPassesOf(before, delta.version, retainMs),
     previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,

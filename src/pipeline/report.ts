@@ -28,6 +28,8 @@ export interface TableReport {
   dead_bytes: number;
   /** Set if the slot cannot tell what changed in it, so that every run reads it again. */
   unfollowed?: true;
+  /** Why its Iceberg metadata is behind its Delta log. The run does not fail for it. */
+  publish_error?: { code: ErrorCode; message: string; remedy?: string };
   error?: { code: ErrorCode; message: string; remedy?: string; sensitive?: true };
 }
 

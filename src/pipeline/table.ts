@@ -29,6 +29,8 @@ export class Table extends Timing {
   analysis: Analysis | undefined;
   log: KnownLog | undefined;
   doubt: Doubt | undefined;
+  /** The commit that this round has published, or has failed to. */
+  published: string | null | undefined;
   /** As `Entry.loaded`. */
   loaded: string | undefined;
   /** What was done to it since the last report. */

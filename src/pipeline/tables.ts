@@ -57,7 +57,7 @@ export class Tables {
   /** It also lets go of the logs, so that only those of busy tables stay in memory. */
   beginRound(): void {
     this.schedule.beginRound(this.now(), this.all);
-    for (const table of this.all) Object.assign(table, { log: undefined, mayVacuum: true });
+    for (const table of this.all) Object.assign(table, { log: undefined, mayVacuum: true, published: undefined });
   }
 
   /** A job that is given as a function starts when the earlier such jobs have ended: each first load uses all the workers. */
@@ -147,7 +147,9 @@ export class Tables {
       if (!failure && (losses > 0 || phase.kind === "loading")) return [];
       const report = table.report ?? (failure && emptyReport(name, state.table(name)?.delta.version ?? null));
       table.report = undefined;
-      return report ? { ...report, error: failure?.toJSON() } : [];
+      return report
+        ? { ...report, error: failure?.toJSON(), publish_error: state.table(name)?.published?.failure }
+        : [];
     });
   }
 }

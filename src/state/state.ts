@@ -1,3 +1,4 @@
+import type { ErrorCode } from "../errors.js";
 import type { Cost } from "../postgres/meter.js";
 import type { Analysis } from "../query/analysis.js";
 import type { Reason } from "../query/reason.js";
@@ -68,6 +69,8 @@ export interface TableState extends Cursor {
   held?: Loss;
   /** Its moving filter's edges were last found by a scan, so in a watch only a round moves its clock. */
   scansEdges?: true;
+  /** From `iceberg: true` until what it published has been removed. */
+  published?: Publication;
   /** With `mode: window`. */
   late?: LateBounds;
   /** Since its first load. */
@@ -87,6 +90,11 @@ export interface TableState extends Cursor {
   lastSuccess: string;
   lastChange: string;
   lastVacuum: string;
+}
+
+export interface Publication {
+  /** Why the last attempt failed. */
+  failure?: { code: ErrorCode; message: string; remedy?: string };
 }
 
 /** What a table's successful syncs have cost Postgres. One with nothing to do is not counted. */

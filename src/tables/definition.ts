@@ -20,7 +20,7 @@ const REPAIRS = 1;
 
 /** The settings and comments that change only the table's metadata. */
 export function propertiesDigest(
-  { retain, deletion_vectors, change_feed, statistics }: TableConfig,
+  { retain, deletion_vectors, change_feed, statistics, iceberg }: TableConfig,
   comments: Comments = [],
 ): string {
   return digest([
@@ -30,6 +30,7 @@ export function propertiesDigest(
     statistics,
     comments,
     REPAIRS,
+    ...(iceberg ? ["iceberg"] : []),
   ]);
 }
 
@@ -50,6 +51,7 @@ export function definitionOf(
     ingestedAtColumn: config.ingested_at_column,
     deletionVectors: config.deletion_vectors,
     changeFeed: config.change_feed,
+    iceberg: config.iceberg,
     keep: config.keep,
     discardColumns: config.discard_columns?.map(safeColumnName),
     excludedStatistics: config.statistics?.exclude.map(safeColumnName) ?? [],

@@ -4,6 +4,7 @@ import type { Config } from "../../config/schema.js";
 import { loadSnapshot, type Snapshot } from "../../delta/log/snapshot.js";
 import { cutHistory, dropRows, firstLogVersion } from "../../delta/maintenance/erase.js";
 import { findTraces } from "../../delta/maintenance/traces.js";
+import { ICEBERG_FOLDER } from "../../delta/schema/field-ids.js";
 import { currentRows } from "../../delta/schema/keep.js";
 import { FILE_SUFFIX } from "../../delta/schema/layout.js";
 import { interruptible, Pg2DeltaError } from "../../errors.js";
@@ -12,6 +13,7 @@ import { SyncError, type TableReport } from "../../pipeline/report.js";
 import type { PipelineOptions } from "../../pipeline/session.js";
 import { removeFiles } from "../../storage/remove.js";
 import type { Context } from "../../tables/context.js";
+import { publishing } from "../../tables/publishing.js";
 import { listSome } from "../../units.js";
 import { sync } from "../sync.js";
 import { parseKey } from "./key.js";
@@ -105,7 +107,8 @@ async function eraseAfterSync(context: Context, planned: Search, tables: TableRe
 
   const synced = tables.filter(({ error }) => !error).map((table) => table.name);
   await forgetRecords(context, name, { related, synced });
-  if (!snapshot) await removeFiles(lake.storage, (path) => path.endsWith(FILE_SUFFIX));
+  if (!snapshot)
+    await removeFiles(lake.storage, (path) => path.endsWith(FILE_SUFFIX) || path.startsWith(`${ICEBERG_FOLDER}/`));
   const report = await reportOf(found);
   if (!snapshot || !report.unreadable_versions) return report;
   const { version, deleted } = await eraseFromTable(context, found, snapshot);
@@ -134,7 +137,7 @@ function assertDeleted({ name, config, traces }: Search, failure: TableReport["e
 }
 
 async function eraseFromTable(
-  { state, runtime, config: { on_change } }: Context,
+  { state, runtime, config: pipeline }: Context,
   { name, config, lake, traces, drifted }: Search,
   base: Snapshot,
 ): Promise<{ version: number; deleted: number }> {
@@ -150,11 +153,11 @@ async function eraseFromTable(
       // Without a current row, the table equals no snapshot that others share.
       ...(traces.current > 0 && (!config || state.table(name)?.held) && { pass: undefined }),
     });
-    if (dropped.rows > 0 && on_change) state.addUndelivered(name);
+    if (dropped.rows > 0 && pipeline.on_change) state.addUndelivered(name);
     await state.save();
   };
   const { snapshot, deleted, unknownFiles } = await cutHistory(lake.storage, dropped.snapshot, {
-    ...runtime,
+    ...publishing(pipeline, name, runtime),
     onCommit,
   });
   if (unknownFiles.length > 0) {

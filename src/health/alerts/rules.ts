@@ -4,7 +4,7 @@ import { describeTransactions, howToEnd, type Transaction } from "../../postgres
 import { lossOf } from "../../postgres/slot.js";
 import { type Duration, formatBytes, formatDuration, SECOND } from "../../units.js";
 import { type FreshnessRule, staleAfter } from "../freshness.js";
-import type { Activity, Alert, Run, SlotStatus } from "../report.js";
+import type { Activity, Alert, Run, SlotStatus, TableStatus } from "../report.js";
 
 /** While the WAL that is pending exceeds the limit by itself, nothing but a sync can end the alert. */
 export function hasCaughtUp({ alerts }: Config, { pending_bytes, retained_bytes }: SlotStatus): boolean {
@@ -57,6 +57,14 @@ export function runAlerts({ source }: Config, last: Run | undefined): Alert[] {
       ({ name, error }): Alert => ({ kind: "held_table", subject: name, message: error.message, remedy: error.remedy }),
     ),
   ];
+}
+
+export function publishAlerts(tables: Pick<TableStatus, "name" | "publish_error">[]): Alert[] {
+  return tables.flatMap(({ name, publish_error: error }): Alert | [] => {
+    if (!error) return [];
+    const message = `table ${name} is in step as Delta, but its last version is not published: ${error.message}`;
+    return { kind: "unpublished_table", subject: name, message, remedy: error.remedy };
+  });
 }
 
 /** For the lake's tables, or for the file series under `files`. */
