@@ -9,18 +9,12 @@ import { type ChangedRows, callsVolatile, type LookupContext, runLookup } from "
 import type { Rule } from "../query/follow.js";
 import type { TextRow, Wanted } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
-import type { PreparedTable } from "../tables/prepare.js";
 import { reconcileRecovers } from "../tables/recovery.js";
+import type { ChangedTable, OutdatedLinks } from "./changed-table.js";
 import { KeySet } from "./key-set.js";
 import { assertExactText, KeysUnknown } from "./keys-unknown.js";
-import type { LinkIndex } from "./link-index.js";
-import { type PendingChanges, tooManyKeys } from "./pending.js";
+import { tooManyKeys } from "./pending.js";
 import { withoutUnchanged } from "./unchanged-rows.js";
-
-export type ChangedTable = PreparedTable & { changes: PendingChanges };
-
-/** For each link index that the changes outdate, the keys of its rows that differ from the source's. */
-export type OutdatedLinks = Map<LinkIndex, KeySet>;
 
 /** So many are kept for slices, which serve changes that are small beside their table. */
 const MOST_PREIMAGES = 200_000;

@@ -1,8 +1,8 @@
-/** Sets aside the changed rows whose used columns are as they were. query/derive/digests.ts says why that is safe. */
+/** Sets aside the changed rows whose used columns are as they were. query/digests.ts says why that is safe. */
 
 import type { Connection } from "../postgres/connection.js";
 import type { Rule } from "../query/follow.js";
-import type { ChangedTable, OutdatedLinks } from "./derived-keys.js";
+import type { ChangedTable, OutdatedLinks } from "./changed-table.js";
 import type { KeySet } from "./key-set.js";
 
 /** Those of the rule's `values` that may lead to keys. Adds the index of digests to `outdatedLinks`, if it was of use. */

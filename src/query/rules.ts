@@ -3,10 +3,10 @@ import { type DescribedRelation, readRelations } from "../postgres/catalog/relat
 import { readable } from "../postgres/sql.js";
 import type { QueryColumn } from "./columns.js";
 import { isLogged, type Trace, traceSources } from "./derive/derive.js";
-import { withDigests } from "./derive/digests.js";
 import { describeLink, rowIdentity } from "./derive/link.js";
 import { type Lookup, labelOf, type TableName } from "./derive/lookup.js";
 import type { SlicePath } from "./derive/slice-paths.js";
+import { withDigests } from "./digests.js";
 import { type FollowContext, ownRule, type Rule, resolveRules } from "./follow.js";
 import { describeObstacle, type Obstacle } from "./tree/obstacles.js";
 import { columnsIn, type Term } from "./tree/terms.js";

@@ -1,12 +1,6 @@
 /** Which version of a table equals which snapshot. Tables that have a version at one snapshot form a consistent cut. */
 
-import type { Pass, TableState } from "./state.js";
-
-/** A pass, and the table's version at it. Without `version`, that is the current one. */
-export interface PastPass {
-  pass: Pass;
-  version?: number;
-}
+import type { Pass, PastPass, TableState } from "./state.js";
 
 /** The newest first. */
 export function versionsOf(saved: TableState): Required<PastPass>[] {

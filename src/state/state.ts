@@ -2,7 +2,6 @@ import type { ErrorCode } from "../errors.js";
 import type { Cost } from "../postgres/meter.js";
 import type { Analysis } from "../query/analysis.js";
 import type { Reason } from "../query/reason.js";
-import type { PastPass } from "./cuts.js";
 import type { Growth } from "./growth.js";
 
 /** state/ holds what a pipeline stores beside its tables. What an earlier release stored passes through upgrade.ts. */
@@ -116,6 +115,12 @@ export interface Pass {
   time: string;
   /** The longest `sync_every` among the tables that took part, in milliseconds. */
   spacing?: number;
+}
+
+/** A pass, and the table's version at it. Without `version`, that is the current one. */
+export interface PastPass {
+  pass: Pass;
+  version?: number;
 }
 
 /** How many of a table's current rows a version loses. */

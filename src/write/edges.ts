@@ -4,7 +4,8 @@
  * finds those. Nothing here assumes that the clock, or a limit computed from it, goes forward.
  */
 
-import { type ChangedTable, gatherKeys } from "../capture/derived-keys.js";
+import type { ChangedTable } from "../capture/changed-table.js";
+import { gatherKeys } from "../capture/derived-keys.js";
 import type { KeySet } from "../capture/key-set.js";
 import { KeysUnknown } from "../capture/keys-unknown.js";
 import { keyLimit } from "../capture/pending.js";

@@ -1,6 +1,6 @@
 /** Keeps a table's link indexes at its snapshot. They are written with the table, and committed right after it. */
 
-import type { ChangedTable, OutdatedLinks } from "../capture/derived-keys.js";
+import type { ChangedTable, OutdatedLinks } from "../capture/changed-table.js";
 import { refuseRespelt } from "../capture/keys-unknown.js";
 import { LinkIndex, linkId } from "../capture/link-index.js";
 import { KEYED_COST } from "../capture/pending.js";

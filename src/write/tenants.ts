@@ -1,6 +1,6 @@
 /** The step that compares some tenants of a union. No row moves between tenants, so the others need not be read. */
 
-import type { ChangedTable } from "../capture/derived-keys.js";
+import type { ChangedTable } from "../capture/changed-table.js";
 import { arrayLiteral } from "../postgres/sql.js";
 import { reference } from "../query/columns.js";
 import type { Rule } from "../query/follow.js";

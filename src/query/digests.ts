@@ -8,15 +8,15 @@
  *
  * Both the digests and their keys are hashed with a secret, so they tell a reader of the lake nothing of any value.
  */
-import type { QueryTree } from "../../postgres/catalog/query-tree.js";
-import type { DescribedRelation } from "../../postgres/catalog/relations.js";
-import type { Connection } from "../../postgres/connection.js";
-import type { Rule } from "../follow.js";
-import { usedColumns } from "../tree/liveness.js";
-import { columnsIn } from "../tree/terms.js";
-import type { Trace } from "./derive.js";
-import { describeDigests, rowIdentity } from "./link.js";
-import { type Hop, labelOf } from "./lookup.js";
+import type { QueryTree } from "../postgres/catalog/query-tree.js";
+import type { DescribedRelation } from "../postgres/catalog/relations.js";
+import type { Connection } from "../postgres/connection.js";
+import type { Trace } from "./derive/derive.js";
+import { describeDigests, rowIdentity } from "./derive/link.js";
+import { type Hop, labelOf } from "./derive/lookup.js";
+import type { Rule } from "./follow.js";
+import { usedColumns } from "./tree/liveness.js";
+import { columnsIn } from "./tree/terms.js";
 
 export interface DigestContext {
   connection: Connection;
