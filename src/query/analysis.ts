@@ -17,7 +17,7 @@ import type { Connection } from "../postgres/connection.js";
 import { lockStatement, readInShortTries } from "../postgres/locks.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
-import type { Appends } from "./appends.js";
+import { type Appends, findAppends } from "./appends.js";
 import { namingValues, undecodedRelations, unfollowedInputs, unlockedRelations } from "./blind-spots.js";
 import type { MovingFilter } from "./clock.js";
 import { columnIndex, type QueryColumn } from "./columns.js";
@@ -188,6 +188,10 @@ async function describe(
     family && isMirror && config.mode === "cdc"
       ? await partitioningOf(connection, family, { config, stored, key: keyNames })
       : undefined;
+  const appends =
+    family && origin && key.length === 0 && config.mode === "cdc"
+      ? await findAppends({ connection, config, tree, dependencies, family, origin, moves: moving !== undefined })
+      : undefined;
   const named = [...tree.relations, ...dependencies.indirect];
   const description: Description = {
     definition: definitionDigest(config),
@@ -212,6 +216,7 @@ async function describe(
     roots: relations.filter(({ oid }) => named.includes(oid) && oid >= FIRST_USER_OID),
     rules,
     untraced,
+    appends,
     slices,
     blindSpots,
     warnings,

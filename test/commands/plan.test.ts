@@ -90,7 +90,7 @@ describe("plan", () => {
       report.tables.map((it) => [it.name, it.effect]),
     );
     expect(report.tables.map(({ effect }) => effect.upkeep).join(" ")).toBe(
-      "incremental reconcile reconcile reconcile reconcile window mixed incremental",
+      "incremental mixed reconcile reconcile reconcile window mixed incremental",
     );
     expect(keyed.columns[1]).toEqual({
       name: "Unit Price",
@@ -143,7 +143,7 @@ describe("plan", () => {
        grant select on theirs to $role; alter table mine owner to $role; alter table bare owner to $role`,
     );
     p.configure(
-      { mine: { table: "mine" }, theirs: { table: "theirs" }, bare: { table: "bare" } },
+      { mine: { table: "mine" }, theirs: { table: "theirs" }, bare: { table: "bare", key: "v" } },
       { source: { url, plugin: "pgoutput" } },
     );
     const reasons = (await plan(p.config)).tables.map(({ effect }) => effect.reconciles_always[0]?.reason ?? null);

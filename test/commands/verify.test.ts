@@ -190,7 +190,7 @@ test("it says when pending changes keep it from judging a table", async () => {
   await p.sql("create table keyless as select 1 as n; create table keyed (id int primary key)");
   p.configure({ keyless: { table: "keyless" }, keyed: { table: "keyed" } }, { source: { plugin: "test_decoding" } });
   await p.sync();
-  await p.sql("insert into keyless values (2); insert into keyed values (2)");
+  await p.sql("update keyless set n = 2; insert into keyed values (2)");
   expect(await verify(p.config)).toMatchObject({
     ok: false,
     judged: false,

@@ -5,20 +5,28 @@ import { createPipeline, onStorage } from "../support/pipeline.js";
 import { startRelay } from "../support/relay.js";
 import { STRIDE } from "../support/sweeps.js";
 
-/** Money moves between accounts, so a version that holds part of a transaction has the wrong total. */
-async function bank({ accounts = 6 } = {}) {
+/**
+ * Money moves between accounts, so a version that holds part of a transaction has the wrong total. Each move adds the
+ * same row to a table with no key, which is synced with `appends`, and where a repeated append would show.
+ */
+async function bank({ accounts = 6, appends = false } = {}) {
   const p = await createPipeline();
   await p.sql(`
-    create table t (id int primary key, branch int, balance int, note text);
+    create table t (id int primary key, branch int, balance int, note text); create table moves (amount int);
     insert into t select g, g % 2, 100, repeat(md5(g::text), 10) from generate_series(1, ${accounts}) as g`);
   const relay = await startRelay(p.url);
-  p.mirror("t", { partition_by: "branch" }, { source: { url: relay.url } });
+  p.configure(
+    { t: { table: "t", partition_by: "branch" }, ...(appends && { moves: { table: "moves" } }) },
+    { source: { url: relay.url } },
+  );
   return Object.assign(p, {
     relay,
+    appends,
     transfer: () =>
       p.sql(`
         update t set balance = balance + 1, branch = 1 - branch where id = 1;
-        update t set balance = balance - 1, id = id + ${accounts} where id = (select max(id) from t)`),
+        update t set balance = balance - 1, id = id + ${accounts} where id = (select max(id) from t);
+        insert into moves values (1)`),
     async expectEveryVersionWhole() {
       for (let version = (await p.table("t")).version; version >= 0; version--) {
         const rows = await p.rows("t", version);
@@ -36,6 +44,7 @@ async function atEveryStep(p, attempt, stride = STRIDE) {
     step += stride;
     reached = await attempt(step);
     await p.step("t", "select");
+    if (p.appends) await p.expectEqual("moves");
   }
   await p.expectEveryVersionWhole();
   return step;
@@ -55,14 +64,15 @@ function errorOf(run) {
 const WRITES = ["put", "putIfAbsent", "write", "close"];
 
 test.each(["before", "after"])("the disk may fill %s any write", async (when) => {
-  const p = await bank();
+  const p = await bank({ appends: true });
   await p.sync();
   const steps = await atEveryStep(
     p,
     async (step) => {
       let writes = 0;
       const storage = await onStorage(p, async (method, path, proceed) => {
-        if (!WRITES.includes(method) || ++writes < step) return proceed();
+        // The record of runs may fail in silence: it is then kept on this machine.
+        if (!WRITES.includes(method) || path.endsWith("/runs.json") || ++writes < step) return proceed();
         if (writes === step && when === "after") await proceed();
         throw new Pg2DeltaError("STORAGE_ERROR", `cannot write ${path}: no space left on device`);
       });
@@ -166,7 +176,7 @@ test.each([
   ],
   ["SIGINT", ["peek_binary", "order by q."]],
 ])("%s as the command sends each of its statements loses nothing", async (signal, statements) => {
-  const p = await bank();
+  const p = await bank({ appends: true });
   if (signal === "SIGINT") await p.sync();
   for (const statement of statements) {
     await p.transfer();
@@ -185,6 +195,7 @@ test.each([
         (await p.sql("select from pg_replication_slots where slot_name = $1 and active", [p.slot])).length === 0,
     );
     await p.step("t", "select");
+    if (p.appends) await p.expectEqual("moves");
   }
   await p.expectEveryVersionWhole();
 });

@@ -65,6 +65,26 @@ describe.skipIf(!hasPostgresPrograms)("on a server of its own", () => {
     expect(report).toMatchObject({ strategy: "incremental", inserted: 2, unchanged: 1 });
   });
 
+  test("a row with no key arrives once, around stalled and prepared commits, and leaves with a restore", async () => {
+    const p = await load();
+    await p.sql("create table log (n int)");
+    p.mirror("log");
+    await p.sync();
+    const appends = async (statement, inserted) =>
+      expect(await p.step("log", statement)).toMatchObject({ strategy: "incremental", inserted });
+    await p.sql("begin; insert into log values (1); prepare transaction 'held'");
+    const release = await stall(p, "insert into log values (1)");
+    await appends("insert into log values (1)", 1);
+    await appends("insert into log values (1)", 1);
+    await release();
+    await appends("select", 1);
+    await appends("commit prepared 'held'", 1);
+    const restore = await coldCopy(p);
+    await appends("insert into log values (2)", 1);
+    await restore();
+    expect(await p.step("log", "insert into log values (3)")).toMatchObject({ strategy: "reconcile", deleted: 1 });
+  });
+
   test("a commit that was stalled while the slot was made arrives when it ends", async () => {
     const p = await load();
     await p.sql("select pg_drop_replication_slot($1)", [p.slot]);

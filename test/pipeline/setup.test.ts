@@ -134,6 +134,17 @@ describe.skipIf(!hasPostgresPrograms)("a server that does not suit", () => {
       [expect.stringMatching("max_slot_wal_keep_size")],
     ]);
 
+    // With no slot free for a copy, a table with no key is compared instead.
+    await p.reconnect();
+    await p.sql("create table log (n int)");
+    p.mirror("log", {}, { source: { plugin: "pgoutput" } });
+    await p.sync();
+    expect(await p.step("log", "insert into log values (1)")).toMatchObject({
+      reason: expect.stringMatching("copy of the slot"),
+      remedy: expect.stringMatching("max_replication_slots"),
+      unfollowed: true,
+    });
+
     writeFileSync(join(cluster.data, "standby.signal"), "");
     await restart(p, "hot_standby = on");
     await expectRefusal(p, 2, "is a standby", "primary's direct connection");

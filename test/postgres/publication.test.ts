@@ -46,8 +46,11 @@ describe("our publication", () => {
       alter table derived replica identity full; insert into derived values (1)`);
     p.use(["bare", "deferred", "derived"]);
     await p.sync();
-    expect((await p.step("bare", "update bare set v = 2")).reason).toMatch("would break the application's updates");
-    expect((await p.step("deferred", "update deferred set id = 2")).strategy).toBe("reconcile");
+    expect((await p.step("bare", "insert into bare values (3)")).strategy).toBe("incremental");
+    expect((await p.step("bare", "update bare set v = 2")).reason).toMatch("was updated or deleted");
+    expect((await p.step("deferred", "update deferred set id = 2")).reason).toMatch(
+      "would break the application's updates",
+    );
     await p.step("derived", "update derived set id = 2");
     expect(await p.members()).toEqual(p.version >= 18 ? [] : ["derived"]);
   });

@@ -62,7 +62,7 @@ function entry(table: SurveyedTable, secretsPrefix: string): string[] {
     ? "no primary key"
     : table.key.length > 0
       ? `key: ${comment(table.key.join(", "))}`
-      : "no primary key, so any change compares the whole table; name a `key` if it has one";
+      : "no primary key, so an update or a delete compares the whole table; name a `key` if it has one";
   const secrets = excludable(table);
   return [
     `${key(table.lakeName)}:`,
