@@ -30,19 +30,22 @@ export async function readPublication(connection: Connection, name: string): Pro
          coalesce(obj_description(p.oid, 'pg_publication') = $2, false) as ours,
          array(
              select json_build_object(
-                 'oid', c.oid::int8, 'schema', nspname, 'name', relname,
+                 'oid', c.oid::int8, 'schema', schemaname, 'name', tablename,
                  'stamp', concat_ws(' ', p.oid, p.xmin, entries),
                  'columns', case when to_jsonb(r) ->> 'prattrs' is not null then to_jsonb(t) -> 'attnames' end)
              from pg_publication_tables as t
-             join pg_namespace as n on nspname = schemaname
-             join pg_class as c on relname = tablename and relnamespace = n.oid
-             left join pg_publication_rel as r on prpubid = p.oid and prrelid = c.oid
+             -- Each offset 0 forces a lookup by the table. A thousand tenants share its name and its publication.
+             cross join lateral (
+                 select oid from pg_class
+                 where relname = tablename and relnamespace = (select oid from pg_namespace where nspname = schemaname)
+                 offset 0) as c
+             left join lateral (select * from pg_publication_rel where prrelid = c.oid offset 0) as r on prpubid = p.oid
              cross join lateral (
                  -- A partition may be published by way of a table above it.
                  select string_agg(concat_ws(' ', e.oid, e.xmin), ' ' order by e.oid) as entries
-                 from pg_publication_rel as e
-                 where e.prpubid = p.oid
-                   and e.prrelid = any(c.oid || array(select relid::oid from pg_partition_ancestors(c.oid)))) as listed
+                 from (select c.oid union select relid::oid from pg_partition_ancestors(c.oid)) as up,
+                      lateral (select oid, xmin, prpubid from pg_publication_rel where prrelid = up.oid offset 0) as e
+                 where e.prpubid = p.oid) as listed
              where t.pubname = p.pubname and to_jsonb(t) ->> 'rowfilter' is null
                and pubinsert and pubupdate and pubdelete and (entries is not null or puballtables)
          ) as members
