@@ -62,11 +62,13 @@ test.each([
   ).toEqual([]);
   // Later releases of the AWS SDK need Node 22, so the locked ones must come with the package.
   const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
-  for (const path of Object.keys(packages).filter((path) => /^node_modules\/@(aws|smithy)/.test(path))) {
+  const isSdk = (path) => /^node_modules\/@(aws|smithy)/.test(path) && !packages[path].dev;
+  for (const path of Object.keys(packages).filter(isSdk)) {
     const manifest = readFileSync(join(folder, "node_modules/pg2delta", path, "package.json"), "utf8");
     expect(JSON.parse(manifest).version, path).toBe(packages[path].version);
   }
-  expect(existsSync(join(folder, "node_modules/commander"))).toBe(false);
+  for (const path of ["commander", "@aws-sdk/client-glue", "pg2delta/node_modules/@aws-sdk/client-glue"])
+    expect(existsSync(join(folder, "node_modules", path)), path).toBe(false);
   const notices = readFileSync(join(folder, "node_modules/pg2delta/dist/NOTICES.txt"), "utf8");
   expect(notices).toContain(readFileSync("node_modules/commander/LICENSE", "utf8").trim());
   expect(await command("pg2delta", "--version")).toMatch(/^\d+\.\d+\.\d+\n$/);
