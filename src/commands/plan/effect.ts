@@ -122,7 +122,7 @@ function sourceOf(analysis: Analysis, relation: Relation): PlannedSource {
   const digested = rules.flatMap(({ digests }) => digests?.columns.at(-1)?.digestOf ?? []);
   return {
     table: readable(relation),
-    followed_by: [...new Set(followed)],
+    followed_by: analysis.appends?.relations.includes(relation.oid) ? ["its inserted rows"] : [...new Set(followed)],
     ...(linked.length > 0 && { link_index: [...new Set(linked)] }),
     ...(digested.length > 0 && { digests: [...new Set(digested)] }),
   };
