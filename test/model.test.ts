@@ -2,12 +2,14 @@
  * Random histories over a joined query. One pipeline takes turns throughout, on a clock of the test's own, and other
  * commands and writers act between them. CHAOS_RUNS sets how many histories, and CHAOS_SEED which.
  */
+
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { erase } from "../src/commands/erase/erase.js";
 import { plan } from "../src/commands/plan/plan.js";
+import { serverClock } from "./support/clock.js";
 import { crashAfter } from "./support/crash.js";
 import { asLines, createPipeline, ORDERS_TABLE } from "./support/pipeline.js";
 import { filesUnder } from "./support/ranges.js";
@@ -21,6 +23,11 @@ const QUERY = `
   select o.id as order_id, label(c.name) as name, o.note, o.year,
          (select s.state from status as s where s.order_id = o.id order by s.id desc limit 1) as state
   from open_orders as o join customer as c on c.id = o.customer_id`;
+const RECENT = "day > current_date - 6 and day <= now()";
+const dayOf = (n) => `date '2024-01-01' + ${n}`;
+/** A quarter of the days, or with `late` all but the first of them. */
+const bounds = (n, late = 0) => `for values from (${dayOf(4 * (n % 4) + late)}) to (${dayOf(4 * (n % 4) + 4)})`;
+const visitsOf = (n) => `create table visits${n % 4} partition of visits (primary key (id)) ${bounds(n)}`;
 const label = (body) =>
   `create or replace function label(text) returns text immutable language sql as 'select ${body}'`;
 const view = (condition) => `
@@ -32,6 +39,10 @@ const SCHEMA = `
   create table orders (id int primary key, customer_id int, year int, note text, serial serial constraint orders_serial unique);
   create table events (id int, kind int, note text, primary key (id, kind)) partition by list (kind);
   create table events0 partition of events for values in (0);
+  create table visits (id int not null, day date not null, note text) partition by range (day);
+  ${[0, 1, 2].map(visitsOf).join("; ")};
+  create table other_visits partition of visits (primary key (id)) default;
+  insert into visits select g, ${dayOf("g")}, 'n' from generate_series(0, 15) as g;
   create table status (id serial primary key, order_id int, state state);
   alter table status replica identity full;
   insert into customer select g, 'c' || g from generate_series(0, 3) as g;
@@ -65,6 +76,9 @@ const WRITES = [
   (a) => `delete from status where order_id = ${a}`,
   (a, b, text) => `insert into events values (${a}, ${b % 4}, ${text})`,
   (a, b) => `update events set kind = ${b % 4} where id % 4 = ${a % 4}`,
+  (a, b, text) => `insert into visits values (${a}, ${dayOf(b)}, ${text})`,
+  (a, b) => `update visits set day = ${dayOf(b)} where id = ${a}`,
+  (a) => `delete from visits where id = ${a}`,
 ];
 const move = (n) => `update orders set id = ${n} where id = (select min(id) from orders)`;
 const SWAP =
@@ -98,6 +112,18 @@ const DDL = [
   () => "vacuum analyze orders",
 ];
 
+const PARTITION_DDL = [
+  visitsOf,
+  (n) => `drop table visits${n % 4}`,
+  (n) => `truncate visits${n % 4}; insert into visits values (${n}, ${dayOf(4 * (n % 4))}, 'again')`,
+  (
+    n,
+  ) => `alter table visits detach partition visits${n % 4}; delete from visits${n % 4} where day = ${dayOf(4 * (n % 4))};
+          update visits${n % 4} set note = 'away'; alter table visits attach partition visits${n % 4} ${bounds(n, n >> 3)}`,
+  () => "drop table other_visits",
+  () => "create table other_visits partition of visits (primary key (id)) default",
+];
+
 const small = fc.nat(15);
 const writer = fc.nat(WRITERS - 1);
 const write = fc.record({
@@ -112,12 +138,18 @@ const ddl = fc.record({
   kind: fc.constant("ddl"),
   sql: fc.tuple(fc.constantFrom(...DDL), small).map(([sql, n]) => sql(n)),
 });
-const TABLES = ["sales", "orders", "events"];
+const TABLES = ["sales", "orders", "events", "visits"];
 const table = fc.constantFrom(...TABLES);
 const of = (kind, fields = {}) => fc.record({ kind: fc.constant(kind), ...fields });
 const event = fc.oneof(
   { weight: 20, arbitrary: write },
   { weight: 4, arbitrary: ddl },
+  {
+    weight: 3,
+    arbitrary: of("ddl", { sql: fc.tuple(fc.constantFrom(...PARTITION_DDL), small).map(([sql, n]) => sql(n)) }),
+  },
+  // The server's clock moves to another day, in either direction.
+  { weight: 3, arbitrary: of("tick", { day: small }) },
   { weight: 8, arbitrary: of("turn") },
   // The table's next merge lasts, as a job, until the round ends or another command needs the lock.
   { weight: 3, arbitrary: of("slow", { table }) },
@@ -150,6 +182,7 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   timeout: 60_000 + RUNS * 20_000,
 }, async () => {
   const p = await createPipeline();
+  const clock = serverClock("2024-01-09 12:00Z");
   const writers = await Promise.all(Array.from({ length: WRITERS }, p.session));
   for (const { sql } of writers) await sql("set lock_timeout = 1; set synchronous_commit = off");
   const open = new Set();
@@ -182,6 +215,9 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
 
   const EVENTS = {
     turn,
+    tick({ day }) {
+      clock.now = `2024-01-${1 + day} 12:00Z`;
+    },
     async write({ writer, sql: statement, end: how }) {
       const { sql } = writers[writer];
       await sql(open.has(writer) ? "savepoint s" : "begin; savepoint s");
@@ -227,7 +263,12 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
 
   async function catchUp({ during, by }) {
     await freeLocks();
-    const queries = { sales: QUERY, orders: "select * from orders", events: "select * from events" };
+    const queries = {
+      sales: QUERY,
+      orders: "select * from orders",
+      events: "select * from events",
+      visits: clock.stop(`select id, day::text, note from visits where ${RECENT}`),
+    };
     const expected = {};
     for (const [name, text] of Object.entries(queries)) {
       expected[name] = asLines((await p.client.query({ text, rowMode: "array" })).rows);
@@ -253,11 +294,17 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   const property = fc.asyncProperty(history, async ({ settings, budget, patienceMs, rounds }) => {
     await watch?.close();
     crash = undefined;
+    EVENTS.tick({ day: 8 });
     await endAll("rollback");
     await p.sql(SCHEMA);
     rmSync(p.lake, { recursive: true, force: true });
     const sales = { ...ORDERS_TABLE, query: QUERY, ...settings };
-    const tables = { sales, orders: { table: "orders", ...settings }, events: { table: "events" } };
+    const tables = {
+      sales,
+      orders: { table: "orders", ...settings },
+      events: { table: "events" },
+      visits: { table: "visits", where: RECENT },
+    };
     p.configure(tables, { rewrite_budget: budget });
     const logger = { debug() {}, info() {}, warn: (line) => p.warnings.push(line) };
     watch = await turnByTurn(p, { patienceMs, around, logger, onProgress: () => onProgress() });

@@ -23,6 +23,8 @@ export class Timing {
   spacedUntil = Number.NEGATIVE_INFINITY;
   /** It has work that no commit will announce, and so calls for a turn once it is due. */
   behind = true;
+  /** A round has begun, or its `sync_every` has ended, since it last succeeded. */
+  isScheduled = true;
   /** Until it succeeds. */
   failure: Pg2DeltaError | undefined;
   failures = 0;
@@ -69,7 +71,8 @@ export class Schedule {
   beginRound(now: number, tables: Timing[]): void {
     this.#firstRound ??= now;
     for (const table of tables)
-      if (!table.failure) Object.assign(table, { dueAt: Math.max(now, table.spacedUntil), behind: true });
+      if (!table.failure)
+        Object.assign(table, { dueAt: Math.max(now, table.spacedUntil), behind: true, isScheduled: true });
   }
 
   endRound(now: number): void {
@@ -84,7 +87,7 @@ export class Schedule {
     const rest = report && !report.unfollowed ? this.#pacing?.charge(now, report) : undefined;
     if (report && rest) this.#paced.push({ name: report.name, message: rest.message });
     const dueAt = report?.unfollowed ? NEVER : now + (rest?.ms ?? 0);
-    Object.assign(timing, new Timing(), { dueAt, behind: rest !== undefined });
+    Object.assign(timing, new Timing(), { dueAt, behind: rest !== undefined, isScheduled: every !== undefined });
     if (!every || !this.repeats) return;
     const spacedUntil = now + every.ms - ((now - (this.#firstRound ?? now)) % every.ms);
     Object.assign(timing, { spacedUntil, dueAt: Math.max(spacedUntil, now + (rest?.ms ?? 0)), behind: true });

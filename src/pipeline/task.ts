@@ -119,7 +119,7 @@ async function syncTable(
     import("../write/plan.js"),
     import("../write/write.js"),
   ]);
-  const clock = observed.trusted && observed.analysis.moving && observed.saved?.scansEdges && observed.saved.clock;
+  const clock = !observed.isScheduled && observed.analysis.moving && observed.saved?.scansEdges && observed.saved.clock;
   const table = { ...(await withLog(observed)), clock: clock || undefined };
   const written = await writeTable(context, table, seen.confirmable, options);
 

@@ -85,8 +85,8 @@ export async function takeTurn(context: Context, tables: Tables, settings: TurnS
   return { position: seen.confirmable, renewal: made?.renewal, decoder: seen.decoder };
 }
 
-function entryOf({ config, request, behind, analysis, log, doubt, loaded }: Table): Entry {
-  return { config, request, analysis, log, doubt, loaded, trusted: !behind };
+function entryOf({ config, request, behind, isScheduled, analysis, log, doubt, loaded }: Table): Entry {
+  return { config, request, analysis, log, doubt, loaded, isScheduled, trusted: !behind };
 }
 
 async function withLoadsPlanned(context: Context, { tables, capture }: SetUp): Promise<SetUp["tables"]> {

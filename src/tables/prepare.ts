@@ -51,6 +51,8 @@ export interface Entry {
   readonly loaded?: string;
   /** Its log is not looked at unless it is written. If another writer changed it, a later turn notices. */
   readonly trusted?: boolean;
+  /** It is due by the schedule, and not only for a commit. */
+  readonly isScheduled?: boolean;
 }
 
 export interface LoadingPhase {

@@ -84,12 +84,15 @@ export function describeDecision(
 }
 
 /** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */
-export function isIdle(table: Facts & Pick<PreparedTable, "definition" | "trusted">, snapshot: MvccSnapshot): boolean {
+export function isIdle(
+  table: Facts & Pick<PreparedTable, "definition" | "isScheduled">,
+  snapshot: MvccSnapshot,
+): boolean {
   const { config, saved, analysis, changes, definition } = table;
   if (changes.keys > 0 || hasAppends(table) || saved?.properties !== propertiesDigest(config, definition.comments))
     return false;
   // Only a round or a change of its own moves its clock, so that others' commits cost it nothing.
-  if (analysis.moving && !table.trusted) return false;
+  if (analysis.moving && table.isScheduled) return false;
   if (isReshaped(table) || partitionsChanged(saved.analysis, analysis)) return false;
   const decision = decide(table, snapshot);
   return strategyOf(table, decision) === "incremental" && !decision.tenants;

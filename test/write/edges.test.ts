@@ -57,6 +57,12 @@ test("a moving filter costs the rows that crossed an edge, whichever way its lim
   const later = await at("2024-03-10 04:30-04");
   expect(later.today).toMatchObject({ fetched: 0, source_rows: 0 });
 
+  // With no key, a new row is either appended or found at an edge, and never both.
+  await p.sql(
+    "insert into log select 9000 + g, null, timestamp '2024-03-10 06:30' - g * interval '1 hour' from generate_series(0, 60) as g",
+  );
+  await at("2024-03-10 05:30-04");
+
   await at("2024-03-30 23:30-04");
   // A month before 30 and 31 March is 29 February, so this limit goes back.
   expect((await at("2024-03-31 00:30-04")).month).toMatchObject({ inserted: 24, deleted: 0 });
@@ -64,7 +70,6 @@ test("a moving filter costs the rows that crossed an edge, whichever way its lim
   await p.sql("update t set at = '2020-01-01' where id between 800 and 802; insert into t values (9000, '2024-03-15')");
   clock.now = "2024-03-29 12:00-04";
   expect((await verify(p.config, { tables: ["month", "log"] })).ok).toBe(true);
-  await p.sql("alter table t replica identity full");
   await p.sync();
   await at("2024-03-28 12:00-04");
 });
@@ -108,4 +113,12 @@ test("a watch moves the clock with each round and each change, and not for other
   expect(await rowsAt("2024-01-03Z", "insert into t values (9, '2024-01-03')")).toBe(4);
   watch.advance(INTERVAL);
   expect(await rowsAt("2024-01-04Z", "select")).toBe(5);
+
+  // With no index, each move scans the table, so then a change is merged at the old clock.
+  await p.sql("insert into t select g, '2030-01-01' from generate_series(100, 10200) as g");
+  await p.sync();
+  expect(await rowsAt("2024-01-05Z", "delete from t where id = 0")).toBe(5);
+  expect(await rowsAt("2024-01-06Z", "delete from t where id = 1")).toBe(4);
+  watch.advance(INTERVAL);
+  expect(await rowsAt("2024-01-06Z", "select")).toBe(5);
 });

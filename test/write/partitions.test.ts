@@ -112,6 +112,38 @@ test("where the lake cannot tell a partition's rows it reconciles, and the state
   });
 });
 
+test("with no key, equal rows stay as many as they are while partitions go and inserts come", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (day int, v text) partition by range (day);
+    create table t1 partition of t for values from (0) to (10);
+    create table t2 partition of t for values from (10) to (20);
+    create table t3 partition of t for values from (20) to (30);
+    create table rest partition of t default;
+    insert into t select g / 2, 'a' from generate_series(0, 79) as g`);
+  p.mirror("t");
+  await p.sync();
+  const { t } = await stepper(p, { t: "select * from t" })(`
+    insert into t values (1, 'gone'), (11, 'gone'), (21, 'a'); drop table t1; truncate t2;
+    insert into t values (1, 'a'), (11, 'a'), (11, 'a'), (11, 'a')`);
+  expect(t).toMatchObject({ ...cost(5, 38), inserted: 3 });
+});
+
+test("a partition that cannot be read by its name is read through its parent", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table t (id int primary key) partition by range (id);
+    create table t1 partition of t for values from (0) to (100);
+    create table t2 partition of t for values from (100) to (200);
+    insert into t select generate_series(0, 199);
+    alter table t2 enable row level security`);
+  p.mirror("t");
+  await p.sync();
+  const { t } = await stepper(p, { t: "select * from t" })("truncate t2; insert into t values (100)");
+  expect(t).toMatchObject(cost(1, 99));
+  expect(t.source_rows).toBeLessThan(10);
+});
+
 test("ranges of several columns, with collated text, are told by Postgres; with keep their rows stay", async () => {
   const p = await createPipeline();
   await p.sql(`
