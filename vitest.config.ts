@@ -30,7 +30,7 @@ const LONG_FILES = [
   "test/capture/keys.test.ts",
   "test/commands/erase.test.ts",
   "test/health/alerts/notify.test.ts",
-  "test/pipeline/{crash,recovery,server,setup,remedies,statements}.test.ts",
+  "test/pipeline/{crash,iceberg-crash,recovery,server,setup,remedies,statements}.test.ts",
   "test/postgres/servers.test.ts",
   "test/query/{catalog,null-keys}.test.ts",
   "test/write/{ranges,lake-cost,keep-columns}.test.ts",
