@@ -14,14 +14,15 @@ const HEADERS = {
   "X-Trino-Client-Capabilities": "PARAMETRIC_DATETIME",
 };
 
-/** A throw-away Trino on loopback with only its Delta connector, from the conda environment at `prefix`. */
+/** A throw-away Trino on loopback with only its Delta and Iceberg connectors, from the conda environment at `prefix`. */
 export async function startTrino(prefix) {
   const server = join(prefix, "opt/trino-server");
   const home = mkdtempSync(join(tmpdir(), "pg2delta-trino-"));
   const port = await freePort();
   const address = `http://127.0.0.1:${port}`;
-  for (const folder of ["etc/catalog", "plugin", "metastore"]) mkdirSync(join(home, folder), { recursive: true });
-  symlinkSync(join(server, "plugin/delta-lake"), join(home, "plugin/delta-lake"));
+  for (const folder of ["etc/catalog", "plugin", "metastore", "iceberg"])
+    mkdirSync(join(home, folder), { recursive: true });
+  for (const plugin of ["plugin/delta-lake", "plugin/iceberg"]) symlinkSync(join(server, plugin), join(home, plugin));
   const configure = (file, settings) =>
     writeFileSync(
       join(home, file),
@@ -48,6 +49,12 @@ export async function startTrino(prefix) {
     "hive.metastore": "file",
     "hive.metastore.catalog.dir": `file://${home}/metastore`,
     "delta.register-table-procedure.enabled": true,
+  });
+  configure("etc/catalog/iceberg.properties", {
+    "connector.name": "iceberg",
+    "iceberg.catalog.type": "TESTING_FILE_METASTORE",
+    "hive.metastore.catalog.dir": `file://${home}/iceberg`,
+    "iceberg.register-table-procedure.enabled": true,
   });
   const java = ["-Xmx1g", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true"];
   const properties = ["-Duser.timezone=UTC", "-Dfile.encoding=UTF-8", "-Dconfig=etc/config.properties"];
