@@ -28,6 +28,7 @@ const dayOf = (n) => `date '2024-01-01' + ${n}`;
 /** A quarter of the days, or with `late` all but the first of them. */
 const bounds = (n, late = 0) => `for values from (${dayOf(4 * (n % 4) + late)}) to (${dayOf(4 * (n % 4) + 4)})`;
 const visitsOf = (n) => `create table visits${n % 4} partition of visits (primary key (id)) ${bounds(n)}`;
+const KEPT = "n is distinct from 2";
 const label = (body) =>
   `create or replace function label(text) returns text immutable language sql as 'select ${body}'`;
 const view = (condition) => `
@@ -43,6 +44,8 @@ const SCHEMA = `
   ${[0, 1, 2].map(visitsOf).join("; ")};
   create table other_visits partition of visits (primary key (id)) default;
   insert into visits select g, ${dayOf("g")}, 'n' from generate_series(0, 15) as g;
+  create table log (n int, kind int, note text) partition by list (kind);
+  create table log0 partition of log for values in (0, 1, 2);
   create table status (id serial primary key, order_id int, state state);
   alter table status replica identity full;
   insert into customer select g, 'c' || g from generate_series(0, 3) as g;
@@ -75,6 +78,10 @@ const WRITES = [
   (a, b) => `update status set order_id = ${b} where order_id = ${a}`,
   (a) => `delete from status where order_id = ${a}`,
   (a, b, text) => `insert into events values (${a}, ${b % 4}, ${text})`,
+  (a, b, text) => `insert into log select ${a % 3}, ${b % 4}, ${text} from generate_series(0, ${a % 2})`,
+  (a, b, text) => `insert into log values (${a % 3}, ${b % 3}, ${text})`,
+  (a, b) => `insert into log values (${a}, 0); insert into orders values (${b})`,
+  (a, b) => (a % 2 ? `delete from log where n = ${b}` : `update log set kind = ${b % 4} where n = 1`),
   (a, b) => `update events set kind = ${b % 4} where id % 4 = ${a % 4}`,
   (a, b, text) => `insert into visits values (${a}, ${dayOf(b)}, ${text})`,
   (a, b) => `update visits set day = ${dayOf(b)} where id = ${a}`,
@@ -107,6 +114,11 @@ const DDL = [
   ) => `create table if not exists events${n % 4} (like events including all); insert into events${n % 4} values (${n}, ${n % 4}, 'early');
           alter table events attach partition events${n % 4} for values in (${n % 4})`,
   (n) => `alter table events detach partition events${n % 4}`,
+  () => `create table if not exists log3 (like log); insert into log3 (n, kind) values (1, 3);
+         alter table log attach partition log3 for values in (3)`,
+  (n) => (n % 2 ? "alter table log detach partition log3" : "truncate log0"),
+  (n) => `alter table log add more${n} int; insert into log (kind, more${n}) values (0, ${n})`,
+  (n) => `alter table log0 replica identity ${n % 2 ? "full" : "default"}`,
   () => "truncate status",
   () => "vacuum full customer",
   () => "vacuum analyze orders",
@@ -138,7 +150,7 @@ const ddl = fc.record({
   kind: fc.constant("ddl"),
   sql: fc.tuple(fc.constantFrom(...DDL), small).map(([sql, n]) => sql(n)),
 });
-const TABLES = ["sales", "orders", "events", "visits"];
+const TABLES = ["sales", "orders", "events", "visits", "log"];
 const table = fc.constantFrom(...TABLES);
 const of = (kind, fields = {}) => fc.record({ kind: fc.constant(kind), ...fields });
 const event = fc.oneof(
@@ -191,7 +203,7 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
     for (const number of [...open]) await end(number, how);
   };
   const strategies = [];
-  const seen = { jobs: 0, backlogs: 0 };
+  const seen = { jobs: 0, backlogs: 0, appends: 0 };
   let watch: Awaited<ReturnType<typeof turnByTurn>>;
   let crash: ReturnType<typeof crashAfter> | undefined;
   let onProgress = () => {};
@@ -201,6 +213,9 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   /** Only an injected fault, or DDL, may fail a table, and neither outlasts a round. */
   function expectSound(reports) {
     for (const { error } of reports) if (error) expect(error.message).toMatch(/crash|during the run|gave way/);
+    seen.appends += reports.filter(
+      (it) => it.name === "log" && it.strategy === "incremental" && it.inserted > 0,
+    ).length;
     return reports;
   }
 
@@ -268,6 +283,7 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
       orders: "select * from orders",
       events: "select * from events",
       visits: clock.stop(`select id, day::text, note from visits where ${RECENT}`),
+      log: `select * from log where ${KEPT}`,
     };
     const expected = {};
     for (const [name, text] of Object.entries(queries)) {
@@ -304,6 +320,7 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
       orders: { table: "orders", ...settings },
       events: { table: "events" },
       visits: { table: "visits", where: RECENT },
+      log: { table: "log", where: KEPT },
     };
     p.configure(tables, { rewrite_budget: budget });
     const logger = { debug() {}, info() {}, warn: (line) => p.warnings.push(line) };
@@ -323,5 +340,5 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   // A dozen histories of a fresh seed can fall short by chance.
   if (RUNS < (SEED === 1 ? 5 : 50)) return;
   expect(incremental / strategies.length).toBeGreaterThan(0.3);
-  expect(Math.min(seen.jobs, seen.backlogs)).toBeGreaterThan(0);
+  expect(Math.min(seen.jobs, seen.backlogs, seen.appends)).toBeGreaterThan(0);
 });

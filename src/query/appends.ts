@@ -8,28 +8,10 @@ import type { Dependencies } from "../postgres/catalog/dependencies.js";
 import type { QueryTree } from "../postgres/catalog/query-tree.js";
 import { type DescribedRelation, readRelations } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
-import type { DecodedType } from "../postgres/decoding/decoder.js";
 import { sqlState } from "../postgres/failures.js";
-import type { QualifiedName } from "../postgres/sql.js";
-import { overInserts } from "./inserted-sql.js";
+import { type Appends, overInserts } from "./inserted-sql.js";
 import type { Origin } from "./select.js";
 import { usedColumns } from "./tree/liveness.js";
-
-export interface Appends {
-  table: QualifiedName;
-  /** That table and its partitions or children. */
-  relations: number[];
-  /** Those that the query uses, in the table's order. */
-  columns: InsertedColumn[];
-  /** How many columns the table has lost. */
-  dropped: number;
-}
-
-export interface InsertedColumn {
-  name: string;
-  type: QualifiedName & DecodedType;
-  collation: QualifiedName | null;
-}
 
 export interface AppendContext {
   connection: Connection;

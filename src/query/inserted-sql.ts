@@ -1,14 +1,29 @@
 import type { TableConfig } from "../config/tables.js";
-import { arrayLiteral, identifier, qualified } from "../postgres/sql.js";
-import type { Analysis } from "./analysis.js";
-import type { Appends } from "./appends.js";
+import type { DecodedType } from "../postgres/decoding/decoder.js";
+import { arrayLiteral, identifier, type QualifiedName, qualified } from "../postgres/sql.js";
 import type { TextRow } from "./key-sql.js";
-import { selectOf } from "./select.js";
+import { type Origin, selectOf } from "./select.js";
+
+export interface Appends {
+  table: QualifiedName;
+  /** That table and its partitions or children. */
+  relations: number[];
+  /** Those that the query uses, in the table's order. */
+  columns: InsertedColumn[];
+  /** How many columns the table has lost. */
+  dropped: number;
+}
+
+interface InsertedColumn {
+  name: string;
+  type: QualifiedName & DecodedType;
+  collation: QualifiedName | null;
+}
 
 /** A query that `appends`, over decoded rows, as a FROM item named `q`. A row is null in columns that are newer than it. */
 export function overInserts(
   config: TableConfig,
-  { origin, appends }: Pick<Analysis, "origin" | "appends">,
+  { origin, appends }: { origin?: Origin; appends?: Appends },
   rows: TextRow[],
 ): string {
   const { table, columns } = appends as Appends;

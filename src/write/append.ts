@@ -7,21 +7,14 @@ import { MvccSnapshot } from "../postgres/snapshot.js";
 import { overInserts } from "../query/inserted-sql.js";
 import { lostPartitions } from "../query/lost-partitions.js";
 import { partitionsChanged } from "../query/migrations.js";
-import type { PartitionReads } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
 import type { Decision } from "./decide.js";
-import type { LoadedTable } from "./plan.js";
-
-export interface AppendStep {
-  kind: "append";
-  /** New ones, whose rows are read, since the slot may not have seen them. */
-  partitions?: PartitionReads;
-}
+import type { LoadedTable, Step } from "./plan.js";
 
 /** The rows that the query has gained since the table's fence, and that meet `condition`. */
 export async function* appendedRows(
   { analysis, cursor, changes, phase }: LoadedTable,
-  { partitions }: AppendStep,
+  { partitions }: Extract<Step, { kind: "append" }>,
   reader: QueryReader,
   condition = "true",
 ): AsyncGenerator<Batch> {

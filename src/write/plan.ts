@@ -22,7 +22,6 @@ import type { QueryReader } from "../query/reader.js";
 import { readQuery } from "../query/reader.js";
 import type { Doubt } from "../query/reason.js";
 import type { StagedFiles } from "../state/manifest.js";
-import type { AppendStep } from "./append.js";
 import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
 import { crossedKeys, crossingSince, edgeSteps } from "./edges.js";
@@ -42,7 +41,8 @@ export interface LoadedTable extends CoveredTable, Pick<Facts, "schema"> {
 export type Step =
   | { kind: "all" }
   | { kind: "keys"; keys: ChangedKeys }
-  | AppendStep
+  /** Adds the decoded inserts, and all rows of the new `partitions`, which the slot may not have seen. */
+  | { kind: "append"; partitions?: PartitionReads }
   /**
    * Writes the source's rows that meet `condition`, of `tenants` or `partitions` if they are given. Of the lake's other
    * rows, it deletes those in `scope`.

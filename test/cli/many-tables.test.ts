@@ -29,7 +29,7 @@ test("with many tables, plan and sync print totals and the exceptions", async ()
   const idle = await sync(p.config);
   expect(renderSync(idle)).toMatch(/^22 tables, with nothing to do\.\n.*$/);
   expect(renderSync(idle, { verbose: true })).toMatch("t21");
-  await p.sql("insert into t0 values (1); insert into t9 values (1), (2)");
+  await p.sql("insert into t0 values (1); update t0 set id = 2; insert into t9 values (1), (2)");
   const lines = renderSync(await sync(p.config)).split("\n");
   expect(lines.map((line) => line.split(" ")[0]).slice(0, 4)).toEqual(["table", "t9", "t0", "t0:"]);
   expect(lines.at(-2)).toBe("22 tables: 2 synced, 20 with nothing to do. Rows: 3 inserted, 0 updated, 0 deleted.");
