@@ -1,9 +1,10 @@
 /** Finds a container's address and credentials, in the variables that Azure's own tools and delta-rs read. */
 import type { ContainerClient } from "@azure/storage-blob";
 import { messageOf, Pg2DeltaError } from "../../errors.js";
+import { optionalSdk } from "../optional-sdk.js";
 
 /** The newest releases that run on Node 20. */
-const INSTALL = "npm install @azure/storage-blob@12.32.0 @azure/identity@4.13.1";
+const PACKAGES = "@azure/storage-blob@12.32.0 @azure/identity@4.13.1";
 
 const OPTIONS = { retryOptions: { maxTries: 1 } };
 
@@ -84,14 +85,6 @@ async function newClient(
 }
 
 /** The SDK is several times the size of everything else, so it is an optional peer dependency. */
-async function installed<T>(load: () => Promise<T>): Promise<T> {
-  try {
-    return await load();
-  } catch (cause) {
-    if (!/MODULE_NOT_FOUND$/.test((cause as NodeJS.ErrnoException).code ?? "")) throw cause;
-    throw new Pg2DeltaError("CONFIG_INVALID", "a lake on Azure needs Microsoft's SDK, which is not installed", {
-      remedy: `Run \`${INSTALL}\` where pg2delta is installed, with -g if it is global.`,
-      cause,
-    });
-  }
+function installed<T>(load: () => Promise<T>): Promise<T> {
+  return optionalSdk(load, "a lake on Azure needs Microsoft's SDK", PACKAGES);
 }
