@@ -1,4 +1,6 @@
-// Shapes that are hard on a run as a whole: many tables, and a distant store. Each at two sizes.
+// Shapes that are hard on a run as a whole: many tables, a distant store, and a second format. Each at two sizes.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { median } from "./measure.mjs";
 import { benchShapes, round } from "./shapes.mjs";
 import { cpuShare, startWatch } from "./watch.mjs";
@@ -35,19 +37,50 @@ async function tables(context, count) {
   return { tables: count, idleSeconds: round(median(idle)), watchCpuPercent: round(100 * share) };
 }
 
+/** A sync of one changed row, by two pipelines of which one publishes Iceberg. They take turns at going first. */
+async function iceberg({ sql, configure, command, url, folder }, rows) {
+  await sql(`create table t as select g as id, 0 as n, md5(g::text) as note from generate_series(1, ${rows}) as g`);
+  await sql("alter table t add primary key (id)");
+  await sql("vacuum (freeze, analyze) t");
+  configure({ iceberg: true });
+  const plain = join(folder, "plain.yaml");
+  const tables = { t: { table: "public.t" } };
+  writeFileSync(plain, JSON.stringify({ source: { url, slot: "plain" }, lake: join(folder, "plain"), tables }));
+  const sides = [[], ["--config", plain]].map((args) => ({ sync: () => command("sync", ...args), seconds: [] }));
+  // A slot's restart point trails until a checkpoint, and until then every peek reads the old WAL again.
+  for (let round = 0; round < 3; round++) {
+    for (const { sync } of sides) await sync();
+    await sql("checkpoint");
+  }
+  for (let turn = 0; turn < 9; turn++) {
+    await sql(`update t set n = n + 1 where id = ${Math.ceil((rows * (turn + 1)) / 10)}`);
+    for (const { sync, seconds } of turn % 2 ? sides.toReversed() : sides) seconds.push((await sync()).seconds);
+  }
+  await command("drop", "--yes", "--config", plain);
+  const [withSeconds, withoutSeconds] = sides.map(({ seconds }) => round(median(seconds)));
+  return { rows, withSeconds, withoutSeconds };
+}
+
 const SHAPES = [
   [distant, [5, 50]],
   [tables, [50, 500]],
+  [iceberg, [1000, 1e6]],
 ];
 
 export const benchPipeline = (options) => benchShapes("pipeline", SHAPES, options);
 
 /** For `judge`. */
-export function pipelineGoals({ distant, tables } = {}) {
+export function pipelineGoals({ distant, tables, iceberg } = {}) {
   return [
     ["50 tables, 30 ms away: round trips when idle", distant?.[1].idleRoundTrips, "<=", 15],
     ["50 tables, 30 ms away: round trips when all changed", distant?.[1].changedRoundTrips, "<=", 100],
     ["500 tables: seconds of an idle run", tables?.[1].idleSeconds, "<=", 0.5],
     ["500 tables: percent of a core while another table is busy", tables?.[1].watchCpuPercent, "<=", 5],
+    ...(iceberg ?? []).map(({ rows, withSeconds, withoutSeconds }) => [
+      `1 changed row of ${rows.toLocaleString("en")}: time with Iceberg over without`,
+      withSeconds / withoutSeconds,
+      "<=",
+      1.3,
+    ]),
   ];
 }
