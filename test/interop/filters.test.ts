@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { python } from "../support/python.js";
+import { pyiceberg, python } from "../support/python.js";
 import { plainPipeline } from "./engines.js";
 import { filtersOf, mismatches, syncedMatrix } from "./filter-matrix.js";
 
@@ -55,9 +55,35 @@ def answer(f):
 result = [answer(f) for f in json.load(open(args["filters"]))]
 `;
 
+const PYICEBERG = `
+from decimal import Decimal
+from pyiceberg import expressions as e
+SIGNS = {"=": e.EqualTo, "<>": e.NotEqualTo, "<": e.LessThan, "<=": e.LessThanOrEqual, ">": e.GreaterThan, ">=": e.GreaterThanOrEqual}
+READ = {"boolean": lambda it: it == "true", "bytea": bytes.fromhex, "decimal": Decimal, "smallint": int, "integer": int, "bigint": int,
+        "real": lambda it: pa.scalar(it).cast(pa.float32()).as_py(), "double precision": float,
+        "timestamp": lambda it: it.replace(" ", "T"), "timestamptz": lambda it: it.replace(" ", "T") + "+00:00"}
+
+def expression(f):
+    if "value" not in f: return (e.IsNull if f["sign"] == "is null" else e.NotNull)(f["column"])
+    return SIGNS[f["sign"]](f["column"], READ.get(f["type"].split("(")[0], str)(f["value"]))
+
+def answer(f):
+    try: return table.scan(expression(f), selected_fields=("id",)).to_arrow()["id"].to_pylist()
+    except Exception as error: return repr(error)[:200]
+result = [answer(f) for f in json.load(open(args["filters"]))]
+`;
+
+/** docs/reading.md lists them. Neither involves a bound. */
+const KNOWN_FAULTS = /^pyiceberg: (odd_single \S+ -?Infinity|added <> 1):/;
+
 test.each([
   ["plain files", "região", {}, ["pandas", "DuckDB", "Polars", "QueryBuilder"]],
-  ["deletion vectors", "file", { deletion_vectors: true }, ["Polars", "QueryBuilder"]],
+  [
+    "deletion vectors, in files that Iceberg shares",
+    "file",
+    { deletion_vectors: true, iceberg: true },
+    ["Polars", "QueryBuilder", "pyiceberg"],
+  ],
 ])(
   "each comparison with each extreme value, over %s",
   async (_, partition, settings, readers) => {
@@ -67,11 +93,13 @@ test.each([
     writeFileSync(args.filters, JSON.stringify(filters));
     const wrong = await Promise.all(
       readers.map(async (reader) =>
-        mismatches(filters, await python(READERS, { ...args, reader })).map((line) => `${reader}: ${line}`),
+        mismatches(
+          filters,
+          await (reader === "pyiceberg" ? pyiceberg(PYICEBERG, args) : python(READERS, { ...args, reader })),
+        ).map((line) => `${reader}: ${line}`),
       ),
     );
-    (await import("node:fs")).cpSync(args.table, `/tmp/readers-t${readers.length}`, { recursive: true });
-    expect(wrong.flat()).toEqual([]);
+    expect(wrong.flat().filter((line) => !KNOWN_FAULTS.test(line))).toEqual([]);
     // The matrix proves little unless readers do skip by the columns that have bounds.
     const { properties } = await p.table("cells");
     expect(properties["delta.dataSkippingStatsColumns"]).toBe(
