@@ -67,7 +67,12 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
     lake,
     schemas,
     defaults,
-    source: { ...source, slot: source.slot ?? defaultSlot(lake ?? folder) },
+    source: {
+      ...source,
+      slot: source.slot ?? defaultSlot(lake ?? folder),
+      password_command:
+        source.password_command === undefined ? undefined : { command: source.password_command, folder },
+    },
     dbt,
     tables: Object.entries(tables).map(([name, { query_file, ...table }]) => {
       const model = models?.get(name);

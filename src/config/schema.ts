@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import type { Login } from "../postgres/address.js";
 import { parseBytes } from "../units.js";
 import { type DbtConfig, dbtSchema } from "./dbt/settings.js";
 import { type FileConfig, fileSchema } from "./files.js";
@@ -8,6 +9,7 @@ import { bytes, duration, optional, parsed, text, withDefault } from "./values.j
 
 const source = z.strictObject({
   url: optional(text, "A postgresql:// URL. Without it, the PG* variables apply."),
+  password_command: optional(text, "A shell command that prints the password. It runs for each new connection."),
   replica: optional(text, "The URL of a streaming replica, on which all rows are read."),
   replica_timeout: optional(
     duration,
@@ -82,7 +84,7 @@ export interface Config
   extends Omit<z.output<typeof configSchema>, "source" | "schemas" | "dbt" | "defaults" | "tables" | "files"> {
   /** Where relative paths start. */
   folder: string;
-  source: z.output<typeof source> & { slot: string };
+  source: Omit<z.output<typeof source>, "password_command"> & Login & { slot: string };
   dbt?: DbtConfig;
   schemas: SchemaConfig[];
   defaults: TableDefaults;

@@ -22,7 +22,7 @@ interface SourceHealth extends Pick<StatusReport, "source" | "slot" | "other_slo
 export async function inspectSource(config: Config, state: State | undefined, runtime: Runtime): Promise<SourceHealth> {
   const options = { signal: runtime.signal, settings: "set lock_timeout = '2s'" };
   try {
-    return await withConnection(config.source.url, options, (connection) => ask(connection, config, state));
+    return await withConnection(config.source, options, (connection) => ask(connection, config, state));
   } catch (error) {
     runtime.signal?.throwIfAborted();
     const source = { error: asPg2DeltaError(error).toJSON() };

@@ -45,7 +45,7 @@ export async function load(config: Config, options: LoadOptions & Runtime = {}):
   const selected = selectSeries(config, options.sources);
   const range = parseRange(options);
   const settings = `set lock_timeout = ${timeoutValue(config.source.lock_timeout.ms)}`;
-  const report = await withConnection(config.source.url, { signal: options.signal, settings }, async (connection) => {
+  const report = await withConnection(config.source, { signal: options.signal, settings }, async (connection) => {
     const destinations = await resolveDestinations(connection, config, selected, options);
     await destinations[0].control.create().catch(explainDenial);
     const temporary = await mkdtemp(join(tmpdir(), "pg2delta-load-")).catch(cannotKeepCopy);

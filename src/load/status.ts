@@ -43,7 +43,7 @@ export async function loadStatus(
   options: Pick<LoadOptions, "sources"> & Runtime = {},
 ): Promise<LoadStatus> {
   const selected = selectSeries(config, options.sources);
-  return withConnection(config.source.url, { signal: options.signal }, async (connection) => {
+  return withConnection(config.source, { signal: options.signal }, async (connection) => {
     const sources: SeriesStatus[] = [];
     for (const series of selected) {
       const { sql: table } = await resolveTable(connection, series);

@@ -6,11 +6,20 @@ import type { ClientConfig } from "pg";
 import { Pg2DeltaError } from "../errors.js";
 import { type AuthenticationDemand, authenticationDemand } from "./authentication.js";
 import { choice, type Parameters, readParameters, refusal, unsupported } from "./parameters.js";
+import type { PasswordCommand } from "./password-command.js";
 import { tlsChoices } from "./tls.js";
+
+/** Where to connect, and how to log in. Without a URL, the PG* variables apply. */
+export interface Login {
+  url?: string;
+  password_command?: Pick<PasswordCommand, "command" | "folder">;
+}
 
 /** One way to reach the server. */
 export interface Target extends ClientConfig {
   demand: AuthenticationDemand;
+  /** Its output replaces `password`. */
+  passwordCommand?: PasswordCommand;
 }
 
 /** A server as libpq would understand the URL and the PG* variables. */
@@ -23,7 +32,7 @@ export interface Address {
 
 const SOCKET_FOLDERS = ["/var/run/postgresql", "/tmp"];
 
-export function resolveAddress(url: string | undefined): Address {
+export function resolveAddress({ url, password_command }: Login): Address {
   const parameters = readParameters(url);
   const { hostaddr } = parameters;
   const port = wholeNumber("port", parameters.port ?? "5432");
@@ -40,15 +49,18 @@ export function resolveAddress(url: string | undefined): Address {
   const user = parameters.user ?? userInfo().username;
   const database = parameters.dbname ?? user;
   const demand = authenticationDemand(parameters);
+  const timeoutMs = 1000 * wholeNumber("connect_timeout", parameters.connect_timeout ?? "10");
+  const variables = { PGHOST: host, PGPORT: String(port), PGUSER: user, PGDATABASE: database };
   const base = {
     host: hostaddr ?? host,
     port,
     user,
     database,
     password: parameters.password ?? (() => passwordFromFile({ host, port, user, database })),
+    passwordCommand: password_command && { ...password_command, variables, timeoutMs },
     options: parameters.options,
     application_name: parameters.application_name ?? parameters.fallback_application_name ?? "pg2delta",
-    connectionTimeoutMillis: 1000 * wholeNumber("connect_timeout", parameters.connect_timeout ?? "10"),
+    connectionTimeoutMillis: timeoutMs,
     enableChannelBinding: demand.channelBinding,
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
@@ -101,6 +113,6 @@ async function passwordFromFile(target: {
   const password = (await find(target.host)) ?? (target.host.startsWith("/") ? await find("localhost") : undefined);
   if (password !== undefined) return password;
   throw new Pg2DeltaError("PERMISSION_DENIED", `Postgres asks for the password of ${target.user}, and none is given`, {
-    remedy: "Put it in the URL, in PGPASSWORD, or in ~/.pgpass (mode 0600).",
+    remedy: "Put it in the URL, in PGPASSWORD, or in ~/.pgpass (mode 0600); or set source.password_command.",
   });
 }

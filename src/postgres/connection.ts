@@ -7,7 +7,7 @@ import type { Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
 import { aborted, messageOf, Pg2DeltaError } from "../errors.js";
-import { resolveAddress, type Target } from "./address.js";
+import { type Login, resolveAddress, type Target } from "./address.js";
 import { watchAuthentication } from "./authentication.js";
 import type { Block } from "./copy/rows.js";
 import { CopyOut, thriftySocket } from "./copy/stream.js";
@@ -64,8 +64,8 @@ export class Connection {
   #last: Promise<unknown> = Promise.resolve();
   #detach: () => void = () => {};
 
-  private constructor(target: Target, label: string, options: ConnectOptions) {
-    this.#client = new pg.Client({ ...target, stream: thriftySocket });
+  private constructor(target: Target, label: string, options: ConnectOptions, password = target.password) {
+    this.#client = new pg.Client({ ...target, password, stream: thriftySocket });
     this.#target = target;
     this.#options = options;
     this.label = label;
@@ -74,9 +74,9 @@ export class Connection {
     });
   }
 
-  /** Connects as libpq would; without a URL, by the PG* variables. */
-  static async open(url: string | undefined, options: ConnectOptions = {}): Promise<Connection> {
-    const { label, attempts } = resolveAddress(url);
+  /** Connects as libpq would; a string is a URL. */
+  static async open(login: Login | string | undefined, options: ConnectOptions = {}): Promise<Connection> {
+    const { label, attempts } = resolveAddress(typeof login === "object" ? login : { url: login });
     const connection = await Connection.#connect(attempts, label, options);
     return connection.#setUp(async () => {
       // A pooler announces a process id of its own making.
@@ -105,10 +105,14 @@ export class Connection {
 
   static async #connect(targets: Target[], label: string, options: ConnectOptions): Promise<Connection> {
     const { signal } = options;
+    const [{ passwordCommand }] = targets;
+    // Before connecting, so that a slow command is not taken for a slow server.
+    const password =
+      passwordCommand && (await (await import("./password-command.js")).passwordFrom(passwordCommand, signal));
     let failure: unknown;
     for (const target of targets) {
       if (signal?.aborted) throw aborted();
-      const connection = new Connection(target, label, options);
+      const connection = new Connection(target, label, options, password);
       connection.#abortOn(signal);
       const way = { label, encrypted: Boolean(target.ssl) };
       let refused: Pg2DeltaError | undefined;
@@ -273,11 +277,11 @@ export class Connection {
 
 /** Opens a connection for the length of `work`. */
 export async function withConnection<T>(
-  url: string | undefined,
+  login: Login | string | undefined,
   options: ConnectOptions,
   work: (connection: Connection) => Promise<T>,
 ): Promise<T> {
-  const connection = await Connection.open(url, options);
+  const connection = await Connection.open(login, options);
   try {
     return await work(connection);
   } finally {

@@ -68,7 +68,7 @@ export function storableMessage(error: unknown): string {
 
 export function connectionFailure(
   cause: unknown,
-  { user = "", database = "" }: pg.ClientConfig,
+  { user = "", database = "", passwordCommand }: pg.ClientConfig & { passwordCommand?: unknown },
   label: string,
 ): Pg2DeltaError {
   if (cause instanceof Pg2DeltaError) return cause;
@@ -82,7 +82,8 @@ export function connectionFailure(
       `Run: grant connect on database ${inStatement(database)} to ${inStatement(user)}`,
     );
   }
-  if (state.startsWith("28")) return failure("PERMISSION_DENIED", "Check the user, its password and pg_hba.conf.");
+  const password = passwordCommand ? "what source.password_command prints" : "its password";
+  if (state.startsWith("28")) return failure("PERMISSION_DENIED", `Check the user, ${password} and pg_hba.conf.`);
   if (state === "3D000") return failure("CONFIG_INVALID", "Correct the database's name in the URL.");
   if (state === "53300")
     return failure("CONNECTION_FAILED", "Run again, or raise the connection limit; a run needs two.");

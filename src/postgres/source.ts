@@ -1,5 +1,6 @@
 import { Pg2DeltaError } from "../errors.js";
 import type { Runtime } from "../runtime.js";
+import type { Login } from "./address.js";
 import { Connection } from "./connection.js";
 import { sqlState } from "./failures.js";
 import { timeoutValue } from "./sql.js";
@@ -13,8 +14,7 @@ const SETTINGS = `
   set synchronous_commit = local; reset datestyle; set datestyle = 'ISO';
   select set_config('client_connection_check_interval', '2s', false) where version() ~* 'linux'`;
 
-export interface SourceOptions {
-  url?: string;
+export interface SourceOptions extends Login {
   lock_timeout: { ms: number };
   /** Without it, the one that the role gets from the server. */
   time_zone?: string;
@@ -25,7 +25,7 @@ export interface SourceOptions {
 /** A connection that reads the source as its users do. Those that it opens are alike, even if the server's settings change. */
 export async function openSource(source: SourceOptions, signal?: AbortSignal): Promise<Connection> {
   const lockTimeoutMs = timeoutValue(source.lock_timeout.ms);
-  const connection = await Connection.open(source.url, {
+  const connection = await Connection.open(source, {
     signal,
     settings: `${SETTINGS}; set lock_timeout = ${lockTimeoutMs}; ${source.settings ?? ""}`,
   });
