@@ -6,15 +6,6 @@
 import { type Aspect, aspectOf } from "../postgres/catalog/fingerprint.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
 
-/** Of an entry each of whose rows comes from one row of its table's partitions or children, and from no other. */
-export interface Partitioning {
-  /** The oid of the entry's table. */
-  root: number;
-  defaults: number[];
-  /** By oid, for some partitions beside a default one. They are read as values, and never run as SQL. */
-  bounds: Record<number, string>;
-}
-
 /** The partitions of `before` that were since dropped, detached, truncated or rewritten; none if a reconcile must cope. */
 export function lostPartitions(before: Analysis | undefined, after: Analysis): SourceRelation[] {
   const root = after.partitioning?.root;

@@ -5,7 +5,15 @@ import { DEFAULT_BOUND, type Partition, readPartitions } from "../postgres/catal
 import type { DescribedRelation } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
 import type { QueryColumn } from "./columns.js";
-import type { Partitioning } from "./lost-partitions.js";
+
+/** Of an entry each of whose rows comes from one row of its table's partitions or children, and from no other. */
+export interface Partitioning {
+  /** The oid of the entry's table. */
+  root: number;
+  defaults: number[];
+  /** By oid, for some partitions beside a default one. They are read as values, and never run as SQL. */
+  bounds: Record<number, string>;
+}
 
 interface Entry {
   config: TableConfig;

@@ -19,8 +19,7 @@ import type { QueryReader } from "../query/reader.js";
 import { selectOf } from "../query/select.js";
 import { type Span, spliced } from "../query/sql-text.js";
 import { HOUR } from "../units.js";
-import type { Step } from "./plan.js";
-import { exactScope, rankOfText } from "./scope.js";
+import { exactScope, rankOfText, type ScopeStep } from "./scope.js";
 
 /** An edge whose limit is not what it was. */
 interface MovedEdge extends Edge {
@@ -73,7 +72,7 @@ export function crossedKeys(table: ChangedTable, { from }: Crossing, reader: Que
 }
 
 /** With no key to fetch them by, the rows between each edge's two limits are compared. */
-export async function edgeSteps({ from, edges }: Crossing, reader: QueryReader): Promise<Step[]> {
+export async function edgeSteps({ from, edges }: Crossing, reader: QueryReader): Promise<ScopeStep[]> {
   const { analysis, connection } = reader;
   const { columns, origin } = analysis;
   const indexes = edges.map(({ column }) =>

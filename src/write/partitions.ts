@@ -11,10 +11,14 @@ import { lostPartitions } from "../query/lost-partitions.js";
 import { partitionsChanged, unseenPartitions } from "../query/migrations.js";
 import { firstWithRows, readsOf } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
+import type { AppendStep } from "./append.js";
 import { partitionScope, whyUnplaced } from "./partition-scope.js";
-import type { Step } from "./plan.js";
+import type { ScopeStep } from "./scope.js";
 
-export async function partitionSteps(before: Analysis | undefined, reader: QueryReader): Promise<Step[]> {
+export async function partitionSteps(
+  before: Analysis | undefined,
+  reader: QueryReader,
+): Promise<(ScopeStep | AppendStep)[]> {
   const { analysis, connection } = reader;
   if (!before || analysis.union || !partitionsChanged(before, analysis)) return [];
   const unseen = unseenPartitions(before, analysis).filter(({ kind }) => kind !== "p");

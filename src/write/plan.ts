@@ -17,7 +17,6 @@ import { digest } from "../digest.js";
 import type { SharedSnapshot } from "../postgres/shared-snapshot.js";
 import type { SourceRelation } from "../query/analysis.js";
 import { partitionsChanged } from "../query/migrations.js";
-import type { PartitionReads } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
 import { readQuery } from "../query/reader.js";
 import type { Doubt } from "../query/reason.js";
@@ -26,7 +25,7 @@ import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
 import { crossedKeys, crossingSince, edgeSteps } from "./edges.js";
 import { partitionSteps } from "./partitions.js";
-import type { Scope } from "./scope.js";
+import type { Scope, ScopeStep } from "./scope.js";
 import { whereScope } from "./scope.js";
 import { tenantStep } from "./tenants.js";
 import { assertHistoryFits, Watermark, windowScope } from "./window.js";
@@ -43,11 +42,7 @@ export type Step =
   | { kind: "keys"; keys: ChangedKeys }
   /** Adds the decoded inserts, and all rows of the new `partitions`, which the slot may not have seen. */
   | { kind: "append"; partitions?: PartitionReads }
-  /**
-   * Writes the source's rows that meet `condition`, of `tenants` or `partitions` if they are given. Of the lake's other
-   * rows, it deletes those in `scope`.
-   */
-  | { kind: "scope"; condition: string; tenants?: string[]; partitions?: PartitionReads; scope?: Scope };
+  | ScopeStep;
 
 export interface WritePlan extends Omit<Decision, "steps"> {
   /** Scopes come first, since keys cannot be left out of a later fetch. */

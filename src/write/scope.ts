@@ -11,6 +11,7 @@ import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import { findInexactText } from "../postgres/encoding.js";
 import type { QueryColumn } from "../query/columns.js";
 import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
+import type { PartitionReads } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
 
 /** Keys are sent back to Postgres this many bytes at a time. */
@@ -30,6 +31,18 @@ export interface Scope {
   /** Whether the plan's other steps cover each row that moves out of it, so that the rest are gone. */
   closed?: true;
   mayTouch?(file: DataFile, group?: RowGroup): boolean;
+}
+
+/**
+ * Writes the source's rows that meet `condition`, of `tenants` or `partitions` if they are given. Of the lake's other
+ * rows, it deletes those in `scope`.
+ */
+export interface ScopeStep {
+  kind: "scope";
+  condition: string;
+  tenants?: string[];
+  partitions?: PartitionReads;
+  scope?: Scope;
 }
 
 /** A range that holds a column's values in some rows; undefined if none is known, or one of them may be null. */

@@ -78,7 +78,7 @@ describe("plan", () => {
       keyed: { table: "keyed" },
       keyless: { table: "keyless" },
       scratch: { table: "scratch" },
-      clock: { table: "keyed", where: "at < current_date" },
+      clock: { table: "keyed", where: "age(at) < '1 year'" },
       full: { table: "keyed", mode: "full" },
       recent: { table: "keyed", mode: "window", watermark: "at", lookback: "2 months" },
       counts: { query: joined, key: "id", link_index: false },

@@ -80,7 +80,7 @@ test.each(["test_decoding", "pgoutput"])("with %s, tables that cannot follow wai
   const tables = {
     t: { table: "t" },
     whole: { table: "u", mode: "full" },
-    clocked: { table: "u", where: "now() > '2000-01-01'" },
+    clocked: { table: "u", where: "random() < 2" },
   };
   p.configure(tables, { source: { plugin } });
   const { runs, sees, stop } = watching(p);

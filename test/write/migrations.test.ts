@@ -138,7 +138,7 @@ describe.each(PLUGINS)("with %s", (plugin) => {
       update t set id = 2 where id = 2; update t set id = 1 where id = 1000`;
     expect(await p.step("t", attached)).toMatchObject({ reason: null, fetched: 11_002, inserted: 11_001 });
     expect(await p.step("t", "delete from t where id = 1001")).toMatchObject({ reason: null, deleted: 1 });
-    expect((await p.step("t", "alter table t detach partition staged")).reason).toContain("public.staged was detached");
+    expect(await p.step("t", "alter table t detach partition staged")).toMatchObject({ reason: null, fetched: 0 });
   });
 
   test("a child's own column that the parent gains arrives with its values", async () => {

@@ -33,6 +33,8 @@ export interface PlannedTable extends PreparedTable {
   costs?: string[];
 }
 
+const EDGES = "; every run also reads the rows that crossed an edge of its filter";
+
 export function effectOf(table: PlannedTable): TableEffect {
   const { config, analysis } = table;
   const names = (indexes: number[]): string[] => pick(analysis.columns, indexes).map(({ lakeName }) => lakeName);
