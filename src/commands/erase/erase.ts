@@ -149,6 +149,8 @@ async function eraseFromTable(
       delta: await lake.versionOf(snapshot),
       rows: currentRows(snapshot),
       previousPass: undefined,
+      // The message of a failure may name a partition.
+      published: state.table(name)?.published && {},
       spacedPasses: undefined,
       // Without a current row, the table equals no snapshot that others share.
       ...(traces.current > 0 && (!config || state.table(name)?.held) && { pass: undefined }),

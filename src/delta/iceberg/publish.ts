@@ -9,7 +9,7 @@ import type { Runtime } from "../../runtime.js";
 import type { Storage } from "../../storage/storage.js";
 import { commitPath } from "../log/files.js";
 import { loadSnapshot, type Snapshot } from "../log/snapshot.js";
-import { ICEBERG_FOLDER, isIceberg } from "../schema/field-ids.js";
+import { fieldIdsOf, ICEBERG_FOLDER, isIceberg } from "../schema/field-ids.js";
 import { define } from "./definition.js";
 import {
   commitMetadata,
@@ -66,7 +66,8 @@ export async function publishIceberg(
     const shown = newest.metadata && Number(currentSnapshot(newest.metadata).summary[DELTA_VERSION]);
     // Another process may have published a later version, or the log may have been put back to an earlier one.
     if (shown !== undefined && shown > snapshot.version) snapshot = (await loadSnapshot(storage)) ?? snapshot;
-    if (!isIceberg(snapshot.metadata)) {
+    // An erasure cannot wait for the sync that would make the table fit again.
+    if (!isIceberg(snapshot.metadata) || (mode === "purge" && !fieldIdsOf(snapshot))) {
       await removeIceberg(storage);
       await options.onPublished?.({ snapshot, metadataLocation: undefined });
       return undefined;
