@@ -171,9 +171,9 @@ function guard({ max_deleted }: TableConfig): string {
     : "";
 }
 
-function history({ retain, change_feed, keep }: TableConfig): string {
+function history({ retain, change_feed, iceberg, keep }: TableConfig): string {
   const kept = retain === "forever" ? "forever" : `for ${inWords(retain)}`;
-  const feed = change_feed ? ", with a change data feed" : "";
+  const feed = (change_feed ? ", with a change data feed" : "") + (iceberg ? ", and published as Iceberg too" : "");
   const rows = { current: "", deleted: "deleted rows stay; ", history: "each state of a row that a run saw stays; " };
   return `${rows[keep]}one version for each run that changes it, readable ${kept}${feed}; states between runs are not kept`;
 }
