@@ -9,11 +9,16 @@ import { readable } from "../postgres/sql.js";
 import type { Analysis } from "../query/analysis.js";
 import { lostPartitions } from "../query/lost-partitions.js";
 import { partitionsChanged, unseenPartitions } from "../query/migrations.js";
-import { firstWithRows, readsOf } from "../query/partition-rows.js";
+import { firstWithRows, type PartitionReads, readsOf } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
-import type { AppendStep } from "./append.js";
 import { partitionScope, whyUnplaced } from "./partition-scope.js";
 import type { ScopeStep } from "./scope.js";
+
+/** Adds the decoded inserts, and all rows of the new `partitions`, which the slot may not have seen. */
+export interface AppendStep {
+  kind: "append";
+  partitions?: PartitionReads;
+}
 
 export async function partitionSteps(
   before: Analysis | undefined,

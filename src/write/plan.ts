@@ -24,6 +24,7 @@ import type { StagedFiles } from "../state/manifest.js";
 import type { Decision, Facts, StepKind } from "./decide.js";
 import { decide, doubtAfter } from "./decide.js";
 import { crossedKeys, crossingSince, edgeSteps } from "./edges.js";
+import type { AppendStep } from "./partitions.js";
 import { partitionSteps } from "./partitions.js";
 import type { Scope, ScopeStep } from "./scope.js";
 import { whereScope } from "./scope.js";
@@ -37,12 +38,7 @@ export interface LoadedTable extends CoveredTable, Pick<Facts, "schema"> {
   readonly base: Snapshot | undefined;
 }
 
-export type Step =
-  | { kind: "all" }
-  | { kind: "keys"; keys: ChangedKeys }
-  /** Adds the decoded inserts, and all rows of the new `partitions`, which the slot may not have seen. */
-  | { kind: "append"; partitions?: PartitionReads }
-  | ScopeStep;
+export type Step = { kind: "all" } | { kind: "keys"; keys: ChangedKeys } | AppendStep | ScopeStep;
 
 export interface WritePlan extends Omit<Decision, "steps"> {
   /** Scopes come first, since keys cannot be left out of a later fetch. */

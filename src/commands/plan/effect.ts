@@ -46,7 +46,7 @@ export function effectOf(table: PlannedTable): TableEffect {
     key: names(analysis.key),
     tenants: analysis.union?.tenants.length,
     partition_by: names(analysis.partitionBy),
-    writes: writes(table, upkeep, always) + spacing(config),
+    writes: writes(table, upkeep, always) + (analysis.moving && always.length === 0 ? EDGES : "") + spacing(config),
     deletes: deletes(table) + guard(config),
     history: history(config),
     schema_changes:
