@@ -10,6 +10,7 @@ import { registerInit } from "./commands/init.js";
 import { registerLoad } from "./commands/load.js";
 import { registerOptimize } from "./commands/optimize.js";
 import { registerPlan } from "./commands/plan.js";
+import { registerRegister } from "./commands/register.js";
 import { registerShow } from "./commands/show.js";
 import { registerStage } from "./commands/stage.js";
 import { registerStatus } from "./commands/status.js";
@@ -38,6 +39,7 @@ void runProgram(pg2delta, (program) => {
   registerVerify(program);
   registerShow(program);
   registerHistory(program);
+  registerRegister(program);
   registerOptimize(program);
   registerVacuum(program);
   registerErase(program);

@@ -12,7 +12,8 @@ import { removeLoads } from "../state/manifest.js";
 import { removeBacklogFiles } from "../state/spans.js";
 import { openLake } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
-import { publishOrWarn } from "../tables/publishing.js";
+import { recordedTables } from "../tables/mirrors.js";
+import { mayBeUnpublished, publishOrWarn } from "../tables/publishing.js";
 
 export interface DropReport {
   slot: string;
@@ -26,7 +27,7 @@ export interface DropOptions extends Runtime {
   beforeDrop?: () => Promise<void>;
 }
 
-/** Drops the slot, and the publication if we made it. The lake stays; the next sync would reconcile it. */
+/** Drops the slot, and the publication if we made it. The lake and its catalog entries stay; the next sync would reconcile it. */
 export function drop(config: Config, options: DropOptions = {}): Promise<DropReport> {
   const name = config.source.slot;
   return withSource(config, options, async (connection) => {
@@ -54,11 +55,15 @@ export function drop(config: Config, options: DropOptions = {}): Promise<DropRep
   });
 }
 
-/** No later sync will make up what is unpublished. */
+/** No later sync will make up what is unpublished. A table that has left the pipeline gets no new catalog entry. */
 async function publishLast(config: Config, lake: Storage, runtime: Runtime): Promise<void> {
   const state = await readState(lake, config.source.slot);
-  for (const [name, { published }] of Object.entries(state?.tables ?? {})) {
-    const snapshot = published && (await loadSnapshot(lake.at(name)));
-    if (snapshot) await publishOrWarn(config, name, lake.at(name), snapshot, runtime);
+  const tables = recordedTables(config, state);
+  const synced = new Set(tables.map(({ name }) => name));
+  for (const [name, saved] of Object.entries(state?.tables ?? {})) {
+    const storage = lake.at(name);
+    const snapshot = mayBeUnpublished(config, saved) && (await loadSnapshot(storage));
+    if (snapshot)
+      await publishOrWarn({ ...config, tables }, name, storage, snapshot, { ...runtime, announces: synced.has(name) });
   }
 }

@@ -13,6 +13,7 @@ import type * as z from "zod/mini";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import { isLocation, isRemote, LOCATION_FORMS } from "../storage/schemes.js";
 import { listSome } from "../units.js";
+import { catalogProblems } from "./catalog.js";
 import { entryOf, hasOnlySettings, withModel } from "./dbt/entries.js";
 import { type Model, readModels } from "./dbt/models.js";
 import type { DbtConfig } from "./dbt/settings.js";
@@ -57,7 +58,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   const schemas = schemaConfigs(given.schemas);
   const needsLake = Object.keys(tables).length + schemas.length > 0;
   const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, needsLake)];
-  problems.push(...new Set(schemaProblems(schemas, defaults)));
+  problems.push(...new Set(schemaProblems(schemas, defaults)), ...catalogProblems(rest.catalog, rest.lake, tables));
   if (problems.length > 0) throw invalid(origin, problems);
 
   const lake = rest.lake && (isRemote(rest.lake) ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));

@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import type { Login } from "../postgres/address.js";
 import { parseBytes } from "../units.js";
+import { catalogSchema } from "./catalog.js";
 import { type DbtConfig, dbtSchema } from "./dbt/settings.js";
 import { type FileConfig, fileSchema } from "./files.js";
 import { type SchemaConfig, schemasSchema } from "./schemas.js";
@@ -51,6 +52,7 @@ export const configSchema = z.strictObject({
   source: withDefault(source, {}, "The Postgres database."),
   lake: optional(text, "A folder, or an s3://, az:// or abfss:// URL. Each table lives at <lake>/<name>."),
   s3: withDefault(s3, {}, "Settings for an s3:// lake. Credentials come from the AWS SDK's usual places."),
+  catalog: withDefault(catalogSchema, {}, "Where a sync keeps an entry for each table."),
   schemas: withDefault(
     schemasSchema,
     {},

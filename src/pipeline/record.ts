@@ -77,6 +77,7 @@ export async function recordTable(
     late: outcome.late,
     delta,
     published: saved?.published ?? (mayBePublished ? {} : undefined),
+    announced: context.config.catalog.glue && !table.request.full ? saved?.announced : undefined,
     previousPass: before?.pass,
     spacedPasses: before && spacedPassesOf(before, delta.version, retainMs),
     previousVersion: saved?.delta.version === delta.version ? undefined : saved?.delta.version,

@@ -68,8 +68,10 @@ export interface TableState extends Cursor {
   held?: Loss;
   /** Its moving filter's edges were last found by a scan, so in a watch only a round moves its clock. */
   scansEdges?: true;
-  /** From `iceberg: true` until what it published has been removed. */
+  /** From `iceberg: true` until what it published has been removed; and while its catalog entry fails. */
   published?: Publication;
+  /** A digest of what the catalog was last told of it. */
+  announced?: string;
   /** With `mode: window`. */
   late?: LateBounds;
   /** Since its first load. */

@@ -111,11 +111,8 @@ export class GlueDatabase {
   #fail(what: string, cause: unknown): never {
     if (this.#options.abortSignal?.aborted) throw aborted();
     const reason = `${(cause as Error).name}: ${messageOf(cause)}`;
-    const [
-      ,
-      code = "STORAGE_ERROR",
-      remedy = "Check the network and catalog.glue.endpoint. The next sync tries again.",
-    ] = FAILURES.find(([pattern]) => pattern.test(reason)) ?? [];
+    const [, code = "STORAGE_ERROR", remedy = "Check the network and catalog.glue.endpoint, then run again."] =
+      FAILURES.find(([pattern]) => pattern.test(reason)) ?? [];
     const message = `cannot ${what} in the Glue database ${this.name}: ${reason.replace(/^Error: /, "")}`;
     throw new Pg2DeltaError(code, message, { remedy, cause });
   }

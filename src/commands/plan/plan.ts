@@ -57,6 +57,7 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   // In the order in which a sync meets them: it writes to the lake last.
   const failures = [...list.failures, ...failed(foreseen).map(({ error }) => error)];
   await list.run("lake", () => checkLake(resolved, options));
+  if (config.catalog.glue) await (await import("./catalog.js")).checkCatalog(list, resolved, options);
   const { webhook } = config.alerts;
   if (webhook) await list.run("webhook", () => checkWebhook(webhook));
   failures.push(...list.failures);

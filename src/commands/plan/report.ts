@@ -17,6 +17,7 @@ export interface PlanCheck {
     | "wal_cap"
     | "publication"
     | "lake"
+    | "catalog"
     | "webhook"
     | "run";
   /** A sync would stop at a check that `failed`, and go on after a `warning`. */
