@@ -10,7 +10,7 @@ define as_text
 override $(1) := $$(value $(1))
 $(if $(value $(1)),export,unexport) $(1)
 endef
-CHOICES := CONSELHO SEM ANO ORIGEM BUSCA TODOS VERSAO REVISOR NOVO
+CHOICES := CONSELHO SEM ANO ORIGEM BUSCA TODOS VERSAO REVISOR NOVO NOMES
 $(foreach name,$(CHOICES) ANO_INICIO ANO_FIM MES DATA ZIP FILE ENCODING YES ARGS CHAOS_RUNS PG_BIN CONSELHOS_DATABASE_URL,$(eval $(call as_text,$(name))))
 MAKEOVERRIDES :=
 
@@ -26,7 +26,7 @@ MAKEFLAGS += --no-builtin-rules
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: help cdc demo demo-clear lake cdc-status cdc-drop plan verify cdc-chaos ingest-mensal persist classificar \
-	report psql down backup restore reset build test lint chaos bench airflow-test spark-test
+	report deposito psql down backup restore reset build test lint chaos bench airflow-test spark-test
 
 help:
 	awk -F ':.*## ' '/^##@ / { printf "%s%s\n", gap, substr($$0, 5); gap = "\n" } /^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -82,8 +82,11 @@ classificar: $(BUILT) ## Write an xlsx of acts to classify [CONSELHO= ANO= ORIGE
 	$(call expand_tilde,FILE); $(CONSELHOS) worksheet $(FILTERS) $${BUSCA:+"--search=$$BUSCA"} $(call if_yes,TODOS,--all) \
 	$${REVISOR:+"--reviewer=$$REVISOR"} $(call if_yes,NOVO,--new-reviewer) $${ENCODING:+"--encoding=$$ENCODING"} $${FILE:+-- "$$FILE"}
 
-report: $(BUILT) ## Count the lake's acts, and write an xlsx and a page [CONSELHO= SEM= ANO=2003-2010 ORIGEM= VERSAO=]
+report: $(BUILT) ## Count the lake's acts, and write an xlsx, a page and a CSV [CONSELHO= SEM= ANO=2003-2010 ORIGEM= VERSAO=]
 	$(CONSELHOS) report $(FILTERS) $${SEM:+"--exclude=$$SEM"} $${VERSAO:+"--lake-version=$$VERSAO"}
+
+deposito: $(BUILT) ## Write a folder to publish, with the report's data and a codebook [as report; NOMES=1 names the reviewers]
+	$(CONSELHOS) deposit $(FILTERS) $${SEM:+"--exclude=$$SEM"} $${VERSAO:+"--lake-version=$$VERSAO"} $(call if_yes,NOMES,--reviewers)
 
 ##@ The database
 

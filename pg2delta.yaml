@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=pg2delta.schema.json
-# The council pipeline: the curation database (sql/) as the Delta table data/silver/atos.
+# The council pipeline: the curation database (sql/) as Delta tables in data/silver.
 # docs/configuration.md explains every key.
 source:
   url: ${CONSELHOS_DATABASE_URL}
@@ -29,4 +29,10 @@ tables:
   # The days of the gazette that were read, by which the report tells a council's silence from a gap in the data.
   edicoes:
     table: public.edicao
+    retain: forever
+
+  # Every known council, with its attributes and how many of its articles await review.
+  conselhos:
+    query_file: sql/lake/conselhos.sql
+    key: [orgao_id]
     retain: forever

@@ -11,5 +11,6 @@ export { download, type Reply } from "./io/http.js";
 export { addMonths, type Month, monthOf, monthRange, parseMonth } from "./io/months.js";
 export { decodeText, parseEncoding, readUtf8 } from "./io/text.js";
 export { openInput, Zip, type ZipEntry } from "./io/zip.js";
+export { RecordWriter } from "./parquet/foreign/records.js";
 export { type Connection, withConnection } from "./postgres/connection.js";
 export { DAY, formatBytes, formatCount, listSome, MINUTE, parseDuration, plural, SECOND } from "./units.js";

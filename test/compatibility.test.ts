@@ -67,7 +67,11 @@ test("a lake and state of format 1 open whole, and their checksums still hold", 
 });
 
 test.each(
-  Object.entries({ "001_curadoria.sql": "99b7137045d4475d", "002_conselhos_nacionais.sql": "c6db2a4864d501c5" }),
+  Object.entries({
+    "001_curadoria.sql": "99b7137045d4475d",
+    "002_conselhos_nacionais.sql": "c6db2a4864d501c5",
+    "003_revisao.sql": "de554092fb888963",
+  }),
 )("the released migration %s is as it was; a change needs a new file", (name, digest) => {
   expect(
     createHash("sha256")

@@ -64,6 +64,7 @@ it("passes what the user types as one argument of plain text", () => {
     ["classificar", "REVISOR", `worksheet|--reviewer=${text}`],
     ["report", "CONSELHO", `report|--council=${text}`],
     ["report", "SEM", `report|--exclude=${text}`],
+    ["deposito", "SEM", `deposit|--exclude=${text}`],
     ["restore", "FILE", `restore|--|${text}`],
   ]) {
     expect(make([target, `${name}=${text}`]).calls.at(-1)).toBe(`dist/conselhos.cjs|${expected}`);

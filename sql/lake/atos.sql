@@ -1,4 +1,5 @@
 -- One row for each version of an act, with its council's name on that day and the classification in force.
+-- The decisions are the rows that are vigente, and whose natureza is ATO or SUMULA.
 select
     ato.id as ato_id,
     ato.origem,
@@ -28,8 +29,17 @@ select
     classificada.confianca,
     classificada.classificado_em,
     ato.sintetico,
-    ato.atos_na_materia
+    ato.atos_na_materia,
+    ato_natureza.natureza,
+    ato_natureza.original_id,
+    classificada.revisor_id,
+    (
+        select jsonb_object_agg(anotacao_vigente.variavel, anotacao_vigente.valor)
+        from anotacao_vigente
+        where anotacao_vigente.ato_id = ato.id
+    ) as variaveis
 from ato
+inner join ato_natureza on ato_natureza.ato_id = ato.id
 inner join orgao on orgao.id = ato.orgao_id
 left join orgao_nome
     on orgao_nome.orgao_id = ato.orgao_id
@@ -37,6 +47,7 @@ left join orgao_nome
 left join lateral (
     select
         classificacao_vigente.tipologia_sigla,
+        classificacao_vigente.revisor_id,
         classificacao_vigente.revisor_tipo,
         classificacao_vigente.confianca,
         classificacao_vigente.classificado_em

@@ -10,6 +10,8 @@ export interface CsvDialect {
   unquoted?: boolean;
   /** Take `"a" b` as text instead of failing. Only within one line: across lines, whole rows would be swallowed. */
   keepStrayQuotes?: boolean;
+  /** `lines` numbers rows as a spreadsheet does, where a line break within quotes starts none. */
+  countRows?: boolean;
 }
 
 /** Values are trimmed, an empty one is null, and rows with no value are dropped. */
@@ -63,6 +65,7 @@ function createParser(dialect: CsvDialect): (piece: string, last: boolean) => Cs
   const { firstLine = 1 } = dialect;
   let rest = "";
   let line = 1;
+  let row = 1;
   return (piece, last) => {
     const text = rest + piece;
     const result: CsvRows = { rows: [], lines: [] };
@@ -76,9 +79,10 @@ function createParser(dialect: CsvDialect): (piece: string, last: boolean) => Cs
       if (!record) return broken(": a quote opens and never closes");
       if (trimAll(record.fields)) {
         result.rows.push(record.fields);
-        result.lines.push(line);
+        result.lines.push(dialect.countRows ? row : line);
       }
       line += record.breaks + 1;
+      row++;
       start = record.end + (text.startsWith("\r\n", record.end) ? 2 : 1);
     }
     rest = text.slice(start);

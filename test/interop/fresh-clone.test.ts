@@ -48,4 +48,5 @@ it("takes a fresh copy from nothing to a lake, through a change, a restart and a
   expect(await lake()).toEqual(before);
   await run("make", "lake", "ANO_INICIO=2003", "ANO_FIM=2005");
   await run("make", "verify");
+  expect((await run("make", "deposito")).stdout).toContain("Wrote 311 acts");
 }, 600_000);

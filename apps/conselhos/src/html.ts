@@ -1,4 +1,4 @@
-import { decodeHTML } from "entities/decode";
+import { decodeHTML, decodeHTMLStrict } from "entities/decode";
 import { oneLine } from "./text.js";
 
 export interface Paragraph {
@@ -17,6 +17,11 @@ export function paragraphsOf(html: string, most?: number): Paragraph[] {
       kind: /<p\b[^<>]*\bclass=["']?(\w+)/i.exec(piece)?.[1].toLowerCase(),
     }))
     .filter(({ text }) => text !== "");
+}
+
+/** A title or a summary, which the gazette escapes even within CDATA. */
+export function unescaped(text: string): string {
+  return oneLine(decodeHTMLStrict(text));
 }
 
 export function plainText(html: string): string {

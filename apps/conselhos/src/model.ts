@@ -6,6 +6,13 @@ export const TYPOLOGIES = ["DEF", "FISC", "GEST", "AUTO", "IP", "99"] as const;
 
 export type Typology = (typeof TYPOLOGIES)[number];
 
+/** `natureza`: what an article is. Only the first two are decisions. */
+export type Nature = "ATO" | "SUMULA" | "REPUBLICACAO" | "RETIFICACAO";
+
+export function isDecision(nature: Nature = "ATO"): boolean {
+  return nature === "ATO" || nature === "SUMULA";
+}
+
 /** A new row of `ato`; dates are YYYY-MM-DD. */
 export interface Act {
   origem: "DOU" | "PLANILHA";

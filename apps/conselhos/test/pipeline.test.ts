@@ -5,20 +5,33 @@ import { clearDemo, loadDemo } from "../src/demo/demo.js";
 import { demonstrate } from "../src/demo/reclassify.js";
 import { openActs } from "../src/report/lake.js";
 import { buildReport } from "../src/report/report.js";
+import { readSources } from "../src/report/sources.js";
+import { setAttributes } from "../src/worksheet/variables.js";
 import { article, shippedPipeline } from "./support.js";
 
-const COMPARED = ["ato_id", "ano", "vigente", "orgao_sigla", "orgao_nome", "ementa", "tipologia_sigla", "revisor_tipo"];
+const COMPARED = [
+  "ato_id",
+  "ano",
+  "vigente",
+  "orgao_sigla",
+  "orgao_nome",
+  "ementa",
+  "tipologia_sigla",
+  "revisor_tipo",
+  "natureza",
+  "original_id",
+];
 
 test("every ordinary change arrives incrementally, and the lake equals its query", async () => {
   const { config, connection, sql, persist } = await shippedPipeline();
   await loadDemo(connection);
   const carry = async () => {
-    const [report] = (await sync(config)).tables;
+    const [report, ...others] = (await sync(config)).tables;
     const rows = [];
     for await (const row of (await openActs(config)).rows({ columns: COMPARED })) rows.push(row);
     const expected = await sql(`select ${COMPARED} from (${config.tables[0].query}) q order by ato_id`);
     expect(rows.sort((a, b) => a.ato_id - b.ato_id)).toEqual(expected);
-    return report;
+    return { ...report, councils: others.find(({ name }) => name === "conselhos") };
   };
   expect(await carry()).toMatchObject({ strategy: "initial", inserted: 311 });
   // Another test's transaction, in flight as the slot was made, costs reconciles until it has ended.
@@ -37,6 +50,10 @@ test("every ordinary change arrives incrementally, and the lake equals its query
     [() => sql("delete from orgao_nome where nome = 'Conselho da Moeda'"), { updated: 2 }],
     [() => sql("update ato set ementa = 'Outra', data_publicacao = '2024-01-01' where id_dou = '2'"), { updated: 1 }],
     [() => sql("delete from ato where versao = 2"), { updated: 1, deleted: 1 }],
+    [() => persist([article(5, { title: "RETIFICAÇÃO", text: "<p>Na Resolução nº 6/2026</p>" })]), { inserted: 1 }],
+    [() => persist([article(6)]), { inserted: 1, updated: 1 }],
+    [() => sql("insert into anotacao (ato_id, variavel, valor) values (313, 'eixo', 'a')"), { updated: 1 }],
+    [() => setAttributes(connection, "CNS", ["ano=1937"]), { councils: { strategy: "incremental", updated: 1 } }],
     [() => clearDemo(connection), { deleted: 311 }],
   ];
   for (const [change, counts] of changes) {
@@ -62,9 +79,9 @@ test("the demo changes one synthetic act, and the report counts only newest vers
   expect(before.row.tipologia_sigla).not.toBe(typology);
   expect(sync).toMatchObject({ updated: 1 });
 
-  const { report } = await buildReport(await openActs(config), { asOf: "2026-03-07" });
+  const { report } = buildReport(await readSources(config), { asOf: "2026-03-07" });
   expect(report).toMatchObject({ version: 1, acts: 314, synthetic: 311 });
-  expect(report.councils[0]).toMatchObject({
+  expect(report.councils.find(({ acronym }) => acronym === "CMN")).toMatchObject({
     acronym: "CMN",
     last_act: "2026-02-25",
     days_since_last_act: 10,

@@ -56,6 +56,10 @@ test("a title or a preamble names the author, and a mention does not", async () 
     ["GECEX", "", "O COMITÊ-EXECUTIVO DE GESTÃO DA CÂMARA DE COMÉRCIO EXTERIOR, no uso"],
     ["CNIg", "RESOLUÇÃO NORMATIVA CNIG/MJSP Nº 5", "Art. 1º Texto."],
     ["CONAMA", "ATA DA 5ª REUNIÃO DO CONSELHO NACIONAL DO MEIO AMBIENTE", "Texto."],
+    ["CNS", "", `${MINISTER}, na função de Secretário-Executivo Adjunto do Conselho Nacional de Saúde, resolve`],
+    ["CNS", "", `${MINISTER}, no exercício do cargo de 2º Vice-Presidente do Pleno Ministerial do CNS, resolve`],
+    ["CNS", "", "A Primeira Secretária da Mesa Diretora do Conselho Nacional de Saúde resolve"],
+    ["", "", `${MINISTER}, como Presidente do Fundo, nos termos da decisão do Conselho Nacional de Saúde, resolve`],
     ["CNE CNE", "PARECER CNE/CES Nº 1", "Texto."],
     ["", "", `${MINISTER}, ouvido o Conselho Nacional de Saúde, resolve`],
     ["", "", `${MINISTER}, ouvido o Presidente do Conselho Nacional de Saúde, resolve`],
@@ -71,6 +75,25 @@ test("a title or a preamble names the author, and a mention does not", async () 
     const councils = author ? directory.fits(author.name) : [];
     expect(councils.map(({ acronym }) => acronym).join(" "), `${title} ${paragraphs}`).toBe(expected);
   }
+});
+
+test("a signature names the author, and an article under a shared name is offered to each council", async () => {
+  const { connection, persist } = await councilProject();
+  const signed = (id, post) =>
+    article(id, {
+      artCategory: SECRETARIAT,
+      text: `<p>${"longo ".repeat(900)}</p><p class="cargo">${post}</p><p>ANEXO</p>`,
+    });
+  await persist([
+    signed(1, "Vice-Presidente do Comitê Nacional para os Refugiados"),
+    signed(2, "Ministro de Estado"),
+    article(3, { artCategory: "Ministério/CNE" }),
+  ]);
+  const offered = (await listOffered(connection)).map(({ id, councils }) => `${id} ${councils.map((c) => c.acronym)}`);
+  expect(offered).toEqual(["1 CONARE", "3 CNE,CNE"]);
+  const warnings = [];
+  await createCouncil(connection, "Conselho Novo", { acronym: "cnas" }, { warn: (text) => warnings.push(text) });
+  expect(warnings).toEqual([expect.stringContaining("Assistência Social")]);
 });
 
 test("an act filed under a secretariat is offered, read, and taken or dismissed for good", async () => {

@@ -19,7 +19,7 @@ test("two migrations at once apply each file once", async () => {
   const { url } = await createDatabase();
   const connections = [await open(url), await open(url)];
   const applied = (await Promise.all(connections.map(migrate))).flat();
-  expect(applied).toEqual(["001_curadoria.sql", "002_conselhos_nacionais.sql", "003_revisao.sql"]);
+  expect(applied).toEqual(["001_curadoria.sql", "002_conselhos_nacionais.sql", "003_revisao.sql", "004_decisoes.sql"]);
   expect(await migrate(connections[0])).toEqual([]);
 });
 
@@ -76,9 +76,9 @@ test("the shipped query is traced, and its lookups and its fetch reach acts and 
   const { url, name, connection } = await councilDatabase();
   await loadDemo(connection, { scale: 8 });
   const shipped = await loadConfig("pg2delta.yaml", { CONSELHOS_DATABASE_URL: url });
-  const [{ effect }] = (await plan({ ...shipped, lake: tempFolder(), source: { ...shipped.source, slot: name } }))
-    .tables;
-  expect(effect).toMatchObject({ upkeep: "incremental", reconciles_if: [], warnings: [] });
+  const { tables } = await plan({ ...shipped, lake: tempFolder(), source: { ...shipped.source, slot: name } });
+  const traced = { effect: { upkeep: "incremental", reconciles_if: [], warnings: [] } };
+  expect(tables).toMatchObject([traced, traced, traced]);
   const fetch = await connection.query(`explain select * from (${LAKE_QUERY}) q where ato_id = any('{7,2000}')`);
   expect(JSON.stringify(fetch)).toContain("Index");
   expect(JSON.stringify(fetch)).not.toMatch(/Seq Scan on (ato|classificacao)\b/);
@@ -91,8 +91,10 @@ test("a released database migrates in place, and its articles of several acts ar
   await sql("update ato set arquivo = 'inlabs/a.zip', conteudo = $1", [title(1) + title(2)]);
   const [act] = await sql("select * from ato");
   const classifications = await sql("select * from classificacao order by id");
-  expect(await migrate(await open(url))).toEqual(["003_revisao.sql"]);
-  expect(await sql("select * from ato")).toEqual([{ ...act, atos_na_materia: 2 }]);
+  expect(await migrate(await open(url))).toEqual(["003_revisao.sql", "004_decisoes.sql"]);
+  expect(await sql("select * from ato")).toEqual([
+    { ...act, atos_na_materia: 2, natureza: "ATO", chave: "resolucao 1/2014" },
+  ]);
   expect(await sql("select * from classificacao order by id")).toMatchObject(classifications);
   expect(await sql("select arquivo, data_publicacao::text as day from edicao")).toEqual([
     { arquivo: "inlabs/a.zip", day: "2014-06-02" },
@@ -112,4 +114,46 @@ test("a released database migrates in place, and its articles of several acts ar
       { acts },
     ]);
   }
+});
+
+test("a migration ties corrections to their acts, unescapes titles, and keeps every classification", async () => {
+  const { url, sql } = await releasedDatabase(3);
+  const TITLE = "RESOLUÇÃO CNE/CES Nº 1.001, DE 1º DE AGOSTO DE 2024";
+  const NOTE = '<p>Art. 1º</p><p class="nota">Republicada por ter saído com incorreção.</p>';
+  const cases = [
+    [
+      "RETIFICACAO 2",
+      "ReTIFICAÇÕES",
+      `<p>No art. 2º da <b>Resolução</b> CNE/CES nº 1.001, de 1º de agosto de 2024, leia-se</p>`,
+    ],
+    ["ATO", TITLE, "<p>Revoga a Resolução nº 9, republicada no DOU.</p>"],
+    ["ATO", TITLE.replace("CES", "CP")],
+    ["REPUBLICACAO 2", `${TITLE} (*)`, NOTE],
+    ["REPUBLICACAO 2", `${TITLE}(*)`],
+    ["REPUBLICACAO 2", TITLE, "<p>Fim. (*) N. da Coejo: Republicada por erro.</p>"],
+    ["REPUBLICACAO", "RESOLUÇÃO Nº 7, DE 2023 (*)", NOTE],
+    ["ATO", "RESOLUÇÃO Nº 8 (*)", "<p>(*) O anexo está no sítio do conselho.</p>"],
+    ["RETIFICACAO", "RETIFICAÇÃO", "<p>Na Resolução nº 1.001, de 02/08/2019, leia-se</p>"],
+    ["SUMULA", "SÚMULA DO PARECER CNE/CES Nº 88/2024"],
+    ["RETIFICACAO 10", null, "<p>Retificação</p><p>Na Súmula do Parecer CNE/CES 88/2024, leia-se</p>"],
+    ["ATO", "P&amp;D, A&ccedil;&#227;o &#x26;amp; R&D &nada; &#0;"],
+  ];
+  for (const [index, [, title, html]] of cases.entries()) {
+    const insert = `insert into ato (origem, id_dou, orgao_id, data_publicacao, ref_legal, conteudo)
+      values ('DOU', $1, 1, '2025-01-10', $2, $3)`;
+    await sql(insert, [index, title, html]);
+  }
+  await sql(`insert into revisor (nome, tipo) values ('pessoa', 'HUMANO');
+    insert into classificacao (ato_id, tipologia_sigla, revisor_id, nota) select id, 'DEF', 1, 'nota' from ato;
+    insert into materia_revisao values ('9', '2025-01-10', 'a.zip', 'Outro', 'P&amp;D', 'cne', '')`);
+  const classifications = await sql("select * from classificacao order by id");
+  await migrate(await open(url));
+  const found = await sql(
+    `select concat_ws(' ', natureza, original_id) as is, ref_legal from (${LAKE_QUERY}) q order by ato_id`,
+  );
+  expect(found.map((row) => row.is)).toEqual(cases.map(([expected]) => expected));
+  expect(found.at(-1).ref_legal).toBe("P&D, Ação &amp; R&D &nada; &#0;");
+  expect(await sql("select * from classificacao order by id")).toEqual(classifications);
+  const awaited = `select orgao_sigla from (${readFileSync("sql/lake/conselhos.sql", "utf8")}) q where a_revisar = 1`;
+  expect(await sql(awaited)).toEqual([{ orgao_sigla: "CNE" }, { orgao_sigla: "CNE" }]);
 });

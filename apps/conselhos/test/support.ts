@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
@@ -27,11 +27,11 @@ export async function councilDatabase() {
   return { ...database, connection };
 }
 
-/** A council database as version 0.1.0 left it. */
-export async function releasedDatabase() {
+/** A council database with its first migrations: by default the two of the first release. */
+export async function releasedDatabase(migrations = 2) {
   const database = await createDatabase();
   await database.sql("create table migracao (nome text primary key, aplicada_em timestamptz not null default now())");
-  for (const name of ["001_curadoria.sql", "002_conselhos_nacionais.sql"]) {
+  for (const name of readdirSync("sql").sort().slice(0, migrations)) {
     await database.sql(`${readFileSync(`sql/${name}`, "utf8")}; insert into migracao values ('${name}')`);
   }
   return database;
@@ -95,7 +95,15 @@ export function article(id, { part, title = `RESOLUÇÃO Nº ${id}`, text = `<p>
   ];
 }
 
-export const MARKUP = `="'><img src=x onerror=alert(1)>&amp;`;
+export const MARKUP = `="'><img src=x onerror=alert(1)>&amp`;
+
+/** An article of no council for each weekday of a month of 2024. */
+export function wholeMonth(month) {
+  return Array.from({ length: 31 }, (_, index) => new Date(Date.UTC(2024, month - 1, index + 1)))
+    .filter((day) => day.getUTCMonth() === month - 1 && day.getUTCDay() % 6 !== 0)
+    .map((day) => day.getUTCDate())
+    .map((day) => article(1000 + month * 40 + day, { artCategory: "Outro", pubDate: `${day}/${month}/2024` }));
+}
 
 /**
  * A synced lake of 2024. January to July were ingested whole, and one day of November. CMN published in January and
@@ -110,10 +118,10 @@ export async function studiedProject() {
     11: [{}],
   };
   for (const month of [1, 2, 3, 4, 5, 6, 7, 11]) {
-    const entries = (byMonth[month] ?? [{ artCategory: "Outro" }]).map((given, index) =>
+    const entries = (byMonth[month] ?? []).map((given, index) =>
       article(month * 10 + index, { ...given, pubDate: `05/${month}/2024` }),
     );
-    await persist(entries, month === 11 ? "2024-11-05-DO1.zip" : `S010${month}2024.zip`);
+    await persist([...entries, ...(month === 11 ? [] : wholeMonth(month))], `${month}.zip`);
   }
   await importSheet(connection, save("cns.csv", "ID_VERSAO;DATA;TIPOLOGIA\n1;20/12/2023;AUTO"));
   await classify(connection, { acts: [1], typology: "GEST", reviewer: "Revisão" });

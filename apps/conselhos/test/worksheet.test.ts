@@ -7,7 +7,7 @@ import { idsIn, listActs } from "../src/acts/list.js";
 import { findReviewer } from "../src/acts/reviewers.js";
 import { readWorksheet } from "../src/worksheet/read.js";
 import { recordAnswers } from "../src/worksheet/record.js";
-import { writeWorksheet } from "../src/worksheet/write.js";
+import { newBatch, writeWorksheet } from "../src/worksheet/write.js";
 import { article, councilProject } from "./support.js";
 
 const FORMULA = '=HYPERLINK("x") _x000D_ <b>&';
@@ -103,6 +103,53 @@ test("every row that cannot be recorded is listed, and none makes an act", async
   });
   expect(await standing()).toEqual(["GEST", "", "IP"]);
   await expect(record("c.csv", "ID_VERSAO;TIPOL_DECIS\n1;DEF")).rejects.toThrow("no header with the columns ato_id");
+});
+
+test("her own columns are stored and come back, and an old file undoes nothing", async () => {
+  const { connection, record, persist } = await setUp();
+  const names = ["de Educação", "do Esporte"].map((name) => `Conselho Nacional ${name}`);
+  await persist(
+    names.map((artCategory, index) => article(4 + index, { artCategory, pubDate: "03/03/2026" })),
+    "b.zip",
+  );
+  const next = async () => {
+    const { sheets } = await readXlsx((await writeWorksheet(connection, { all: true }, newBatch())).bytes);
+    return { acts: sheets[0].rows, councils: sheets[2].rows };
+  };
+  const save = (book) =>
+    record("a.xlsx", writeXlsx({ sheets: Object.entries(book).map(([name, rows]) => ({ name, rows })) }));
+  const first = await next();
+  expect(first.acts.slice(4).map((row) => row[1])).toEqual(names);
+  first.acts[0].push("Eixo temático", "__proto__", null);
+  first.acts[1].push(FORMULA.slice(0, 15), "a", "sem cabeçalho");
+  first.acts[2].push("saúde");
+  first.councils[1].splice(3, 2, "Saúde", 1937);
+  expect(await save(first)).toMatchObject({
+    rows: { total: 5, recorded: 2, blank: 3 },
+    variables: { "Eixo temático": 2, ministério: 1, "ano de criação": 1 },
+    notes: [{ reason: expect.stringContaining("column 14 was not stored") }],
+  });
+
+  const second = await next();
+  const hers = ({ acts }) => acts.slice(0, 3).map((row) => row.slice(7, 9));
+  expect(hers(second)).toEqual([
+    ["Eixo temático", "__proto__"],
+    [FORMULA.slice(0, 15), "a"],
+    ["saúde", null],
+  ]);
+  expect(second.councils[1].slice(3, 5)).toEqual(["Saúde", "1937"]);
+  const untouched = await next();
+  [second.acts[0][7], second.acts[1][7], second.acts[2][7]] = ["EIXO_TEMATICO", null, "gestão"];
+  expect((await save(second)).variables).toEqual({ "Eixo temático": 2 });
+  for (const old of [first, untouched, second]) expect((await save(old)).variables).toEqual({});
+  expect(hers(await next())).toEqual([
+    ["Eixo temático", "__proto__"],
+    [null, "a"],
+    ["gestão", null],
+  ]);
+
+  const { rejected } = await record("b.csv", 'ato_id;tipologia;texto\n1;DEF;"a\n\nb\n"\n\n2;ERRADA;');
+  expect(rejected).toMatchObject([{ row: 4 }]);
 });
 
 test("a search ignores case, accents and markup, and its punctuation is only text", async () => {

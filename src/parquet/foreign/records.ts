@@ -1,13 +1,21 @@
-/** Writes objects as Parquet: for a checkpoint's nested rows, not for bulk data. */
+/** Writes objects as Parquet: for a checkpoint's nested rows and small exports, not for bulk data. */
 import type { SchemaElement } from "hyparquet-writer";
 import { ByteWriter, ParquetWriter } from "hyparquet-writer";
 import { rangeOf, type ValueReader } from "./reader.js";
 
-/** `strings` is a list of text and `map` maps text to text. Every field may be absent. */
-export type RecordType = "string" | "int" | "long" | "boolean" | "strings" | "map" | { [field: string]: RecordType };
+/** `date` is YYYY-MM-DD, `strings` a list of text, and `map` maps text to text. Every field may be absent. */
+export type RecordType =
+  "string" | "int" | "long" | "double" | "date" | "boolean" | "strings" | "map" | { [field: string]: RecordType };
 
 const TEXT = { type: "BYTE_ARRAY", converted_type: "UTF8", logical_type: { type: "STRING" } } as const;
-const LEAVES = { string: TEXT, int: { type: "INT32" }, long: { type: "INT64" }, boolean: { type: "BOOLEAN" } } as const;
+const LEAVES = {
+  string: TEXT,
+  int: { type: "INT32" },
+  long: { type: "INT64" },
+  double: { type: "DOUBLE" },
+  date: { type: "INT32", converted_type: "DATE" },
+  boolean: { type: "BOOLEAN" },
+} as const;
 
 const CREATED_BY = "pg2delta";
 
@@ -108,6 +116,7 @@ function elementsOf([name, type]: [string, RecordType]): SchemaElement[] {
 function stored(type: RecordType, value: unknown): unknown {
   if (value === undefined || value === null) return null;
   if (type === "long") return BigInt(value as number | bigint);
+  if (type === "date") return new Date(value as string);
   if (type === "map") return Object.entries(value).map(([key, text]) => ({ key, value: text }));
   if (typeof type === "string") return value;
   const struct: Record<string, unknown> = {};

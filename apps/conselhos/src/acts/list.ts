@@ -3,7 +3,7 @@ import { Pg2DeltaError } from "pg2delta";
 import type { Connection } from "pg2delta/kit";
 import { Directory } from "../councils/directory.js";
 import { plainText } from "../html.js";
-import type { Act, Typology } from "../model.js";
+import type { Act, Nature, Typology } from "../model.js";
 
 export interface ActFilter {
   ids?: number[];
@@ -12,7 +12,7 @@ export interface ActFilter {
   origin?: Act["origem"];
   /** Words that must all occur, or phrases in double quotes, whatever the case and accents. */
   search?: string;
-  /** Classified acts too. */
+  /** Classified acts too, and republications and errata. */
   all?: boolean;
   limit?: number;
 }
@@ -20,6 +20,7 @@ export interface ActFilter {
 export interface ListedAct {
   id: number;
   date: string;
+  /** Its acronym, or its name if the acronym is another's too. */
   council: string;
   origin: Act["origem"];
   version: number;
@@ -27,6 +28,9 @@ export interface ListedAct {
   current: boolean;
   /** How many acts the gazette's article seems to hold. */
   acts_in_article: number;
+  nature: Nature;
+  /** The act that this republication or erratum corrects, if it is in. */
+  original: number | null;
   reference: string | null;
   summary: string | null;
   url: string | null;
@@ -44,7 +48,7 @@ export type IdRange = [first: number, last: number];
 /** Spelled out, since the database's locale may know no letter beyond ASCII. */
 const ACCENTED: Record<string, string> = { a: "áàâãä", c: "ç", e: "éèêë", i: "íìîï", n: "ñ", o: "óòôõöº", u: "úùûü" };
 
-/** The newest version of each act that awaits classification, oldest first; or the acts with the given ids. */
+/** The newest version of each decision that awaits classification, oldest first; or the acts with the given ids. */
 export async function listActs(
   connection: Connection,
   filter: ActFilter,
@@ -55,21 +59,24 @@ export async function listActs(
       : (await Directory.load(connection, { synthetic: true })).choose(filter.council);
   const rows = await connection.query<ListedAct & { total: number }>(
     `select count(*) over ()::integer as total, ato.id, data_publicacao::text as date,
-       coalesce(orgao.sigla, (select nome from orgao_nome where orgao_id = orgao.id order by fim desc limit 1), '')
-         as council,
+       case when (select count(*) from orgao as outro where lower(outro.sigla) = lower(orgao.sigla)) = 1 then orgao.sigla
+         else coalesce((select nome from orgao_nome where orgao_id = orgao.id order by fim desc limit 1), '') end as council,
+       ato_natureza.natureza as nature, original_id as original,
        origem as origin, versao as version, atual.vigente as current, atos_na_materia as acts_in_article,
        ref_legal as reference, ementa as summary, url,
        classificacao_vigente.tipologia_sigla as typology, revisor.nome as reviewer, classificacao.nota as note,
        ato.sintetico as synthetic, case when $1::integer[] is not null then conteudo end as content
      from ato
      inner join orgao on orgao.id = ato.orgao_id
+     inner join ato_natureza on ato_natureza.ato_id = ato.id
      cross join lateral (
        select not exists (select from ato as posterior where id_dou = ato.id_dou and versao > ato.versao) as vigente
      ) as atual
      left join classificacao_vigente on classificacao_vigente.ato_id = ato.id
      left join classificacao on classificacao.id = classificacao_vigente.classificacao_id
      left join revisor on revisor.id = classificacao_vigente.revisor_id
-     where coalesce(ato.id = any($1), atual.vigente and ($2 or classificacao_id is null))
+     where coalesce(ato.id = any($1),
+         atual.vigente and ($2 or (classificacao_id is null and ato_natureza.natureza in ('ATO', 'SUMULA'))))
        and ($3::integer is null or ato.orgao_id = $3)
        and ($4::integer is null or extract(year from data_publicacao) = $4)
        and ($5::text is null or origem = $5)

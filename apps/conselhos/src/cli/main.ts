@@ -8,6 +8,7 @@ import { registerClassify } from "./commands/classify.js";
 import { registerCouncils } from "./commands/councils.js";
 import { registerDemo } from "./commands/demo.js";
 import { registerDemoClear } from "./commands/demo-clear.js";
+import { registerDeposit } from "./commands/deposit.js";
 import { registerImportSheet } from "./commands/import-sheet.js";
 import { registerIngest } from "./commands/ingest.js";
 import { registerPersist } from "./commands/persist.js";
@@ -37,6 +38,7 @@ void runProgram(conselhos, (program) => {
   registerClassify(program);
   registerWorksheet(program);
   registerReport(program);
+  registerDeposit(program);
   registerDemo(program);
   registerDemoClear(program);
   registerStart(program);

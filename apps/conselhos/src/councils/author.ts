@@ -1,4 +1,4 @@
-// Whether an article's title or preamble gives a council as its author. A mention elsewhere does not count.
+// Whether an article's title, preamble or signature gives a council as its author. A mention elsewhere does not count.
 import { paragraphsOf } from "../html.js";
 import { clip, fold } from "../text.js";
 import type { Directory } from "./directory.js";
@@ -7,7 +7,7 @@ import { isGeneric, nameKey, soundsCollegiate } from "./names.js";
 export interface Authorship {
   /** A name that the directory knows. */
   name: string;
-  /** The title or the opening words. */
+  /** The words in which that name stands. */
   excerpt: string;
 }
 
@@ -20,13 +20,18 @@ export interface Opening {
 }
 
 const OPENING_PARAGRAPHS = 10;
-const PREAMBLE_CHARACTERS = 700;
+const PREAMBLE_CHARACTERS = 1500;
 
 const OFFICER =
   "(?:(?:sr|sra|senhora?|vice|president[ea]|presidencia|plenari[oa]|pleno|colegiado|mesa|diretora|secretari[oa]|" +
   "executiv[oa]|coordenadora?|coordenacao|geral|membros|conselheiros|substitut[oa]|interin[oa]|em exercicio|d[oa]) )";
 const SUBUNIT = "(?:(?:camara|comissao|comite|grupo) (?:\\w+ ){1,8}d[oa] )";
-const SUBJECT = `(?:o|a|os|as) ${OFFICER}*${SUBUNIT}?`;
+/** Any post, as in "segundo vice presidente do pleno ministerial da", up to a word that starts another clause. */
+const POST =
+  "(?:(?:seu|sua|vice|co|primeir[oa]|segund[oa]|\\d[oa]?) )*" +
+  "(?:presiden\\w+|secretari[oa]|coordena\\w+|diretora?|relatora?|conselheir[oa]|membro|chefe|ouvidora?|titular) " +
+  "(?:em exercicio |(?!(?:[oa]s?|aos?|n[oa]s?|pel[oa]s?|em|com|por|ad|apos|conforme|considerando|ouvid\\w+) )\\w+ ){0,7}d[oa] ";
+const SUBJECT = `(?:o|a|os|as) (?:${OFFICER}*${SUBUNIT}?|${POST})`;
 
 /** What may stand before the author's name in a preamble, folded. */
 const LEADS_TO_AUTHOR = new RegExp(
@@ -35,11 +40,13 @@ const LEADS_TO_AUTHOR = new RegExp(
     // "O Banco Central torna público que o Conselho Monetário Nacional"
     ` (?:(?:torna|faz|faco) (?:publico|saber) que|reuniu se) ${SUBJECT}$`,
     // "O Ministro de Estado, na qualidade de Presidente do Conselho"
-    ` (?:(?:qualidade|condicao|atribuic\\w+|funcao|exercicio) d[ea]|como) president\\w+ d[oa] $`,
+    ` (?:(?:qualidade|condicao|atribuic\\w+|competencias?|func\\w+|cargo|exercicio) d[eao]|como|enquanto) ${POST}$`,
     // "O Secretário Nacional de Justiça e Presidente do Comitê", but not "ouvido o Presidente do Comitê"
-    `^[oa] (?:ministr|secretari)[oa] (?:\\w+ ){0,12}(?<! (?:o|a|ao|d[oa]|pel[oa]) )president[ea] d[oa] $`,
+    `^[oa] (?:ministr|secretari)[oa] (?:\\w+ ){0,12}(?<! (?:o|a|ao|d[oa]|pel[oa]) )${POST}$`,
   ].join("|"),
 );
+
+const LEADS_TO_SIGNER = new RegExp(`(?:^| )${POST}$`);
 
 /** From here on, a title tells its subject and not its author. */
 const TITLE_SUBJECT = /^(que|sobre|referente|relativ[oa]|altera\w*|homolog\w+|dispoe|aprova\w*|designa\w*|convoca\w*)$/;
@@ -59,15 +66,27 @@ export function openingOf(title: string, html: string): Opening {
   return opening;
 }
 
-export function findAuthor(directory: Directory, { title, headings, preamble }: Opening): Authorship | undefined {
+/** `posts` are those of its signers. */
+export function findAuthor(
+  directory: Directory,
+  { title, headings, preamble }: Opening,
+  posts: string[] = [],
+): Authorship | undefined {
   let otherAuthor = false;
   const words = new Words(preamble);
   for (let index = 0; index < words.folded.length; index++) {
     const name = words.nameAt(index, directory);
     const collegiate = /^(conselho|comite|comissao|camara)$/.test(words.folded[index]);
-    if (!(name || collegiate) || !LEADS_TO_AUTHOR.test(`${words.folded.slice(0, index).join(" ")} `)) continue;
+    if (!(name || collegiate) || !LEADS_TO_AUTHOR.test(words.before(index))) continue;
     if (name) return { name, excerpt: preamble };
     otherAuthor = true;
+  }
+  for (const post of posts) {
+    const signer = new Words(post);
+    for (const index of signer.folded.keys()) {
+      const name = signer.nameAt(index, directory);
+      if (name && LEADS_TO_SIGNER.test(signer.before(index))) return { name, excerpt: post };
+    }
   }
   // Acronyms are shared: "RESOLUÇÃO CNSP" is also the insurance council's, as its preamble then says.
   if (otherAuthor) return undefined;
@@ -93,6 +112,10 @@ class Words {
     this.#matches = [...text.matchAll(/[\p{L}\p{M}\p{N}+]+/gu)];
     // A month has a million such words, and most need only lower case.
     this.folded = this.#matches.map(([word]) => (/^\w+$/.test(word) ? word.toLowerCase() : fold(word)));
+  }
+
+  before(index: number): string {
+    return `${this.folded.slice(0, index).join(" ")} `;
   }
 
   /** The name of a known council that starts at this word, unless it goes on as another body's name. */

@@ -4,7 +4,7 @@ import { curate } from "../model.js";
 import { oneLine } from "../text.js";
 import { type Council, Directory, describe } from "./directory.js";
 import { isGeneric, lastLevel, levelsOf, nameKey } from "./names.js";
-import { addParents, articlesWaitingOn, dropAnswered, filesToRevisit } from "./queue.js";
+import { addParents, articlesWaitingOn, dropAnswered, filesToRevisit, recordCandidates } from "./queue.js";
 
 export interface Decision {
   name: string;
@@ -33,6 +33,7 @@ export function createCouncil(
   connection: Connection,
   nameOrId: string,
   details: { name?: string; acronym?: string; siorg?: number },
+  logger?: Logger,
 ): Promise<Decision> {
   return decide(connection, nameOrId, async (directory, alias) => {
     const given = oneLine(details.name ?? "");
@@ -51,6 +52,13 @@ export function createCouncil(
        insert into orgao_nome (orgao_id, nome) select id, $3 from novo returning orgao_id as id`,
       [details.acronym?.trim(), details.siorg, name],
     );
+    // Real councils do share acronyms, so it is allowed.
+    for (const other of details.acronym ? directory.fits(details.acronym) : []) {
+      logger?.warn(
+        `${details.acronym} also means ${describe(other)}, so give either by its id or its name from now on; ` +
+          `to undo: conselhos councils remove ${id}`,
+      );
+    }
     return id;
   });
 }
@@ -68,6 +76,7 @@ export function dismissNames(connection: Connection, namesOrIds: string[], logge
       for (const each of [name, ...underParents.map(({ nome }) => nome)]) await setAlias(connection, each, null);
       names.push(name);
     }
+    await recordCandidates(connection);
     const waiting: string[][] = [];
     for (const name of names) waiting.push(await articlesWaitingOn(connection, name));
     const filed = await connection.query<{ id: string }>(
@@ -101,6 +110,7 @@ function decide(
     await setAlias(connection, name, id);
     const after = await Directory.load(connection);
     await dropAnswered(connection, before, after);
+    await recordCandidates(connection);
 
     const categories = await connection.query<{ categoria: string }>(
       "select distinct categoria from ato where categoria is not null",

@@ -59,6 +59,21 @@ export async function recordWaiting(connection: Connection, file: string, ids: M
   );
 }
 
+/** Notes which councils each article under review may be by, for the lake. Call it when either of them has changed. */
+export async function recordCandidates(connection: Connection): Promise<void> {
+  const directory = await Directory.load(connection);
+  const offers = await connection.query<{ id_dou: string; autor: string }>(
+    "select id_dou, autor from materia_revisao where status = 'AGUARDA'",
+  );
+  const rows = offers.flatMap(({ id_dou, autor }) => directory.fits(autor).map(({ id }) => ({ id_dou, orgao_id: id })));
+  await connection.query(
+    `with atual as (select * from json_populate_recordset(null::materia_candidato, $1)),
+     saida as (delete from materia_candidato where (id_dou, orgao_id) not in (table atual))
+     insert into materia_candidato table atual on conflict do nothing`,
+    [JSON.stringify(rows)],
+  );
+}
+
 /** The bronze files that hold waiting articles whose council is now known, in the order in which they came. */
 export async function filesToRevisit(connection: Connection, directory: Directory): Promise<string[]> {
   const waiting = await connection.query<{ categoria: string }>("select distinct categoria from materia_pendente");

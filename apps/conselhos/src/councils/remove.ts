@@ -4,6 +4,7 @@ import { curate } from "../model.js";
 import { setAlias } from "./decide.js";
 import { type Council, Directory, describe } from "./directory.js";
 import { isGeneric, nameKey } from "./names.js";
+import { recordCandidates } from "./queue.js";
 
 export interface Removal {
   council: Council;
@@ -44,6 +45,7 @@ export function removeCouncil(connection: Connection, text: string, options: Rem
     } else if (acts > 0) await options.beforeDeleting?.(council, acts, files);
     await connection.query("delete from ato where orgao_id = $1", [council.id]);
     await connection.query("delete from orgao where id = $1", [council.id]);
+    await recordCandidates(connection);
     return { council, into, acts, revisit: into ? [] : files };
   });
 }
@@ -67,5 +69,10 @@ async function merge(connection: Connection, council: Council, into: Council): P
   for (const table of ["ato", "orgao_alias", "materia_revisao"]) {
     await connection.query(`update ${table} set orgao_id = $2 where orgao_id = $1`, ids);
   }
+  await connection.query(
+    `update anotacao set orgao_id = $2
+     where orgao_id = $1 and variavel not in (select variavel from anotacao where orgao_id = $2)`,
+    ids,
+  );
   for (const name of council.names) if (!isGeneric(nameKey(name))) await setAlias(connection, name, into.id);
 }

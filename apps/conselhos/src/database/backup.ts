@@ -33,10 +33,11 @@ const DROP_SCHEMAS = `
   end $$;
   create schema public;`;
 
-// What sql/003_revisao.sql made. An older backup does not name these, and they depend on the tables that it replaces.
+// What the migrations from 003 on made. An older backup does not name these, and they depend on the tables that it replaces.
 const DROP_NEWER_OBJECTS = `
-  drop table if exists public.materia_revisao, public.edicao, public.ato_planilha;
-  drop function if exists public.contar_atos, public.marcar_atos_na_materia cascade;`;
+  drop view if exists public.ato_natureza, public.anotacao_vigente;
+  drop table if exists public.anotacao, public.materia_candidato, public.materia_revisao, public.edicao, public.ato_planilha;
+  drop function if exists public.contar_atos, public.marcar_atos_na_materia, public.dobrar, public.marcar_natureza cascade;`;
 
 /** Dumps the database into data/backups/. */
 export async function backUp(project: Project, database: Database, occasion?: "reset" | "restore"): Promise<Backup> {

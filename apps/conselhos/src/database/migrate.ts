@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Pg2DeltaError } from "pg2delta";
 import { asPg2DeltaError, type Connection, readUtf8 } from "pg2delta/kit";
+import { recordCandidates } from "../councils/queue.js";
 
 /** The folder that holds sql/ and pg2delta.yaml: one level above the bundle, four above this source file. */
 export function packageFolder(): string {
@@ -37,6 +38,8 @@ export async function migrate(connection: Connection): Promise<string[]> {
       });
       await connection.query("insert into migracao (nome) values ($1)", [name]);
     }
+    // SQL cannot derive these: which council a name fits is the directory's to say.
+    await recordCandidates(connection);
     return pending;
   });
 }

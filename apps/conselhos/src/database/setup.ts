@@ -3,9 +3,11 @@ import { cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { formatCount, withConnection } from "pg2delta/kit";
 import { loadDemo } from "../demo/demo.js";
+import { sha256 } from "../text.js";
 import { rememberActIds, skipUsedActIds } from "./act-ids.js";
 import { choosePostgres } from "./choose.js";
 import { suppliedUrl } from "./env-file.js";
+import { readIfPresent } from "./files.js";
 import { hasCluster, hasHome, homePath } from "./local.js";
 import { withLock } from "./lock.js";
 import { migrate, packageFolder } from "./migrate.js";
@@ -22,6 +24,12 @@ import {
   writeRecord,
 } from "./record.js";
 import { freePort } from "./server.js";
+
+/** The digests of the pipeline's files as earlier releases shipped them. */
+const RELEASED = new Map([
+  [CONFIG_FILE, ["63ab9bc18e19ba68", "d3ab81dd0642a74b"]],
+  ["sql/lake/atos.sql", ["2cc0204768a8bbe8", "8c0182dc7aa0fa08"]],
+]);
 
 /** Makes a folder a council project with a migrated database, doing only what is left to do. */
 export async function setUp(project: Project, { demo = false } = {}): Promise<Database & { created: boolean }> {
@@ -100,12 +108,16 @@ async function recordSupplied(project: Project, { address, major }: Database): P
   await writeRecord(project, { format: 1, kind: "supplied", address, major });
 }
 
-/** Outside the checkout, a project gets its own copy of the shipped pipeline. No file is overwritten. */
+/** Outside the checkout, a project gets its own copy of the shipped pipeline. No file that was edited is overwritten. */
 function copyPipeline({ folder, logger }: Project): void {
-  if (existsSync(join(folder, CONFIG_FILE))) return;
+  const isNew = !existsSync(join(folder, CONFIG_FILE));
+  const outdated = [...RELEASED]
+    .filter(([path, digests]) => digests.includes(sha256(readIfPresent(join(folder, path)) ?? "").slice(0, 16)))
+    .map(([path]) => path);
+  if (!isNew && outdated.length === 0) return;
   if (!existsSync(join(folder, ".gitignore"))) writeFileSync(join(folder, ".gitignore"), "/.env\n/.tools/\n/data/\n");
-  for (const path of ["sql/lake", CONFIG_FILE]) {
-    cpSync(join(packageFolder(), path), join(folder, path), { recursive: true, force: false });
+  for (const path of ["sql/lake", ...RELEASED.keys()]) {
+    cpSync(join(packageFolder(), path), join(folder, path), { recursive: true, force: outdated.includes(path) });
   }
-  logger?.info(`Wrote ${CONFIG_FILE} and sql/lake/`);
+  logger?.info(isNew ? `Wrote ${CONFIG_FILE} and sql/lake/` : `Updated ${outdated.join(" and ")}`);
 }

@@ -8,11 +8,14 @@ export interface ArticleXml {
   attributes: Record<string, string | undefined>;
   /** The text of one of `<body>`'s elements, decoded only now; with `bytes`, only about that much of it. */
   text(element: "Identifica" | "Ementa" | "Texto", bytes?: number): string;
+  /** The HTML of the posts under its signatures, such as "Presidente do Conselho". */
+  posts(): string[];
 }
 
 const DECLARATION = /^\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.:-]+)/;
 const CDATA_OPEN = Buffer.from("<![CDATA[");
 const CDATA_CLOSE = Buffer.from("]]>");
+const POST = Buffer.from('<p class="cargo">');
 const CONTROL_REFERENCE = /&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8bcef]|1[\da-f]));/gi;
 
 /**
@@ -47,7 +50,16 @@ export function parseArticle(file: Buffer, encoding?: string): ArticleXml {
     );
     return withoutControls(kept.join("")).trim();
   };
-  return { attributes: articles[0], text };
+  return { attributes: articles[0], text, posts: () => sections.flatMap(postsIn) };
+}
+
+/** Annexes may follow a signature, so it is sought in the bytes of the whole text. */
+function postsIn(html: Buffer): string[] {
+  const posts: string[] = [];
+  for (let at = html.indexOf(POST); at >= 0 && posts.length < 8; at = html.indexOf(POST, at + 1)) {
+    posts.push(withoutControls(html.toString("utf8", at, at + 300)).split("</p>")[0]);
+  }
+  return posts;
 }
 
 export function unreadable(reason: string): Pg2DeltaError {

@@ -1,3 +1,4 @@
+import { unescaped } from "../html.js";
 import type { Act } from "../model.js";
 import { append, oneLine, sha256 } from "../text.js";
 import { type ArticleXml, parseArticle } from "./article.js";
@@ -51,8 +52,8 @@ function join({ id, date, category }: Article, parts: PartText[]): GazetteAct {
     id_dou: id,
     data_publicacao: date,
     tipo_ato: artType,
-    ref_legal: title,
-    ementa: summary,
+    ref_legal: unescaped(title),
+    ementa: unescaped(summary),
     conteudo: html,
     categoria: category,
     edicao: pubName,

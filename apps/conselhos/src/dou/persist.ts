@@ -2,11 +2,11 @@
 // The files are the Imprensa Nacional's open data: https://www.in.gov.br/acesso-a-informacao/dados-abertos/base-de-dados
 import { statSync } from "node:fs";
 import { basename, resolve } from "node:path";
-import { Pg2DeltaError } from "pg2delta";
-import { type Connection, formatBytes, hasCode, Zip } from "pg2delta/kit";
+import { type Logger, Pg2DeltaError } from "pg2delta";
+import { type Connection, formatBytes, hasCode, listSome, Zip } from "pg2delta/kit";
 import { type Authorship, findAuthor } from "../councils/author.js";
 import { Directory } from "../councils/directory.js";
-import { addParents, recordSightings, recordWaiting } from "../councils/queue.js";
+import { addParents, recordCandidates, recordSightings, recordWaiting } from "../councils/queue.js";
 import { type Act, curate, insertActs } from "../model.js";
 import { append } from "../text.js";
 import { assemble } from "./assemble.js";
@@ -41,16 +41,37 @@ export interface PersistReport {
 const BATCH = { acts: 200, characters: 4 * 2 ** 20 };
 
 /** The files that the user means: those named, or in the folders named, or else all of bronze; of one day if given. */
-export function chooseFiles(bronze: Bronze, paths: string[], date?: string): string[] {
+export function chooseFiles(bronze: Bronze, paths: string[], date?: string, logger?: Logger): string[] {
   const expand = (path: string): string[] =>
     statSync(path, { throwIfNoEntry: false })?.isDirectory() ? zipsUnder(path) : [path];
   const all = paths.length > 0 ? paths.flatMap((path) => expand(resolve(path))) : bronze.files();
-  const files = all.filter((path) => !date || basename(path).toUpperCase().startsWith(`${date}-DO1`));
+  const files = date ? filesOfDay(all, date, logger) : all;
   if (files.length > 0) return [...new Set(files)];
   const place = paths.join(", ") || bronze.folder;
   throw new Pg2DeltaError("NOT_FOUND", `there is no ${date ? `${date}-DO1*.zip` : "ZIP"} in ${place}`, {
     remedy: "Download Section 1 from INLABS in a browser, then save it there or name it: make persist ZIP=path",
   });
+}
+
+/** Section 1's files whose names give that day. Any other that may hold it is named in a warning. */
+function filesOfDay(paths: string[], date: string, logger?: Logger): string[] {
+  const named = paths.filter((path) => !/DO[23]/i.test(basename(path))).map((path) => ({ path, day: dayInName(path) }));
+  const doubtful = named.filter(({ day }) => day !== date && date.startsWith(day)).map(({ path }) => basename(path));
+  if (doubtful.length > 0) {
+    logger?.warn(`not read, as the name gives no day: ${listSome(doubtful)}; \`make persist\` with no DATA reads all`);
+  }
+  return named.filter(({ day }) => day === date).map(({ path }) => path);
+}
+
+/** A day, a monthly file's month, or nothing. */
+function dayInName(path: string): string {
+  const name = basename(path);
+  const { year, month, day } =
+    /^S01(?<month>\d\d)(?<year>\d{4})/i.exec(name)?.groups ??
+    /(?<!\d)(?<year>20\d\d)\D?(?<month>0\d|1[0-2])\D?(?<day>[0-3]\d)(?!\d)/.exec(name)?.groups ??
+    /(?<!\d)(?<day>[0-3]\d)\D?(?<month>0\d|1[0-2])\D?(?<year>20\d\d)(?!\d)/.exec(name)?.groups ??
+    {};
+  return [year, month, day].filter(Boolean).join("-");
 }
 
 /** Brings the council acts of each ZIP into Postgres, one transaction for each. */
@@ -104,6 +125,7 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
   const councils = new Map(categories.map((category) => [category, directory.councilOf(category)?.id]));
   const reviewed = await reviewsOf(connection, articles);
   const councilOf = ({ id, category }: Article): number | undefined => reviewed.get(id) ?? councils.get(category);
+  const shared = new Map(categories.map((category) => [category, directory.locate(category)?.name]));
   const owned = articles.filter(councilOf);
   const history = await versionsOf(connection, owned);
   const offers: (Article & Authorship)[] = [];
@@ -115,7 +137,7 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
     const council = councilOf(article);
     if (!council) {
       const distinct = new Set(article.parts.map(({ number, entry }) => `${number} ${entry.crc}`)).size;
-      const author = article.opening && !reviewed.has(article.id) && findAuthor(directory, article.opening);
+      const author = !reviewed.has(article.id) && authorOf(directory, article, shared.get(article.category));
       if (author) offers.push({ ...article, ...author });
       entries[author ? "to_review" : "unknown_body"] += distinct;
       entries.repeated += article.parts.length - distinct;
@@ -153,9 +175,14 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
   );
   await addParents(connection);
   await recordOffers(connection, file, articles, offers);
+  await recordCandidates(connection);
   await connection.query(
-    "insert into edicao (arquivo, data_publicacao) select $1, unnest($2::date[]) on conflict do nothing",
-    [file, [...new Set(articles.map(({ date }) => date))]],
+    `insert into edicao (arquivo, data_publicacao, ordinaria, numero)
+     select $1, data_publicacao, ordinaria, numero from json_populate_recordset(null::edicao, $2)
+     on conflict (arquivo, data_publicacao) do update
+     set ordinaria = excluded.ordinaria, numero = excluded.numero, gravada_em = default
+     where (edicao.ordinaria, edicao.numero) is distinct from (excluded.ordinaria, excluded.numero)`,
+    [file, JSON.stringify(scan.editions(unreadable))],
   );
   const several_acts = await connection.query<Persisted["several_acts"][number]>(
     `select id as ato_id, ref_legal as reference, atos_na_materia as acts from ato
@@ -165,6 +192,17 @@ async function store(connection: Connection, scan: Scan, file: string): Promise<
     [owned.map(({ id }) => id)],
   );
   return { file, entries: { ...entries, unreadable: unreadable.length }, acts, unreadable, several_acts };
+}
+
+/** An article filed under a `shared` name, which fits several councils, is one of theirs, whatever its words. */
+function authorOf(
+  directory: Directory,
+  { opening, posts, category }: Article,
+  shared?: string,
+): Authorship | undefined {
+  return (
+    (opening && findAuthor(directory, opening, posts)) ?? (shared ? { name: shared, excerpt: category } : undefined)
+  );
 }
 
 /** For each article that the researcher has decided about, the council that took it, or null. */

@@ -4,6 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { Pg2DeltaError, type Runtime } from "pg2delta";
 import { formatBytes, formatCount, hasCode, Zip, type ZipEntry } from "pg2delta/kit";
 import { type Opening, openingOf } from "../councils/author.js";
+import { plainText, unescaped } from "../html.js";
 import { append, memoize, oneLine, parseDay, sha256 } from "../text.js";
 import { type ArticleXml, parseArticle, unreadable } from "./article.js";
 import { type Bronze, storageFailure } from "./bronze.js";
@@ -39,6 +40,15 @@ export interface Article {
   parts: Part[];
   /** From its first part. */
   opening?: Opening;
+  /** Of those who sign any part. */
+  posts: string[];
+}
+
+/** What a ZIP holds of one day, as a row of `edicao`. */
+interface Edition {
+  data_publicacao: string;
+  ordinaria: boolean;
+  numero: number | null;
 }
 
 export interface Unreadable {
@@ -55,9 +65,11 @@ export class Scan {
   skipped = 0;
   readonly unreadable: Unreadable[] = [];
   readonly #articles = new Map<string, Article>();
+  readonly #editions = new Map<string, Edition>();
   readonly #lostParts = new Map<string, number[]>();
   // Few values recur in thousands of articles; and a string of its own for each would keep its markup alive.
   readonly #category = memoize(oneLine);
+  readonly #post = memoize((html) => structuredClone(plainText(html)));
   readonly #day = memoize(parseDay);
   readonly #nested: Zip[] = [];
   readonly #bronze: Bronze;
@@ -75,6 +87,14 @@ export class Scan {
   /** Oldest first, so that a text published again later becomes the later version. */
   get articles(): Article[] {
     return [...this.#articles.values()].sort((a, b) => Number(a.date > b.date) - Number(a.date < b.date));
+  }
+
+  /** A day was not read whole if an entry that may be of that day is unreadable. */
+  editions(unreadable: Unreadable[]): Edition[] {
+    const lost = unreadable.map(({ entry }) => /_(\d{4})(\d\d)(\d\d)_[^/]*$/.exec(entry)?.slice(1).join("-"));
+    return [...this.#editions].map(([day, edition]) =>
+      lost.includes(day) || lost.includes(undefined) ? { ...edition, ordinaria: false } : edition,
+    );
   }
 
   /** Whether one of the article's parts could not be read, and has no other copy. */
@@ -111,7 +131,7 @@ export class Scan {
     this.#runtime.onProgress?.({ task: this.#task, unit: "bytes", done: 0, finished: true });
   }
 
-  #add(part: Omit<Part, "number">, { attributes, text }: ArticleXml): void {
+  #add(part: Omit<Part, "number">, { attributes, text, posts }: ArticleXml): void {
     if (/^DO[23]/i.test(attributes.pubName ?? "")) {
       this.skipped++;
       return;
@@ -128,14 +148,23 @@ export class Scan {
     if (id.length > 100 || Buffer.byteLength(category) > 2000)
       throw unreadable("has an overlong idMateria or artCategory");
 
+    const { pubName = "DO1", editionNumber = "" } = attributes;
+    // An extra edition is DO1E, and has a letter after its number.
+    const ordinaria = /^\s*DO1\s*$/i.test(pubName) && !/[a-z]/i.test(editionNumber);
+    if (!this.#editions.get(date)?.ordinaria) {
+      const numero = ordinaria && /^\d{1,3}$/.test(editionNumber) ? Number(editionNumber) : null;
+      this.#editions.set(date, { data_publicacao: date, ordinaria, numero });
+    }
+
     const number = Number(idInName ? numberInName : attributes.id) || 0;
-    const article: Article = this.#articles.get(`${id} ${date}`) ?? { id, date, category, parts: [] };
+    const article: Article = this.#articles.get(`${id} ${date}`) ?? { id, date, category, parts: [], posts: [] };
     this.#articles.set(`${id} ${date}`, article);
     article.category ||= category;
     if (article.parts.every((other) => number < other.number)) {
       // A copy, since a slice would keep the whole text alive.
-      article.opening = structuredClone(openingOf(oneLine(text("Identifica", 500)), text("Texto", OPENING_BYTES)));
+      article.opening = structuredClone(openingOf(unescaped(text("Identifica", 500)), text("Texto", OPENING_BYTES)));
     }
+    article.posts.push(...posts().map(this.#post));
     article.parts.push({ ...part, number });
   }
 

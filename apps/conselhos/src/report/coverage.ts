@@ -1,83 +1,84 @@
 // Which months of the gazette were read. Without it, a month that nobody ingested would pass for a council's silence.
-import { type Config, DeltaTable } from "pg2delta";
-import { type Month, monthOf } from "pg2delta/kit";
-import { openIfPresent } from "./lake.js";
+import { addMonths, DAY, type Month } from "pg2delta/kit";
 
-const EDITIONS_TABLE = "edicoes";
+/** The open-data page has nothing earlier. */
+export const FIRST_MONTH = "2002-01";
 
-/** The gazette comes out on weekdays, but a month may have this many holidays. */
-const HOLIDAYS = 4;
+const FIXED_HOLIDAYS = ["01-01", "04-21", "05-01", "09-07", "10-12", "11-02", "11-15", "12-25"];
+/** Days from Easter: Carnival's Monday and Tuesday, Good Friday and Corpus Christi. */
+const MOVING_HOLIDAYS = [-48, -47, -2, 60];
 
-/** A row of the table `edicao`. */
+/** A row of the table `edicao`. One written before version 0.3.0 has neither `ordinaria` nor `numero`. */
 export interface Edition {
   arquivo: string;
   data_publicacao: string;
   gravada_em: string;
-}
-
-export interface Editions {
-  /** Null if the lake has no such table, or had none at the time. */
-  version: number | null;
-  rows: Edition[];
+  ordinaria?: boolean | null;
+  numero?: number | null;
 }
 
 export interface MonthCoverage {
   month: Month;
-  /** Days of the gazette that were read. */
+  /** Days whose ordinary edition was read. */
   days: number;
+  /** Working days whose ordinary edition was not. */
+  missing_days: string[];
   status: "complete" | "partial" | "not_ingested";
 }
 
-/** The table at `version`, by default its latest. */
-export async function readEditions(config: Config, version?: number | "none"): Promise<Editions> {
-  if (version === "none") return { version: null, rows: [] };
-  const table =
-    version === undefined
-      ? await openIfPresent(config, EDITIONS_TABLE)
-      : await DeltaTable.open(`${config.lake}/${EDITIONS_TABLE}`, { s3: config.s3, version });
-  const rows: Edition[] = [];
-  for await (const row of table?.rows() ?? []) rows.push(row as unknown as Edition);
-  return { version: table?.version ?? null, rows };
-}
-
-/** The table as the sync that wrote this version of the acts left it. */
-export async function editionsBeside(config: Config, acts: DeltaTable): Promise<Editions> {
-  const [{ timestamp }] = await acts.history({ limit: 1 });
-  const commits = (await (await openIfPresent(config, EDITIONS_TABLE))?.history()) ?? [];
-  const before = await readEditions(config, commits.find((commit) => commit.timestamp <= timestamp)?.version ?? "none");
-  const next = commits.findLast((commit) => commit.timestamp > timestamp);
-  if (!next) return before;
-  // A sync commits its tables in any order. The next commit is of the same sync if it only adds what was there by then.
-  const after = await readEditions(config, next.version);
-  const wasThere = after.rows.every(({ gravada_em }) => Date.parse(gravada_em) <= Date.parse(timestamp));
-  return wasThere && after.rows.length >= before.rows.length ? after : before;
-}
-
-/** `actDays` are the days of the gazette's acts, which show that a day was read even where no edition is on record. */
-export function coverageOf(editions: Edition[], actDays: Iterable<string>): (month: Month) => MonthCoverage {
-  const daysByMonth = new Map<Month, Set<string>>();
-  for (const day of [...actDays, ...editions.map(({ data_publicacao }) => data_publicacao)]) {
-    daysByMonth.set(day.slice(0, 7), (daysByMonth.get(day.slice(0, 7)) ?? new Set()).add(day));
+export function coverageOf(editions: Edition[]): (month: Month) => MonthCoverage {
+  const numbers = new Map<string, number | null>();
+  for (const { data_publicacao: day, arquivo, ordinaria, numero } of editions) {
+    if (ordinaria ?? !/DO1E/i.test(arquivo)) numbers.set(day, numero ?? numbers.get(day) ?? null);
   }
-  const whole = new Set(editions.map(wholeMonthOf));
+  const read = [...numbers.keys()].sort();
+  // Editions are numbered without gaps, which tells a day off by decree from a day that was not read.
+  const hadNone = (day: string): boolean => {
+    const next = read.findIndex((other) => other > day);
+    const [before, after] = [read[next - 1], read[next]];
+    const number = numbers.get(before);
+    return !!number && numbers.get(after) === number + 1 && before.slice(0, 4) === after.slice(0, 4);
+  };
   return (month) => {
-    const days = [...(daysByMonth.get(month) ?? [])];
-    const complete = whole.has(month) || days.filter(isWeekday).length >= weekdaysIn(month) - HOLIDAYS;
-    return { month, days: days.length, status: complete ? "complete" : days.length > 0 ? "partial" : "not_ingested" };
+    const all = Array.from({ length: 31 }, (_, index) => shift(`${month}-01`, index)).filter((day) =>
+      day.startsWith(month),
+    );
+    const days = all.filter((day) => numbers.has(day)).length;
+    const missing_days = all.filter((day) => !numbers.has(day) && isWorkingDay(day) && !hadNone(day));
+    return {
+      month,
+      days,
+      missing_days,
+      status: days === 0 ? "not_ingested" : missing_days.length > 0 ? "partial" : "complete",
+    };
   };
 }
 
-/** The month that a file holds in full: it is the monthly file, in one piece, and was read after the month's end. */
-function wholeMonthOf({ arquivo, gravada_em }: Edition): Month | undefined {
-  const [, number, year] = /(?:^|\/)S01(\d\d)(\d{4})(?:_\d+| ?\(\d+\))?\.zip$/i.exec(arquivo) ?? [];
-  return year && `${year}-${number}` < monthOf(new Date(gravada_em)) ? `${year}-${number}` : undefined;
+/** The commands that download these months, with consecutive ones joined. */
+export function downloadCommands(gaps: MonthCoverage[]): string[] {
+  const months = gaps.map(({ month }) => month);
+  const firsts = months.filter((month) => !months.includes(addMonths(month, -1)));
+  const lasts = months.filter((month) => !months.includes(addMonths(month, 1)));
+  return firsts.map((first, index) => `make ingest-mensal MES=${[...new Set([first, lasts[index]])].join("..")}`);
 }
 
-function isWeekday(day: string): boolean {
-  return new Date(day).getUTCDay() % 6 !== 0;
+function isWorkingDay(day: string): boolean {
+  const year = Number(day.slice(0, 4));
+  const isHoliday =
+    FIXED_HOLIDAYS.includes(day.slice(5)) ||
+    (day.endsWith("11-20") && year >= 2024) ||
+    MOVING_HOLIDAYS.includes((Date.parse(day) - Date.parse(easter(year))) / DAY);
+  return new Date(day).getUTCDay() % 6 !== 0 && !isHoliday;
 }
 
-function weekdaysIn(month: Month): number {
-  const days = Array.from({ length: 31 }, (_, index) => `${month}-${String(index + 1).padStart(2, "0")}`);
-  return days.filter((day) => monthOf(new Date(day)) === month && isWeekday(day)).length;
+/** Gauss's rule, for 1900 to 2099: the Sunday after the paschal full moon. */
+function easter(year: number): string {
+  const cycle = year % 19;
+  const moon = (19 * cycle + 24) % 30;
+  const fullMoon = shift(`${year}-03-21`, moon === 29 || (moon === 28 && cycle > 10) ? moon - 1 : moon);
+  return shift(fullMoon, 7 - new Date(fullMoon).getUTCDay());
+}
+
+function shift(day: string, days: number): string {
+  return new Date(Date.parse(day) + days * DAY).toISOString().slice(0, 10);
 }

@@ -2,11 +2,13 @@
 import { escapeUTF8 } from "entities/escape";
 import { append, clip, MONTH_NAMES } from "../text.js";
 import type { MonthCoverage } from "./coverage.js";
-import type { CouncilReport, Report } from "./report.js";
+import type { CouncilReport, Counts, Report } from "./report.js";
 import {
+  BEHIND_WARNING,
   brazilianDate,
   COVERAGE_NAMES,
   counted,
+  downloadAdvice,
   provenance,
   STATUS_NAMES,
   silenceRule,
@@ -19,6 +21,7 @@ const UNCLASSIFIED_COLOUR = "#d0d4d9";
 /** The least number of acts in a month for each shade. */
 const SHADES = [1, 3, 6, 12];
 const OPEN_YEARS = 2;
+const VALUES_SHOWN = 20;
 
 const STYLE = `
   body { font: 15px/1.45 system-ui, sans-serif; color: #1b222a; background: #fff; max-width: 68rem; margin: 0 auto; padding: 1rem }
@@ -41,14 +44,22 @@ const STYLE = `
   .key i { display: inline-block; width: 1.6rem; height: 1rem; margin-right: .4rem; vertical-align: -.15rem; border: 1px solid #aab2bb }
   .bar { display: flex; height: 1.2rem; min-width: 12rem; gap: 1px } .mix { width: 32% }
   summary { cursor: pointer; font-weight: 600; padding: .4rem 0 } summary span { font-weight: 400 }
-  dt { font-weight: 600; margin-top: .4rem } dd { margin: 0 }`;
+  dt { font-weight: 600; margin-top: .4rem } dd { margin: 0 } h3, tbody th { overflow-wrap: anywhere }
+  @media screen and (max-width: 46rem) {
+    table, tbody, thead { display: block } table:not(.months) thead, .months thead th:first-child { display: none }
+    tr { display: flex; flex-wrap: wrap; gap: .1rem .8rem; padding: .5rem 0; border-bottom: 1px solid #e1e5ea }
+    th, td { padding: 0; border: 0 } tbody th, .last, .mix { width: 100%; min-width: 0 }
+    td.n { text-align: left; font-size: .85rem } td.n::before { content: attr(data-label) ": "; color: #56616d } .zero { display: none }
+    .months { min-width: 0; font-size: .8rem } .months tr { gap: 0; border: 0; padding: .2rem 0 } .months b { margin: 0 }
+    .months td, .months thead th + th { flex: 1 1 0; min-width: 0; font-size: .72rem }
+  }`;
 
 /** Text that is already HTML. */
 class Markup {
   constructor(readonly source: string) {}
 }
 
-type Content = string | number | false | null | Markup | Content[];
+type Content = string | number | false | null | undefined | Markup | Content[];
 
 /** Escapes every value, so that the gazette's text stays text. */
 function html(strings: TemplateStringsArray, ...values: Content[]): Markup {
@@ -60,7 +71,8 @@ function html(strings: TemplateStringsArray, ...values: Content[]): Markup {
 }
 
 export function reportPage(report: Report): string {
-  const { acts, councils, version, as_of, synthetic, months } = report;
+  const { acts, councils, version, as_of, synthetic, months, behind } = report;
+  const advice = downloadAdvice(report);
   const having = (status: CouncilReport["status"]): number => councils.filter((each) => each.status === status).length;
   const complete = months.filter(({ status }) => status === "complete").length;
   return html`<!doctype html>
@@ -71,11 +83,13 @@ export function reportPage(report: Report): string {
 <title>Atos dos conselhos, versão ${version}</title>
 <style>${new Markup(STYLE)}</style>
 <h1>Atos dos conselhos nacionais</h1>
+${behind && html`<p class="warning">${BEHIND_WARNING}</p>`}
 ${synthetic > 0 && html`<p class="warning">Inclui ${counted(synthetic, "ato sintético", "atos sintéticos")}, da demonstração. Não são dados reais.</p>`}
-<p>${counted(acts, "ato", "atos")} de ${counted(councils.length, "conselho", "conselhos")}, em ${brazilianDate(as_of)}:
+<p>${counted(acts, "ato", "atos")}, em ${brazilianDate(as_of)}. De ${counted(councils.length, "conselho", "conselhos")},
 ${counted(having("active"), "ativo", "ativos")}, ${having("silent")} em silêncio e ${having("unknown")} sem dados para dizer.
 O Diário foi coletado por inteiro em ${complete} de ${counted(months.length, "mês", "meses")}.</p>
-${councils.length > 0 && [statusSection(report), monthsSection(report), typologySection(report)]}
+${advice && html`<p class="warning">${advice}</p>`}
+${statusSection(report)}${acts > 0 && [monthsSection(report), typologySection(report)]}
 ${section("fonte", "Fonte", html`<dl>${provenance(report).map(([label, text]) => html`<dt>${label}</dt><dd>${text}</dd>`)}</dl>`)}
 </html>
 `.source;
@@ -90,34 +104,46 @@ function table(kind: string, headings: Content, rows: Content[]): Markup {
   return html`<div class="scroll"><table class="${kind}"><thead><tr>${headings}</tr></thead><tbody>${body}</tbody></table></div>`;
 }
 
-function numbers(tag: "th" | "td", values: (string | number)[]): Markup[] {
-  return values.map((value) => html`<${tag} class="n">${value.toLocaleString("pt-BR")}</${tag}>`);
+function numberHeadings(labels: string[]): Markup[] {
+  return labels.map((label) => html`<th class="n">${label}</th>`);
 }
 
-function rowHeading({ label, name }: CouncilReport): Markup {
+/** A phone shows each number with its label, and no zeros. */
+function numbers(labels: string[], values: number[]): Markup[] {
+  return values.map(
+    (value, index) =>
+      html`<td class="n${value === 0 && " zero"}" data-label="${labels[index]}">${value.toLocaleString("pt-BR")}</td>`,
+  );
+}
+
+function rowHeading({ label, name }: { label: string; name?: string | null }): Markup {
   return html`<th scope="row" title="${name}">${label}</th>`;
 }
 
 function statusSection(report: Report): Markup {
   const order = Object.keys(STATUS_NAMES);
-  const rows = report.councils
-    .toSorted((a, b) => order.indexOf(a.status) - order.indexOf(b.status) || a.last_act.localeCompare(b.last_act))
-    .map(({ label, name, status, last_act, last_act_reference, last_act_summary, months_since: since }) => [
+  const labels = ["Meses coletados sem ato", "Meses coletados em parte", "Meses não coletados", "Matérias a revisar"];
+  const headings = [html`<th>Conselho</th><th>Situação</th>`, numberHeadings(labels), html`<th>Último ato</th>`];
+  const rowOf = ({ label, name, status, last_act, months_since: since, ...council }: CouncilReport): Content => {
+    const words = clip([council.last_act_reference, council.last_act_summary].filter(Boolean).join(": "), 180);
+    return [
       html`<th scope="row">${label}${name !== label && html`<small>${name}</small>`}</th>`,
       html`<td><span class="status ${status}">${STATUS_NAMES[status]}</span></td>`,
-      numbers("td", [since.complete, since.partial, since.not_ingested]),
-      html`<td class="last">${brazilianDate(last_act)}<small>${clip([last_act_reference, last_act_summary].filter(Boolean).join(": "), 180)}</small></td>`,
-    ]);
-  const headings = [
-    html`<th>Conselho</th><th>Situação</th>`,
-    numbers("th", ["Meses coletados sem ato", "Meses coletados em parte", "Meses não coletados"]),
-    html`<th>Último ato</th>`,
-  ];
+      numbers(labels, [since.complete, since.partial, since.not_ingested, council.awaiting_review]),
+      html`<td class="last">${last_act ? brazilianDate(last_act) : "Nenhum ato"}<small>${words}</small></td>`,
+    ];
+  };
+  const councils = report.councils.toSorted(
+    (a, b) => order.indexOf(a.status) - order.indexOf(b.status) || (a.last_act ?? "").localeCompare(b.last_act ?? ""),
+  );
+  const [some, none] = [councils.filter(({ last_act }) => last_act), councils.filter(({ last_act }) => !last_act)];
   return section(
     "situacao",
     "Conselhos ativos e em silêncio",
     html`<p class="muted">${silenceRule(report)}</p>`,
-    table("", headings, rows),
+    some.length > 0 && table("", headings, some.map(rowOf)),
+    none.length > 0 &&
+      html`<details><summary>${counted(none.length, "conselho", "conselhos")} sem nenhum ato</summary>${table("", headings, none.map(rowOf))}</details>`,
   );
 }
 
@@ -131,7 +157,9 @@ function monthsSection({ months, councils }: Report): Markup {
   const years: Markup[] = [];
   for (const [year, covered] of [...byYear].reverse()) {
     const ingested = covered.some(({ status }) => status !== "not_ingested");
-    const shown = councils.filter((council) => ingested || actsIn(council, year) > 0);
+    const shown = councils.filter(
+      (council) => (ingested && (council.last_act || council.acts > 0)) || actsIn(council, year) > 0,
+    );
     if (shown.length === 0) {
       empty.unshift(year);
       continue;
@@ -159,7 +187,7 @@ function monthCell({ months }: CouncilReport, coverage: MonthCoverage | undefine
   return html`<td class="${status}" title="${brazilianDate(month)}: ${COVERAGE_NAMES[status]}">${content}</td>`;
 }
 
-function typologySection({ typologies, councils }: Report): Markup {
+function typologySection({ typologies, councils, variables, acts, totals }: Report): Markup {
   const kinds = [
     ...typologies.map((code, index) => ({ code, colour: COLOURS[index % COLOURS.length] })),
     { code: "Sem classificação", colour: UNCLASSIFIED_COLOUR },
@@ -168,26 +196,36 @@ function typologySection({ typologies, councils }: Report): Markup {
     ({ code, colour }) =>
       html`<li><i style="background:${colour}"></i>${[code, TYPOLOGY_NAMES[code]].filter(Boolean).join(": ")}</li>`,
   );
-  const rows = councils
-    .filter(({ acts }) => acts > 0)
-    .sort((a, b) => b.acts - a.acts)
-    .map((council) => {
-      const counts = [...typologies.map((code) => council.typologies[code] ?? 0), council.unclassified];
-      const parts = kinds.map(({ code, colour }, index) => {
-        const share = `${code}: ${Math.round((100 * counts[index]) / council.acts)}%`;
-        return (
-          counts[index] > 0 && html`<span style="flex:${counts[index]};background:${colour}" title="${share}"></span>`
-        );
-      });
-      return [
-        rowHeading(council),
-        html`<td class="mix"><div class="bar">${parts}</div></td>`,
-        numbers("td", [...counts, council.acts]),
-      ];
+  const labels = [...kinds.map(({ code }) => code), "Total", "% dos atos"];
+  const rowOf = (group: Counts & { label: string }): Content => {
+    const counts = [...typologies.map((code) => group.typologies[code] ?? 0), group.unclassified];
+    const parts = kinds.map(({ code, colour }, index) => {
+      const share = `${code}: ${Math.round((100 * counts[index]) / group.acts)}%`;
+      return (
+        counts[index] > 0 && html`<span style="flex:${counts[index]};background:${colour}" title="${share}"></span>`
+      );
     });
-  const headings = [
-    html`<th>Conselho</th><th>Proporção</th>`,
-    numbers("th", [...kinds.map(({ code }) => code), "Total"]),
-  ];
-  return section("tipologias", "O que decidem", html`<ul class="key">${key}</ul>`, table("", headings, rows));
+    return [
+      rowHeading(group),
+      html`<td class="mix"><div class="bar">${parts}</div></td>`,
+      numbers(labels, [...counts, group.acts, Math.round((1000 * group.acts) / acts) / 10]),
+    ];
+  };
+  const mix = (heading: string, groups: (Counts & { label: string })[]): Markup =>
+    table("", [html`<th>${heading}</th><th>Proporção</th>`, numberHeadings(labels)], groups.map(rowOf));
+  const publishing = councils.filter(({ acts }) => acts > 0).sort((a, b) => b.acts - a.acts);
+  return section(
+    "tipologias",
+    "O que decidem",
+    html`<ul class="key">${key}</ul>`,
+    mix("Conselho", [...publishing, { label: "Total", ...totals }]),
+    variables.map(({ name, values }) => [
+      html`<h3>Por ${name}</h3>`,
+      mix(
+        "Valor",
+        values.slice(0, VALUES_SHOWN).map((counts) => ({ ...counts, label: clip(counts.value, 120) || "Sem valor" })),
+      ),
+      values.length > VALUES_SHOWN && html`<p class="muted">A planilha tem todos os ${values.length} valores.</p>`,
+    ]),
+  );
 }

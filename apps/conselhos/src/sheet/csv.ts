@@ -22,7 +22,7 @@ export function readCsv(name: string, content: string, isHeader: (row: Row) => b
 }
 
 function split(text: string, delimiter: string): { rows: Row[]; brokenAt?: number } {
-  const { rows, lines, fault } = parseCsv(text, { delimiter, keepStrayQuotes: true });
+  const { rows, lines, fault } = parseCsv(text, { delimiter, keepStrayQuotes: true, countRows: true });
   return {
     rows: rows.map((cells, index) => ({ number: lines[index], cells: cells.map((cell) => cell ?? "") })),
     brokenAt: fault?.line,

@@ -2,7 +2,7 @@
 export type Cell = string | { date: string };
 
 export interface Row {
-  /** As the spreadsheet, or for CSV a text editor, numbers it. */
+  /** As a spreadsheet numbers it. */
   number: number;
   /** May have holes. */
   cells: (Cell | undefined)[];

@@ -4,12 +4,13 @@ import { clip, withoutControls } from "../text.js";
 /** Excel refuses a workbook with a cell of more than 32,767 characters. */
 export const CELL_CHARACTERS = 32_000;
 const LINE_POINTS = 15;
+const CSV_ROWS = 500;
 
 export interface TableColumn {
   header: string;
   width: number;
   /** By default a text cell, which a spreadsheet neither evaluates nor turns into a date. */
-  kind?: "number" | "date" | "link";
+  kind?: "number" | "decimal" | "date" | "link";
   /** Marked as hers to fill in. */
   input?: boolean;
   /** Offered as a drop-down list. */
@@ -25,12 +26,28 @@ export interface Table {
   lines?: number;
 }
 
-const FORMATS = { number: "0", date: "yyyy\\-mm\\-dd", link: "@" };
+const FORMATS = { number: "0", decimal: "0.0", date: "yyyy\\-mm\\-dd", link: "@" };
 const shaded = (rgb: string): CellStyle["fill"] => ({ type: "pattern", pattern: "solid", fgColor: { rgb } });
 
 /** An xlsx workbook with a sheet for each table, ready to sort and filter. */
 export function writeWorkbook(tables: Table[]): Promise<Uint8Array> {
   return writeXlsx({ sheets: tables.map(sheetOf) });
+}
+
+/** RFC 4180. Text that a spreadsheet would take for a formula gets an apostrophe before it. */
+export function* csvText(headers: string[], rows: Table["rows"]): Generator<string> {
+  const field = (value: string | number | null): string => {
+    if (typeof value !== "string") return String(value ?? "");
+    const isFormula = /^\s*[=+\-@]/.test(value) && !/^[+-]\d+([.,]\d+)?$/.test(value);
+    return `"${isFormula ? "'" : ""}${value.replaceAll('"', '""')}"`;
+  };
+  const all = [headers, ...rows];
+  for (let start = 0; start < all.length; start += CSV_ROWS) {
+    yield all
+      .slice(start, start + CSV_ROWS)
+      .map((row) => `${row.map(field).join(",")}\r\n`)
+      .join("");
+  }
 }
 
 function sheetOf({ name, columns, rows, lines = 1 }: Table): WriteSheet {

@@ -110,9 +110,9 @@ describe.skipIf(!hasPostgresPrograms)("backups", () => {
     expect([await value(database, REVIEWERS), await value(database, "table other")]).toEqual([0, 7]);
   });
 
-  it("of an earlier schema are restored over a supplied database, and migrated", async () => {
+  it.each([2, 3])("of %i migrations are restored over a supplied database, and migrated", async (migrations) => {
     const project = newProject();
-    vi.stubEnv("CONSELHOS_DATABASE_URL", (await releasedDatabase()).url);
+    vi.stubEnv("CONSELHOS_DATABASE_URL", (await releasedDatabase(migrations)).url);
     const { file } = await backUp(project, await openDatabase(project));
     const database = await setUp(project);
     expect(await value(database, ADD_ACT)).toBe(1);

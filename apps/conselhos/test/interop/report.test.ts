@@ -16,7 +16,7 @@ test.skipIf(!executablePath)(
   "the report's page tells silence from gaps, and keeps the gazette's text as text",
   async () => {
     const { run, folder } = await studiedProject();
-    const { files, command } = JSON.parse((await run("report", "--as-of", "2025-01-15", "--json")).stdout);
+    const { files, command } = JSON.parse((await run("report", "--as-of", "2024-08-15", "--json")).stdout);
     const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
     onTestFinished(() => browser.close());
     const page = await browser.newPage({ viewport: { width: 375, height: 800 } });
@@ -26,17 +26,18 @@ test.skipIf(!executablePath)(
     await page.goto(url);
 
     const status = page.getByRole("region", { name: "Conselhos ativos e em silêncio" });
-    expect(await status.locator(".status").allTextContents()).toEqual(["Em silêncio", "Sem dados para dizer", "Ativo"]);
+    expect(await status.locator(".status:visible").allTextContents()).toEqual(["Em silêncio", "Em silêncio", "Ativo"]);
     expect(await status.getByRole("row", { name: "CNS" }).locator("td").allTextContents()).toEqual([
       "Em silêncio",
       "6",
-      "1",
-      "4",
+      "0",
+      "0",
+      "0",
       `05/01/2024${MARKUP}`,
     ]);
 
     const months = page.locator("details", { hasText: "2024" }).getByRole("row", { name: "CNS" }).locator("td");
-    expect((await months.allTextContents()).join()).toBe("1,0,0,0,0,0,0,,,,,");
+    expect((await months.allTextContents()).join()).toBe("1,0,0,0,0,0,0,,,,,–");
     const patterns = await months.evaluateAll((cells) => cells.map((cell) => getComputedStyle(cell).backgroundImage));
     // July was ingested, August was not, and November in part: each looks different.
     expect(new Set([patterns[6], patterns[7], patterns[10]]).size).toBe(3);
@@ -52,6 +53,8 @@ test.skipIf(!executablePath)(
     ]);
     expect(await page.getByRole("region", { name: "Fonte" }).textContent()).toContain(command);
 
+    const clipped = (all) => all.filter((each) => each.getBoundingClientRect().right > 375).length;
+    expect(await page.locator("section *").evaluateAll(clipped)).toBe(0);
     expect(await page.locator("img, script").count()).toBe(0);
     expect([requests, messages]).toEqual([[url], []]);
     expect(await page.evaluate(() => [document.documentElement.lang, document.documentElement.scrollWidth])).toEqual([
@@ -75,7 +78,7 @@ test.skipIf(!soffice)(
     const CSV = "csv:Text - txt - csv (StarCalc):59,34,76";
     const { files } = JSON.parse((await run("report", "--json")).stdout);
     expect(readFileSync(convert(files[0], CSV), "utf8")).toMatch(
-      /^CNS;Conselho Nacional de Saúde;1;0;0;1;0;0;0;2;2024-01-05;Em silêncio/m,
+      /^CNS;Conselho Nacional de Saúde;1;0;0;1;0;0;0;2;2024-01-05;Sem dados para dizer/m,
     );
 
     // Flat ODS is plain XML, so the two answers can be typed into what LibreOffice made of the worksheet.

@@ -64,6 +64,7 @@ function renderAct(act: ListedAct, text: string): string {
     `${act.council}, ${act.date}, ${version}; ${standing}`,
     act.note ? `Note: ${act.note}` : "",
     act.acts_in_article > 1 ? `This article holds ${act.acts_in_article} acts, and counts as one.` : "",
+    act.nature === "ATO" ? "" : `${act.nature}${act.original ? ` of act ${act.original}` : ""}`,
     act.url ?? "",
     ...text.split("\n"),
   ].filter(Boolean);

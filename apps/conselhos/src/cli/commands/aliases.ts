@@ -81,7 +81,8 @@ export function registerAliases(program: Command): void {
     .option("--siorg <code>", "its SIORG code", wholeNumber);
   action<{ acronym?: string; name?: string; siorg?: number }>(create, async (invocation) => {
     const { createCouncil } = await import("../../councils/decide.js");
-    return bringIn(invocation, (connection) => createCouncil(connection, invocation.args[0], invocation.options));
+    const { args, options, runtime } = invocation;
+    return bringIn(invocation, (connection) => createCouncil(connection, args[0], options, runtime.logger));
   });
 
   const dismiss = aliases

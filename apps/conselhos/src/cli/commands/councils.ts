@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { Pg2DeltaError } from "pg2delta";
 import { action, formatTable, plural, printable } from "pg2delta/kit";
 import { persistAgain, reportProblems } from "../common/persisted.js";
-import { inProject } from "../common/project.js";
+import { inProject, lines } from "../common/project.js";
 import { withCouncilDatabase } from "../common/session.js";
 
 export function registerCouncils(program: Command): void {
@@ -18,6 +18,19 @@ export function registerCouncils(program: Command): void {
       names.length > 1 ? `${name} (formerly ${names.slice(0, -1).join("; ")})` : name,
     ]);
     show({ councils }, () => formatTable(["id", "acronym", "SIORG", "name"], rows));
+    return 0;
+  });
+
+  const set = command
+    .command("set")
+    .description("give a council attributes of your own; an empty value clears one")
+    .argument("<council>", "its acronym, name or id")
+    .argument("<name=value...>", "such as ministério=Saúde");
+  action(set, async ({ args: [council, ...pairs], runtime, show }) => {
+    const { setAttributes } = await import("../../worksheet/variables.js");
+    const attributes = await withCouncilDatabase(runtime, (connection) => setAttributes(connection, council, pairs));
+    const stored = Object.entries(attributes).map(([name, value]) => `${name}: ${value}`);
+    show({ attributes }, () => lines(...stored, "`make cdc` carries it to the lake."));
     return 0;
   });
 

@@ -20,7 +20,7 @@ export function registerPersist(program: Command): void {
     const { Bronze } = await import("../../dou/bronze.js");
     const { chooseFiles, persist } = await import("../../dou/persist.js");
     const bronze = new Bronze(process.cwd());
-    const files = chooseFiles(bronze, args, options.date);
+    const files = chooseFiles(bronze, args, options.date, runtime.logger);
     return withRealActs(runtime, async (connection) => {
       const report = await persist(connection, bronze, files, { ...runtime, encoding: options.encoding });
       if (options.json || report.files.length > 0) show(report, () => renderPersisted(report).join("\n"));

@@ -36,8 +36,8 @@ export function registerWorksheet(program: Command): void {
 }
 
 async function write({ options, runtime, show }: Invocation<Options>): Promise<number> {
-  const { writeWorksheet } = await import("../../worksheet/write.js");
-  const batch = `L${new Date().toISOString().replace(/[-:.Z]/g, "")}`;
+  const { newBatch, writeWorksheet } = await import("../../worksheet/write.js");
+  const batch = newBatch();
   const file = options.output ?? join("data", "classificar", `classificar-${batch.slice(1)}.xlsx`);
   if (existsSync(file)) {
     throw new Pg2DeltaError("USAGE", `${file} exists, and may hold answers that are not recorded yet`, {
@@ -62,7 +62,7 @@ async function write({ options, runtime, show }: Invocation<Options>): Promise<n
       total > acts
         ? `${formatCount(total - acts)} more wait for the next worksheet; --limit takes more at once.`
         : null,
-      `Fill in tipologia, and nota if you wish. Then: make classificar FILE=${quoted}`,
+      `Fill in tipologia, and nota or columns of your own if you wish. Then: make classificar FILE=${quoted}`,
     ),
   );
   return 0;
@@ -83,11 +83,12 @@ async function record({ args: [file], options, runtime, show }: Invocation<Optio
   const report = await withCouncilDatabase(runtime, (connection) =>
     asReviewer(connection, options, (reviewer) => recordAnswers(connection, answers, reviewer)),
   );
-  show({ file, ...report }, ({ rows, reviewer }) =>
+  show({ file, ...report }, ({ rows, reviewer, variables }) =>
     lines(
       `${file}: ${countRows(rows)}; reviewer: ${reviewer}.`,
+      ...Object.entries(variables).map(([name, values]) => `Stored ${plural(values, "value")} of ${name}.`),
       rows.rejected > 0 ? "Correct the rejected rows and record the file again; what is in stays as it is." : null,
-      rows.recorded > 0 ? "`make cdc` carries it to the lake." : null,
+      rows.recorded + Object.keys(variables).length > 0 ? "`make cdc` carries it to the lake." : null,
     ),
   );
   warnOfRows(runtime.logger, report.notes);

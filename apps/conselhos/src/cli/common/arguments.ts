@@ -52,5 +52,5 @@ export function actFilterOptions(command: Command): Command {
     .option("--year <year>", "only those published in this year", wholeNumber)
     .option("--origin <origin>", "only those from the DOU, or from a PLANILHA", origin)
     .option("--search <words>", 'only those whose text has all these words, or this "exact phrase"')
-    .option("--all", "classified acts too");
+    .option("--all", "classified acts too, and republications and errata");
 }
