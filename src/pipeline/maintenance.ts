@@ -1,6 +1,5 @@
 /** Publishing, compaction and vacuum. They come after the slot is confirmed, with no source locked, and never fail a run. */
 
-import { forEachLimited } from "../concurrency.js";
 import type { Action } from "../delta/log/actions.js";
 import { lastCheckpointVersion } from "../delta/log/files.js";
 import type { Snapshot } from "../delta/log/snapshot.js";
@@ -17,7 +16,7 @@ import type { Context } from "../tables/context.js";
 import { isNewlyAnalysed } from "../tables/prepare.js";
 import { publishing } from "../tables/publishing.js";
 import { DAY } from "../units.js";
-import { Patience } from "./background.js";
+import { Background, Patience } from "./background.js";
 import { isPublishDue, publishTable } from "./publish.js";
 import type { Outcome, Table } from "./table.js";
 import type { EndedTask, SyncedTable, Turn } from "./task.js";
@@ -67,16 +66,28 @@ export async function maintain(
 
 /** Before any compaction, which may take long. Those that outlast the turn's patience go on as jobs. */
 async function publishAll({ context, tables }: Turn, done: Map<Table, EndedTask>, patience: Patience): Promise<void> {
-  const waiting = new Map([...done].filter(([table]) => isPublishDue(context, table)));
-  if (waiting.size === 0) return;
-  const work = forEachLimited([...waiting], PUBLISHED_AT_ONCE, async ([table, task]) => {
-    await publishTable(context, table, "error" in task ? undefined : task);
-    waiting.delete(table);
-  });
-  await Promise.race([work, patience.over]);
-  for (const [table, task] of waiting) {
-    const ended = work.then(() => ("error" in task ? { report: task.report } : maintainTask(context, table, task)));
-    tables.start(table, "maintenance", ended, context.state.table(table.name));
+  const lanes: Background<void>[] = [];
+  const started = [...done]
+    .filter(([table]) => isPublishDue(context, table))
+    .map(([table, task], place) => {
+      const publish = (): Promise<void> => publishTable(context, table, "error" in task ? undefined : task);
+      const work = new Background(lanes[place % PUBLISHED_AT_ONCE]?.value().then(publish) ?? publish());
+      lanes[place % PUBLISHED_AT_ONCE] = work;
+      return { table, task, work };
+    });
+  await Promise.race([Promise.all(started.map(({ work }) => work.ended)), patience.over]);
+  context.runtime.signal?.throwIfAborted();
+  // Still one compaction at a time.
+  let maintained: Promise<unknown> = Promise.resolve();
+  for (const { table, task, work } of started.filter((it) => !it.work.result)) {
+    const rest = work.value().then(() => {
+      const outcome = maintained.then(() =>
+        "error" in task ? { report: task.report } : maintainTask(context, table, task),
+      );
+      maintained = outcome;
+      return outcome;
+    });
+    tables.start(table, "maintenance", rest, context.state.table(table.name));
   }
 }
 

@@ -1,5 +1,5 @@
 /**
- * Publishing follows the commits and the slot, and never holds them up: its failure is recorded in the state, which
+ * Publishing comes after the commits and the slot, and fails no run: its failure is recorded in the state, which
  * makes it an alert. Each round looks at what readers find, so it makes up for whatever an earlier run left undone.
  */
 import { loadSnapshot } from "../delta/log/snapshot.js";

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { drop } from "../../src/commands/drop.js";
 import { erase } from "../../src/commands/erase/erase.js";
 import { optimizeLake } from "../../src/commands/optimize.js";
@@ -9,9 +9,11 @@ import { decodeAvro } from "../../src/delta/iceberg/avro.js";
 import { decodePath } from "../../src/delta/log/paths.js";
 import { Pg2DeltaError } from "../../src/errors.js";
 import { ParquetReader } from "../../src/parquet/native/reader.js";
-import { expectPublished, liveEntries } from "../support/iceberg.js";
+import { until } from "../support/fixtures.js";
+import { expectPublished, hintedMetadata, liveEntries } from "../support/iceberg.js";
 import { createPipeline, loadedTable, onStorage } from "../support/pipeline.js";
 import { cutTable } from "../support/ranges.js";
+import { gate, turnByTurn } from "../support/turns.js";
 
 /** Each live file's columns as `name:id`, and the same of the Iceberg schema. */
 async function idsOf(p) {
@@ -145,4 +147,28 @@ test("statistics.exclude takes bounds out of the manifests, and erase reaches a 
   expect(await erase(p.config, { table: "t", key: "zzkey" })).toMatchObject({ rows_removed: 1 });
   await expectPublished(table);
   expect(textUnder(join(table, "_iceberg"))).not.toMatch(/zzkey|zzvalue/);
+});
+
+test("in a watch, slow publishing is a job, and other tables are synced and published meanwhile", async () => {
+  const p = await loadedTable();
+  await p.sql("create table u (id int primary key)");
+  p.configure({ t: { table: "t" }, u: { table: "u" } }, { defaults: { iceberg: true } });
+  await p.sync();
+  const { opened, open } = gate();
+  const around = async (method, path, proceed) => {
+    if (method === "putIfAbsent" && path.startsWith("t/_iceberg/")) await opened;
+    return proceed();
+  };
+  const { turn, settle, pipeline } = await turnByTurn(p, { around, patienceMs: 200 });
+  onTestFinished(open);
+  for (const id of [1, 2]) {
+    await p.sql(`delete from t where id = ${id}; insert into u values (${id})`);
+    await until(async () => (await turn()).u?.inserted);
+  }
+  await until(async () => (await hintedMetadata(join(p.lake, "u"))).snapshots.length === 3);
+  expect([pipeline.hasJobs, (await hintedMetadata(join(p.lake, "t"))).snapshots.length]).toEqual([true, 1]);
+  open();
+  await settle();
+  await p.expectEqual("t");
+  await expectPublished(join(p.lake, "t"));
 });

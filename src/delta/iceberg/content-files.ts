@@ -2,7 +2,7 @@
  * Delta's files as Iceberg's: an `add` is a data file, and its deletion vector is written again as a position delete file.
  * https://iceberg.apache.org/spec/#position-delete-files
  */
-import type { Field } from "../../columnar/types.js";
+import type { Field, ScalarType } from "../../columnar/types.js";
 import { columnOf, constant } from "../../columnar/values.js";
 import { encodeChunk } from "../../parquet/native/chunk.js";
 import { ParquetWriter } from "../../parquet/native/writer.js";
@@ -17,7 +17,7 @@ import { parseStatistics } from "../read/statistics.js";
 import type { Definition } from "./definition.js";
 import { avroName, type ContentFile, DATA, DELETES } from "./manifests.js";
 import { uriOf } from "./metadata.js";
-import { avroValue, boundBytes } from "./values.js";
+import { type AvroValue, avroValue, boundBytes } from "./values.js";
 
 const FILE_PATH: Required<Field> = { id: 2147483546, name: "file_path", type: { kind: "string" } };
 const POSITION: Required<Field> = { id: 2147483545, name: "pos", type: { kind: "long" } };
@@ -37,14 +37,16 @@ export function dataUri(storage: Storage, add: Add): string {
 
 export async function dataFile(source: Source, add: Add): Promise<ContentFile> {
   const { storage } = source;
+  const partition = partitionOf(source, add);
+  const rows = parseStatistics(add).numRecords ?? (await countRows(storage, add));
   return {
     content: DATA,
     file_path: dataUri(storage, add),
     file_format: "PARQUET",
-    partition: partitionOf(source, add),
-    record_count: parseStatistics(add).numRecords ?? (await countRows(storage, add)),
+    partition,
+    record_count: rows,
     file_size_in_bytes: add.size,
-    ...metricsOf(source, add),
+    ...metricsOf([...partitionFacts(source, partition, rows), ...loggedFacts(source, add)], rows),
     referenced_data_file: null,
   };
 }
@@ -95,32 +97,59 @@ async function countRows(storage: Storage, { path }: Add): Promise<number> {
   return rowGroups.reduce((sum, rows) => sum + rows, 0);
 }
 
+/** What is known of one column of a file. */
+interface Facts {
+  id: number;
+  type: ScalarType;
+  nulls: number;
+  nans?: number;
+  lower?: AvroValue;
+  upper?: AvroValue;
+}
+
+/** Iceberg's Java library takes a null partition for less than any value. Only these counts keep Trino from returning its rows. */
+function partitionFacts({ definition }: Source, partition: ContentFile["partition"], rows: number): Facts[] {
+  return definition.partition.map((column): Facts => {
+    const { id, type } = column;
+    const value = partition[avroName(column)];
+    if (value === null) return { id, type, nulls: rows };
+    return { id, type, nulls: 0, ...(Number.isNaN(value) ? { nans: rows } : { nans: 0, lower: value, upper: value }) };
+  });
+}
+
 /** Only of our own files: another writer's bounds may be rounded inwards, or pass over a NaN. */
-function metricsOf({ snapshot, definition }: Source, add: Add): Metrics {
-  const metrics: { [Name in keyof Metrics]: NonNullable<Metrics[Name]> } = {
-    value_counts: [],
-    null_value_counts: [],
-    nan_value_counts: [],
-    lower_bounds: [],
-    upper_bounds: [],
-  };
+function loggedFacts({ snapshot, definition }: Source, add: Add): Facts[] {
   const { native, numRecords } = parseStatistics(add);
-  if (!native || numRecords === undefined) return metrics;
+  if (!native || numRecords === undefined) return [];
   const { nullCount, minValues, maxValues } = parseExactly(add.stats as string);
   const excluded = excludedColumns(snapshot.metadata);
-  for (const { id: key, name, type } of definition.columns) {
+  return definition.columns.flatMap(({ id, name, type }): Facts | [] => {
     const [nulls, ...ends] = [nullCount, minValues, maxValues].map((values) => textOf(values?.[name]));
-    if (nulls === undefined || type.kind === "array") continue;
-    metrics.value_counts.push({ key, value: numRecords });
-    metrics.null_value_counts.push({ key, value: Number(nulls) });
+    if (nulls === undefined || type.kind === "array") return [];
     const [lower, upper] = ends.map((text) => (text === undefined ? undefined : avroValue(type, text)));
-    if (lower === undefined || upper === undefined || excluded.includes(name)) continue;
-    metrics.lower_bounds.push({ key, value: boundBytes(type, lower, "lower") });
-    metrics.upper_bounds.push({ key, value: boundBytes(type, upper, "upper") });
+    const isBounded = lower !== undefined && upper !== undefined && !excluded.includes(name);
     // A file with a NaN has no bounds for that column.
-    if (type.kind === "float" || type.kind === "double") metrics.nan_value_counts.push({ key, value: 0 });
-  }
-  return metrics;
+    return { id, type, nulls: Number(nulls), ...(isBounded && { nans: 0, lower, upper }) };
+  });
+}
+
+function metricsOf(columns: Facts[], rows: number): Metrics {
+  const byColumn = <Value>(of: (facts: Facts) => Value | undefined): { key: number; value: Value }[] =>
+    columns.flatMap((facts) => {
+      const value = of(facts);
+      return value === undefined ? [] : { key: facts.id, value };
+    });
+  const bounds = (side: "lower" | "upper"): Metrics["lower_bounds"] =>
+    byColumn(({ type, [side]: value }) => (value === undefined ? undefined : boundBytes(type, value, side)));
+  return {
+    value_counts: byColumn(() => rows),
+    null_value_counts: byColumn(({ nulls }) => nulls),
+    nan_value_counts: byColumn(({ type, nans }) =>
+      type.kind === "float" || type.kind === "double" ? nans : undefined,
+    ),
+    lower_bounds: bounds("lower"),
+    upper_bounds: bounds("upper"),
+  };
 }
 
 function textOf(value: string | { " ": string } | undefined): string | undefined {
