@@ -1,15 +1,18 @@
 // Tables that syncs wrote, as Trino reads them. TRINO_PREFIX is a conda environment with trino-server; .ci/run sets it.
+import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { asLines } from "../support/pipeline.js";
 import { startTrino } from "../support/trino.js";
 import { plainPipeline, sourceLines } from "./engines.js";
 import { EVERY_TYPE, FILTERED, selectAsText } from "./every-type.js";
 import { answered, filtersOf, mismatches, syncedMatrix } from "./filter-matrix.js";
+import { PARTITION_FILTERS, partitionedByEveryType } from "./partition-types.js";
 
 let trino: Awaited<ReturnType<typeof startTrino>>;
 beforeAll(async () => {
   trino = await startTrino(process.env.TRINO_PREFIX ?? expect.unreachable("set TRINO_PREFIX, as .ci/run does"));
   await trino.sql("create schema lake");
+  await trino.sql("create schema iceberg.lake");
 }, 400_000);
 afterAll(() => trino?.stop());
 
@@ -64,6 +67,45 @@ test("each comparison with each extreme value finds the rows that Postgres does"
   ]) {
     filters.push(await answered(p, { column, type: "timestamptz", sign, value }));
   }
+  expect(await wrongAnswers("cells", filters)).toEqual([]);
+}, 900_000);
+
+test("as Iceberg too, over deletion vectors, and DROP TABLE then deletes no data", async () => {
+  const p = await syncedMatrix("file", { iceberg: true, deletion_vectors: true });
+  const register = () =>
+    trino.sql(`call iceberg.system.register_table('lake', 'cells', 'file://${p.lake}/cells/_iceberg')`);
+  await register();
+  expect(await wrongAnswers("iceberg.lake.cells", await filtersOf(p))).toEqual([]);
+
+  await trino.sql("drop table iceberg.lake.cells");
+  expect(existsSync(`${p.lake}/cells/_iceberg/metadata`)).toBe(false);
+  expect((await p.sync()).cells).toMatchObject({ strategy: "incremental", fetched: 0 });
+  await register();
+  await expectSame(p, "select id, file, words from iceberg.lake.cells", "select id, file, words from cells");
+}, 900_000);
+
+test("as Iceberg, every type is exact, in files with field ids and without", async () => {
+  const p = await plainPipeline();
+  await p.sql(EVERY_TYPE);
+  p.mirror("kinds", { timestamp_ntz: true, file_size: "100kB" });
+  await p.sync();
+  p.mirror("kinds", { timestamp_ntz: true, file_size: "100kB", iceberg: true });
+  await synced(p, "update kinds set s = null where id = 19999");
+  await trino.sql(`call iceberg.system.register_table('lake', 'kinds', 'file://${p.lake}/kinds/_iceberg')`);
+  const query = selectAsText("trino").replace("from kinds", "from iceberg.lake.kinds");
+  await expectSame(p, query, selectAsText("postgres"));
+});
+
+test("as Iceberg, a partition may be of any type", async () => {
+  const p = await partitionedByEveryType();
+  await trino.sql(`call iceberg.system.register_table('lake', 'parts', 'file://${p.lake}/parts/_iceberg')`);
+  const filters = PARTITION_FILTERS.map(([where], n) => `select ${n}, id from parts where ${where}`).join(
+    " union all ",
+  );
+  await expectSame(p, filters.replaceAll("from parts", "from iceberg.lake.parts"), filters);
+});
+
+async function wrongAnswers(table, filters) {
   const constant = ({ type, value }) => {
     if (type === "bytea") return `x'${value}'`;
     if (type.startsWith("timestamp")) return `timestamp '${value}${type === "timestamptz" ? " UTC" : ""}'`;
@@ -72,10 +114,10 @@ test("each comparison with each extreme value finds the rows that Postgres does"
   const answers = [];
   for (const filter of filters) {
     const where = `"${filter.column}" ${filter.sign} ${filter.value === undefined ? "" : constant(filter)}`;
-    answers.push(await trino.sql(`select id from cells where ${where}`).then((rows) => rows.flat(), String));
+    answers.push(await trino.sql(`select id from ${table} where ${where}`).then((rows) => rows.flat(), String));
   }
-  expect(mismatches(filters, answers)).toEqual([]);
-}, 900_000);
+  return mismatches(filters, answers);
+}
 
 test("with numeric set, numbers of no precision and money are summed as decimals", async () => {
   await registered(
