@@ -146,8 +146,11 @@ test("a partition that cannot be read by its name is read through its parent", a
 
 test("ranges of several columns, with collated text, are told by Postgres; with keep their rows stay", async () => {
   const p = await createPipeline();
+  // In ICU's order B comes after b, and in that of bytes before it. Not every server has ICU.
+  const hasIcu = (await p.sql("select from pg_collation where collname = 'und-x-icu'")).length > 0;
+  const lost = hasIcu ? 5 : 4;
   await p.sql(`
-    create table t (n int, word text collate "und-x-icu", primary key (n, word)) partition by range (n, word);
+    create table t (n int, word text collate "${hasIcu ? "und-x-icu" : "C"}", primary key (n, word)) partition by range (n, word);
     create table t1 partition of t for values from (minvalue, minvalue) to (1, 'b');
     create table t2 partition of t for values from (1, 'b') to (2, maxvalue);
     create table t3 partition of t for values from (2, maxvalue) to (maxvalue, maxvalue);
@@ -155,11 +158,11 @@ test("ranges of several columns, with collated text, are told by Postgres; with 
   p.configure({ t: { table: "t" }, archive: { table: "t", keep: "deleted" } });
   await p.sync();
   expect(await stepper(p, { t: "select * from t" })("drop table t2")).toMatchObject({
-    t: cost(0, 5),
-    archive: cost(0, 5),
+    t: cost(0, lost),
+    archive: cost(0, lost),
   });
   const closed = (await p.rows("archive")).map((row) => row[2] !== null);
-  expect([closed.length, closed.filter(Boolean).length]).toEqual([12, 5]);
+  expect([closed.length, closed.filter(Boolean).length]).toEqual([12, lost]);
 });
 
 test("a key that only the partitions declare is used, also by a table that had none, unless that keeps past rows", async () => {
