@@ -45,6 +45,21 @@ const numbered = (name, rows) => `
   create table ${name} as select g as id, 'old' as v from generate_series(1, ${rows}) as g;
   alter table ${name} add primary key (id)`;
 
+test("what register prints runs, whatever the name, and it warns of the tables that Trino cannot read", async () => {
+  const p = await plainPipeline();
+  await p.sql("create table t (id int primary key, at timestamptz); insert into t values (7, '2024-02-29 12:00Z')");
+  const odd = `It's "a"; \`b\` -- é 5% #?`;
+  p.configure({ [odd]: { table: "t" }, a$b: { table: "t" }, by_instant: { table: "t", partition_by: "at" } });
+  await p.sync();
+  const { stdout, stderr } = await p.run("register", "--for", "trino");
+  // Trino's protocol takes one statement, with no semicolon.
+  for (const statement of stdout.split(";\n").slice(0, -1)) await trino.sql(statement);
+  expect(await trino.sql(`select id from "${odd.replaceAll('"', '""')}"`)).toEqual([[7]]);
+  expect(stderr.match(/(?<=warning: table )[^:]+/g)).toEqual(["a$b", "by_instant"]);
+  await expect(trino.sql('select * from "a$b"')).rejects.toThrow("does not exist");
+  await expect(trino.sql("select * from by_instant")).rejects.toThrow("Unable to parse value");
+});
+
 test("every type is exact, plain or in a dictionary, and filters lose no row", async () => {
   const p = await registered("kinds", EVERY_TYPE, { timestamp_ntz: true });
   await synced(

@@ -2,6 +2,7 @@
 
 /** What an engine must support to read a table. */
 export interface Traits {
+  name: string;
   /** As the protocol names them. */
   readerFeatures: string[];
   readerVersion: number;
@@ -133,7 +134,11 @@ export const ENGINES: Record<string, Engine> = {
       const uri = location.startsWith("/") ? `file://${location}` : location;
       return `call ${catalog}.system.register_table(${[into[into.length - 1], name, uri].map(standard).join(", ")})`;
     },
-    obstacles: ({ partitionTypes, readerFeatures }) => [
+    obstacles: ({ name, partitionTypes, readerFeatures }) => [
+      name.includes("$") && {
+        message: "Trino takes a name with a $ for one of its system tables",
+        remedy: "Change the statement's second argument.",
+      },
       partitionTypes.includes("timestamp") && {
         message: "Trino 434 cannot read a table whose partition_by has a timestamp",
         remedy: "Partition it by a date.",

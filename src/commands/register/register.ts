@@ -60,20 +60,21 @@ function storeOf(lake: string): Store {
 }
 
 /** What the table has, and what the next sync will give it. */
-function traitsOf({ config }: StoredTable, snapshot: Snapshot | undefined): Traits {
+function traitsOf({ name, config }: StoredTable, snapshot: Snapshot | undefined): Traits {
   const features = new Set(snapshot?.protocol.readerFeatures);
   if (config?.deletion_vectors) features.add("deletionVectors");
   // Only a table with such a column gets the feature, so the lake knows better.
   if (config?.timestamp_ntz && !snapshot) features.add("timestampNtz");
-  const types = new Map(snapshot?.schema.fields.map(({ name, type }) => [name, typeName(type)]));
+  const types = new Map(snapshot?.schema.fields.map((field) => [field.name, typeName(field.type)]));
   const partitions = snapshot?.metadata.partitionColumns ?? config?.partition_by ?? [];
   return {
+    name,
     readerFeatures: [...features],
     readerVersion: features.size > 0 ? 3 : (snapshot?.protocol.minReaderVersion ?? 1),
     changeFeed: Boolean(
       config?.change_feed || (snapshot && isEnabled(snapshot.metadata, "delta.enableChangeDataFeed")),
     ),
     fieldIds: Boolean(config?.iceberg || (snapshot && wasEverIceberg(snapshot.metadata))),
-    partitionTypes: partitions.map((name) => types.get(name) ?? ""),
+    partitionTypes: partitions.map((column) => types.get(column) ?? ""),
   };
 }
