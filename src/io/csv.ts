@@ -19,17 +19,19 @@ export interface CsvRows {
   rows: (string | null)[][];
   /** Where each row starts, from 1. */
   lines: number[];
-  /** The broken quoting that ended the reading. `rows` are those before it. */
+  /** What ended the reading. `rows` are those before it. */
   fault?: CsvFault;
 }
 
 export interface CsvFault {
   line: number;
+  /** The row is over the limit with no quote open, so quoting is not at fault. */
+  tooLong?: boolean;
   /** Starts with the place, as in "line 3: a quote opens and never closes". */
   message: string;
 }
 
-/** Bounds what a quote that never closes can pile up. */
+/** In characters. A row is held whole, and a quote that never closes would make one of the whole file. */
 const LONGEST_RECORD = 2 ** 24;
 
 const UNTIL_LINE_END = /[^\r\n]*/y;
@@ -66,14 +68,26 @@ function createParser(dialect: CsvDialect): (piece: string, last: boolean) => Cs
   let rest = "";
   let line = 1;
   let row = 1;
+  let retryAt = 0;
   return (piece, last) => {
-    const text = rest + piece;
+    rest += piece;
     const result: CsvRows = { rows: [], lines: [] };
-    const broken = (what: string): CsvRows => ({ ...result, fault: { line, message: `line ${line}${what}` } });
+    if (!last && rest.length < retryAt) return result;
+    const text = rest;
+    const broken = (what: string, tooLong?: boolean): CsvRows => ({
+      ...result,
+      fault: { line, tooLong, message: `line ${line}${what}` },
+    });
     let start = 0;
     while (start < text.length) {
       const record = line < firstLine ? skipLine(text, start) : parseRecord(text, start, dialect);
       if (record?.strayQuote) return broken(`, field ${record.fields.length}: text follows the closing quote`);
+      if ((record?.end ?? text.length) - start > LONGEST_RECORD) {
+        const limit = `${formatBytes(LONGEST_RECORD)}, the limit for a row`;
+        return record
+          ? broken(`: the row is longer than ${limit}`, true)
+          : broken(`: a quote opens and does not close within ${limit}`);
+      }
       // Until the text is known to end, a field may go on, and a CR may be half of a CRLF.
       if (!last && (!record || record.end >= text.length - 1)) break;
       if (!record) return broken(": a quote opens and never closes");
@@ -86,7 +100,9 @@ function createParser(dialect: CsvDialect): (piece: string, last: boolean) => Cs
       start = record.end + (text.startsWith("\r\n", record.end) ? 2 : 1);
     }
     rest = text.slice(start);
-    return rest.length > LONGEST_RECORD ? broken(`: the row goes on for over ${formatBytes(LONGEST_RECORD)}`) : result;
+    // An unfinished row is read again from its start. Waiting until its text has doubled keeps the work linear.
+    retryAt = rest.length * 2;
+    return result;
   };
 }
 

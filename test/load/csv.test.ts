@@ -54,6 +54,23 @@ test("the same table is read from each way of saving it", async () => {
   });
 });
 
+test("the remedy for rows of units, as it is printed, loads the data alone", async () => {
+  const data = "P1;1,5;20\nP2;2,5;21\nP3;3,5;22\n";
+  const names = 'posto;"chuva, ""dia""";temp\n';
+  const cases = {
+    units: { body: `${names};mm;°C\n${data}` },
+    "an empty key": { body: `${names};mm;°C\n${data}`, settings: { key: ["posto"] } },
+    "a short row": { body: `${names};mm\n${data}` },
+    "two rows, under a title": { body: `Chuvas\n${names}nome;mm;°C\n;soma;média\n\n${data}` },
+  };
+  await eachCase(cases, async ({ source, run, rows }, error, name) => {
+    const [, header, line] = /set header: (\[.*\]) and header_line: (\d+)/.exec(error.remedy);
+    Object.assign(source, { header: JSON.parse(header), header_line: Number(line) });
+    await run();
+    expect((await rows("posto, trim_scale(chuva_dia), temp")).join(" "), name).toBe("P1,1.5,20 P2,2.5,21 P3,3.5,22");
+  });
+});
+
 test("a doubtful value is read by its setting, or by what the file proves", async () => {
   const [year, month] = NOW.split("-");
   const day = month === "02" ? "03" : "02";

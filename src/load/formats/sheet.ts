@@ -20,6 +20,8 @@ export interface Sheet {
   /** Postgres types, where the format has types of its own. */
   types?: string[];
   delimiter?: string;
+  /** Rows under the header that may hold units: their last line, and how to skip them. */
+  units?: { lastLine: number; remedy: string };
   batches(): AsyncIterable<SheetRows>;
 }
 
@@ -34,6 +36,11 @@ export class MissingMember extends Pg2DeltaError {
   constructor(message: string, remedy: string) {
     super("BAD_INPUT", message, { remedy });
   }
+}
+
+/** The remedy for a fault on that line. In a row of units, the usual one would load the row as data. */
+export function remedyAt({ units }: Pick<Sheet, "units">, line: number, usual: string): string {
+  return units && line <= units.lastLine ? `${units.remedy} If it is data: ${usual}` : usual;
 }
 
 export function quoted(value: string): string {

@@ -3,7 +3,7 @@ import type { FileConfig } from "../../config/files.js";
 import { Pg2DeltaError } from "../../errors.js";
 import { badInput } from "../../io/bad-input.js";
 import { type DateOrder, type DecimalMark, dateForms, type Form, isDateForm, numberForms } from "../formats/forms.js";
-import { quoted } from "../formats/sheet.js";
+import { quoted, remedyAt } from "../formats/sheet.js";
 import { chooseDateOrder, chooseDecimalMark, type FileContext, invalidValue } from "../infer/conventions.js";
 import type { FileColumn, MonthFile } from "../infer/month-file.js";
 import { findColumn, MONTH_COLUMN } from "../infer/names.js";
@@ -66,14 +66,16 @@ export function planFile(
     const { field, name, existing, family, base, fixed } = pairing;
     if (existing?.notNull && field.profile.firstNull) {
       const message = `${file.sheet.unit} ${field.profile.firstNull}, column ${name}: empty, but the column is not null`;
-      throw new Pg2DeltaError("INVALID_VALUE", message, { remedy: "Have the file corrected, or drop the constraint." });
+      const remedy = remedyAt(file.sheet, field.profile.firstNull, "Have the file corrected, or drop the constraint.");
+      throw new Pg2DeltaError("INVALID_VALUE", message, { remedy });
     }
     let reading: Reading = { type: base ?? (family === "boolean" ? "boolean" : "text") };
     if (family === "number") reading = readNumbers(context, pairing, fieldsOf(family));
     if (family === "date") reading = readDates(context, pairing, fieldsOf(family));
     const typed = !base && family === "other" && field.profile.first(isMeasureOrDate);
     if (typed) {
-      const advice = "If its other values mean null, list them in null_values and give its type in columns.";
+      const usual = "If its other values mean null, list them in null_values and give its type in columns.";
+      const advice = remedyAt(file.sheet, field.profile.forms.get("text")?.first.line ?? Infinity, usual);
       warnings.push(`column ${name} is text, though it holds values such as ${quoted(typed.value)}. ${advice}`);
     }
     const unseen = field.profile.forms.size === 0 && (!existing || existing.origin === "empty");
@@ -103,7 +105,11 @@ function checkKey({ key = [] }: FileConfig, file: MonthFile): void {
         "NULL_KEY",
         `${file.sheet.unit} ${field.profile.firstNull}, column ${name}: the key is empty`,
         {
-          remedy: "Have the file corrected, or choose a key that every row has.",
+          remedy: remedyAt(
+            file.sheet,
+            field.profile.firstNull,
+            "Have the file corrected, or choose a key that every row has.",
+          ),
         },
       );
     }
@@ -141,7 +147,7 @@ function refuseOtherForms(
   if (!mismatch) return;
   const asText = existing?.origin === "user" ? "alter the column to text" : `set columns: { ${name}: text }`;
   const remedy = `If it means "no value", list it in null_values. To keep it as written, ${asText}.`;
-  throw invalidValue(file, field, mismatch, `is not ${expected}`, remedy);
+  throw invalidValue(file, field, mismatch, `is not ${expected}`, remedyAt(file.sheet, mismatch.line, remedy));
 }
 
 function readNumbers(context: FileContext, pairing: Pairing, numbers: FileColumn[]): Reading {

@@ -4,10 +4,10 @@ import { hasCode } from "../../../errors.js";
 import { badInput } from "../../../io/bad-input.js";
 import type { CsvDialect } from "../../../io/csv.js";
 import { formOf, isDateForm, isNumberForm } from "../forms.js";
-import { quoted, type SheetCell } from "../sheet.js";
+import { quoted, type Sheet, type SheetCell } from "../sheet.js";
 import { readRecords } from "./records.js";
 
-export interface CsvLayout {
+export interface CsvLayout extends Pick<Sheet, "units"> {
   delimiter: string;
   /** The data begins after this line; 0 in a file with nothing above it. */
   headerLine: number;
@@ -40,6 +40,12 @@ const DELIMITERS = ["\t", ";", ",", "|"];
 
 const SAMPLE_ROWS = 200;
 
+/** Data loggers write up to three: units, long names, and how each value was taken. */
+const UNIT_ROWS = 3;
+
+/** Of a Postgres table. */
+const MOST_COLUMNS = 1600;
+
 /** Undefined for a file with no rows at all. */
 export async function detectLayout(
   text: () => AsyncIterable<string>,
@@ -65,6 +71,12 @@ export async function detectLayout(
 
   const header = names ? { cells: names, line: above } : header_line ? best.rows[0] : findHeader(best);
   const width = header.cells.length;
+  if (usedWidth(header.cells) > MOST_COLUMNS) {
+    throw badInput(
+      `line ${header.line} names ${usedWidth(header.cells)} columns, and a table holds at most ${MOST_COLUMNS}`,
+      "Check delimiter, and that each row ends with a line break. Otherwise split the file by columns.",
+    );
+  }
   const data = best.rows.filter(({ line }) => line > header.line);
   const [last] = best.regular.slice(-1);
   const padded = last.line > header.line && last.cells.length > width && fits(best.regular, width);
@@ -74,6 +86,7 @@ export async function detectLayout(
     headers: header.cells,
     paddedWidth: padded ? last.cells.length : undefined,
     nameInValues: names || header_line ? undefined : nameInValues(header, data),
+    units: findUnits(header, data),
   };
 }
 
@@ -176,6 +189,20 @@ function findHeader({ rows, regular }: DelimiterTrial): SampledRow {
     );
   }
   return header;
+}
+
+/** The first rows may be units if they have words, and few values, in the columns that hold numbers or dates below. */
+function findUnits(header: SampledRow, data: SampledRow[]): Sheet["units"] {
+  const names = header.cells.slice(0, usedWidth(header.cells)).map((name, column) => name ?? `column_${column + 1}`);
+  const measures = [...names.keys()].filter((column) => data.some(({ cells }) => isValue(cells[column] ?? null)));
+  const count = data.findIndex(({ cells }) => {
+    const filled = measures.flatMap((column) => cells[column] ?? []);
+    return filled.filter(isValue).length * 2 >= filled.length;
+  });
+  if (count < 1 || count > UNIT_ROWS) return undefined;
+  const lastLine = data[count].line - 1;
+  const settings = `header: [${names.map((name) => JSON.stringify(name)).join(", ")}] and header_line: ${lastLine}`;
+  return { lastLine, remedy: `If line ${data[0].line} holds units, or more of the header, set ${settings}.` };
 }
 
 function nameInValues(header: SampledRow, data: SampledRow[]): string | undefined {

@@ -3,7 +3,7 @@ import { badInput } from "../../../io/bad-input.js";
 import { streamText } from "../../../io/text.js";
 import type { Logger } from "../../../runtime.js";
 import { plural } from "../../../units.js";
-import { quoted, type Sheet, type SheetCell, type SheetRows } from "../sheet.js";
+import { quoted, remedyAt, type Sheet, type SheetCell, type SheetRows } from "../sheet.js";
 import { type CsvLayout, detectLayout, usedWidth } from "./layout.js";
 import { readRecords } from "./records.js";
 
@@ -14,14 +14,14 @@ export async function openCsv(path: string, series: FileConfig, logger?: Logger)
     streamText(path, { encoding: series.encoding, naming: (encoding) => `set encoding: ${encoding}` });
   const layout = await detectLayout(read, series);
   if (!layout) return { headers: [], unit: "line", async *batches() {} };
-  const { delimiter, headerLine, headers } = layout;
+  const { delimiter, headerLine, headers, units } = layout;
   logger?.debug(`fields separated by ${quoted(delimiter)}, header on line ${headerLine}`);
   if (headerLine > 1 && !series.header_line) logger?.info(`took line ${headerLine} as the header`);
   // With no header, the columns of a key would not be found.
   if (layout.nameInValues && !series.key?.some((name) => name !== "_month")) {
     throw badInput(
       `line ${headerLine} may be no header, since ${quoted(layout.nameInValues)} is also a value below it`,
-      `If the file has none, name its columns, as in header: [a, b, c]; if it has, set header_line: ${headerLine}.`,
+      `If the file has none, name its columns, as in header: [a, b, c]; if it has, set header_line: ${headerLine}.${units ? ` ${units.remedy}` : ""}`,
     );
   }
 
@@ -66,7 +66,7 @@ export async function openCsv(path: string, series: FileConfig, logger?: Logger)
       );
     }
   }
-  return { headers, unit: "line", delimiter, batches };
+  return { headers, unit: "line", delimiter, units, batches };
 }
 
 /** Where the last `count` rows begin. */
@@ -86,7 +86,8 @@ function looksLikeRows(row: SheetCell[], delimiter: string): boolean {
  * Gives a row the header's width, or refuses it: in a row of another width, values may have shifted. Delimiters at
  * the end of the header may be missing from a row. Extra ones are accepted if all the rows have them, or by setting.
  */
-function fitWidth(row: SheetCell[], line: number, { headers, paddedWidth }: CsvLayout, series: FileConfig): void {
+function fitWidth(row: SheetCell[], line: number, layout: CsvLayout, series: FileConfig): void {
+  const { headers, paddedWidth } = layout;
   const width = headers.length;
   const endsEmpty = row.length > width && usedWidth(row) <= width;
   // Where rows end with a delimiter, one that is a field short has the header's width.
@@ -107,7 +108,7 @@ function fitWidth(row: SheetCell[], line: number, { headers, paddedWidth }: CsvL
     ];
     throw badInput(
       `line ${line} has ${plural(row.length, "field")}, but ${expected}`,
-      remedies.filter(Boolean).join(" "),
+      remedyAt(layout, line, remedies.filter(Boolean).join(" ")),
     );
   }
   while (row.length < width) row.push(null);
