@@ -6,7 +6,7 @@ export { reportError } from "./cli/kit/reporting.js";
 export { confirm, formatTable, paint, printable } from "./cli/kit/terminal.js";
 export { aborted, asPg2DeltaError, hasCode, messageOf } from "./errors.js";
 export { writeAtomically } from "./io/atomic-file.js";
-export { parseCsv } from "./io/csv.js";
+export { parseCsv, readCsv } from "./io/csv.js";
 export { download, type Reply } from "./io/http.js";
 export { addMonths, type Month, monthOf, monthRange, parseMonth } from "./io/months.js";
 export { decodeText, parseEncoding, readUtf8 } from "./io/text.js";

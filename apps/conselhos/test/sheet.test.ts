@@ -1,4 +1,7 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { tempFolder } from "../../../test/support/fixtures.js";
 import { classify } from "../src/acts/classify.js";
 import { resolveName } from "../src/councils/decide.js";
 import { listQueue } from "../src/councils/queue.js";
@@ -127,6 +130,13 @@ test("every row is loaded or listed with a reason", async () => {
   const american = await load("cmn.csv", `${HEADER}\n1;01/02/2005\n2;04/13/2005\n3;2005-01-02`);
   expect(american.rows).toMatchObject({ new: 1, rejected: 2 });
   expect(american.rejected[0].reason).toContain("row 3 has the month first");
+});
+
+test("an id with a thousands separator is noted", () => {
+  const rows = [HEADER, "1.1;13/04/2005;;;", "1.500;13/04/2005;;;"];
+  const grid = { name: "a", format: "csv", rows: rows.map((row, at) => ({ number: at + 1, cells: row.split(";") })) };
+  const { notes } = readRecords(grid, parseMapping([]).headers);
+  expect(notes).toMatchObject([{ row: 3, reason: expect.stringContaining("thousands separator") }]);
 });
 
 test("acts above the header are listed, and a dated title is not", async () => {
@@ -293,10 +303,37 @@ test("a list of acts by ato_id is not imported as new acts", async () => {
   expect((await load("cnas.csv", `${HEADER}\n3;14/04/2005;c;;`)).rows.new, "her own id 3, not ato_id 3").toBe(1);
 });
 
+test("a file is refused past each limit, and its reading can be interrupted", async () => {
+  const path = join(tempFolder(), "a");
+  const read = async (bytes, options = {}) => {
+    writeFileSync(path, await bytes);
+    return readSheets(path, options);
+  };
+  const part = (xml) => zip([["part.xml", xml]]);
+  const stating = async (size) => {
+    const bytes = Buffer.from(await part("x".repeat(1000)));
+    bytes.writeUInt32LE(size, bytes.lastIndexOf("PK\x01\x02") + 24);
+    return bytes;
+  };
+  await expect(read(stating(2 ** 30))).rejects.toThrow("unpacks to 1 GB, above the limit of 128 MB");
+  await expect(read(stating(0))).rejects.toThrow("is damaged");
+  await expect(read(part('<row><c s="1" r="XFD1"/></row>'.repeat(1300)))).rejects.toThrow("20,000,000 cells");
+  await expect(read(part("<si/>".repeat(500_001)))).rejects.toThrow("500,000 different texts");
+  await expect(read(`${HEADER}\n${`1${";".repeat(9999)}\n`.repeat(100)}`)).rejects.toThrow("1,000,000 cells");
+
+  for (const bytes of [await xlsx({ CNAS: [HEADER.split(";")] }), HEADER]) {
+    const controller = new AbortController();
+    setImmediate(() => controller.abort());
+    await expect(read(bytes, { signal: controller.signal })).rejects.toMatchObject({ name: "AbortError" });
+  }
+});
+
 test("files that cannot be read say why", async () => {
   const { load } = await setUp();
   await expect(load("a.xls", Buffer.from("d0cf11e0a1b11ae1", "hex"))).rejects.toThrow("an old .xls");
-  await expect(load("a.ods", zip([["content.xml", ""]]))).rejects.toThrow("not an xlsx workbook");
+  await expect(load("a.ods", zip([["content.xml", ""]]))).rejects.toThrow("OpenDocument format (.ods)");
+  await expect(load("a.zip", zip([["a.csv", HEADER]]))).rejects.toThrow("not an xlsx workbook");
+  await expect(load("a.xls", "<html><table>")).rejects.toThrow("a web page");
   await expect(load("a.csv", `${HEADER}\n1;13/04/2005;"a\n2;13/04/2005`)).rejects.toThrow("opened on line 2");
   const closedRowsLater = `${HEADER}\n1;13/04/2005;"Fome;r;DEF\n2;13/04/2005;Programa "Bolsa";r;GEST`;
   await expect(load("a.csv", closedRowsLater)).rejects.toThrow("opened on line 2");

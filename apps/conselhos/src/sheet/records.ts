@@ -127,6 +127,12 @@ export function readRecords(grid: Grid, headers: Headers): SheetContents {
       contents.notes.push(remark(`the reference is a date, ${reference.text}; Excel may have changed it`, row));
     }
   }
+  // An id is kept as written, since 1.100 can also be a version of act 1.
+  const grouped = contents.records.find(({ id }) => /^[1-9]\d{0,2}([., ]\d{3})+$/.test(id));
+  if (grouped) {
+    const reason = `the id ${grouped.id} seems to have a thousands separator; without it, the row would be another act`;
+    contents.notes.push({ sheet: grid.name, row: grouped.row, reason });
+  }
   return { ...contents, rows: strays.length + body.length, unread: [...new Set(body.flatMap(unreadColumns))] };
 }
 
@@ -147,7 +153,8 @@ function readRow(
   const quoted = (field: Field): string => `"${oneLine(text(field)).slice(0, 60)}"`;
   const id = readId(cell("id"));
   if (NO_VALUE.test(fold(id))) return "it has no id";
-  if (id.length > 200 || /^#.*[!?]$|^\d(\.\d+)?E\+\d+$/i.test(id)) return `${quoted("id")} is not a usable id`;
+  if (id.length > 200 || /^#.*[!?]$|^\d(\.\d+)?E\+\d+$/i.test(id))
+    return `${quoted("id")} is not a usable id; format its cell as text, and type it again`;
   const date = readDate(cell("date"), order);
   const format = [...(order ?? "dmy")].map((part) => ({ d: "DD", m: "MM" })[part] ?? "YYYY").join("/");
   if (!date) return text("date") ? `${quoted("date")} is not a plausible day; write it as ${format}` : "it has no date";

@@ -3,7 +3,7 @@ import { parseTypology } from "../acts/classify.js";
 import { TYPOLOGIES, type Typology } from "../model.js";
 import { findColumns, headerKey } from "../sheet/columns.js";
 import { type Cell, type Grid, type Row, textOf } from "../sheet/grid.js";
-import { readGrids } from "../sheet/read.js";
+import { type FileOptions, readGrids } from "../sheet/read.js";
 import type { Remark } from "../sheet/records.js";
 import { readDate, readId } from "../sheet/values.js";
 import { clip, oneLine } from "../text.js";
@@ -53,8 +53,8 @@ export interface Answers {
 }
 
 /** Reads a worksheet by its headers, so rows and columns may have been moved, removed or added. */
-export async function readWorksheet(path: string, encoding?: string): Promise<Answers> {
-  const grids = (await readGrids(path, (row) => headerOf(row) !== undefined, encoding)).filter(({ rows }) =>
+export async function readWorksheet(path: string, options: FileOptions = {}): Promise<Answers> {
+  const grids = (await readGrids(path, (row) => headerOf(row) !== undefined, options)).filter(({ rows }) =>
     rows.some(headerOf),
   );
   if (grids.length === 0) {

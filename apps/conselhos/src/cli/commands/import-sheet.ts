@@ -32,7 +32,8 @@ export function registerImportSheet(program: Command): void {
       const { importSheet } = await import("../../sheet/import.js");
       const { council, sheet: sheets, column: columns, encoding, overwrite } = options;
       return withRealActs(runtime, async (connection) => {
-        const report = await importSheet(connection, args[0], { council, sheets, columns, encoding, overwrite });
+        const settings = { council, sheets, columns, encoding, overwrite, signal: runtime.signal };
+        const report = await importSheet(connection, args[0], settings);
         show(report, render);
         warnOfRows(runtime.logger, report.notes);
         warnOfRows(runtime.logger, report.rejected, "not loaded: ");

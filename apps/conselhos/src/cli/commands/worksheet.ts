@@ -79,7 +79,7 @@ async function record({ args: [file], options, runtime, show }: Invocation<Optio
   }
   const { readWorksheet } = await import("../../worksheet/read.js");
   const { recordAnswers } = await import("../../worksheet/record.js");
-  const answers = await readWorksheet(file, options.encoding);
+  const answers = await readWorksheet(file, { encoding: options.encoding, signal: runtime.signal });
   const report = await withCouncilDatabase(runtime, (connection) =>
     asReviewer(connection, options, (reviewer) => recordAnswers(connection, answers, reviewer)),
   );
