@@ -131,8 +131,9 @@ as $$
 declare
     numerado constant text :=
         '\m(resolucao|portaria|deliberacao|recomendacao|mocao|decisao|despacho|ato|convenio|ajuste|protocolo|instrucao|parecer|sumula|edital)'
-        '\M[^\d\n]{0,60}(\d[\d.]*)(?:(?:/| ?,? de [^\n,;]{0,30}[ /.-])((?:19|20)\d\d)\M)?';
-    texto text := dobrar(coalesce(new.conteudo, ''));
+        '\M[^\d\n]{0,60}(\d[\d.]*)(?:[/-][a-z]+)*(?:(?:/| ?,? de [^\n,;]{0,30}[ /.-])((?:19|20)\d\d)\M)?';
+    -- All but a republication's note is in the opening words.
+    texto text := dobrar(case when new.conteudo ~* 'republica' then new.conteudo else left(coalesce(new.conteudo, ''), 4000) end);
     titulo text := btrim(coalesce(dobrar(new.ref_legal), split_part(texto, E'\n', 1)));
     tipo text := dobrar(coalesce(new.tipo_ato, ''));
     citado text[];

@@ -136,6 +136,7 @@ test("a migration ties corrections to their acts, unescapes titles, and keeps ev
     ["RETIFICACAO", "RETIFICAÇÃO", "<p>Na Resolução nº 1.001, de 02/08/2019, leia-se</p>"],
     ["SUMULA", "SÚMULA DO PARECER CNE/CES Nº 88/2024"],
     ["RETIFICACAO 10", null, "<p>Retificação</p><p>Na Súmula do Parecer CNE/CES 88/2024, leia-se</p>"],
+    ["RETIFICACAO 3", "ERRATA", "<p>Na Resolução CNE/CP nº 1.001/CNE/MEC, de 1º/8/2024, leia-se</p>"],
     ["ATO", "P&amp;D, A&ccedil;&#227;o &#x26;amp; R&D &nada; &#0;"],
   ];
   for (const [index, [, title, html]] of cases.entries()) {

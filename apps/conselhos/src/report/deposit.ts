@@ -1,6 +1,6 @@
 // The deposit: a folder with which another researcher can check a report. https://specs.frictionlessdata.io/data-package/
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { type DeltaTable, Pg2DeltaError } from "pg2delta";
 import { RecordWriter, writeAtomically } from "pg2delta/kit";
@@ -88,7 +88,8 @@ export async function writeDeposit(
   const tables = await tablesOf(study, acts, named);
   const names = tables.flatMap(({ name }) => [`${identifier(name)}.csv`, `${identifier(name)}.parquet`]);
   const present = existsSync(folder) ? readdirSync(folder).filter((name) => !name.startsWith(".")) : [];
-  if (present.length > 0 && !present.includes(CODEBOOK)) {
+  const isDeposit = present.includes(CODEBOOK) && readFileSync(join(folder, CODEBOOK), "utf8").startsWith(`# ${TITLE}`);
+  if (present.length > 0 && !isDeposit) {
     throw new Pg2DeltaError("USAGE", `${folder} holds other files`, { remedy: "Name a new folder with --output." });
   }
   const write = async (path: string, pieces: Iterable<string | Uint8Array>): Promise<object> => {
@@ -104,7 +105,7 @@ export async function writeDeposit(
     return { path, bytes, hash: `sha256:${hash.digest("hex")}` };
   };
 
-  // The descriptor goes first and comes last, so a folder that has one is whole.
+  // The descriptor is removed first and written last, so a folder that has one is whole.
   rmSync(join(folder, DESCRIPTOR), { force: true });
   const { report } = study;
   const resources: object[] = [{ name: "codebook", ...(await write(CODEBOOK, [codebook(report, tables)])) }];
@@ -133,7 +134,8 @@ export async function writeDeposit(
         dialect: { delimiter: "," },
         schema,
       },
-      { name: `${name}-parquet`, description: table.meaning, ...parquet, format: "parquet", schema },
+      // As a table, frictionless would read it through pandas, and take a null for NaN.
+      { name: `${name}-parquet`, description: `O mesmo que ${name}.csv.`, ...parquet, type: "file", format: "parquet" },
     );
   }
   const { version, coverage_version, councils_version, as_of, filters, command } = report;

@@ -130,7 +130,7 @@ function statusSection(report: Report): Markup {
       html`<th scope="row">${label}${name !== label && html`<small>${name}</small>`}</th>`,
       html`<td><span class="status ${status}">${STATUS_NAMES[status]}</span></td>`,
       numbers(labels, [since.complete, since.partial, since.not_ingested, council.awaiting_review]),
-      html`<td class="last">${last_act ? brazilianDate(last_act) : "Nenhum ato"}<small>${words}</small></td>`,
+      html`<td class="last">${last_act ? brazilianDate(last_act) : "Nenhum ato conhecido"}<small>${words}</small></td>`,
     ];
   };
   const councils = report.councils.toSorted(
@@ -143,7 +143,7 @@ function statusSection(report: Report): Markup {
     html`<p class="muted">${silenceRule(report)}</p>`,
     some.length > 0 && table("", headings, some.map(rowOf)),
     none.length > 0 &&
-      html`<details><summary>${counted(none.length, "conselho", "conselhos")} sem nenhum ato</summary>${table("", headings, none.map(rowOf))}</details>`,
+      html`<details><summary>${counted(none.length, "conselho", "conselhos")} sem ato conhecido</summary>${table("", headings, none.map(rowOf))}</details>`,
   );
 }
 

@@ -65,6 +65,8 @@ const COLUMNS: Record<keyof Sources, string[]> = {
 /** By default the latest versions; given only that of the acts, the others as its sync left them. */
 export async function readSources(config: Config, versions: Versions = {}): Promise<Sources> {
   const acts = await openActs(config, versions.lakeVersion);
+  // Before the table `conselhos`, a report cited only these two.
+  const isOldCitation = versions.lakeVersion !== undefined && versions.coverageVersion !== undefined;
   const other = async <Row>(name: keyof Sources, given?: number | "none"): Promise<Source<Row>> => {
     const version = given ?? (versions.lakeVersion === undefined ? undefined : await versionBeside(config, name, acts));
     if (version === "none") return { rows: [] };
@@ -76,7 +78,7 @@ export async function readSources(config: Config, versions: Versions = {}): Prom
   return {
     atos: { table: acts, rows: await rowsOf("atos", acts) },
     edicoes: await other("edicoes", versions.coverageVersion),
-    conselhos: await other("conselhos", versions.councilsVersion),
+    conselhos: await other("conselhos", versions.councilsVersion ?? (isOldCitation ? "none" : undefined)),
   };
 }
 
