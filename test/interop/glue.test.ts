@@ -6,6 +6,9 @@ import { drop } from "../../src/commands/drop.js";
 import { plan } from "../../src/commands/plan/plan.js";
 import { status } from "../../src/commands/status.js";
 import { vacuumLake } from "../../src/commands/vacuum.js";
+import { loadSnapshot } from "../../src/delta/log/snapshot.js";
+import { openStorage } from "../../src/storage/open.js";
+import { repointEntry } from "../../src/tables/glue/entries.js";
 import { runCommand } from "../support/fixtures.js";
 import { startGlueStub, startMoto } from "../support/moto.js";
 import { createPipeline } from "../support/pipeline.js";
@@ -128,6 +131,12 @@ test("the Iceberg entry never names a file that is gone, and goes with the setti
   await p.sync();
   expect(p.calls()).toEqual([]);
 
+  // A slower process must not take it back to an earlier file.
+  const snapshot = await loadSnapshot(await openStorage(`${p.location}/t`, p.config.s3));
+  const metadataLocation = `${p.location}/t/_iceberg/metadata/v1.metadata.json`;
+  await repointEntry(p.config, "t", { snapshot, metadataLocation }, {});
+  expect(p.calls()).toEqual(["GetTable"]);
+
   // An erasure must not leave the entry dangling, so it waits for Glue.
   p.stub.refuse = async () => "AccessDeniedException";
   expect(await p.run("erase", "t", "--key", "1", "--yes")).toMatchObject({ stderr: expect.stringMatching("Glue") });
@@ -160,8 +169,8 @@ test("an entry that points elsewhere is left alone, and so is that of a table wh
   expect((await p.sync()).t.publish_error.remedy).toMatch("Create that database");
 
   p.use(tables, { schemas: { public: {} } });
-  const problems = [`${p.name}.t points at ${p.location}/t2`, "u and u_iceberg would share"].map(
-    (text) => expect.stringContaining(text),
+  const problems = [`${p.name}.t points at ${p.location}/t2`, "u and u_iceberg would share"].map((text) =>
+    expect.stringContaining(text),
   );
   expect((await p.catalogChecks()).slice(1).map(({ message }) => message)).toEqual(problems);
   expect(Object.values(await p.sync()).flatMap(({ publish_error }) => publish_error?.message ?? [])).toEqual(problems);

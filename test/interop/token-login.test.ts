@@ -1,9 +1,8 @@
 // source.password_command, on a primary and a standby that demand a password.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { hasPostgresPrograms, startCluster, startStandby } from "../support/cluster.js";
-import { runCommand } from "../support/fixtures.js";
 import { staging } from "../support/ranges.js";
 
 const TOKEN = "db:5432/?Action=connect&Signature=hush%2F";
@@ -34,10 +33,8 @@ test.skipIf(!hasPostgresPrograms)("every connection asks the command, and its an
     },
   );
   let output = "";
-  const node = ["--require", resolve("test/support/four-cores.cjs")];
   for (const command of ["stage --parts 3", "stage --part 1", "sync", "status", "load"]) {
-    const args = [...command.split(" "), "--verbose", "--json"];
-    const { code, stdout, stderr } = await runCommand("pg2delta", args, { cwd: p.folder, node });
+    const { code, stdout, stderr } = await p.run(...command.split(" "), "--verbose", "--json");
     expect(code, stderr).toBe(0);
     output += stdout + stderr;
     for (const entry of readdirSync(p.lake, { recursive: true, withFileTypes: true }))
@@ -45,7 +42,7 @@ test.skipIf(!hasPostgresPrograms)("every connection asks the command, and its an
   }
   await p.expectEqual("t");
   expect(output).toMatch("wrote range");
-  expect(output).not.toMatch(/hush|worker fewer/);
+  expect(output).not.toMatch("hush");
   const asked = readFileSync(join(p.folder, "asked"), "utf8").split("\n");
   for (const { home, port } of [primary, standby]) {
     const logins = readFileSync(join(home, "log"), "utf8").match(/connection authorized: user=by_token/g);

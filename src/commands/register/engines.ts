@@ -120,7 +120,7 @@ export const ENGINES: Record<string, Engine> = {
       },
       fieldIds && {
         message: "Snowflake does not read as Delta the files that iceberg: true writes, since they have field ids",
-        remedy: `Read it as Iceberg, through catalog.glue. Or: ${anew("iceberg")}`,
+        remedy: "Read it as Iceberg through catalog.glue; or turn iceberg off, delete its folder, and sync again.",
       },
     ],
   },

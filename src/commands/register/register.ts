@@ -31,7 +31,7 @@ const UNSYNCED: Warning = { message: "it is not in the lake yet", remedy: "Run `
 
 export async function register(config: Config, options: RegisterOptions): Promise<RegisterReport> {
   const { title, stores, needs, needsSchema, statement, obstacles } = ENGINES[options.engine];
-  const into = options.into?.split(".") ?? (needsSchema ? [config.catalog.glue?.database ?? "lake"] : []);
+  const into = options.into?.split(".") ?? (needsSchema ? [config.catalog.glue?.database.toLowerCase() ?? "lake"] : []);
   if (into.length > 2 || into.includes("")) {
     throw new Pg2DeltaError("USAGE", `--into ${options.into} names no schema`, {
       remedy: "Write SCHEMA or CATALOG.SCHEMA, with no quotes.",

@@ -33,7 +33,7 @@ export async function updateEntries(
       return changeTo(wanted, found);
     }),
     glue.change(iceberg.name, async (found) => {
-      if (published.metadataLocation && !found) assertUnclaimed(config, table);
+      if (published.metadataLocation && !isOurs(iceberg, found)) assertUnclaimed(config, table);
       if (published.metadataLocation) assertOurs(glue, iceberg, found);
       return icebergChange(iceberg, published, found);
     }),
@@ -66,7 +66,7 @@ export async function surveyEntries(
     for (const place of table.iceberg ? [delta, iceberg] : [delta]) {
       const found = entries.get(place.name);
       try {
-        if (place === iceberg && !found) assertUnclaimed(config, table.name);
+        if (place === iceberg && !isOurs(place, found)) assertUnclaimed(config, table.name);
         assertOurs(glue, place, found);
         if (!found) survey.missing++;
       } catch (error) {
@@ -93,7 +93,7 @@ async function icebergChange(
   { snapshot, metadataLocation }: Published,
   found: GlueEntry | undefined,
 ): Promise<GlueInput | "keep" | "delete"> {
-  if (found && strayLocation(place, found) !== undefined) return "keep";
+  if (found && !isOurs(place, found)) return "keep";
   if (!metadataLocation) return found ? "delete" : "keep";
   if (await namesLaterFile(place, found, metadataLocation)) return "keep";
   return changeTo(icebergEntry(place.name, place.folder.location, snapshot, metadataLocation), found);
@@ -119,6 +119,10 @@ function strayLocation({ folder }: Place, { StorageDescriptor: stored, Parameter
   if (canonicalLocation(location).replace(/\/+$/, "") !== folder.location) return location;
   const file = Parameters?.metadata_location;
   return file && !canonicalLocation(file).startsWith(`${folder.location}/`) ? file : undefined;
+}
+
+function isOurs(place: Place, found: GlueEntry | undefined): boolean {
+  return found !== undefined && strayLocation(place, found) === undefined;
 }
 
 function assertOurs(glue: GlueDatabase, place: Place, found: GlueEntry | undefined): void {
