@@ -111,13 +111,19 @@ async function untracedAmong({ connection, dependencies }: RuleContext, traces: 
   ];
 }
 
-async function derivedRule({ connection, linkable }: RuleContext, trace: Trace): Promise<Rule> {
+async function derivedRule({ connection, linkable, warnings }: RuleContext, trace: Trace): Promise<Rule> {
   const { name, family, needs, logged, lookups } = trace;
   const guards = columnsIn(needs.flatMap(({ guard }) => guard ?? [])).filter(({ name }) => logged.includes(name));
   const needed = [...columnsIn(needs.flatMap(({ values }) => values)), ...guards];
   const columns = [...new Set(needed.map((column) => column.name))];
   const rule = { table: labelOf(name), relations: family.map(({ oid }) => oid), columns, derived: lookups };
   if (!linkable || !trace.readable || columns.every((column) => logged.includes(column))) return rule;
+  if (trace.hidesText) {
+    warnings.push(
+      `updates and deletes of ${rule.table} reconcile it, since its link index would hold text that the key hides in a hash over several tables; select that text too, or hash it by itself first`,
+    );
+    return rule;
+  }
   const link = await describeLink(connection, name, family, needs);
   return link ? { ...rule, columns: rowIdentity(family) as string[], link } : rule;
 }

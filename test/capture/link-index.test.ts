@@ -159,3 +159,27 @@ test("an expression that fails on a row which only a join leaves out costs recon
   await p.step("t", "delete from setting where id = 2", query);
   expect((await p.step("t", "update setting set value = '82'", query)).strategy).toBe("incremental");
 });
+
+test("text under a hash stays out of the index, unless the query shows it for that row", async () => {
+  const p = await createPipeline();
+  await p.sql(`
+    create table member (id int primary key, email text, sponsor int, listed bool);
+    create table visit (id int primary key, member_id int);
+    insert into member values (1, 'ana', null, true), (2, '${MARKER}', 1, false);
+    insert into visit values (1, 1), (2, 2)`);
+  const queries = {
+    arms: "select md5(email) as k, email from member where listed union all select md5(email), null from member where not listed",
+    twice: "with m as (table member) select md5(a.email) as k, b.email from m a join m b on b.id = a.sponsor",
+    optional: "select md5(a.email) as k, b.email from member a left join member b on b.id = a.id and b.listed",
+    spanning: "select md5(email || v.id) as k from member m join visit v on member_id = m.id",
+    nested: "select md5(md5(email) || v.id) as k from member m join visit v on member_id = m.id",
+  };
+  p.configure(Object.fromEntries(Object.entries(queries).map(([name, query]) => [name, { query, key: "k" }])));
+  await p.sync();
+  expect(p.warnings.join()).toMatch(/spanning: updates and deletes of public.member reconcile it/);
+  await p.sql(`update member set email = '${MARKER}2' where id = 2`);
+  const reconciled = Object.values(await p.sync()).filter(({ strategy }) => strategy === "reconcile");
+  expect(reconciled.map(({ name }) => name)).toEqual(["spanning"]);
+  for (const [name, query] of Object.entries(queries)) await p.expectEqual(name, query);
+  expect(await holders(p.lake)).toEqual([]);
+});

@@ -255,19 +255,33 @@ test("a lookup that fails on a row which only an unsupported expression filters 
   );
 });
 
-test("many outer joins are traced, and too many unions are not", async () => {
+test("many outer joins and stacked models are traced, and too many unions are not", async () => {
   const joins = Array.from(
     { length: 20 },
     (_, at) => `left join orders o${at + 1} on o${at + 1}.id = o${at}.customer_id`,
   );
-  const either = "(select id from product union select id from customer)";
-  const unions = Array.from({ length: 9 }, (_, at) => `join ${either} u${at} using (id)`);
+  const either = "(select id, customer_id from orders union select id, id from customer)";
+  const stacked = Array.from(
+    { length: 5 },
+    (_, at) => `m${at + 1} as (select id, customer_id, a.n + b.n as n from m${at} a
+                               join (select customer_id, sum(n) as n from m${at} group by 1) b using (customer_id))`,
+  );
+  const unions = Array.from({ length: 12 }, (_, at) => `join ${either} u${at} using (id, customer_id)`);
+  // As dbt_utils writes a date spine.
+  const bits = [...Array(11).keys()];
+  const spine = `with bit as (select 0 as n union all select 1)
+    select (date '2020-01-01' + interval '1 day' * row_number() over ())::date as day
+    from ${bits.map((at) => `bit b${at}`)} where ${bits.map((at) => `b${at}.n * ${2 ** at}`).join(" + ")} < 99`;
   const { change } = await loaded({
     joins: ["id", `select o0.id, o20.at from orders o0 ${joins.join(" ")}`],
+    stacked: [["id", "customer_id"], `with m0 as (select *, 1 as n from ${either} u), ${stacked} table m5`],
+    spine: ["day", `select day, count(id) from (${spine}) days left join orders on at::date = day group by 1`],
     unions: ["id", `select id from orders ${unions.join(" ")}`],
   });
   expect(strategies(await change("delete from orders where id = 1"))).toEqual([
     ["joins", "incremental"],
+    ["stacked", "incremental"],
+    ["spine", "incremental"],
     ["unions", expect.stringContaining("too many combinations")],
   ]);
 });

@@ -60,6 +60,15 @@ const MODELS = {
     `select l.id, town from (select id, ${hashed("reader_id")} as k from loan) l
      join (select ${hashed("id")} as k, town from reader) r using (k)`,
   ],
+  hashed_optional: [
+    "id",
+    `select f.id, town from (select fine.id, ${hashed("reader_id")} as k from fine left join loan on loan.id = loan_id) f
+     left join (select ${hashed("id")} as k, town from reader) r using (k)`,
+  ],
+  hashed_varchar: [
+    "id",
+    `select r.id, count(f.id) from reader r left join fine f on ${hashed("f.card")} = ${hashed("r.card")} group by 1`,
+  ],
   unnested: [["id", "tag"], "select id, unnest(tags) as tag from loan"],
   hashed_place: [
     "k",
@@ -84,11 +93,13 @@ test("given the indexes that plan names, a small change reads under 5% of what t
   const { p, warnings } = await library(MODELS, { numbered: { keep: "history" } });
   const indexes = new Set((await warnings()).map((warning) => /create index on .*/.exec(warning)?.[0] ?? warning));
   expect([...indexes].map((it) => it.replace("create index on public.", "")).sort()).toEqual([
+    "fine ((md5(coalesce(card::text, '_none_'))))",
     "fine (card)",
     "fine (loan_id)",
     "loan (at)",
     "loan (reader_id)",
     "loan (shelf, reader_id)",
+    "reader ((md5(card)))",
     "reader (card)",
     "reader (town)",
   ]);

@@ -22,12 +22,14 @@ import {
   isConstant,
   occurrencesIn,
   ofOneRow,
+  rewrite,
   type Term,
 } from "../tree/terms.js";
 import { RESULT, translateQuery } from "../tree/translate.js";
+import { Disclosure, isHashFunction } from "./disclosure.js";
 import { type ColumnFacts, patternsOf } from "./equalities.js";
 import { guardOf } from "./guards.js";
-import { isText, type Need } from "./link.js";
+import type { Need } from "./link.js";
 import { type Lookup, labelOf, termsOf } from "./lookup.js";
 import { JoinGraph, lookupsOf, type SeededLookup, type TableFacts } from "./paths.js";
 import { Shown } from "./shown.js";
@@ -44,6 +46,8 @@ export interface Trace extends TableFacts {
   needs: Need[];
   /** Set if the lookups do not cover all that a change to it can affect. */
   obstacle?: Obstacle;
+  /** Whether `needs` has text that the query shows only under a hash. */
+  hidesText?: true;
   /** From keys back to its rows, one for each way in which they can matter. */
   paths: SlicePath[];
 }
@@ -78,48 +82,53 @@ export async function traceSources(
   return traces.all();
 }
 
-function addLookups(traces: Traces, { tables }: Names, root: Node, keyed: Keyed, dictionary: Dictionary): void {
+function addLookups(
+  traces: Traces,
+  { tables, functions }: Names,
+  root: Node,
+  keyed: Keyed,
+  dictionary: Dictionary,
+): void {
   const variables = root.nodes("targetList").map((target, index): Term => {
     return { kind: "variable", type: dictionary.typeOf(target.node("expr")), source: RESULT, column: index + 1 };
   });
   const rows = translateQuery(root, dictionary);
   const columnName: ColumnName = ({ oid }, number) => tables[oid].columns[number];
   const shown = new Shown(rows, variables, columnName);
+  const watched = Object.values(functions).some(isHashFunction) ? variables : [];
   const indexes = [...new Set([...keyed.key, ...keyed.key.flatMap((index) => shown.partsOf(index))])];
   const columns = indexes.map((index) => ({ ...keyed.columns[index], index }));
 
-  for (const witness of witnessesOf(rows, pick(variables, indexes), columnName)) {
+  for (const witness of witnessesOf(rows, pick(variables, indexes), watched, columnName)) {
     const { occurrences, seed } = witness;
     const sources = occurrences.map((table) => traces.of(table));
+    const disclosure = new Disclosure(witness, sources);
     const facts: ColumnFacts = {
       isNotNull: ({ occurrence, name }) => tables[occurrences[occurrence].oid].notNull.includes(name),
-      isDisclosed(value) {
-        const [occurrence, other] = occurrencesIn(value);
-        // A link index may hold what is joined on in any case, and the primary key unless that is text.
-        const isKey = value.kind === "column" && sources[occurrence].key.includes(value.name) && !isText(value.type);
-        const isJoined = witness.equalities.some(({ left, right }) =>
-          [left, right].map(identityOf).includes(identityOf(value)),
-        );
-        return (
-          occurrence === undefined ||
-          isKey ||
-          isJoined ||
-          (other === undefined && shown.has(occurrences[occurrence], value))
-        );
-      },
+      isDisclosed: (value) => disclosure.has(value),
     };
-    // No one row gives a hash over several tables, so link indexes hold its values in any case.
+    // A hash over several tables is computed from its values in any case.
     const isOpen = (hash: Term): boolean =>
       preimageOf(hash) !== undefined &&
-      (occurrencesIn(hash).length > 1 || !!templateOf(hash)?.slots.every(({ value }) => facts.isDisclosed(value)));
+      (occurrencesIn(hash).length > 1 || !!templateOf(hash)?.slots.every(({ value }) => disclosure.has(value)));
     for (const pattern of patternsOf(witness, facts)) {
       const graph = new JoinGraph(pattern, sources);
       traces.addPath(sources[seed], slicePathOf(graph, columns, isOpen));
       const found = lookupsTo(graph, columns, keyed.key, isOpen);
       if (typeof found === "string") sources[seed].obstacle ??= found;
-      else for (const seeded of found) traces.add(seeded, sources, pattern.filters);
+      for (const seeded of typeof found === "string" ? [] : found) {
+        traces.add(seeded, sources, pattern.filters);
+        for (const term of keyOf(seeded)) for (const it of disclosure.hiding(term)) sources[it].hidesText = true;
+      }
     }
   }
+}
+
+/** The lookup's key, over the pattern's occurrences. */
+function keyOf({ occurrences, lookup }: SeededLookup): Term[] {
+  return lookup.key.map((term) =>
+    rewrite(term, (it) => (it.kind === "column" ? { ...it, occurrence: occurrences[it.occurrence] } : it)),
+  );
 }
 
 /** Lookups to the whole key; or else to those of `columns` that the seed leads to, and that the lake can match exactly. */

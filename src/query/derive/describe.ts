@@ -23,9 +23,22 @@ export function describeLookup({ hops, key, columns }: Lookup): string {
 /** As a person would write the term. `prefix` comes before each column of an occurrence. */
 export function plainSql(term: Term, prefix: (occurrence: number) => string = () => ""): string {
   const name = (it: QualifiedName): string => readable(it.schema === "pg_catalog" ? it.name : it);
-  return termSql(
-    rewrite(term, (it) => operandsOf(it, "relabel")?.[0] ?? it),
-    { column: (it) => prefix(it.occurrence) + inStatement(it.name), constant, name, operator: (it) => it.name },
+  return termSql(withoutIdleCasts(operandsOf(term, "relabel")?.[0] ?? term), {
+    column: (it) => prefix(it.occurrence) + inStatement(it.name),
+    constant,
+    name,
+    operator: (it) => it.name,
+  });
+}
+
+/** Postgres makes text of a varchar that is passed to a function. Elsewhere an index without the cast would be another. */
+function withoutIdleCasts(term: Term): Term {
+  const bare = (argument: Term): Term => {
+    const [inner] = operandsOf(argument, "relabel") ?? [];
+    return inner?.type.name === "varchar" && argument.type.name === "text" ? inner : argument;
+  };
+  return rewrite(term, (it) =>
+    it.kind === "operation" && /^(call|operator|any|all)$/.test(it.form) ? { ...it, args: it.args.map(bare) } : it,
   );
 }
 

@@ -60,8 +60,8 @@ export function patternsOf(witness: Witness, facts: ColumnFacts): Pattern[] {
 
   const contradicts = ({ left, right, nulls }: Equality): boolean =>
     nulls === "equal" && ((isNull(left) && neverNull(right)) || (isNull(right) && neverNull(left)));
-  if (witness.equalities.some(contradicts)) return [];
   const equalities = witness.equalities.flatMap((equality) => ofValues(equality, facts));
+  if ([...witness.equalities, ...equalities].some(contradicts)) return [];
   const key = witness.key.map((term) => (term.kind === "representative" ? term.of : term));
   return [
     {
@@ -121,12 +121,13 @@ function splitCoalesce(witness: Witness): Witness[] | undefined {
 
 /** Two surrogate keys of one template are equal only if their values are, which plain indexes can find. */
 function ofValues(equality: Equality, { isDisclosed }: ColumnFacts): Equality[] {
-  const [left, right] = [templateOf(equality.left), templateOf(equality.right)];
+  const left = templateOf(equality.left, templateOf(equality.right)?.template);
+  const right = templateOf(equality.right, left?.template);
   if (!left || !right || !equality.comparison.exact || !isInjective(left.template)) return [equality];
   const isAlike = JSON.stringify(left.template) === JSON.stringify(right.template);
   const pairs = left.slots.map((slot, place) => ({ ...slot, other: right.slots[place]?.value }));
   const mayBeNull = equality.nulls !== "excluded" && pairs.some(({ standIn }) => standIn === undefined);
-  const isPlain = (value: Term): boolean => isComputable(value) && !isConstant(value);
+  const isPlain = (value: Term): boolean => isNull(value) || (isComputable(value) && !isConstant(value));
   if (!isAlike || mayBeNull || !pairs.every(({ value, other }) => isPlain(value) && isPlain(other))) return [equality];
   if (left.template.hashed && !pairs.every(({ value, other }) => isDisclosed(value) || isDisclosed(other)))
     return [equality];

@@ -1,7 +1,7 @@
-/** Which values of the source tables a query's columns show. The lake has those, so a link index may hold them too. */
+/** Which values of the source tables a query's columns show. */
 
-import type { Rows, SourceTable } from "../tree/algebra.js";
-import { identityOf, isComputable, occurrencesIn, ofOneRow, rewrite, type Term } from "../tree/terms.js";
+import { inputsOf, type Rows, type SourceTable } from "../tree/algebra.js";
+import { identityOf, isComputable, rewrite, type Term } from "../tree/terms.js";
 import { templateOf } from "./templates.js";
 import type { ColumnName } from "./witnesses.js";
 
@@ -11,7 +11,6 @@ export class Shown {
   readonly #tables = new Map<number, SourceTable>();
   readonly #columnName: ColumnName;
   readonly #columns: Term[];
-  #values: Set<string> | undefined;
 
   /** `columns` are the variables for the query's own. */
   constructor(rows: Rows, columns: Term[], columnName: ColumnName) {
@@ -22,22 +21,8 @@ export class Shown {
       if (node.kind === "table") this.#tables.set(node.source, node.table);
       if (node.kind === "project")
         this.#definitions.set(node.source, [...(this.#definitions.get(node.source) ?? []), node.columns]);
-      const inputs =
-        "input" in node ? [node.input] : "arms" in node ? node.arms : "left" in node ? [node.left, node.right] : [];
-      for (const input of inputs) all.add(input);
+      for (const input of inputsOf(node)) all.add(input);
     }
-  }
-
-  /** Whether a column shows this term, which is over one row of the table. */
-  has(table: SourceTable, term: Term): boolean {
-    const idOf = (it: Term, of: SourceTable | undefined): string => `${of?.oid} ${identityOf(ofOneRow(it))}`;
-    this.#values ??= new Set(
-      this.#columns
-        .flatMap((column) => this.#meanings(column))
-        .filter((it) => occurrencesIn(it).length === 1)
-        .map((it) => idOf(it, this.#tables.get(occurrencesIn(it)[0]))),
-    );
-    return this.#values.has(idOf(term, table));
   }
 
   /** If no table's row gives this column: those that show a value of its template, as `id` does for `md5(id || n)`. */

@@ -5,7 +5,7 @@
  */
 
 import type { TextRow } from "../key-sql.js";
-import { type Operation, operandsOf, type Term } from "../tree/terms.js";
+import { nullOf, type Operation, operandsOf, type Term } from "../tree/terms.js";
 import type { Lookup } from "./lookup.js";
 
 const DATE = /\d{4,}-\d\d-\d\d/.source;
@@ -45,6 +45,12 @@ export interface Template {
 
 type Piece = string | (Slot & { value: Term });
 
+/** With the term for each slot. */
+interface Filled {
+  template: Template;
+  slots: (Slot & { value: Term })[];
+}
+
 /** The text that the term is a hash of, if it is one. */
 export function preimageOf(term: Term): Term | undefined {
   const isWrapper =
@@ -58,16 +64,23 @@ export function unhashedKey({ key, hashed = [] }: Lookup): Term[] {
   return key.map((term, place) => (hashed.includes(place) && preimageOf(term)) || term);
 }
 
-/** With the term for each slot. Undefined if the term is no more than a value. */
-export function templateOf(term: Term): { template: Template; slots: (Slot & { value: Term })[] } | undefined {
+/**
+ * Undefined if the term is no more than a value. Where an outer join has made a value null, only its stand-in is left;
+ * `like` is a template that tells it from other text.
+ */
+export function templateOf(term: Term, like?: Template): Filled | undefined {
   const preimage = preimageOf(term);
   if (!/^(text|integer)$/.test(formOf(preimage ?? term))) return undefined;
   const text = unwrapped(preimage ?? term);
   const separator = isCall(text, "concat_ws") ? constantOf(text.args[0]) : undefined;
-  const pieces =
+  const written =
     separator === undefined
       ? piecesOf(text)
       : (text as Operation).args.slice(1).map((argument) => pieceOf(argument, separator, ""));
+  const pieces = written.map((piece, place): Piece => {
+    const slot = like?.pieces[place];
+    return typeof slot === "object" && slot.standIn === piece ? { ...slot, value: nullOf(text.type) } : piece;
+  });
   const slots = pieces.filter((piece) => typeof piece !== "string");
   const isValue = !preimage && pieces.length === 1 && slots[0]?.value === text && slots[0].standIn === undefined;
   if (isValue || slots.length === 0) return undefined;

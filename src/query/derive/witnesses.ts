@@ -9,6 +9,7 @@
 import { type Condition, type Equality, type Rows, type SourceTable, sourcesOf } from "../tree/algebra.js";
 import { type Obstacle, Untraceable } from "../tree/obstacles.js";
 import { isConstant, isNull, nullOf, opaque, rewrite, subterms, type Term, type Variable } from "../tree/terms.js";
+import { bypass, isCorrelated, isUnknown, isVariableOf, needs, refersTo } from "./bypass.js";
 
 /** Unions and outer joins multiply witnesses. Past these, the query counts as untraceable. */
 const MOST_WITNESSES = 2000;
@@ -23,6 +24,8 @@ export interface Witness {
   /** True of its rows, each in the state that it is from. The innermost come first, since they may guard the others. */
   filters: Term[];
   key: Term[];
+  /** Values that the query's columns show for that key. They ask for no rows. */
+  shown: Term[];
   /** The constructs around the seed, innermost first, each with the range of occurrences inside it. */
   boundaries: { obstacle: Obstacle; from: number; to: number }[];
 }
@@ -32,11 +35,9 @@ type Cover = "all" | "changed";
 
 type Of<Kind extends Rows["kind"]> = Extract<Rows, { kind: Kind }>;
 
-export function witnessesOf(rows: Rows, key: Term[], columnName: ColumnName): Witness[] {
-  const start: Witness = { occurrences: [], seed: -1, equalities: [], notNull: [], filters: [], key, boundaries: [] };
-  const witnesses = new Unfolder(columnName).unfold(rows, "changed", [start]);
-  if (witnesses.length > MOST_WITNESSES) throw new Untraceable("size");
-  return witnesses;
+export function witnessesOf(rows: Rows, key: Term[], shown: Term[], columnName: ColumnName): Witness[] {
+  const start = { occurrences: [], seed: -1, equalities: [], notNull: [], filters: [], key, shown, boundaries: [] };
+  return new Unfolder(columnName).unfold(rows, "changed", [start]);
 }
 
 export type ColumnName = (table: SourceTable, number: number) => string;
@@ -50,10 +51,13 @@ class Unfolder {
   }
 
   unfold(rows: Rows, cover: Cover, witnesses: Witness[]): Witness[] {
-    return witnesses.flatMap((witness) => {
+    const found: Witness[] = [];
+    for (const witness of witnesses) {
       if (++this.#steps > MOST_STEPS) throw new Untraceable("size");
-      return this.#unfoldOne(rows, cover, witness);
-    });
+      found.push(...((cover === "all" && without(rows, witness)) || this.#unfoldOne(rows, cover, witness)));
+      if (found.length > MOST_WITNESSES) throw new Untraceable("size");
+    }
+    return found;
   }
 
   #unfoldOne(rows: Rows, cover: Cover, witness: Witness): Witness[] {
@@ -67,7 +71,7 @@ class Unfolder {
       case "values":
         return cover === "all" ? this.#values(rows, witness) : [];
       case "project":
-        return this.unfold(rows.input, cover, bindColumns(witness, rows.source, rows.columns));
+        return this.unfold(rows.input, cover, this.#project(rows, witness));
       case "filter":
         return this.unfold(rows.input, cover, assume(witness, rows.conditions));
       case "join":
@@ -92,6 +96,16 @@ class Unfolder {
     const seed = cover === "changed" ? occurrence : witness.seed;
     return bind({ ...witness, occurrences, seed }, [source], ({ type, column }) => {
       return { kind: "column", type, occurrence, name: this.#columnName(table, column) };
+    });
+  }
+
+  /** A column has one value in each row, so even one that cannot be computed, as a date spine's, gets an identity. */
+  #project({ source, columns }: Of<"project">, witness: Witness): Witness[] {
+    return bind(witness, [source], ({ column }) => {
+      let place = 0;
+      return rewrite(columns[column - 1], (it) =>
+        isUnknown(it) ? { ...it, id: `${this.#steps}.${column}.${place++}` } : it,
+      );
     });
   }
 
@@ -150,6 +164,15 @@ class Unfolder {
   }
 }
 
+/** Undefined if the witness cannot do without these rows. */
+function without(rows: Rows, witness: Witness): Witness[] | undefined {
+  const sources = sourcesOf(rows);
+  const links = !isCorrelated(rows) && bypass(witness, sources);
+  if (!links) return undefined;
+  const equalities = [...witness.equalities, ...links];
+  return bind({ ...witness, equalities }, sources, ({ type }) => opaque("join", type));
+}
+
 function assume(start: Witness, conditions: Condition[]): Witness[] {
   const add = (witness: Witness, condition: Condition): Witness[] => {
     if (condition.kind === "or") return condition.arms.flatMap((arm) => assume(witness, arm));
@@ -172,8 +195,13 @@ export function rewriteWitness(witness: Witness, change: (term: Term) => Term): 
   const changed = (term: Term): Term => rewrite(term, change);
   const notNull = witness.notNull.map(changed);
   if (notNull.some(isNull)) return [];
-  const equalities = witness.equalities.map((it) => ({ ...it, left: changed(it.left), right: changed(it.right) }));
-  return [{ ...witness, equalities, notNull, filters: witness.filters.map(changed), key: witness.key.map(changed) }];
+  const equalities = witness.equalities
+    .map((it) => ({ ...it, left: changed(it.left), right: changed(it.right) }))
+    .filter(({ left, right }) => !(isUnknown(left) && isUnknown(right)));
+  const [filters, shown] = [witness.filters, witness.shown].map((terms) =>
+    terms.map(changed).filter((term) => subterms(term).every(({ kind }) => kind !== "opaque")),
+  );
+  return [{ ...witness, equalities, notNull, filters, shown, key: witness.key.map(changed) }];
 }
 
 function bind(witness: Witness, sources: number[], meaning: (variable: Variable) => Term): Witness[] {
@@ -182,18 +210,4 @@ function bind(witness: Witness, sources: number[], meaning: (variable: Variable)
 
 function bindColumns(witness: Witness, source: number, columns: Term[]): Witness[] {
   return bind(witness, [source], ({ column }) => columns[column - 1]);
-}
-
-/** Whether the key, or an equality that could link two occurrences, refers to these sources. */
-function needs({ key, equalities }: Witness, sources: number[]): boolean {
-  const links = equalities.map(({ left, right }) => [left, right]).filter((sides) => !sides.some(isConstant));
-  return refersTo([...key, ...links.flat()], sources);
-}
-
-function refersTo(terms: Term[], sources: number[]): boolean {
-  return terms.flatMap(subterms).some((term) => isVariableOf(term, sources));
-}
-
-function isVariableOf(term: Term, sources: number[]): term is Variable {
-  return term.kind === "variable" && sources.includes(term.source);
 }

@@ -72,6 +72,10 @@ export function untraceableSummary(input: Rows, obstacle: Obstacle): Rows {
   return { kind: "boundary", obstacle, input: { kind: "summary", input, obstacle } };
 }
 
+export function inputsOf(rows: Rows): Rows[] {
+  return "input" in rows ? [rows.input] : "arms" in rows ? rows.arms : "left" in rows ? [rows.left, rows.right] : [];
+}
+
 /** The sources that the rest of the query can refer to. */
 export function sourcesOf(rows: Rows): number[] {
   switch (rows.kind) {
