@@ -266,7 +266,10 @@ test("many outer joins and stacked models are traced, and too many unions are no
     (_, at) => `m${at + 1} as (select id, customer_id, a.n + b.n as n from m${at} a
                                join (select customer_id, sum(n) as n from m${at} group by 1) b using (customer_id))`,
   );
-  const unions = Array.from({ length: 12 }, (_, at) => `join ${either} u${at} using (id, customer_id)`);
+  const unions = Array.from(
+    { length: 12 },
+    (_, at) => `join ${either} u${at + 1} on u${at + 1}.id = u${at}.customer_id`,
+  );
   // As dbt_utils writes a date spine.
   const bits = [...Array(11).keys()];
   const spine = `with bit as (select 0 as n union all select 1)
@@ -276,7 +279,7 @@ test("many outer joins and stacked models are traced, and too many unions are no
     joins: ["id", `select o0.id, o20.at from orders o0 ${joins.join(" ")}`],
     stacked: [["id", "customer_id"], `with m0 as (select *, 1 as n from ${either} u), ${stacked} table m5`],
     spine: ["day", `select day, count(id) from (${spine}) days left join orders on at::date = day group by 1`],
-    unions: ["id", `select id from orders ${unions.join(" ")}`],
+    unions: ["id", `select distinct u0.id from orders u0 ${unions.join(" ")}`],
   });
   expect(strategies(await change("delete from orders where id = 1"))).toEqual([
     ["joins", "incremental"],

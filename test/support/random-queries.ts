@@ -88,12 +88,14 @@ const SHAPES = [
   (l, r) => `
     select k, j, x, y, total::int as v
     from (${l}) l, lateral (select count(*) + l.v as total from (${r}) r where r.x is not distinct from l.x) s`,
-  (l) => `select k, j * 2 + side as j, u.x, l.y, v from (${l}) l, lateral (values (0, l.x), (1, l.y)) u (side, x)`,
+  (l) =>
+    `select k, coalesce(j, -99) * 2 + side as j, u.x, l.y, v from (${l}) l, lateral (values (0, l.x), (1, l.y)) u (side, x)`,
   (l) => `select k, j, x, y, (sum(v) over (partition by x order by k, j))::int as v from (${l}) l`,
   (l) =>
     `select k, j, x, y, (count(*) over (partition by x, j) + max(v) over (partition by y))::int as v from (${l}) l`,
   (l) => `select distinct on (x) k, j, x, y, v from (${l}) l order by x, v desc, k, j`,
-  (l, r) => `select k, j * 2 as j, x, y, v from (${l}) l union all select k, j * 2 + 1, x, y, v from (${r}) r`,
+  (l, r) =>
+    `select k, j * 2 as j, x, y, v from (${l}) l union all select k, coalesce(j, -99) * 2 + 1, x, y, v from (${r}) r`,
   ...["union", "except", "intersect"].map(
     (operation) => (l, r) =>
       `

@@ -16,34 +16,42 @@ export function needs({ key, equalities }: Needs, sources: number[]): boolean {
   return refersTo(key, sources) || linksTo(equalities, sources).length > 0;
 }
 
-/** The equalities that stand in for the rows of `sources`, as `a = b` does for `a = x and x = b`. Undefined if none can. */
-export function bypass({ key, equalities }: Needs, sources: number[]): Equality[] | undefined {
+/**
+ * The equalities that stand in for the rows of `sources`, as `a = b` does for `a = x and x = b`. Undefined if none can.
+ * With `byAnyColumns`, it also takes rows that meet the same others by several columns, as if no cross join parted those.
+ */
+export function bypass({ key, equalities }: Needs, sources: number[], byAnyColumns: boolean): Equality[] | undefined {
   if (refersTo(key, sources)) return undefined;
   const links = linksTo(equalities, sources);
   if (links.length < 2) return [];
-  const turned = links.map((it) => (refersTo([it.left], sources) ? it : { ...it, left: it.right, right: it.left }));
-  const [first] = turned;
-  const compared = ({ left, comparison }: Equality): Term =>
-    left.kind === "representative" && left.family === comparison.family ? left.of : left;
   const isOwn = (term: Term): boolean =>
     term.kind === "operation" || term.kind === "constant" || isVariableOf(term, sources);
-  const isChained = (link: Equality): boolean =>
-    link.nulls !== "unknown" &&
-    link.comparison.family === first.comparison.family &&
-    identityOf(compared(link)) === identityOf(compared(first)) &&
-    !refersTo([link.right], sources);
-  if (!subterms(compared(first)).every(isOwn) || !turned.every(isChained)) return undefined;
-  const ends = [...new Map(turned.map((it) => [identityOf(it.right), it])).values()];
-  return ends.flatMap((a, place) =>
-    ends.slice(place + 1).map(
-      (b): Equality => ({
-        ...b,
-        left: a.right,
-        comparison: { ...b.comparison, exact: a.comparison.exact && b.comparison.exact },
-        nulls: a.nulls === b.nulls ? a.nulls : "excluded",
-      }),
-    ),
-  );
+  // By the rows' own value, each link with that value on its left.
+  const chains = new Map<string, Map<string, Equality>>();
+  for (const link of links) {
+    const [own, right] = refersTo([link.left], sources) ? [link.left, link.right] : [link.right, link.left];
+    const { family } = link.comparison;
+    const left = own.kind === "representative" && own.family === family ? own.of : own;
+    if (link.nulls === "unknown" || !subterms(left).every(isOwn) || refersTo([right], sources)) return undefined;
+    const id = `${family} ${identityOf(left)}`;
+    chains.set(id, (chains.get(id) ?? new Map()).set(identityOf(right), { ...link, left, right }));
+  }
+  const ends = [...chains.values()].map((chain) => [...chain.values()]);
+  if (ends.length > 1 && !(byAnyColumns && new Set(ends.map(ownersOf)).size === 1)) return undefined;
+  return ends.flatMap((chain) => chain.flatMap((a, place) => chain.slice(place + 1).map((b) => chained(a, b))));
+}
+
+function chained(a: Equality, b: Equality): Equality {
+  const comparison = { ...b.comparison, exact: a.comparison.exact && b.comparison.exact };
+  return { ...b, left: a.right, comparison, nulls: a.nulls === b.nulls ? a.nulls : "excluded" };
+}
+
+/** What the right sides are computed from. */
+function ownersOf(links: Equality[]): string {
+  const owners = links
+    .flatMap(({ right }) => subterms(right))
+    .flatMap((it) => (it.kind === "variable" ? `source ${it.source}` : it.kind === "column" ? `${it.occurrence}` : []));
+  return [...new Set(owners)].sort().join();
 }
 
 function linksTo(equalities: Equality[], sources: number[]): Equality[] {

@@ -13,7 +13,9 @@ import { bypass, isCorrelated, isUnknown, isVariableOf, needs, refersTo } from "
 
 /** Unions and outer joins multiply witnesses. Past these, the query counts as untraceable. */
 const MOST_WITNESSES = 2000;
-const MOST_STEPS = 100_000;
+const MOST_WORK = 2_000_000;
+/** Past this, it leaves out rows that could be the only link, since the query might not be traced at all otherwise. */
+const EASY_WORK = 20_000;
 
 export interface Witness {
   occurrences: SourceTable[];
@@ -44,7 +46,8 @@ export type ColumnName = (table: SourceTable, number: number) => string;
 
 class Unfolder {
   readonly #columnName: ColumnName;
-  #steps = 0;
+  /** Counts the conditions that it has rewritten, and so differs in each step. */
+  #work = 0;
 
   constructor(columnName: ColumnName) {
     this.#columnName = columnName;
@@ -53,11 +56,21 @@ class Unfolder {
   unfold(rows: Rows, cover: Cover, witnesses: Witness[]): Witness[] {
     const found: Witness[] = [];
     for (const witness of witnesses) {
-      if (++this.#steps > MOST_STEPS) throw new Untraceable("size");
-      found.push(...((cover === "all" && without(rows, witness)) || this.#unfoldOne(rows, cover, witness)));
+      this.#work += 1 + witness.equalities.length + witness.notNull.length + witness.filters.length;
+      if (this.#work > MOST_WORK) throw new Untraceable("size");
+      found.push(...((cover === "all" && this.#without(rows, witness)) || this.#unfoldOne(rows, cover, witness)));
       if (found.length > MOST_WITNESSES) throw new Untraceable("size");
     }
     return found;
+  }
+
+  /** Undefined if the witness cannot do without these rows. */
+  #without(rows: Rows, witness: Witness): Witness[] | undefined {
+    const sources = sourcesOf(rows);
+    const links = !isCorrelated(rows) && bypass(witness, sources, this.#work > EASY_WORK);
+    if (!links) return undefined;
+    const equalities = [...witness.equalities, ...links];
+    return bind({ ...witness, equalities }, sources, ({ type }) => opaque("join", type));
   }
 
   #unfoldOne(rows: Rows, cover: Cover, witness: Witness): Witness[] {
@@ -104,7 +117,7 @@ class Unfolder {
     return bind(witness, [source], ({ column }) => {
       let place = 0;
       return rewrite(columns[column - 1], (it) =>
-        isUnknown(it) ? { ...it, id: `${this.#steps}.${column}.${place++}` } : it,
+        isUnknown(it) ? { ...it, id: `${this.#work}.${column}.${place++}` } : it,
       );
     });
   }
@@ -113,7 +126,7 @@ class Unfolder {
   #generated(source: number, obstacle: Obstacle, witness: Witness): Witness[] {
     return bind(witness, [source], ({ type, column }) => ({
       ...opaque(obstacle, type),
-      id: `${this.#steps}.${column}`,
+      id: `${this.#work}.${column}`,
     }));
   }
 
@@ -164,15 +177,6 @@ class Unfolder {
   }
 }
 
-/** Undefined if the witness cannot do without these rows. */
-function without(rows: Rows, witness: Witness): Witness[] | undefined {
-  const sources = sourcesOf(rows);
-  const links = !isCorrelated(rows) && bypass(witness, sources);
-  if (!links) return undefined;
-  const equalities = [...witness.equalities, ...links];
-  return bind({ ...witness, equalities }, sources, ({ type }) => opaque("join", type));
-}
-
 function assume(start: Witness, conditions: Condition[]): Witness[] {
   const add = (witness: Witness, condition: Condition): Witness[] => {
     if (condition.kind === "or") return condition.arms.flatMap((arm) => assume(witness, arm));
@@ -193,13 +197,18 @@ function assume(start: Witness, conditions: Condition[]): Witness[] {
 /** Rewrites every term. The result is empty if no rows can fit the witness any more. */
 export function rewriteWitness(witness: Witness, change: (term: Term) => Term): Witness[] {
   const changed = (term: Term): Term => rewrite(term, change);
-  const notNull = witness.notNull.map(changed);
+  const notNull = witness.notNull.map(changed).filter((term) => !isUnknown(term));
   if (notNull.some(isNull)) return [];
   const equalities = witness.equalities
-    .map((it) => ({ ...it, left: changed(it.left), right: changed(it.right) }))
+    .map((it) => {
+      const [left, right] = [changed(it.left), changed(it.right)];
+      return left === it.left && right === it.right ? it : { ...it, left, right };
+    })
     .filter(({ left, right }) => !(isUnknown(left) && isUnknown(right)));
   const [filters, shown] = [witness.filters, witness.shown].map((terms) =>
-    terms.map(changed).filter((term) => subterms(term).every(({ kind }) => kind !== "opaque")),
+    terms
+      .map(changed)
+      .filter((term, at) => term === terms[at] || subterms(term).every(({ kind }) => kind !== "opaque")),
   );
   return [{ ...witness, equalities, notNull, filters, shown, key: witness.key.map(changed) }];
 }

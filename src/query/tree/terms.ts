@@ -134,10 +134,13 @@ export function isComputable(term: Term): boolean {
   return subterms(term).every(({ kind }) => kind === "column" || kind === "constant" || kind === "operation");
 }
 
-/** Applies `change` from the leaves up, simplifying on the way. */
+/** Applies `change` from the leaves up, simplifying on the way. What it leaves alone is not copied. */
 export function rewrite(term: Term, change: (term: Term) => Term): Term {
   const inner = (argument: Term): Term => rewrite(argument, change);
-  if (term.kind === "operation") return change(simplified({ ...term, args: term.args.map(inner) }));
+  if (term.kind === "operation") {
+    const args = term.args.map(inner);
+    return change(simplified(args.every((it, place) => it === term.args[place]) ? term : { ...term, args }));
+  }
   if (term.kind !== "representative") return change(term);
   const of = inner(term.of);
   const needless = isNull(of) || (of.kind === "representative" && of.family === term.family);
