@@ -5,6 +5,7 @@
 
 import type { TableConfig } from "../config/tables.js";
 import type { Dependencies } from "../postgres/catalog/dependencies.js";
+import { readPartitions } from "../postgres/catalog/partitions.js";
 import type { QueryTree } from "../postgres/catalog/query-tree.js";
 import { type DescribedRelation, readRelations } from "../postgres/catalog/relations.js";
 import type { Connection } from "../postgres/connection.js";
@@ -38,7 +39,7 @@ export async function findAppends(context: AppendContext): Promise<Appends | und
   if (hasXml) return undefined;
   const appends = {
     table: { schema: table.schema, name: table.name },
-    relations: family.map(({ oid }) => oid),
+    relations: await shownParts(connection, family),
     ...described,
   };
   // Some SQL needs the table itself, such as a column named with its schema.
@@ -49,6 +50,18 @@ export async function findAppends(context: AppendContext): Promise<Appends | und
       () => appends,
       (error) => (sqlState(error)?.startsWith("42") ? undefined : Promise.reject(error)),
     );
+}
+
+/** A DETACH CONCURRENTLY that has not ended leaves a partition that takes inserts, and that the table does not show. */
+async function shownParts(connection: Connection, family: DescribedRelation[]): Promise<number[]> {
+  const oids = family.map(({ oid }) => oid);
+  if (family[0].kind !== "p") return oids;
+  const tree = await readPartitions(connection, oids);
+  const isHidden = (oid: number | null): boolean => {
+    const partition = oid !== oids[0] && tree.get(oid as number);
+    return !!partition && (partition.isDetaching || isHidden(partition.parent));
+  };
+  return oids.filter((oid) => !isHidden(oid));
 }
 
 async function takesRowByRow({ connection, tree, dependencies, family, moves }: AppendContext): Promise<boolean> {

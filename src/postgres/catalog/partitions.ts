@@ -22,7 +22,7 @@ export interface KeyPart {
   /** Null for an expression. */
   column: string | null;
   collation: QualifiedName | null;
-  /** Whether its operator class is the default of its type. */
+  /** Whether its operator class is the default of its type. A hash takes only that very type, which no domain is in the lake. */
   isPlain: boolean;
 }
 
@@ -44,7 +44,9 @@ export async function readPartitions(connection: Connection, oids: number[]): Pr
                    'collation', (select json_build_object('schema', nspname, 'name', collname)
                                  from pg_collation as l join pg_namespace as n on n.oid = collnamespace
                                  where l.oid = k.collation),
-                   'isPlain', (select opcdefault from pg_opclass where oid = k.class))
+                   'isPlain', (select opcdefault from pg_opclass where oid = k.class) and not exists (
+                       select from pg_attribute join pg_type as t on t.oid = atttypid
+                       where attrelid = c.oid and attnum = k.number and typtype = 'd' and partstrat = 'h'))
                from unnest(partattrs::int2[], partcollation::oid[], partclass::oid[])
                     with ordinality as k (number, "collation", class, place)
                order by place) as key
