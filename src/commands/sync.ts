@@ -80,7 +80,11 @@ async function recordAndAlert(config: Config, outcome: RunOutcome, options: Sync
   const run = runOf(outcome);
   const journal = await Journal.open(config, options);
   const entries = config.tables.filter(({ freshness }) => freshness);
-  const isJudged = config.defaults.freshness || config.schemas.some(({ settings }) => settings?.freshness);
+  const isJudged = [
+    config.defaults,
+    ...config.schemas.map(({ settings }) => settings),
+    ...config.unionEntries.values(),
+  ].some((it) => it?.freshness);
   const schemas = isJudged ? config.schemas : [];
   const [{ tables, settings: judged }] = await Promise.all([
     inspectTables({ ...config, tables: entries, schemas, resume: undefined }, journal),

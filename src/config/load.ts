@@ -21,7 +21,14 @@ import { describeIssue } from "./issues.js";
 import { readText } from "./read-text.js";
 import { type Config, type ConfigInput, configSchema } from "./schema.js";
 import { type SchemaConfig, schemaConfigs } from "./schemas.js";
-import { OWN_SETTINGS, overDefaults, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
+import {
+  OWN_SETTINGS,
+  overDefaults,
+  type TableConfig,
+  type TableDefaults,
+  tableSchema,
+  type UnionEntry,
+} from "./tables.js";
 
 type Environment = Record<string, string | undefined>;
 
@@ -48,11 +55,14 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   const given = isMap(written) ? (written as ConfigInput) : {};
   const { defaults = {} } = given;
   if (Object.keys(defaults).length > 0) checkDefaults(defaults, origin);
-  const { entries, dbt, models } = withModels(given, folder, origin);
-  const merged = Object.entries(entries ?? {}).map(([name, own]) => [
-    name,
-    isMap(own) ? overDefaults(defaults, own) : own,
-  ]);
+  const hasUnion = isMap(given.schemas) && Object.values(given.schemas).some((it) => it?.union);
+  const { entries, dbt, models } = withModels(given, folder, origin, hasUnion);
+  const unionEntries = new Map<string, UnionEntry>(
+    Object.entries(hasUnion ? (entries ?? {}) : {}).filter(([, own]) => isMap(own) && hasOnlySettings(own)),
+  );
+  const merged = Object.entries(entries ?? {})
+    .filter(([name]) => !unionEntries.has(name))
+    .map(([name, own]) => [name, isMap(own) ? overDefaults(defaults, own) : own]);
   const whole = isMap(entries) ? { ...written, tables: Object.fromEntries(merged) } : written;
   const { source, tables, files, ...rest } = validate(whole, origin);
   const schemas = schemaConfigs(given.schemas);
@@ -60,6 +70,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
   const problems = [...nameProblems(Object.keys(tables)), ...lakeProblems(rest.lake, needsLake)];
   problems.push(...new Set(schemaProblems(schemas, defaults)), ...catalogProblems(rest.catalog, rest.lake, tables));
   if (problems.length > 0) throw invalid(origin, problems);
+  checkUnionEntries(unionEntries, schemas, defaults, origin);
 
   const lake = rest.lake && (isRemote(rest.lake) ? rest.lake.replace(/\/+$/, "") : pathFrom(folder, rest.lake));
   return {
@@ -75,6 +86,7 @@ export function defineConfig(input: ConfigInput, folder: string = process.cwd(),
         source.password_command === undefined ? undefined : { command: source.password_command, folder },
     },
     dbt,
+    unionEntries,
     tables: Object.entries(tables).map(([name, { query_file, ...table }]) => {
       const model = models?.get(name);
       if (model) return withModel({ ...table, name }, model);
@@ -90,12 +102,13 @@ function withModels(
   { dbt: written, tables = {} }: ConfigInput,
   folder: string,
   origin: string,
+  hasUnion: boolean,
 ): { entries: ConfigInput["tables"]; dbt?: DbtConfig; models?: Map<string, Model> } {
   const settings = written !== undefined && validate({ dbt: written }, origin).dbt;
   if (!settings || !isMap(tables) || !Object.values(tables).every(isMap)) return { entries: tables };
   const { dbt, models: selected } = readModels({ ...settings, manifest: pathFrom(folder, settings.manifest) });
   const strays = Object.keys(tables).filter((name) => hasOnlySettings(tables[name]) && !selected.has(name));
-  if (strays.length > 0) {
+  if (strays.length > 0 && !hasUnion) {
     const problem = `has no table, query or query_file, and is none of the selected models: ${listSome([...selected.keys()])}`;
     throw invalid(
       origin,
@@ -110,7 +123,7 @@ function withModels(
 /** Parsed once for each entry of `schemas`, since it may hold thousands of tables. */
 const parsedDefaults = new WeakMap<TableDefaults, z.output<typeof tableSchema>>();
 
-/** The settings of a table that has no entry: its schema's over `defaults`, and the key that the catalog gives it. */
+/** The settings of a discovered table: its schema's over `defaults`, and the key that the catalog gives it. */
 export function discoveredTable(
   { defaults }: Config,
   name: string,
@@ -139,6 +152,25 @@ function checkDefaults(defaults: TableDefaults, origin: string): void {
   const problems = own.map((key) => `defaults: ${key} describes one table; set it in that table's entry`);
   if (problems.length > 0) throw invalid(origin, problems);
   validate({ defaults }, origin);
+}
+
+function checkUnionEntries(
+  entries: Map<string, UnionEntry>,
+  schemas: SchemaConfig[],
+  defaults: TableDefaults,
+  origin: string,
+): void {
+  const problems = [...entries].flatMap(([name, own]) =>
+    (["computed", "key", "follow", "depends_on", "link_index"] as const)
+      .filter((key) => key in own)
+      .map((key) => `tables.${name}: ${key} needs table or query; a union's table does not take it`),
+  );
+  if (problems.length > 0) throw invalid(origin, problems);
+  for (const { settings = {} } of entries.size > 0 ? schemas.filter(({ union }) => union) : []) {
+    const under = overDefaults(defaults, settings);
+    const tables = Array.from(entries, ([name, own]) => [name, { ...overDefaults(under, own), table: name }]);
+    validate({ tables: Object.fromEntries(tables) }, origin);
+  }
 }
 
 function isMap(value: unknown): value is object {

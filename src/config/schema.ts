@@ -5,7 +5,7 @@ import { catalogSchema } from "./catalog.js";
 import { type DbtConfig, dbtSchema } from "./dbt/settings.js";
 import { type FileConfig, fileSchema } from "./files.js";
 import { type SchemaConfig, schemasSchema } from "./schemas.js";
-import { defaultsSchema, type TableConfig, type TableDefaults, tableSchema } from "./tables.js";
+import { defaultsSchema, type TableConfig, type TableDefaults, tableSchema, type UnionEntry } from "./tables.js";
 import { bytes, duration, optional, parsed, text, withDefault } from "./values.js";
 
 const source = z.strictObject({
@@ -92,6 +92,8 @@ export interface Config
   defaults: TableDefaults;
   /** The entries and the dbt models, with `defaults` applied. In an open pipeline, the discovered tables too. */
   tables: TableConfig[];
+  /** By the name of the lake table. Only discovery can tell whether there is such a union. */
+  unionEntries: Map<string, UnionEntry>;
   /** For a pipeline with no file: go on with every table that the lake already mirrors. */
   resume?: true;
   /** It has no file: flags chose its tables. */

@@ -133,6 +133,9 @@ export const defaultsSchema = z.lazy(() => z.omit(entry, OWN_SETTINGS));
 /** As the user wrote them, so that they can be put under an entry before its other settings get their defaults. */
 export type TableDefaults = z.input<typeof defaultsSchema>;
 
+/** An entry with only settings, for the lake table of a union. As the user wrote it. */
+export type UnionEntry = TableDefaults & Pick<z.input<typeof entry>, "columns" | "exclude" | "where">;
+
 /** An entry over `defaults`. Each of its own settings wins whole: lists and maps are not merged. */
 export function overDefaults<Own extends TableDefaults>(defaults: TableDefaults, own: Own): Own {
   const { watermark, lookback, ...others } = defaults;

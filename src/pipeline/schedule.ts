@@ -48,11 +48,12 @@ export class Schedule {
   #paced: PacedTable[] = [];
 
   /** With no `intervalMs`, it is that of a `sync`. */
-  constructor({ tables, schemas, defaults, rewrite_budget }: Config, intervalMs?: number) {
+  constructor({ tables, schemas, defaults, unionEntries, rewrite_budget }: Config, intervalMs?: number) {
     if (intervalMs === undefined) return;
     // A table whose age counts from the last sync stays fresh while nothing happens.
     const every = tables.map(({ freshness, sync_every }) => (sync_every ? undefined : freshness?.every));
-    for (const { freshness, sync_every } of schemas.map(({ settings }) => ({ ...defaults, ...settings })))
+    const discovered = [...schemas.map(({ settings }) => settings), ...unionEntries.values()];
+    for (const { freshness, sync_every } of discovered.map((settings) => ({ ...defaults, ...settings })))
       if (freshness && !sync_every) every.push(parseDuration(String(freshness.every)));
     const halves = every.flatMap((period) => (period ? Math.max(SECOND, period.ms / 2) : []));
     this.#intervalMs = Math.min(intervalMs, ...halves);

@@ -139,7 +139,7 @@ export class QueryReader {
     );
     for (const relations of families) {
       const query = {
-        config: { ...config, query: tenantSelect(analysis, relations[0]) },
+        config: { ...config, query: tenantSelect(analysis, relations[0], config) },
         analysis: { ...plain, relations },
       };
       const part = new QueryReader(connection, query, { cancel });

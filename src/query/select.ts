@@ -4,6 +4,7 @@ import { Pg2DeltaError } from "../errors.js";
 import type { DescribedRelation } from "../postgres/catalog/relations.js";
 import { identifier, type QualifiedName, qualified, readable } from "../postgres/sql.js";
 import { unknownName } from "../unknown-name.js";
+import { relationsOf, type Union } from "./union.js";
 
 /** A `table:` entry's source, with the columns that are taken from it as they are. */
 export interface Origin extends QualifiedName {
@@ -26,7 +27,33 @@ export function originOf(config: TableConfig, table: DescribedRelation): Origin 
 }
 
 /** `exclude` goes by name, so it would let a column through that was renamed while another took its name. */
-export function assertStillExcluded({ exclude }: TableConfig, before?: Origin, after?: Origin): void {
+export function assertStillExcluded(config: TableConfig, before: Sources | undefined, after: Sources): void {
+  if (!config.exclude || !before) return;
+  const earlier = originsOf(before);
+  for (const [oid, origin] of originsOf(after)) assertNotRenamed(config, earlier.get(oid), origin);
+}
+
+/** What an analysis says of the tables whose columns it takes. */
+interface Sources {
+  origin?: Origin;
+  union?: Union;
+  columns: { name: string }[];
+  relations: (QualifiedName & { oid: number; columns: string[] })[];
+}
+
+/** A `table:` entry's origin, or one for each tenant, by the oid of its table. */
+function originsOf({ origin, union, columns, relations }: Sources): Map<number, Origin | undefined> {
+  if (!union) return new Map([[0, origin]]);
+  const shown = columns.slice(1).map(({ name }) => name);
+  return new Map(
+    relationsOf(union.tenants, relations).map(([table], tenant) => {
+      const names = union.tenants[tenant].numbers?.map((number, place) => [number, table.columns[place]]);
+      return [table.oid, { ...table, columns: shown, names: Object.fromEntries(names ?? []) }];
+    }),
+  );
+}
+
+function assertNotRenamed({ exclude }: TableConfig, before?: Origin, after?: Origin): void {
   for (const [id, was] of Object.entries(before?.names ?? {})) {
     const now = after?.names?.[id];
     if (!now || !after.columns.includes(now) || !exclude?.includes(was) || before?.columns.includes(was)) continue;

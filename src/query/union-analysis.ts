@@ -1,12 +1,10 @@
-/** A union has no SQL of the user's, so the catalog alone describes it, in as many queries for one tenant as for thousands. */
+/** But for its filter, the catalog alone describes a union, in as many queries for one tenant as for thousands. */
 
 import { safeColumnName } from "../columnar/names.js";
 import type { TableConfig, TenantTable, UnionOf } from "../config/tables.js";
 import { Pg2DeltaError } from "../errors.js";
 import { type CatalogObjects, readFingerprints } from "../postgres/catalog/fingerprint.js";
-import { followFunctions } from "../postgres/catalog/functions.js";
 import { readMeaning } from "../postgres/catalog/meaning.js";
-import { readQueryTree } from "../postgres/catalog/query-tree.js";
 import { type DescribedRelation, readRelations } from "../postgres/catalog/relations.js";
 import { readTableParts, type TableParts } from "../postgres/catalog/tenants.js";
 import { readsTimeZone } from "../postgres/catalog/time-zone.js";
@@ -15,13 +13,16 @@ import { readInShortTries } from "../postgres/locks.js";
 import { qualified, readable } from "../postgres/sql.js";
 import { mapTypes, type TypeMapping } from "../postgres/types.js";
 import { listSome } from "../units.js";
+import { unknownName } from "../unknown-name.js";
 import { type Analysis, watermarkIndex } from "./analysis.js";
-import { namingValues, undecodedRelations } from "./blind-spots.js";
+import { namingValues, undecodedRelations, unfollowedInputs } from "./blind-spots.js";
 import { sourceChanged } from "./catalog-changes.js";
 import { columnIndex, type QueryColumn } from "./columns.js";
 import { definitionDigest } from "./definition-digest.js";
 import type { Rule } from "./follow.js";
 import { withEqualities } from "./key-sql.js";
+import { namedColumns } from "./named-columns.js";
+import { analyseFilter } from "./union-filter.js";
 
 const TEXT: TypeMapping = {
   source: { schema: "pg_catalog", name: "text" },
@@ -58,7 +59,8 @@ async function describeUnion(
   const oids = given.map(({ oid }) => oid);
   const found = await readRelations(connection, oids);
   const tenants = describeTenants(union, given, found, await readTableParts(connection, oids));
-  const earlier = before?.union ? before.columns.slice(1) : [];
+  if (tenants.length > 0) assertColumnsExist(config, union, tenants);
+  const earlier = before?.union ? before.columns.slice(1).filter(({ name }) => isShown(config, name)) : [];
   const earlierKey = before?.union ? before.key.slice(1).map((index) => before.columns[index].name) : [];
 
   // When the last tenant has gone, an empty table stays.
@@ -74,17 +76,24 @@ async function describeUnion(
   const key = keyNames.length > 0 ? [0, ...keyNames.map((name) => columnIndex(columns, "the key", name))] : [];
 
   const relations = found.map(({ key: _key, types: _types, numbers: _numbers, ...relation }) => relation);
-  // It stands for any query that only copies columns.
-  const tree = await readQueryTree(connection, "select null::text");
-  const functions = await followFunctions(connection, tree.nodes);
+  const { tree, dependencies } = await analyseFilter(connection, config, tenants);
+  const { functions } = dependencies;
+  // A type that only the filter names concerns every tenant.
+  const ownTypes = new Set(tenants.flatMap(({ types }) => types));
+  const filterTypes = dependencies.objects.types.filter((oid) => !ownTypes.has(oid));
+  const filterComposites = filterTypes.length > 0 ? dependencies.composites : [];
+  for (const tenant of tenants) {
+    tenant.types.push(...filterTypes);
+    tenant.composites.push(...filterComposites);
+  }
   const [tables, types] = [relations.map(({ oid }) => oid), [...new Set(tenants.flatMap((it) => it.types))]];
   const templates = [...new Set(tenants.flatMap(({ composites }) => composites))];
   const objects: CatalogObjects = {
+    ...dependencies.objects,
     meaning: await readMeaning(connection, { tree, functions, relations: tables, types, templates }),
     relations: [...new Set([...tables, ...templates])],
     types,
     relationNames: [],
-    functionNames: [],
     ...(tenants.some(({ money }) => money) && { money: true }),
   };
   const [fingerprint] = await readFingerprints(connection, [objects]);
@@ -100,13 +109,15 @@ async function describeUnion(
     objects,
     fingerprint,
     timeZone: connection.timeZone,
-    readsTimeZone: (await readsTimeZone(connection, [], distinctBy(sources, qualified))) || undefined,
+    readsTimeZone:
+      functions.hasBody || (await readsTimeZone(connection, tree.nodes, distinctBy(sources, qualified))) || undefined,
     union: {
       table: union.table,
-      tenants: tenants.map(({ schema, oid, descendants, types, composites }) => ({
+      tenants: tenants.map(({ schema, oid, table, descendants, types, composites }) => ({
         schema,
         relations: [oid, ...descendants],
         ...(types.length > 0 && { types, composites }),
+        ...(config.exclude && { numbers: table.numbers }),
       })),
       printed: merged.flatMap(({ isPrinted, column }) => (isPrinted ? column.name : [])),
     },
@@ -119,12 +130,16 @@ async function describeUnion(
     partitionBy: (config.partition_by ?? []).map((name) => columnIndex(columns, "partition_by", name)),
     watermark: config.watermark === undefined ? undefined : watermarkIndex(columns, config.watermark),
     relations,
-    namedColumns: [],
+    namedColumns: namedColumns(config, tree, dependencies),
     // Each tenant is locked only while it is read.
     lock: [],
     rules: key.length > 0 ? [{ ...rule, relations: tables, columns: keyNames }, rule] : [rule],
     untraced: [],
-    blindSpots: [...namingValues(columns, tree), ...undecodedRelations(relations, fingerprint)],
+    blindSpots: [
+      ...unfollowedInputs(config, tree, dependencies),
+      ...namingValues(columns, tree),
+      ...undecodedRelations(relations, fingerprint),
+    ],
     warnings: [],
   };
 }
@@ -145,6 +160,19 @@ function describeTenants(
   });
 }
 
+function isShown({ columns, exclude, union }: TableConfig, name: string): boolean {
+  // In `columns`, that name is the union's own.
+  return columns ? columns.includes(name) && name !== union?.column : !exclude?.includes(name);
+}
+
+function assertColumnsExist(config: TableConfig, union: UnionOf, tenants: DescribedTenant[]): void {
+  const known = new Set(tenants.flatMap(({ table }) => table.columns));
+  const named = config.columns?.filter((name) => name !== union.column) ?? config.exclude;
+  const unknown = named?.find((name) => !known.has(name));
+  if (unknown !== undefined)
+    throw unknownName("CONFIG_INVALID", `the tenants' ${readable(union.table)}`, "column", unknown, [...known]);
+}
+
 function commonKey(union: UnionOf, tenants: DescribedTenant[], earlier: string[]): string[] {
   const idOf = (key: string[]): string => JSON.stringify(key.toSorted());
   const variants = tenants.map(({ schema, key }) => ({
@@ -156,7 +184,7 @@ function commonKey(union: UnionOf, tenants: DescribedTenant[], earlier: string[]
   return idOf(earlier) === variants[0].id ? earlier : tenants[0].key;
 }
 
-/** Every column that any tenant has. */
+/** Every column that any tenant has, and that the entry does not leave out. */
 async function mergeColumns(
   connection: Connection,
   config: TableConfig,
@@ -167,7 +195,7 @@ async function mergeColumns(
 ): Promise<{ column: QueryColumn; isPrinted: boolean }[]> {
   const idOf = (column: TableParts["columns"][number]): string => JSON.stringify(column);
   const distinct = distinctBy(
-    tenants.flatMap(({ columns }) => columns),
+    tenants.flatMap(({ columns }) => columns.filter(({ name }) => isShown(config, name))),
     idOf,
   );
   const mappings = await mapTypes(connection, distinct, {
@@ -176,9 +204,10 @@ async function mergeColumns(
     key: distinct.flatMap(({ name }, place) => (keyNames.includes(name) ? place : [])),
   });
   const mappingOf = new Map(distinct.map((column, place) => [idOf(column), mappings[place]]));
-  const byName = new Map(earlier.map(({ name }): [string, { schema: string; mapping: TypeMapping }[]] => [name, []]));
+  const order = config.columns ?? earlier.map(({ name }) => name);
+  const byName = new Map(order.map((name): [string, { schema: string; mapping: TypeMapping }[]] => [name, []]));
   for (const { schema, columns } of tenants) {
-    for (const column of columns) {
+    for (const column of columns.filter(({ name }) => isShown(config, name))) {
       if (!byName.has(column.name)) byName.set(column.name, []);
       byName.get(column.name)?.push({ schema, mapping: mappingOf.get(idOf(column)) as TypeMapping });
     }
@@ -190,7 +219,7 @@ async function mergeColumns(
     if (safeColumnName(name).toLowerCase() === safeColumnName(union.column).toLowerCase()) {
       const schemas = listSome(found.map(({ schema }) => schema));
       throw new Pg2DeltaError("CONFIG_INVALID", `the column ${name} of ${schemas} has the name of the union's own`, {
-        remedy: `Choose another name than ${union.column} for \`union\`, or add ${union.table} to \`exclude\`.`,
+        remedy: `Choose another name than ${union.column} for \`union\`, or leave the column out, with tables.${config.name}.exclude.`,
       });
     }
     const variants = found.map(({ schema, mapping }) => ({ schema, id: kindOf(mapping), label: mapping.label }));

@@ -36,7 +36,9 @@ export function withTenants(analysis: Analysis, schemas: Set<string>): Analysis 
   const relations = tenants.flatMap(({ relations, composites = [] }) => [...relations, ...composites]);
   const types = tenants.flatMap(({ types = [] }) => types);
   const owners = new Set<number | undefined>([...relations, ...types]);
-  const kept = Object.entries(fingerprint).filter(([key]) => key === "session" || owners.has(ownerOf(key)));
+  const kept = Object.entries(fingerprint).filter(
+    ([key]) => /^(session$|function )/.test(key) || owners.has(ownerOf(key)),
+  );
   return { ...analysis, objects: { ...objects, relations, types }, fingerprint: Object.fromEntries(kept) };
 }
 

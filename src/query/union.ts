@@ -22,6 +22,8 @@ export interface Tenant {
   /** As in `TableParts`. */
   types?: number[];
   composites?: number[];
+  /** With `exclude`: the number of each of its table's columns, which outlasts a rename. */
+  numbers?: number[];
 }
 
 /** A union's last rule follows no table. Its values name the tenants whose changed keys are not known. */
@@ -37,7 +39,7 @@ export function relationsOf<Table extends { oid: number }>(tenants: Tenant[], al
 
 /** The oid of the relation or type that a key of the fingerprint is about, if it is about one. */
 export function ownerOf(key: string): number | undefined {
-  return Number(/^\S+ (\d+)$/.exec(key)?.[1]) || undefined;
+  return Number(/^(?!collation )\S+ (\d+)$/.exec(key)?.[1]) || undefined;
 }
 
 /** The schemas of the tenants that read any of `relations`. */

@@ -22,8 +22,11 @@ export interface Withheld {
   seenAs: string;
   /** The table that it is, was, or took its rows from, by the name that the configuration knew. */
   of: QualifiedName;
-  /** `unknown`: a run with no file found it missing from a lake that a file may have configured. */
-  cause: "entry" | "exclude" | "unknown";
+  /**
+   * `union`: the entry of a union shows a part of it, so only that union may read it.
+   * `unknown`: a run with no file found it missing from a lake that a file may have configured.
+   */
+  cause: "entry" | "exclude" | "union" | "unknown";
   /** Nothing but this record keeps it out, so the record outlasts the table, which a restore may bring back. */
   astray?: true;
 }

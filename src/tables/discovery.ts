@@ -29,7 +29,7 @@ import {
   type Nameless,
   namesInLake,
 } from "./mirrors.js";
-import { isWanted, type KnownUnion, knownUnions, unionId, unionOf, unionTable } from "./unions.js";
+import { assertEntriesApply, isWanted, type KnownUnion, knownUnions, unionId, unionOf, unionTable } from "./unions.js";
 import { findWithheld, isPartial } from "./withheld.js";
 
 export interface Discovery {
@@ -81,12 +81,19 @@ export async function discoverTables(connection: Connection, config: Config, fou
   const missing = [...known].flatMap(([table, mirror]) => (present.has(table) ? [] : [mirror]));
   const oidsOf = ({ saved }: Mirror): number[] => (state?.source === found.source ? originOids(saved) : []);
 
+  const offered =
+    config.unionEntries.size > 0 ? await gatherUnions(config, candidates.filter(isTenant), unions, found) : [];
+  const partialTenants = new Map(
+    offered.filter(isPartial).flatMap((union) => union.tenants?.map(({ oid }) => [oid, union] as const) ?? []),
+  );
+
   const { tables, records, reasons } = await findWithheld(connection, config, found, {
     listed,
     candidates,
     isKnown,
     partial: [...entries.partial, ...Array.from(replaced, ({ oid }) => oid)],
     whole: entries.whole,
+    partialTenants,
     entries: entries.byOid,
     others: [...entries.lost, ...missing.flatMap(oidsOf)],
   });
@@ -99,6 +106,7 @@ export async function discoverTables(connection: Connection, config: Config, fou
   const inUnions = among(allowed.filter(isTenant).map(({ oid }) => oid));
   const tenants = [...inUnions.values()].filter((table) => !isCoveredBy(table, inUnions));
   const united = await gatherUnions(config, tenants, unions, found);
+  assertEntriesApply(config, united);
   const named = await nameTables({ ...config, tables: [...config.tables, ...united] }, mirrored, lake, state);
   const discovered = [...united, ...named.map((table) => settingsOf(config, table))];
 
@@ -117,7 +125,7 @@ export async function discoverTables(connection: Connection, config: Config, fou
     const entry = entries.byOid.get(table.oid)?.name;
     warnings.push(`${readable(table)} is not in its union, since the entry ${entry} leaves some of it out`);
   }
-  const accountedFor = among([...sources, ...reasons.keys()]);
+  const accountedFor = among([...sources, ...partialTenants.keys(), ...reasons.keys()]);
   for (const table of candidates) {
     const [reason, mirror] = [reasons.get(table.oid), known.get(readable(table))];
     if (reason && mirror) gone.push({ ...mirror, stopped: reason });

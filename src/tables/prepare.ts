@@ -104,7 +104,7 @@ export async function prepareTables(context: Context, entries: Entry[]): Promise
 export async function analyseTable(context: Context, table: InspectedTable): Promise<PreparedTable> {
   const analysis = await context.pool.use((connection) => analyseQuery(context, connection, table.config));
   for (const before of [table.saved?.analysis, table.cursor?.analysis, table.analysis])
-    assertStillExcluded(table.config, before?.origin, analysis.origin);
+    assertStillExcluded(table.config, before, analysis);
   // Those tables may have changed, and PostGIS keeps what it has read of them for the life of a connection.
   if (analysis.objects.extensionTables) await Promise.all([context.pool.trim(0), context.replica?.trim(0)]);
   return withAnalysis(context, table, analysis);

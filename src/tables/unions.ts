@@ -3,9 +3,11 @@
 import { discoveredTable } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { entryFor, isSelected, type SchemaConfig } from "../config/schemas.js";
-import type { TableConfig, TenantTable, UnionOf } from "../config/tables.js";
+import { overDefaults, type TableConfig, type TenantTable, type UnionOf } from "../config/tables.js";
+import { Pg2DeltaError } from "../errors.js";
 import { type QualifiedName, readable } from "../postgres/sql.js";
 import type { State, TableState } from "../state/state.js";
+import { listSome } from "../units.js";
 
 /** A union that the lake has, and that the configuration still asks for. */
 export interface KnownUnion extends UnionOf {
@@ -41,9 +43,23 @@ export function knownUnions(config: Config, state: State | undefined): Map<strin
 }
 
 export function unionTable(config: Config, name: string, union: UnionOf, tenants: TenantTable[]): TableConfig {
-  const { settings } = config.schemas.find((it) => it.union === union.column) as SchemaConfig;
+  const { settings: shared } = config.schemas.find((it) => it.union === union.column) as SchemaConfig;
+  const own = config.unionEntries.get(name);
+  const settings = own ? overDefaults(overDefaults(config.defaults, shared ?? {}), own) : shared;
   const { column, table } = union;
   return { ...discoveredTable(config, name, table, { settings }), table: undefined, union: { column, table }, tenants };
+}
+
+/** It stops the whole run: under a mistyped name, an entry would let in what it is there to leave out. */
+export function assertEntriesApply({ unionEntries, dbt }: Config, unions: TableConfig[]): void {
+  const names = unions.map(({ name }) => name);
+  const stray = [...unionEntries.keys()].find((name) => !names.includes(name));
+  if (stray === undefined) return;
+  const what = `${dbt ? "selected model and no " : ""}union`;
+  const choices = names.length > 0 ? `Name one of the unions: ${listSome(names, 20)}.` : "There is no union yet.";
+  throw new Pg2DeltaError("CONFIG_INVALID", `tables.${stray} has no table, query or query_file, and names no ${what}`, {
+    remedy: `${choices} For a table that no tenant has yet, put it in the schemas' \`exclude\` until one does.`,
+  });
 }
 
 /** Whether the configuration would still take in what its last sync read. If so, and that is gone, the table empties. */

@@ -26,6 +26,8 @@ interface Survey {
   /** The tables that an entry stands for, by whether it shows all of them. */
   partial: number[];
   whole: number[];
+  /** The tenants' tables of the unions that show less than those have, each with its union. */
+  partialTenants: Map<number, TableConfig>;
   /** The entries that name a table, by its oid. */
   entries: Map<number, TableConfig>;
   /** More tables to look up. */
@@ -37,7 +39,7 @@ export async function findWithheld(
   connection: Connection,
   config: Config,
   found: Found,
-  { listed, candidates, isKnown, partial, whole, entries, others }: Survey,
+  { listed, candidates, isKnown, partial, whole, partialTenants, entries, others }: Survey,
 ): Promise<{ records: Withheld[]; reasons: Map<number, string>; tables: Map<number, ListedTable> }> {
   const { schemas } = config;
   const excluded = listed.filter(
@@ -48,6 +50,7 @@ export async function findWithheld(
   // They may have moved to any schema, and so may their partitions.
   const sought = [
     ...partial,
+    ...partialTenants.keys(),
     ...[...excluded, ...earlier].map(({ oid }) => oid),
     ...[...whole, ...others].filter((oid) => !tables.has(oid)),
   ];
@@ -58,14 +61,15 @@ export async function findWithheld(
     ...partial.flatMap((oid) => tables.get(oid) ?? []).map((table) => withheld(table, "entry")),
     ...excluded.map((table) => withheld(table, "exclude")),
   ].filter(({ oid }) => !whole.includes(oid));
+  const tenants = candidates.filter(({ oid }) => partialTenants.has(oid)).map((table) => withheld(table, "union"));
   const fresh = candidates.filter((table) => !isKnown(table));
   // Tenants have thousands of tables, and few shapes.
   const originals = new Map<string, Withheld | undefined>();
   const copies = fresh.flatMap((table) => {
     const shape = JSON.stringify([table.name, table.columns]);
     const isOriginal = ({ oid }: Withheld): boolean =>
-      looksLikeCopy(table, tables.get(oid) as ListedTable, entries.get(oid));
-    if (!originals.has(shape)) originals.set(shape, roots.find(isOriginal));
+      looksLikeCopy(table, tables.get(oid) as ListedTable, entries.get(oid) ?? partialTenants.get(oid));
+    if (!originals.has(shape)) originals.set(shape, roots.find(isOriginal) ?? tenants.find(isOriginal));
     const root = originals.get(shape);
     return root ? [{ ...root, oid: table.oid, seenAs: readable(table) }] : [];
   });
@@ -73,20 +77,26 @@ export async function findWithheld(
   const doubtful = hasNoFile(config) && chosenBy !== "flags" ? fresh.map((table) => withheld(table, "unknown")) : [];
   const { present, absent } = follow(config, tables, {
     roots,
+    tenants,
     earlier: [...earlier.filter(({ cause, oid }) => cause !== "unknown" || !named.has(oid)), ...copies, ...doubtful],
     wanted: new Set(whole),
   });
 
   // Reading a parent reads its children too.
   const causes = new Map(present);
-  for (const root of roots)
+  for (const root of [...roots, ...tenants])
     for (const oid of tables.get(root.oid)?.ancestors ?? []) if (!causes.has(oid)) causes.set(oid, root);
   const reasons = new Map<number, string>();
   for (const table of candidates) {
     const record = causes.get(table.oid);
-    if (record) reasons.set(table.oid, reasonFor(table, record, tables));
+    if (record && !isOwnUnion(record, table, partialTenants)) reasons.set(table.oid, reasonFor(table, record, tables));
   }
   return { records: [...present.values(), ...absent], reasons, tables };
+}
+
+/** Whether the record says no more than that the table's own union leaves something out. */
+function isOwnUnion({ cause, of }: Withheld, { oid, name }: ListedTable, tenants: Pick<Set<number>, "has">): boolean {
+  return cause === "union" && of.name === name && tenants.has(oid);
 }
 
 function withheld({ oid, schema, name }: QualifiedName & { oid: number }, cause: Withheld["cause"]): Withheld {
@@ -116,12 +126,12 @@ function remembered(config: Config, { source, state, scope }: Found): Withheld[]
 
 /**
  * The records as they stand in the catalog now. `roots` are the tables that the configuration itself withholds, and
- * `wanted` those that an entry asks for whole.
+ * `wanted` those that an entry asks for whole. `tenants` are kept for their union, unless a record keeps them from that too.
  */
 function follow(
   { schemas }: Config,
   tables: Map<number, ListedTable>,
-  { roots, earlier, wanted }: { roots: Withheld[]; earlier: Withheld[]; wanted: Set<number> },
+  { roots, tenants, earlier, wanted }: Record<"roots" | "tenants" | "earlier", Withheld[]> & { wanted: Set<number> },
 ): { present: Map<number, Withheld>; absent: Withheld[] } {
   const byName = new Map(Array.from(tables.values(), (table) => [readable(table), table]));
   const present = new Map<number, Withheld>();
@@ -139,6 +149,7 @@ function follow(
   addDescendants();
 
   const absent = new Map<string, Withheld>();
+  const united = new Set(tenants.map(({ oid }) => oid));
   for (const record of earlier) {
     if (record.cause === "exclude" && isSelected(schemas, record.of)) continue;
     const table = tables.get(record.oid) ?? byName.get(record.seenAs);
@@ -148,9 +159,11 @@ function follow(
     }
     // Under its old name, or its old parent, it is for the configuration to decide.
     const family = [table, ...table.ancestors.flatMap((oid) => tables.get(oid) ?? [])];
+    if (family.some((it) => isOwnUnion(record, it, united))) continue;
     if (record.cause === "unknown" || !family.some((it) => readable(it) === readable(record.of)))
       add(table, record, table.standalone || undefined);
   }
+  for (const tenant of tenants) add(tables.get(tenant.oid) as ListedTable, tenant);
   addDescendants();
   return { present, absent: [...absent.values()] };
 }
