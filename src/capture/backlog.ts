@@ -47,9 +47,12 @@ export async function restoreBacklog(context: Context, table: Backlogged): Promi
   // The keys belong to rules that are gone, and the table is compared whole.
   if (redefinition(cursor.analysis, analysis)) return;
   changes.resume();
+  const isUnusable = cursor.analysis.appends && !analysis.appends;
   for (const { events, unknown, segments } of spansAfter(cursor, context.state.backlog(config.name))) {
     changes.events += events;
     if (unknown) changes.giveUp(unknown);
+    if (isUnusable && segments.length > 0)
+      changes.giveUp({ reason: "its backlog has inserted rows, and its inserts can no longer be appended" });
     for (const segment of segments) await readSegment(context, table, segment);
   }
   await changes.giveUpPast(keyLimit(table));

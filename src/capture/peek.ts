@@ -17,6 +17,7 @@ import { isOverflow, reconcileRecovers } from "../tables/recovery.js";
 import { findSlot } from "./capture.js";
 import { identityRemedies } from "./full-identity.js";
 import { awaiting, type Coverage } from "./gaps.js";
+import { unsureLabelTest } from "./new-labels.js";
 import type { PendingChanges } from "./pending.js";
 import type { Follower } from "./router.js";
 import { ChangeRouter } from "./router.js";
@@ -107,6 +108,7 @@ async function peekWith(
     plugin,
     await identityRemedies(context, tables),
     snapshot.mvcc,
+    await unsureLabelTest(connection, tables),
   );
   for (const [name, changes] of router.changes) peeked.changes.set(name, changes);
   const request = { decoder, snapshot: snapshot.mvcc, from: slot.confirmed, upTo: snapshot.position };

@@ -10,6 +10,7 @@ import type { Reason } from "../query/reason.js";
 import type { PreparedTable } from "../tables/prepare.js";
 import { identityKey, KeyPresence } from "./hidden-moves.js";
 import { type InsertTaker, insertTaker } from "./inserts.js";
+import { UNSURE_LABEL } from "./new-labels.js";
 import { keyLimit, PendingChanges } from "./pending.js";
 import { decodedRelations, missingValue, type Plugin, rulesFor, unfollowed, unknownChange } from "./subscriptions.js";
 import { type TenantInbox, tenantInboxes } from "./tenants.js";
@@ -52,6 +53,7 @@ export class ChangeRouter implements ChangeSink {
   /** Tables that are ahead of the slot, as when another table's failure has held it back. */
   #ahead: Inbox[];
   readonly #snapshot: MvccSnapshot;
+  readonly #hasUnsureLabel: ((tuple: Tuple) => boolean) | undefined;
   /** The 64-bit id of the transaction at hand. */
   #xid = 0;
 
@@ -61,7 +63,9 @@ export class ChangeRouter implements ChangeSink {
     plugin: Plugin,
     identityRemedies: Map<number, string>,
     snapshot: MvccSnapshot,
+    hasUnsureLabel?: (tuple: Tuple) => boolean,
   ) {
+    this.#hasUnsureLabel = hasUnsureLabel;
     this.#snapshot = snapshot;
     this.#identityRemedies = identityRemedies;
     const byOid = new Map(subscriptions.map((subscription) => [subscription.relation.oid, subscription]));
@@ -102,6 +106,7 @@ export class ChangeRouter implements ChangeSink {
   }
 
   row(subscription: Subscription, operation: Operation, tuples: Tuple[], unproven = false): void {
+    const isUnsure = this.#hasUnsureLabel && tuples.some(this.#hasUnsureLabel);
     for (const route of this.#routes.get(subscription) ?? []) {
       const { changes, fence } = route.inbox;
       if (fence?.seesWide(this.#xid)) continue;
@@ -114,7 +119,7 @@ export class ChangeRouter implements ChangeSink {
           : (route.unfollowed ??
             this.#collect(route, relation, operation, tuples) ??
             (isPlausible(route, operation, tuples, unproven) ? undefined : unknownChange(relation, "identity")));
-      if (reason) (route.tenant ?? changes).giveUp(reason);
+      if (reason || isUnsure) (route.tenant ?? changes).giveUp(reason ?? UNSURE_LABEL);
     }
   }
 

@@ -218,6 +218,32 @@ test("rows that wait in a backlog arrive once, and what the lake leaves out is n
   await p.expectEqual("log", query);
 });
 
+test("a backlog's rows arrive although the table can no longer append", async () => {
+  const p = await loadedLog({ exclude: ["secret"], computed: { width: "length(secret)" }, sync_every: "2h" });
+  const watch = await turnByTurn(p);
+  await watch.settle();
+  await p.sql("insert into log values (2, 'waits', 'classified')");
+  await watch.turn();
+  await watch.close();
+  expect(filesUnder(p.lake, `_pg2delta/${p.slot}/backlog`)).toHaveLength(1);
+  await p.sql("alter table log add body xml");
+  expect((await p.sync()).log).toMatchObject({ strategy: "reconcile" });
+  expect((await p.rows("log")).map(([n]) => n).sort()).toEqual([1, 1, 2]);
+});
+
+test("a new enum label that took the name of another is not mistaken for it", async () => {
+  const p = await createPipeline();
+  await p.sql("create type e as enum ('old'); create table t (v e); alter table t replica identity full");
+  p.configure({ t: { table: "t" }, keyed: { table: "t", key: "v" } });
+  await p.sync();
+  await p.sql("alter type e add value 'one'; alter type e add value 'two'");
+  expect(await p.step("t", "insert into t values ('old')")).toMatchObject({ ...APPENDED, inserted: 1 });
+  await p.sql("alter type e add value 'x'");
+  await p.sql("insert into t values ('x')");
+  await p.step("t", "alter type e rename value 'x' to 'y'; alter type e add value 'x'");
+  await p.expectEqual("keyed", "table t");
+});
+
 test("a role that loses its way past row-level security appends no more", async () => {
   const p = await createPipeline();
   await p.sql("create table log (n int); alter table log enable row level security");
