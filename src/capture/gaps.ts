@@ -113,10 +113,19 @@ function gapOf(cursor: Cursor | undefined, seenAs: string, capture: Capture, ser
       remedy: "If this repeats, something else reads the slot: give this lake a source.slot of its own.",
     };
   }
-  if (!isPromoted && cursor.serverStartedAt !== server.startedAt && (slot.confirmed < lsn || cursor.ahead)) {
+  const hasRestarted = isPromoted ? !ranAtLastSync(server, cursor) : cursor.serverStartedAt !== server.startedAt;
+  if (hasRestarted && (slot.confirmed < lsn || cursor.ahead)) {
     return { reason: "the server has restarted and the slot is behind this table, as after a crash or a restore" };
   }
   return cursor.capture === seenAs ? undefined : { reason: "the way that its sources are published has changed" };
+}
+
+/**
+ * A primary that is restored from a copy of its files keeps its timeline, so no history tells of it. But its standbys
+ * must then be made again, so one that has run since before the table's last sync has followed no such primary.
+ */
+function ranAtLastSync({ startedAt }: Server, { pass }: Cursor): boolean {
+  return pass !== undefined && Date.parse(startedAt) < Date.parse(pass.time);
 }
 
 /**

@@ -5,9 +5,10 @@ import { verify } from "../../src/commands/verify/verify.js";
 import { digest } from "../../src/digest.js";
 import { withConnection } from "../../src/postgres/connection.js";
 import { hasChanges } from "../../src/postgres/decoding/peek.js";
+import { pgoutput } from "../../src/postgres/decoding/pgoutput.js";
 import { hasPostgresPrograms, startCluster, startStandby } from "../support/cluster.js";
 import { connect, createDatabase, until } from "../support/fixtures.js";
-import { asLines, createPipeline } from "../support/pipeline.js";
+import { asLines, createPipeline, PLUGIN } from "../support/pipeline.js";
 
 test.each([
   ["a slot that lags", {}, 0x120n, undefined],
@@ -17,13 +18,19 @@ test.each([
   ["a snapshot that is not known", { ahead: "unknown" }, 0x120n, /another timeline/],
   ["a slot past the table", {}, 0x190n, /slot is ahead/],
   ["a timeline that is no ancestor", { timeline: 3 }, 0x120n, /another timeline/],
+  ["a standby made since, as of a restored primary", { pass: { time: "2030-01-01T11:59:00Z" } }, 0x120n, /restore/],
+  ["such a standby whose slot is at the table", { pass: { time: "2030-01-01T11:59:00Z" } }, 0x180n, undefined],
   ["a sibling with the same number", {}, 0x100n, /another timeline/],
 ])("the gap after a promotion, with %s", (_, own, confirmed, reason) => {
   const analysis = { relations: [] };
-  const cursor = { analysis, lsn: "0/180", timeline: 2, capture: digest(["test_decoding"]), ...own };
+  const pass = { time: "2030-01-01T12:01:00Z" };
+  const cursor = { analysis, pass, lsn: "0/180", timeline: 2, capture: digest(["test_decoding"]), ...own };
   const history = new Map([[2, { from: 0x100n, to: 0x200n }]]);
   const capture = { plugin: "test_decoding", slot: { confirmed }, history };
-  const { gap } = coverageOf({ cursor, analysis }, capture, { timeline: 4, startedAt: "later" });
+  const { gap } = coverageOf({ cursor, analysis }, capture, {
+    timeline: 4,
+    startedAt: "2030-01-01 12:00:00.123456+00",
+  });
   expect(gap?.reason).toEqual(reason && expect.stringMatching(reason));
 });
 
@@ -68,7 +75,7 @@ test.skipIf(!hasPostgresPrograms)(
 
     await p.sql("update t set v = 'lost' where id = 3");
     expect((await p.failure()).message).toContain("the standby of the slot standby is down or behind");
-    const decoder = { options: [], filter: "data is null" };
+    const decoder = { options: PLUGIN === "pgoutput" ? pgoutput([], p.slot).options : [], filter: "data is null" };
     expect(
       await withConnection(p.url, {}, (it) => hasChanges(Object.assign(it, { lockTimeoutMs: 50 }), p.slot, decoder)),
     ).toBe(true);
