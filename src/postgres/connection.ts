@@ -111,7 +111,7 @@ export class Connection {
       passwordCommand && (await (await import("./password-command.js")).passwordFrom(passwordCommand, signal));
     let failure: unknown;
     for (const target of targets) {
-      if (signal?.aborted) throw aborted();
+      if (signal?.aborted) throw whyAborted(signal);
       const connection = new Connection(target, label, options, password);
       connection.#abortOn(signal);
       const way = { label, encrypted: Boolean(target.ssl) };
@@ -133,7 +133,7 @@ export class Connection {
         if (!aboutTls && sqlState(error) !== "28000") break;
       }
     }
-    throw signal?.aborted ? aborted() : connectionFailure(failure, targets[0], label);
+    throw signal?.aborted ? whyAborted(signal) : connectionFailure(failure, targets[0], label);
   }
 
   /** `check` comes before any SET, which a transaction pooler would pass on to its other clients. */
@@ -269,10 +269,14 @@ export class Connection {
   }
 
   #abortOn(signal: AbortSignal | undefined): void {
-    const cut = (): void => this.destroy(aborted());
+    const cut = (): void => this.destroy(whyAborted(signal));
     signal?.addEventListener("abort", cut);
     this.#detach = () => signal?.removeEventListener("abort", cut);
   }
+}
+
+function whyAborted(signal: AbortSignal | undefined): Pg2DeltaError {
+  return signal?.reason instanceof Pg2DeltaError ? signal.reason : aborted();
 }
 
 /** Opens a connection for the length of `work`. */

@@ -11,11 +11,12 @@ import { listOpenTransactions } from "./open-transactions.js";
 import { ConnectionPool } from "./pool.js";
 import { type Server, STARTED_AT } from "./server.js";
 import { SharedSnapshot } from "./shared-snapshot.js";
+import { SilenceLimit } from "./silence.js";
 import type { TakenSnapshot } from "./snapshot.js";
 import { BEGIN_READING, flushWal, type MvccSnapshot, takeSnapshot } from "./snapshot.js";
 import { openSource, type SourceOptions } from "./source.js";
 import { arrayLiteral } from "./sql.js";
-import { assertFollows, awaitReplay, promoted } from "./standby.js";
+import { assertFollows, awaitReplay, promoted, STALL_MS } from "./standby.js";
 import { beginOnStandby, PREPARE_PROBE } from "./standby-snapshot.js";
 
 /** How long a turn that may have nothing to read waits for the replica to answer, and then to catch up. */
@@ -52,6 +53,8 @@ interface Link {
   pool: ConnectionPool;
   /** Opens another that reads alike. */
   source: SourceOptions;
+  /** Fires when the run is interrupted, or the server stops answering. */
+  signal: AbortSignal;
 }
 
 /** It connects when it is first needed, and again after the server has gone away. */
@@ -86,7 +89,7 @@ export class Replica {
    */
   snapshot(primary: Primary, { brief = false, listOpen = false }): Promise<SharedSnapshot> {
     const { connection } = primary;
-    return this.#reach(primary, brief, async ({ holder, pool, source }) => {
+    return this.#reach(primary, brief, async ({ holder, pool, source, signal }) => {
       const openAt = listOpen ? await listOpenTransactions(connection) : undefined;
       const { shown, flushed } = await flushShown(connection, primary.pool);
       const standby = await this.#catchUp(holder, primary.server, flushed, brief);
@@ -97,7 +100,7 @@ export class Replica {
         if (!mvcc) throw promoted(holder);
         const taken = { ...(await awaitShown(connection, mvcc)), snapshot: mvcc };
         const shared = new SharedSnapshot(holder, pool, taken, this.#options.give_way_after.ms);
-        return Object.assign(shared, { replica: { source, standby }, open: openAt?.(mvcc) });
+        return Object.assign(shared, { replica: { source, signal, standby }, open: openAt?.(mvcc) });
       } catch (error) {
         await holder.query("rollback").catch(() => {});
         throw error;
@@ -107,12 +110,12 @@ export class Replica {
 
   /** For reads that need no snapshot in common: waits until it shows every commit that the primary shows now. */
   caughtUp(primary: Primary): Promise<Omit<Link, "holder"> & { replayed: Lsn }> {
-    return this.#reach(primary, false, async ({ pool, source }) => {
+    return this.#reach(primary, false, async ({ pool, source, signal }) => {
       const { flushed } = await primary.pool.use((connection) =>
         flushShown(connection, { use: (work) => work(connection) }),
       );
       await pool.use((connection) => this.#catchUp(connection, primary.server, flushed, false));
-      return { pool, source, replayed: flushed };
+      return { pool, source, signal, replayed: flushed };
     });
   }
 
@@ -155,10 +158,13 @@ export class Replica {
       select string_agg(format('select set_config(%L, %L, false)', name, current_setting(name)), '; ') as settings
       from unnest(${arrayLiteral(RESULT_SETTINGS)}) as name`);
     const source = { ...this.#options, url: this.#options.replica, time_zone: primary.timeZone, settings };
-    const holder = await openSource({ ...source, settings: `${settings}; ${PREPARE_PROBE}` }, this.#signal);
+    const limit = new SilenceLimit(this.#options.replica_timeout?.ms ?? STALL_MS, this.#signal);
+    const { signal } = limit;
+    const holder = await limit.on(openSource({ ...source, settings: `${settings}; ${PREPARE_PROBE}` }, signal));
+    void limit.ping(holder);
     const startedAt = await startOf(holder);
     const pool = new ConnectionPool(this.#options.connections - 1, () => openAlongside(holder, startedAt));
-    this.#link = { holder, pool, source };
+    this.#link = { holder, pool, source, signal };
     return this.#link;
   }
 }

@@ -36,8 +36,8 @@ export class SharedSnapshot {
   readonly watchdog: Watchdog;
   /** If they were asked for. */
   open: OpenTransactions | undefined;
-  /** Set if it is on `source.replica`, which may be the primary itself. `source` leads there. */
-  replica: { source: SourceOptions; standby: boolean } | undefined;
+  /** Set if it is on `source.replica`, which may be the primary itself. `source` leads there, until `signal`. */
+  replica: { source: SourceOptions; signal: AbortSignal; standby: boolean } | undefined;
   /** Set if it only stands in for the replica's: why that could not be had. No row is read under it. */
   refusal: Pg2DeltaError | undefined;
   readonly holder: Connection;

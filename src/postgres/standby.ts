@@ -10,7 +10,7 @@ import { type Lsn, parseLsn } from "./lsn.js";
 import { readServer, type Server, STARTED_AT } from "./server.js";
 
 /** Without a time-out, a replica that is catching up is waited for, and one that replays nothing for this long is stuck. */
-const STALL_MS = 5 * MINUTE;
+export const STALL_MS = 5 * MINUTE;
 const SAY_AFTER_MS = SECOND;
 const LONGEST_POLL_MS = 50;
 

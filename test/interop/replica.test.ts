@@ -267,3 +267,24 @@ it("a standby is the source of full and window tables, and of no table that need
     remedy: expect.stringContaining("source.replica"),
   });
 });
+
+it.each(["a fetch", "a first load"])("a replica that stops answering fails %s", async (kind) => {
+  const p = await replicated();
+  const source = { replica: p.replica, replica_timeout: "10s" };
+  p.use(HELD, source);
+  if (kind === "a fetch") await p.sync();
+  await p.sql("update t set note = 'changed' where id = 900");
+  await p.onStandby("select pg_advisory_lock(1)");
+  const run = p.failure();
+  await until(p.isHeld);
+  const backends = await p.onStandby(
+    "select pid from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()",
+  );
+  const send = (signal) => backends.map(({ pid }) => process.kill(pid, signal));
+  send("SIGSTOP");
+  const error = await run.finally(() => send("SIGCONT"));
+  expect(error).toMatchObject({ exitCode: 1, message: expect.stringContaining("the replica has not answered") });
+  await p.onStandby("select pg_advisory_unlock(1)");
+  await p.sync();
+  await p.expectEqual("t", "select *, 0 from t");
+});

@@ -71,7 +71,11 @@ export async function upsertByRanges(
   };
   const others = Array.from(
     { length: count - 1 },
-    () => new RangeThread<KeyRange, Compared, ComparedRange>({ kind: "compare", setup }, runtime.signal),
+    () =>
+      new RangeThread<KeyRange, Compared, ComparedRange>(
+        { kind: "compare", setup },
+        snapshot.replica?.signal ?? runtime.signal,
+      ),
   );
   const workers = new Workers([own, ...others], runtime, snapshot.watchdog);
 

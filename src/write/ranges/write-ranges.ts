@@ -58,7 +58,7 @@ export async function writeRanges(
   const replica = await context.replica?.caughtUp(context);
   const servers = { primaryStartedAt: context.server.startedAt, replayed: replica?.replayed };
   const count = Math.min(pending.length, workerCount(context, pool.size - spare, share * manifest.bytes));
-  const writers = startWriters(context, count, replica?.source);
+  const writers = startWriters(context, count, replica);
   // A replica itself cancels a reader that is in the way of DDL.
   const watchdog = replica ? undefined : new Watchdog(connection, context.config.source.give_way_after.ms);
   const workers = new Workers(writers, runtime, watchdog);
@@ -85,6 +85,10 @@ export async function writeRanges(
     });
   try {
     await pool.lend(replica ? 0 : count - 1, () => writeAll().finally(() => workers.close()));
+  } catch (error) {
+    // A thread knows only that it was interrupted.
+    replica?.signal.throwIfAborted();
+    throw error;
   } finally {
     runtime.onProgress?.({ ...progress, done: fetched, finished: true });
     watchdog?.stop();
@@ -109,16 +113,17 @@ function queryAsCut({ config: given, analysis }: PreparedTable, manifest: Manife
 function startWriters(
   context: Context,
   count: number,
-  replica?: SourceOptions,
+  replica?: { source: SourceOptions; signal: AbortSignal },
 ): RangeWorker<WriteJob, number, Receipt>[] {
-  const { lake, pool, runtime } = context;
+  const { lake, pool } = context;
+  const { signal } = replica ?? context.runtime;
   const setup = {
-    config: workerConfig(context, replica),
+    config: workerConfig(context, replica?.source),
     memoryShare: memoryShareOf(count),
   };
   return Array.from({ length: count }, (_, index) =>
     index === 0
-      ? new RangeWriter(setup, runtime.signal, lake, replica ? undefined : pool)
-      : new RangeThread({ kind: "write", setup }, runtime.signal),
+      ? new RangeWriter(setup, signal, lake, replica ? undefined : pool)
+      : new RangeThread({ kind: "write", setup }, signal),
   );
 }
