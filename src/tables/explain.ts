@@ -30,7 +30,7 @@ async function missingGrant(context: Context, table: TableConfig, message: strin
   const otherwise = table.discovered ? "\nOr leave the table out, with `exclude` under `schemas`." : "";
   if (/row-level security/.test(message)) {
     return {
-      remedy: `Policies would hide rows from the lake. Connect as the table's owner, or run: alter role ${role} bypassrls${otherwise}`,
+      remedy: `Policies would hide rows from the lake. Connect as the table's owner, or run: alter role ${role} bypassrls\nBeneath a view, it is the view's owner that must own the table or have bypassrls.${otherwise}`,
     };
   }
   const grants = await grantsFor(context, table, message);

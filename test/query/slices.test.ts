@@ -49,6 +49,10 @@ const MODELS = {
     "k",
     `select ${hashed("shelf", "reader_id")}::uuid as k, * from (select shelf, reader_id, count(*) from loan group by 1, 2) l`,
   ],
+  hashed_flag: [
+    "k",
+    `select ${hashed("reader_id", "late")} as k, * from (select reader_id, id > 9 as late, count(*) from loan group by 1, 2) l`,
+  ],
   hashed_arms: [
     "k",
     `select k, sum(n) over (partition by loan_id) from (
@@ -98,6 +102,7 @@ test("given the indexes that plan names, a small change reads under 5% of what t
     "fine (loan_id)",
     "loan (at)",
     "loan (reader_id)",
+    "loan (reader_id, (text((id > 9))))",
     "loan (shelf, reader_id)",
     "reader ((md5(card)))",
     "reader (card)",

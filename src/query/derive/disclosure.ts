@@ -22,7 +22,7 @@ export class Disclosure {
     this.#tables = tables;
   }
 
-  /** Whether the query shows it. A link index may also hold what is joined on, and the primary key unless that is text. */
+  /** Whether the query shows it, or all that it is made of. A link index may also hold what is joined on, and the primary key unless that is text. */
   has(value: Term): boolean {
     const { shown, equalities } = this.#witness;
     this.#open ??= new Set([
@@ -31,7 +31,8 @@ export class Disclosure {
     ]);
     const isKey =
       value.kind === "column" && this.#tables[value.occurrence].key.includes(value.name) && !isText(value.type);
-    return isKey || columnsIn([value]).length === 0 || this.#open.has(identityOf(value));
+    const isMadeOfOpen = value.kind === "operation" && value.args.every((it) => this.has(it));
+    return isKey || isMadeOfOpen || columnsIn([value]).length === 0 || this.#open.has(identityOf(value));
   }
 
   /**
