@@ -89,10 +89,11 @@ test(`nothing that is left out reaches the lake, in ${RUNS} histories of seed ${
       await expectClean(event);
       await p.sql("delete from setting where id = 9");
     } else if (event === "bad lookup") {
-      // With old rows in the WAL there is no index, and lookups meet the rows that are filtered out.
+      // With old rows in the WAL there is no index, and lookups meet a row that no snapshot had.
       await p.sql("alter table setting replica identity full");
       await p.sync();
-      await p.sql(`insert into setting values (7, 'password', '${MARKER}'), (8, 'port', '8080')`);
+      await p.sql(`insert into setting values (7, 'port', '${MARKER}'), (8, 'port', '8080')`);
+      await p.sql("update setting set kind = 'password' where id = 7");
       expect((await p.sync()).numbers.reason).toContain("fails");
       await p.sql("alter table setting replica identity default");
     } else if (event === "crash") {
