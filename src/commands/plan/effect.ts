@@ -51,7 +51,7 @@ export function effectOf(table: PlannedTable): TableEffect {
     history: history(config),
     schema_changes:
       config.keep !== "current"
-        ? "past rows follow in the same commit; a dropped column stays, and a type that cannot hold their values stops the table"
+        ? `past rows follow in the same commit${config.union ? ", but for a renamed column" : ""}; a dropped column stays, and a type that cannot hold their values stops the table`
         : config.mode === "window"
           ? "added and dropped columns arrive in one commit; a retyped one stops the table until sync --full"
           : "a new column with no default is one commit of metadata; after other changes the table is reconciled, in one commit",
