@@ -32,7 +32,7 @@ const LONG_FILES = [
   "test/health/alerts/notify.test.ts",
   "test/pipeline/{crash,iceberg-crash,recovery,server,setup,remedies,statements}.test.ts",
   "test/postgres/servers.test.ts",
-  "test/query/{catalog,null-keys}.test.ts",
+  "test/query/{catalog,null-keys,slices}.test.ts",
   "test/write/{ranges,lake-cost,keep-columns}.test.ts",
 ];
 const leftOut = process.env.SKIP_LONG_FILES && !process.env.FULL_SWEEPS ? LONG_FILES : [];
