@@ -8,6 +8,9 @@ import { EVERY_TYPE, FILTERED, selectAsText } from "./every-type.js";
 import { answered, filtersOf, mismatches, syncedMatrix } from "./filter-matrix.js";
 import { PARTITION_FILTERS, partitionedByEveryType } from "./partition-types.js";
 
+/** Each branch of a union is a scan of its own, which skips files by its own filter. */
+const FILTERS_AT_ONCE = 40;
+
 let trino: Awaited<ReturnType<typeof startTrino>>;
 beforeAll(async () => {
   trino = await startTrino(process.env.TRINO_PREFIX ?? expect.unreachable("set TRINO_PREFIX, as .ci/run does"));
@@ -126,10 +129,14 @@ async function wrongAnswers(table, filters) {
     if (type.startsWith("timestamp")) return `timestamp '${value}${type === "timestamptz" ? " UTC" : ""}'`;
     return `cast('${value}' as ${type === "text" ? "varchar" : type})`;
   };
-  const answers = [];
-  for (const filter of filters) {
+  const selects = filters.map((filter, n) => {
     const where = `"${filter.column}" ${filter.sign} ${filter.value === undefined ? "" : constant(filter)}`;
-    answers.push(await trino.sql(`select id from ${table} where ${where}`).then((rows) => rows.flat(), String));
+    return `select ${n}, id from ${table} where ${where}`;
+  });
+  const answers = filters.map(() => []);
+  for (let first = 0; first < selects.length; first += FILTERS_AT_ONCE) {
+    const rows = await trino.sql(selects.slice(first, first + FILTERS_AT_ONCE).join(" union all "));
+    for (const [n, id] of rows) answers[n].push(id);
   }
   return mismatches(filters, answers);
 }
