@@ -188,3 +188,14 @@ test.each([
 ])("the lower bound of %o at %s", (type, text, hex) => {
   expect(boundBytes(type, avroValue(type, text), "lower").toString("hex")).toBe(hex);
 });
+
+test("a publisher that still holds the folder's earlier table leaves the new one's metadata", async () => {
+  const [earlier, table] = [await icebergTable(), await icebergTable()];
+  await earlier.append(row(1));
+  await earlier.append(row(2));
+  await table.append(row(3));
+  await table.publish();
+  await publish(table.storage, earlier.snapshot, {});
+  expect((await hintedMetadata(table.storage))["table-uuid"]).toBe(table.snapshot.metadata.id);
+  await expectPublished(table.storage);
+});

@@ -64,8 +64,11 @@ export async function publishIceberg(
     options.signal?.throwIfAborted();
     const newest = await newestMetadata(folder, attempt > 1 || mode !== undefined);
     const shown = newest.metadata && Number(currentSnapshot(newest.metadata).summary[DELTA_VERSION]);
-    // Another process may have published a later version, or the log may have been put back to an earlier one.
-    if (shown !== undefined && shown > snapshot.version) snapshot = (await loadSnapshot(storage)) ?? snapshot;
+    const showsAnotherTable = (): boolean =>
+      newest.metadata !== undefined && newest.metadata["table-uuid"] !== snapshot.metadata.id;
+    // Either side may be the outdated one: another process published, or the log was put back or replaced.
+    if ((shown !== undefined && shown > snapshot.version) || showsAnotherTable())
+      snapshot = (await loadSnapshot(storage)) ?? snapshot;
     // An erasure cannot wait for the sync that would make the table fit again.
     if (!isIceberg(snapshot.metadata) || (mode === "purge" && !fieldIdsOf(snapshot))) {
       await removeIceberg(storage);
@@ -73,7 +76,7 @@ export async function publishIceberg(
       return undefined;
     }
     // What described another table in this folder is in no log that an erasure would search.
-    if (newest.metadata && newest.metadata["table-uuid"] !== snapshot.metadata.id) mode = "purge";
+    if (showsAnotherTable()) mode = "purge";
     const earlier = mode === "purge" ? (await filesIn(folder)).filter((path) => path !== HINT) : [];
     const next = await advance(storage, snapshot, newest, { ...options, mode }).catch((error) => {
       if (mode || !hasCode(error, "DAMAGED_FILE")) throw error;
