@@ -11,7 +11,7 @@ export interface TableReport {
   strategy: Strategy | null;
   /** Why the table was reconciled. */
   reason: string | null;
-  remedy?: string;
+  remedy?: string | null;
   /** Rows read from the query. */
   fetched: number;
   /** Rows that Postgres read for it, in the source tables and their indexes, and how long we waited for that. */

@@ -78,9 +78,10 @@ export function strategyOf({ phase }: Facts, { steps, reason }: Decision): Strat
 export function describeDecision(
   facts: Facts,
   decision: Decision,
-): { strategy: Strategy; reason: string | null; remedy?: string } {
+): { strategy: Strategy; reason: string | null; remedy: string | null } {
   const strategy = strategyOf(facts, decision);
-  return { strategy, reason: null, ...(strategy === "reconcile" && decision.reason) };
+  const { reason = null, remedy = null } = (strategy === "reconcile" && decision.reason) || {};
+  return { strategy, reason, remedy };
 }
 
 /** Whether the table is in step already, so that it needs no connection, no lock and no look at its log. */

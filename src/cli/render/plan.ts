@@ -88,7 +88,7 @@ function nextSync({ strategy, reason, remedy, pending_changes: pending }: TableP
     case "initial":
       return ["initial: creates the table, with every row"];
     case "reconcile":
-      return explained({ reason: `reconcile, because ${reason}`, remedy });
+      return explained({ reason: `reconcile, because ${reason}`, remedy: remedy ?? undefined });
     case "window":
       return ["window: compares the rows inside it"];
     case "incremental":

@@ -65,7 +65,7 @@ export async function plan(config: Config, options: PlanOptions = {}): Promise<P
   const tables = foreseen.map(tablePlan);
   // A sync stops at a failed check before it reaches any table.
   if (list.failures.length > 0)
-    for (const table of tables) Object.assign(table, { strategy: null, reason: null, remedy: undefined });
+    for (const table of tables) Object.assign(table, { strategy: null, reason: null, remedy: null });
   return { exit_code: failures[0]?.exitCode ?? 0, checks: list.checks, tables, left_out, orphans };
 }
 
@@ -126,6 +126,6 @@ function tablePlan(table: OrFailure<ForeseenTable>): TablePlan {
   const { name, mode } = table.config;
   if (table instanceof TableFailure)
     return { name, mode, strategy: null, reason: null, pending_changes: 0, effect: null, error: table.error.toJSON() };
-  const { strategy = null, reason = null, remedy } = table.decision ?? {};
+  const { strategy = null, reason = null, remedy = null } = table.decision ?? {};
   return { name, mode, strategy, reason, remedy, pending_changes: table.pendingChanges, effect: effectOf(table) };
 }
