@@ -19,10 +19,10 @@ export const interop = {
   ...everyFile,
   ...wholeRun,
   include: ["test/interop/**/*.test.ts", "apps/*/test/interop/**/*.test.ts"],
-  maxWorkers: Math.min(4, Math.max(2, availableParallelism())),
+  maxWorkers: Math.min(4, availableParallelism() + 1),
 };
 
-/** Crashes, restarts, races and other long stories. `make test` leaves them to `make chaos`; CI runs them under both plugins. */
+/** Crashes, restarts, races and other long stories. `make test` leaves them to `make chaos`; CI runs them on other servers. */
 const LONG_FILES = [
   "apps/conselhos/test/chaos.test.ts",
   "apps/conselhos/test/database/{backup,lifecycle,docker}.test.ts",

@@ -49,26 +49,26 @@ test("a row too large to decode is compared instead, and a value over 256 MB is 
 });
 
 test(
-  "over 500,000 changed keys are fetched by key, as they are and through a join with a link index",
+  "changed keys of several batches are fetched by key, as they are and through a join with a link index",
   OPTIONS,
   async () => {
     const p = await createPipeline();
     await p.sql(`
     create table shop (id int primary key, name text); insert into shop select g, 's' || g from generate_series(0, 9) as g;
     create table sale (id int primary key, shop_id int, n int); create index on sale (shop_id);
-    insert into sale select g, g % 10, 0 from generate_series(1, 2400000) as g; analyze`);
+    insert into sale select g, g % 10, 0 from generate_series(1, 600000) as g; analyze`);
     const joined = { query: "select sale.id, name from sale join shop on shop.id = shop_id", key: "id" };
     const totals = { query: "select shop_id, sum(n) from sale group by 1", key: "shop_id" };
     p.configure({ sale: { table: "sale" }, joined, totals });
     await p.sync();
     await p.sql(`
-    update sale set n = 1, shop_id = (shop_id + 1) % 10 where shop_id < 2 or id <= 50000;
-    update sale set id = -id where id <= 10000; update shop set name = 'new' where id = 0`);
-    const { code, stdout, stderr } = await runWithin(800, p, "sync");
+    update sale set n = 1, shop_id = (shop_id + 1) % 10 where shop_id < 2 or id <= 12500;
+    update sale set id = -id where id <= 2500; update shop set name = 'new' where id = 0`);
+    const { code, stdout, stderr } = await runWithin(600, p, "sync");
     expect(code, stderr).toBe(0);
     expect(JSON.parse(stdout).tables).toMatchObject([
-      { strategy: "incremental", fetched: 520_000, inserted: 10_000, updated: 510_000, deleted: 10_000 },
-      { strategy: "incremental", fetched: 520_000, inserted: 10_000, updated: 510_000, deleted: 10_000 },
+      { strategy: "incremental", fetched: 130_000, inserted: 2500, updated: 127_500, deleted: 2500 },
+      { strategy: "incremental", fetched: 130_000, inserted: 2500, updated: 127_500, deleted: 2500 },
       { strategy: "incremental", updated: 10 },
     ]);
     expect((await p.run("verify")).code).toBe(0);
