@@ -299,6 +299,11 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
     onProgress = watch.patienceMs > 0 ? race : () => {};
     if (by === "watch") watch.advance(INTERVAL);
     const reports = by === "sync" ? Object.values(await p.sync({ onProgress: race })) : await watch.settle();
+    if (by === "watch" && watch.patienceMs === 0) {
+      // A job that outlived its snapshot, and then met a doubt, is tried again after a short pause.
+      watch.advance(1000);
+      reports.push(...(await watch.settle()));
+    }
     onProgress = () => {};
     await racing;
     if (planned) expect(decisions(reports)).toEqual(planned);
