@@ -3,6 +3,7 @@
 import { type Batch, pick } from "../columnar/batch.js";
 import type { CellValue } from "../columnar/values.js";
 import { asText, valueAt } from "../columnar/values.js";
+import { isInteger } from "../delta/read/statistics.js";
 import { pagesOf } from "../postgres/pages.js";
 import { qualified, subquery } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
@@ -59,9 +60,13 @@ export async function changedKeys(table: ChangedTable, reader: QueryReader, othe
   const given = pick(table.analysis.columns, columns);
   const isExact = given.every(({ exact }) => exact);
   const isOneBatch = sizeOfAll(sets) <= BATCH_KEYS;
+  const filled = sets.filter(({ size }) => size > 0);
+  const isInLakeOrder = filled.length === 1 && filled[0].hasOnlyIntegers && isInteger(given[0].type.kind);
   const batches = isOneBatch
     ? await asOneBatch(sets, given, reader)
-    : await inLakeOrder(sets, table.changes.newSet(), given, reader);
+    : isInLakeOrder
+      ? asTheyAre(filled[0], given)
+      : await inLakeOrder(sets, table.changes.newSet(), given, reader);
   return { columns, preimages, batches, isOneBatch, inexact: found.inexact && !isExact, outdatedLinks };
 }
 
@@ -80,6 +85,12 @@ async function asOneBatch(
   for (const set of sets) for await (const batch of set.batches()) texts = texts.concat(batch);
   const batch = await withLakeForm(reader, columns, texts);
   return () => (texts.length > 0 ? [batch] : []);
+}
+
+function asTheyAre(set: KeySet, columns: QueryColumn[]): ChangedKeys["batches"] {
+  return async function* (reader) {
+    for await (const texts of set.batches(BATCH_KEYS)) yield withLakeForm(reader, columns, texts);
+  };
 }
 
 /** Sorted by the lake's form, two texts of one key fall side by side, and each batch touches few of the table's files. */
@@ -116,8 +127,8 @@ async function inLakeOrder(
 }
 
 function sortable(value: CellValue): string {
-  const isInteger = typeof value === "bigint" || Number.isSafeInteger(value);
-  return isInteger ? (BigInt(value as number) + 2n ** 63n).toString(16).padStart(16, "0") : asText(value);
+  const isWhole = typeof value === "bigint" || Number.isSafeInteger(value);
+  return isWhole ? (BigInt(value as number) + 2n ** 63n).toString(16).padStart(16, "0") : asText(value);
 }
 
 async function* lookUp(

@@ -14,6 +14,11 @@ const RECOUNT_GROWTH = 1.1;
 /** Postgres text cannot hold it, so it can stand for null. */
 const NULL = "\0";
 
+const SMALL_INTEGER = /^(0|-?[1-9]\d{0,14})$/;
+
+/** A key in memory. A lone integer is a number, which is smaller and quicker than its text, and sorts as the lake does. */
+type Packed = string | number;
+
 interface Page {
   position: number;
   length: number;
@@ -30,9 +35,11 @@ export class KeySet {
   size = 0;
   /** The heap that `spill` would free. */
   bytes = 0;
+  /** Whether each key is one integer, written in the one way that Postgres prints it. */
+  hasOnlyIntegers = true;
   readonly #file: TemporaryFile;
   readonly #runs: Promise<Page[]>[] = [];
-  #recent = new Set<string>();
+  #recent = new Set<Packed>();
   #isSingle = false;
   /** `size`, when it was last exact. */
   #counted = 0;
@@ -53,11 +60,13 @@ export class KeySet {
   /** All keys have the same number of columns. Returns false if it is known to hold this one already. */
   add(key: TextRow): boolean {
     this.#isSingle = key.length === 1;
-    const packed = this.#isSingle ? (key[0] ?? NULL) : JSON.stringify(key);
+    const text = this.#isSingle ? (key[0] ?? NULL) : JSON.stringify(key);
+    const packed = SMALL_INTEGER.test(text) ? Number(text) : text;
+    if (packed === text) this.hasOnlyIntegers = false;
     const before = this.#recent.size;
     if (this.#recent.add(packed).size === before) return false;
     this.size++;
-    this.bytes += BYTES_PER_KEY + packed.length;
+    this.bytes += BYTES_PER_KEY + text.length;
     return true;
   }
 
@@ -68,24 +77,26 @@ export class KeySet {
 
   async spill(): Promise<void> {
     if (this.#recent.size === 0) return;
-    const run = this.#writeRun([...this.#recent].sort());
+    const run = this.#writeRun([...this.#recent].sort(inOrder));
     this.#runs.push(run);
     this.#recent = new Set();
     this.bytes = 0;
     await run;
   }
 
-  /** Each key once, at most `most` at a time. If there is more than one batch, they are sorted by their text. */
+  /** Each key once, at most `most` at a time. If there is more than one batch, they are sorted: integers by value, and the rest by their text. */
   async *batches(most: number = BATCH_KEYS): AsyncGenerator<TextRow[]> {
-    const unpack = (packed: string): TextRow =>
-      this.#isSingle ? [packed === NULL ? null : packed] : JSON.parse(packed);
+    const unpack = (packed: Packed): TextRow =>
+      this.#isSingle ? [packed === NULL ? null : String(packed)] : JSON.parse(packed as string);
     if (this.#runs.length === 0 && this.size <= most) {
       if (this.size > 0) yield Array.from(this.#recent, unpack);
       return;
     }
-    await this.spill();
+    if (this.#runs.length > 0) await this.spill();
+    const sorted =
+      this.#runs.length > 0 ? this.#merged(await Promise.all(this.#runs)) : [[...this.#recent].sort(inOrder)];
     let batch: TextRow[] = [];
-    for await (const keys of this.#merged(await Promise.all(this.#runs))) {
+    for await (const keys of sorted) {
       for (const packed of keys) {
         if (batch.push(unpack(packed)) < most) continue;
         yield batch;
@@ -107,7 +118,7 @@ export class KeySet {
     return count;
   }
 
-  async #writeRun(sorted: string[]): Promise<Page[]> {
+  async #writeRun(sorted: Packed[]): Promise<Page[]> {
     const pages: Page[] = [];
     for (let start = 0; start < sorted.length; start += PAGE_KEYS) {
       const bytes = Buffer.from(JSON.stringify(sorted.slice(start, start + PAGE_KEYS)));
@@ -118,8 +129,8 @@ export class KeySet {
     return pages;
   }
 
-  async *#merged(runs: Page[][]): AsyncGenerator<string[]> {
-    let cursors = runs.map((pages) => ({ unread: [...pages], keys: [] as string[] }));
+  async *#merged(runs: Page[][]): AsyncGenerator<Packed[]> {
+    let cursors = runs.map((pages) => ({ unread: [...pages], keys: [] as Packed[] }));
     for (;;) {
       for (const cursor of cursors) {
         const page = cursor.keys.length === 0 && cursor.unread.shift();
@@ -128,9 +139,17 @@ export class KeySet {
       cursors = cursors.filter(({ keys }) => keys.length > 0);
       if (cursors.length === 0) return;
       // No page that is still unread holds a key up to this one.
-      const [bound] = cursors.map(({ keys }) => keys[keys.length - 1]).sort();
-      const ready = cursors.flatMap(({ keys }) => keys.splice(0, keys.findLastIndex((key) => key <= bound) + 1));
-      yield ready.sort().filter((key, place) => key !== ready[place - 1]);
+      const [bound] = cursors.map(({ keys }) => keys[keys.length - 1]).sort(inOrder);
+      const parts = cursors.map(({ keys }) =>
+        keys.splice(0, keys.findLastIndex((key) => inOrder(key, bound) <= 0) + 1),
+      );
+      const ready = ([] as Packed[]).concat(...parts);
+      yield ready.sort(inOrder).filter((key, place) => key !== ready[place - 1]);
     }
   }
+}
+
+function inOrder(a: Packed, b: Packed): number {
+  if (typeof a !== typeof b) return typeof a === "number" ? -1 : 1;
+  return a < b ? -1 : Number(a > b);
 }

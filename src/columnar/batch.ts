@@ -3,6 +3,9 @@ import { encodeRows } from "./row-encoding.js";
 
 const LARGE_BATCH_BYTES = 64 * 2 ** 10;
 
+/** From this many bytes a row travels alone, and is not copied on its way. */
+export const LARGE_ROW = 4 * 2 ** 20;
+
 /** Columns of equal length, at least one. A batch that a stream yields is valid until the next is asked for. */
 export type Batch = Column[];
 

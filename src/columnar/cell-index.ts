@@ -30,6 +30,13 @@ export class CellIndex {
     return this.#slots[this.#slotOf(hashCell(column, row), column, row)] - 1;
   }
 
+  /** The first row of `column` from `start` on whose cell is indexed; else its number of rows. */
+  nextFound(column: Column, start: number): number {
+    let row = start;
+    while (row < column.rows && this.find(column, row) === ABSENT) row++;
+    return row;
+  }
+
   /** The rows of each distinct cell, in order. */
   groups(): Uint32Array[] {
     const { firsts } = this;

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, rename, unlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { fsync, withDescriptor } from "./descriptor.js";
 
 export interface AtomicOptions {
   /** Gives the finished file its name; false if it must not have it. By default it replaces what is there. */
@@ -53,8 +54,7 @@ export async function syncFolder(folder: string): Promise<void> {
   // Windows and some network file systems cannot sync a folder.
   if (process.platform === "win32") return;
   try {
-    const handle = await open(folder, "r");
-    await handle.sync().finally(() => handle.close());
+    await withDescriptor(folder, "r", fsync);
   } catch (error) {
     if (!["EINVAL", "ENOTSUP"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
   }

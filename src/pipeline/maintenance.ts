@@ -96,12 +96,11 @@ export async function maintainTask(context: Context, table: Table, task: EndedTa
   if ("error" in task) return task;
   const { state, runtime } = context;
   if (isPublishDue(context, table)) await publishTable(context, table, task);
-  const before = state.table(table.name);
   const { snapshot, report } = await maintainTable(context, task, table.mayVacuum);
   const after = state.table(table.name) as TableState;
   if (snapshot) table.log = { snapshot, commit: after.delta.commit };
-  // If this is lost, the next turn finds a compaction that the state does not know, which changed no row.
-  if (after !== before) await state.save().catch((error) => runtime.logger?.warn(messageOf(error)));
+  // If this is lost, the next turn finds a version that the state does not know, and copes as after a crash.
+  await state.save().catch((error) => runtime.logger?.warn(messageOf(error)));
   if (isPublishDue(context, table)) await publishTable(context, table, { ...task, snapshot });
   return { report };
 }

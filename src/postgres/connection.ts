@@ -58,6 +58,7 @@ export class Connection {
   readonly #client: pg.Client;
   readonly #target: Target;
   readonly #options: ConnectOptions;
+  readonly #prepared = new Map<string, { name: string; text: string }>();
   #failure: Pg2DeltaError | undefined;
   #running = 0;
   /** The statement last sent; the next waits for it, since the driver takes one at a time. */
@@ -176,6 +177,19 @@ export class Connection {
 
   async one<Row = Record<string, unknown>>(sql: string, parameters?: unknown[]): Promise<Row> {
     return (await this.query<Row>(sql, parameters))[0];
+  }
+
+  /**
+   * For a statement that is sent for each table or turn, and takes longer to plan than to run. A parameter that is
+   * written with its type, as `$1::oid[]`, is hidden from the planner, which would otherwise plan again for each value.
+   */
+  async prepared<Row = Record<string, unknown>>(sql: string, values: unknown[] = []): Promise<Row[]> {
+    const statement = this.#prepared.get(sql) ?? {
+      name: `pg2delta_${this.#prepared.size}`,
+      text: sql.replace(/\$\d+(::\w+(\[\])?)/g, "(select $&)$1"),
+    };
+    this.#prepared.set(sql, statement);
+    return (await this.#run(() => this.#timed(this.#client.query({ ...statement, values })))).rows;
   }
 
   /** Runs exactly one statement; returns its columns, and the messages that the server sent meanwhile. */

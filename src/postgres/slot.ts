@@ -33,7 +33,7 @@ export interface Slot {
 
 export async function readSlots(connection: Connection): Promise<Slot[]> {
   const now = connection.hidesWal ? "null::pg_lsn" : walPosition("pg_current_wal_lsn()");
-  const rows = await connection.query<Omit<Slot, "confirmed"> & { confirmed: string }>(`
+  const rows = await connection.prepared<Omit<Slot, "confirmed"> & { confirmed: string }>(`
     select
         slot_name as name,
         plugin,

@@ -66,17 +66,17 @@ export async function mapTypes(
   options: TypeOptions,
 ): Promise<TypeMapping[]> {
   const oids = columns.map((column) => column.dataTypeID);
-  const rows = await connection.query<PgType>(
+  const rows = await connection.prepared<PgType>(
     `with recursive used (oid) as (
          select unnest($1::oid[])
          union
-         select unnest(array[typbasetype, typelem]) from pg_type join used using (oid))
+         select unnest((select array[typbasetype, typelem] from pg_type where oid = used.oid)) from used)
      select t.oid, nspname as schema, t.typname as name, t.typtype as kind, t.typbasetype as base,
-            t.typtypmod as "baseModifier", t.typdelim as delimiter, coalesce(e.oid, 0) as element
+            t.typtypmod as "baseModifier", t.typdelim as delimiter,
+            coalesce((select oid from pg_type as e where e.oid = t.typelem and e.typarray = t.oid), 0) as element
      from pg_type as t
-     join used using (oid)
      join pg_namespace as n on n.oid = t.typnamespace
-     left join pg_type as e on e.oid = t.typelem and e.typarray = t.oid`,
+     where t.oid = any(array(table used))`,
     [oids],
   );
   const { labels } = await connection.one<{ labels: string[] }>(

@@ -38,13 +38,13 @@ export async function assertCurrent(connection: Connection, analysis: Analysis):
  * transaction then holds a lock on a source's namesake. Locks are listed only if a schema has changed since the snapshot.
  */
 export async function assertNamesHeld(connection: Connection, { relations }: Analysis): Promise<void> {
-  const [stranger] = await connection.query<{ name: string }>(
+  const [stranger] = await connection.prepared<{ name: string }>(
     `select parts[cardinality(parts)] as name
-     from (select relation from pg_locks where pid = pg_backend_pid() and relation <> all($2) offset 0) as held,
+     from (select relation from pg_locks where pid = pg_backend_pid() and relation <> all($2::oid[]) offset 0) as held,
           parse_ident(relation::regclass::text) as parts
      where exists (select from pg_namespace
-                   where nspname = any($1) and age(xmax) <= age(pg_snapshot_xmin(pg_current_snapshot())::xid))
-       and parts[cardinality(parts)] = any($3)`,
+                   where nspname = any($1::name[]) and age(xmax) <= age(pg_snapshot_xmin(pg_current_snapshot())::xid))
+       and parts[cardinality(parts)] = any($3::text[])`,
     [relations.map(({ schema }) => schema), relations.map(({ oid }) => oid), relations.map(({ name }) => name)],
   );
   if (stranger) throw sourceChanged(`the name ${readable(stranger.name)} came to stand for another table`);

@@ -193,6 +193,7 @@ export class QueryReader {
     // The key comes first, so that a row is known by its key before any of its values is refused.
     const order = [...new Set([...analysis.key, ...analysis.columns.keys()])];
     const columns = pick(analysis.columns, order);
+    const places = analysis.columns.map((_, index) => order.indexOf(index));
     const sort = byIndex ? indexOrder(this.key) : lakeOrder(this.key);
     const select = `select ${columns.map((column) => lakeForm(column, reference(column))).join(", ")}
       from ${from} where ${condition} ${sort && `order by ${sort}`}`;
@@ -210,7 +211,7 @@ export class QueryReader {
       for await (const batch of batches) {
         this.fetched += rowsOf(batch);
         onProgress?.({ ...progress, done: this.fetched });
-        yield analysis.columns.map((_, index) => batch[order.indexOf(index)]);
+        yield pick(batch, places);
       }
     } finally {
       onProgress?.({ ...progress, done: this.fetched, finished: true });

@@ -40,7 +40,9 @@ export function withOverlay<Item extends object>(base: Record<string, Item>, ove
 
 function changeOf(before: Fields, after: Fields): Fields {
   const change: Fields = {};
-  for (const field in { ...before, ...after }) {
+  if (before === after) return change;
+  for (const field in before) if (before[field] !== undefined && !(field in after)) change[field] = null;
+  for (const field in after) {
     const [was, is] = [before[field], after[field]];
     if (was !== is && (typeof is !== "object" || JSON.stringify(was) !== JSON.stringify(is)))
       change[field] = is ?? null;

@@ -5,6 +5,10 @@ import type { Span } from "./state.js";
 import { emptyState, type State, type TableState } from "./state.js";
 import { withTodaysDigest } from "./upgrade.js";
 
+/** What a table adds to the cost of saving the state, and what its reconcile costs at least; both in rows read. */
+const ROWS_PER_RECORD = 20;
+const ROWS_PER_RECONCILE = 1000;
+
 /** The state while the slot's lock is held. Tasks record their tables in it, and `save` makes all that is recorded durable. */
 export class StateStore {
   readonly #files: StateFiles;
@@ -12,6 +16,8 @@ export class StateStore {
   readonly #state: State;
   #exists: boolean;
   #unsaved = false;
+  /** What it would cost to reconcile the tables that have been written since the last save. */
+  #rowsAtStake = 0;
   #saving: Promise<unknown> = Promise.resolve();
 
   /** `saved` is ignored if it is that of another database. `lockHolder` holds the lock that keeps other runs out. */
@@ -97,11 +103,23 @@ export class StateStore {
     return saved;
   }
 
+  /**
+   * For a table just written, whose reconcile reads `rows`. That is all that a crash would cost, so a large state is
+   * saved only once the tables at stake outweigh it. Saved for each, thousands of them would take quadratic time.
+   */
+  async saveIfWorthIt(rows: number): Promise<void> {
+    this.#rowsAtStake += ROWS_PER_RECONCILE + rows;
+    if (this.#rowsAtStake < ROWS_PER_RECORD * this.names.length) return;
+    this.#rowsAtStake = 0;
+    await this.save();
+  }
+
   async #write(): Promise<void> {
     if (!this.#unsaved) return;
     // With that connection went the lock, and another run may have begun.
     if (this.#lockHolder.failure) throw this.#lockHolder.failure;
     this.#unsaved = false;
+    this.#rowsAtStake = 0;
     try {
       await this.#files.write(this.#state);
       this.#exists = true;

@@ -1,9 +1,10 @@
 import fs, { constants } from "node:fs";
-import { type FileHandle, link, open, readdir, rmdir, unlink } from "node:fs/promises";
+import { link, readdir, rmdir, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, Pg2DeltaError } from "../errors.js";
 import { type AtomicOptions, makeFolder, syncFolder, writeAtomically } from "../io/atomic-file.js";
+import { fsync, read, withDescriptor, writev } from "../io/descriptor.js";
 import { insideRoot } from "./paths.js";
 import type { Entry, FileWriter, Storage } from "./storage.js";
 
@@ -125,12 +126,12 @@ class LocalWriter implements FileWriter {
   }
 
   async write(pieces: Uint8Array[]): Promise<void> {
-    await this.#append((handle) => writeAll(handle, pieces));
+    await this.#append((descriptor) => writeAll(descriptor, pieces));
   }
 
   async close(): Promise<void> {
-    await this.#append(async (handle) => {
-      await handle.sync();
+    await this.#append(async (descriptor) => {
+      await fsync(descriptor);
       await syncFolder(dirname(this.#file));
     });
   }
@@ -139,13 +140,13 @@ class LocalWriter implements FileWriter {
     if (this.#created) await unlink(this.#file).catch(() => {});
   }
 
-  async #append(work: (handle: FileHandle) => Promise<void>): Promise<void> {
+  async #append(work: (descriptor: number) => Promise<void>): Promise<void> {
     try {
       if (!this.#created) await makeFolder(dirname(this.#file));
       // Without O_CREAT, a file deleted half-way is an error instead of a file that lacks its beginning.
-      await withFile(this.#file, this.#created ? constants.O_WRONLY | constants.O_APPEND : "wx", (handle) => {
+      await withDescriptor(this.#file, this.#created ? constants.O_WRONLY | constants.O_APPEND : "wx", (descriptor) => {
         this.#created = true;
-        return work(handle);
+        return work(descriptor);
       });
     } catch (error) {
       throw diskFailure("write", this.#file, error);
@@ -154,34 +155,24 @@ class LocalWriter implements FileWriter {
 }
 
 function publish(file: string, bytes: Uint8Array, options: AtomicOptions): Promise<boolean> {
-  return writeAtomically(file, (handle) => writeAll(handle, [bytes]), options).catch((error) => {
+  return writeAtomically(file, ({ fd }) => writeAll(fd, [bytes]), options).catch((error) => {
     throw diskFailure("write", file, error);
   });
 }
 
-async function withFile<T>(file: string, flags: string | number, work: (handle: FileHandle) => Promise<T>): Promise<T> {
-  const handle = await open(file, flags);
-  try {
-    return await work(handle);
-  } finally {
-    await handle.close();
-  }
-}
-
 /** A disk that fills up first answers with a short write; writing the rest brings out the error. */
-async function writeAll(handle: FileHandle, pieces: Uint8Array[]): Promise<void> {
-  const { bytesWritten } = await handle.writev(pieces);
-  if (bytesWritten < pieces.reduce((sum, piece) => sum + piece.length, 0)) {
-    await handle.writeFile(Buffer.concat(pieces).subarray(bytesWritten));
-  }
+async function writeAll(descriptor: number, pieces: Uint8Array[]): Promise<void> {
+  const { bytesWritten } = await writev(descriptor, pieces);
+  if (bytesWritten < pieces.reduce((sum, piece) => sum + piece.length, 0))
+    await writeAll(descriptor, [Buffer.concat(pieces).subarray(bytesWritten)]);
 }
 
 function readRange(file: string, start: number, end: number): Promise<Buffer> {
-  return withFile(file, "r", async (handle) => {
+  return withDescriptor(file, "r", async (descriptor) => {
     const bytes = Buffer.allocUnsafeSlow(end - start);
     let filled = 0;
     while (filled < bytes.length) {
-      const { bytesRead } = await handle.read(bytes, filled, bytes.length - filled, start + filled);
+      const { bytesRead } = await read(descriptor, bytes, filled, bytes.length - filled, start + filled);
       if (bytesRead === 0) break;
       filled += bytesRead;
     }

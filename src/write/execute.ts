@@ -21,6 +21,7 @@ import type { Stopwatch } from "../stopwatch.js";
 import type { Context } from "../tables/context.js";
 import { appendedRows } from "./append.js";
 import type { Decision } from "./decide.js";
+import { fetchAhead } from "./fetch-ahead.js";
 import { conversionWarnings, toleratesDamage, withDamageRemedy } from "./keep.js";
 import { LinkWrites } from "./links.js";
 import { assertFewDeletes } from "./max-deleted.js";
@@ -150,7 +151,7 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
     } else if (step.kind === "append") {
       await merge.append(fetch(appendedRows(merging.table, step, reader, untaken("true"))));
     } else if (step.kind === "keys") {
-      const rowsOf = (values: TextRow[]): AsyncIterable<Batch> =>
+      const rowsOf = (values: TextRow[]): AsyncGenerator<Batch> =>
         rowsWithKeys(reader, { ...step.keys, values }, taken && untaken("true"));
       await mergeKeys(merging, step.keys, rowsOf, steps.length === 1);
     }
@@ -162,23 +163,22 @@ async function runSteps(merging: Merging, { steps }: WritePlan): Promise<void> {
 async function mergeKeys(
   { table, merge, reader, links, fetch }: Merging,
   changed: ChangedKeys,
-  rowsOf: (keys: TextRow[]) => AsyncIterable<Batch>,
+  rowsOf: (keys: TextRow[]) => AsyncGenerator<Batch>,
   isOnlyStep: boolean,
 ): Promise<void> {
   let mayBeMisspelt = false;
-  for await (const { keys, texts } of changed.batches(reader)) {
-    if (changed.columns !== table.analysis.key) {
-      await merge.upsert(fetch(rowsOf(texts)));
+  const isWholeKey = changed.columns === table.analysis.key;
+  const batches = changed.batches(reader);
+  const [only] = isOnlyStep && isWholeKey && Array.isArray(batches) ? batches : [];
+  const absent = only && (await newKeys(table, reader, only.keys));
+  if (absent) merge.target.assumeAbsent(absent);
+  for await (const { keys, rows } of fetchAhead(batches, rowsOf)) {
+    if (!isWholeKey) {
+      await merge.upsert(fetch(rows));
       await merge.deleteMatching(changed.columns, keys);
       continue;
     }
-    const absent = isOnlyStep && changed.isOneBatch && (await newKeys(table, reader, keys));
-    if (absent) merge.target.assumeAbsent(absent);
-    const unmatched = await merge.replaceKeys(
-      keys,
-      fetch(rowsOf(texts)),
-      changed.isOneBatch ? undefined : refuseRespelt,
-    );
+    const unmatched = await merge.replaceKeys(keys, fetch(rows), changed.isOneBatch ? undefined : refuseRespelt);
     mayBeMisspelt ||= reader.key.some(({ exact }, place) => !exact && unmatched[place].data.length > 0);
   }
   await links.update(changed.outdatedLinks, reader);

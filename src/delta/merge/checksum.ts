@@ -9,6 +9,9 @@ import { rowOffsets, writeRows } from "../../columnar/row-encoding.js";
 interface Xxhash {
   mem: { buffer: ArrayBuffer; grow(pages: number): void };
   xxh64(start: number, length: number, seed: bigint): bigint;
+  init64(state: number, seed: bigint): void;
+  update64(state: number, start: number, length: number): void;
+  digest64(state: number): bigint;
 }
 
 /** Node has it, but its types come only with the browser's. */
@@ -20,6 +23,8 @@ const WASM_PAGE = 2 ** 16;
 const SLICE_BYTES = WASM_PAGE / 2;
 /** Wide rows are taken this much at a time instead, since each slice has a cost for each column. */
 const WIDE_SLICE = { rows: 32, bytes: 2 ** 19 };
+/** The size of the state of a hash that is fed piece by piece. */
+const STATE_BYTES = 88;
 
 let loading: Promise<Xxhash> | undefined;
 
@@ -29,7 +34,9 @@ let loading: Promise<Xxhash> | undefined;
  */
 async function loadXxhash(): Promise<Xxhash> {
   const file = join(createRequire(import.meta.url).resolve("xxhash-wasm"), "../../workerd/xxhash.wasm");
-  return (await WebAssembly.instantiate(readFileSync(file))).instance.exports;
+  const xxhash = (await WebAssembly.instantiate(readFileSync(file))).instance.exports;
+  xxhash.mem.grow(WIDE_SLICE.bytes / WASM_PAGE);
+  return xxhash;
 }
 
 /**
@@ -43,11 +50,14 @@ export async function checksums(columns: Batch, added: number[] = []): Promise<C
   const starts = rowOffsets(batch);
   const ends = hashedEnds(starts, pick(columns, added));
   const sums = new BigInt64Array(rowsOf(batch));
+  const memory = new DataView(xxhash.mem.buffer);
   for (let start = 0, end = 0; start < sums.length; start = end) {
     end = sliceEnd(starts, start);
-    const missing = starts[end] - starts[start] - xxhash.mem.buffer.byteLength;
-    if (missing > 0) xxhash.mem.grow(Math.ceil(missing / WASM_PAGE));
-    writeRows(batch, starts.subarray(start, end), start, new DataView(xxhash.mem.buffer));
+    if (starts[end] - starts[start] > WIDE_SLICE.bytes) {
+      sums[start] = hashLargeRow(xxhash, batch, start, ends[start] - starts[start]);
+      continue;
+    }
+    writeRows(batch, starts.subarray(start, end), start, memory);
     hashRows(xxhash.xxh64, starts, ends, start, end, sums);
   }
   const bytes = Buffer.from(sums.buffer);
@@ -67,6 +77,21 @@ function sliceEnd(starts: Uint32Array, start: number): number {
     if (starts[end + 1] - starts[start] > most) break;
   }
   return end;
+}
+
+/** Of the first `length` bytes of its encoding, a piece at a time, since the module's memory never shrinks. */
+function hashLargeRow(xxhash: Xxhash, batch: Batch, row: number, length: number): bigint {
+  const memory = new Uint8Array(xxhash.mem.buffer).fill(0, 0, STATE_BYTES);
+  xxhash.init64(0, 0n);
+  for (const part of batch.flatMap((column) => [Uint8Array.of(column.isNull(row) ? 0 : 1), column.cell(row)])) {
+    for (let at = 0; at < part.length && length > 0; at += WIDE_SLICE.bytes) {
+      const piece = part.subarray(at, at + WIDE_SLICE.bytes);
+      memory.set(piece, STATE_BYTES);
+      xxhash.update64(0, STATE_BYTES, piece.length);
+      length -= piece.length;
+    }
+  }
+  return xxhash.digest64(0);
 }
 
 function hashRows(

@@ -1,4 +1,4 @@
-import { type Batch, BatchBuilder, rowsWhere } from "../../columnar/batch.js";
+import { type Batch, BatchBuilder, rowsOf, rowsWhere, sizeOf } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { forEachLimited } from "../../concurrency.js";
 import { DeletionVectorFile } from "../deletion-vectors/deletion-vector.js";
@@ -36,9 +36,9 @@ export class FileEdits {
     this.#held = new BatchBuilder(layout.fields.length);
   }
 
-  /** Whether new rows can still take their old rows' places, which keeps files in key order and few. */
-  get hasRoom(): boolean {
-    return !this.#layout.deletionVectors && this.#held.size < this.#heldBytes;
+  /** Whether rows of this round can still take their old rows' places, which keeps files in key order and few. */
+  hasRoomFor(round: Batch): boolean {
+    return !this.#layout.deletionVectors && this.#held.size + sizeOf(round) / rowsOf(round) < this.#heldBytes;
   }
 
   /** Has the file rewritten, even if none of its rows changes. */

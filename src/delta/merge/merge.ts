@@ -261,7 +261,7 @@ export class Merge {
     await this.#feed?.record("update_postimage", rows, revised?.replacing ?? updated);
 
     const partition = indexesOf(this.layout, this.layout.partitionBy);
-    const room = this.#edits.hasRoom;
+    const room = this.#edits.hasRoomFor(rows);
     const stays = new Uint8Array(count);
     for (const row of room ? updated : []) {
       const file = fileOf(row);
@@ -274,12 +274,8 @@ export class Merge {
       fileOf,
       positions,
     );
-    await this.#writer.write(
-      take(
-        rows,
-        rowsWhere(count, (row) => !stays[row] && !isSame(row)),
-      ),
-    );
+    const moved = rowsWhere(count, (row) => !stays[row] && !isSame(row));
+    await this.#writer.write(moved.length === count ? rows : take(rows, moved));
   }
 }
 

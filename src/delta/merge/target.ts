@@ -1,4 +1,4 @@
-import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, take } from "../../columnar/batch.js";
+import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, sizeOf, take } from "../../columnar/batch.js";
 import { Bitmap } from "../../columnar/bitmap.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
@@ -104,7 +104,10 @@ export class Target {
     let round: BatchBuilder | undefined;
     for await (const batch of batches) {
       const summed = [...batch, await checksums(batch, this.#added)];
-      if (this.files.length === 0) {
+      // A batch that would fill a round by itself is not worth a copy.
+      if (this.files.length === 0 || sizeOf(summed) >= this.#roundBytes) {
+        if (round?.rows) yield round.batch();
+        round?.clear();
         yield summed;
         continue;
       }
@@ -201,7 +204,8 @@ export class Target {
 
   async #matchByHash(search: Search): Promise<void> {
     const { keys, round, matches } = search;
-    const waiting = this.#queueByKey(keys, matches);
+    const index = new CellIndex(combine(keys));
+    const waiting = this.#queueByKey(index, keys, matches);
     const isSought = this.#soughtAmong(keys);
     const sought = rowsWhere(rowsOf(keys), (row) => matches.files[row] === ABSENT && isSought(row));
     if (sought.length === 0) return;
@@ -217,7 +221,9 @@ export class Target {
       const wanted = (group?: RowGroup): boolean => remaining > 0 && mayHold(file, group);
       for await (const group of this.#groups(search, number, carried, wanted)) {
         const before = file.matched.size;
-        for (let row = 0; row < group.rows && remaining > 0; row++) {
+        for (let row = 0; remaining > 0; row++) {
+          row = index.nextFound(group.keys, row);
+          if (row === group.rows) break;
           const ours = file.isUnmatched(group.start + row) ? waiting(group.keys, row) : ABSENT;
           if (ours === ABSENT) continue;
           this.#record(search, ours, number, group, row);
@@ -282,9 +288,8 @@ export class Target {
     return (row) => absent.find(cells, row) === ABSENT;
   }
 
-  /** Hands out, for a lake row's key, a source row with that key that has no match yet. */
-  #queueByKey(keys: Batch, { files }: Matches): (column: Column, row: number) => number {
-    const index = new CellIndex(combine(keys));
+  /** Hands out, for a lake row's key that is in `index`, a source row with that key that has no match yet. */
+  #queueByKey(index: CellIndex, keys: Batch, { files }: Matches): (column: Column, row: number) => number {
     const heads = new Int32Array(index.firsts.length).fill(ABSENT);
     const next = new Int32Array(index.firsts.length);
     for (let row = heads.length - 1; row >= 0; row--) {
@@ -296,7 +301,7 @@ export class Target {
     }
     return (column, row) => {
       const first = index.find(column, row);
-      const head = first === ABSENT ? ABSENT : heads[first];
+      const head = heads[first];
       if (head !== ABSENT) heads[first] = next[head];
       return head;
     };

@@ -214,8 +214,9 @@ export class DataFile {
       stored.map((index) => this.#storedIndex(index)),
     );
     const { fields, partitionBy } = this.#table.layout;
+    let next = 0;
     return indexes.map((index) => {
-      if (stored.includes(index)) return columns[stored.indexOf(index)];
+      if (index === stored[next]) return columns[next++];
       const partition = partitionBy.includes(fields[index].name);
       return Column.repeat(partition ? this.partitionCell(index).cell(0) : Buffer.alloc(0), rows);
     });

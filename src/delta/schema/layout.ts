@@ -40,13 +40,17 @@ export const ROW_GROUP_BYTES = 2 ** 20;
 const ROW_GROUP_ROWS = 16_384;
 const WIDEST_NARROW_ROW = 256;
 
+/** Each column chunk has a page header, a zstd frame and a place in the footer, so a row group gives each this much. */
+const CHUNK_BYTES = 8 * 2 ** 10;
+
 /** delta-rs 1.5 applies a deletion vector to the wrong rows, silently, in a file that it reads in more than one batch. */
 export const VECTOR_ROWS = 8192;
 
 /** The size in memory at which a row group is full, judged by `rows` of its rows that take `size` bytes. */
-export function rowGroupBytes({ fileSize }: Layout, rows: number, size: number): number {
-  if (size >= rows * WIDEST_NARROW_ROW) return ROW_GROUP_BYTES;
-  return Math.max(ROW_GROUP_BYTES, Math.min(fileSize, (ROW_GROUP_ROWS * size) / rows));
+export function rowGroupBytes({ fileSize, fields }: Layout, rows: number, size: number): number {
+  const least = Math.max(ROW_GROUP_BYTES, Math.min(2 * fileSize, CHUNK_BYTES * fields.length));
+  if (size >= rows * WIDEST_NARROW_ROW) return least;
+  return Math.max(least, Math.min(fileSize, (ROW_GROUP_ROWS * size) / rows));
 }
 
 export function indexesOf({ fields }: Layout, names: string[]): number[] {

@@ -3,12 +3,22 @@
  * https://github.com/delta-io/delta/blob/master/PROTOCOL.md#add-file-and-remove-file
  */
 
-import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, sizeOf, slices } from "../../columnar/batch.js";
+import {
+  type Batch,
+  BatchBuilder,
+  combine,
+  LARGE_ROW,
+  pick,
+  rowsOf,
+  rowsWhere,
+  sizeOf,
+  slices,
+} from "../../columnar/batch.js";
 import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
 import { CellIndex } from "../../columnar/cell-index.js";
 import { Column, evenOffsets } from "../../columnar/column.js";
 import { textAt } from "../../columnar/values.js";
-import { encodeChunk } from "../../parquet/native/chunk.js";
+import { type Chunk, encodeChunk } from "../../parquet/native/chunk.js";
 import { TemporaryFile } from "../../storage/temporary-file.js";
 import type { PartitionValues } from "../log/actions.js";
 import {
@@ -77,7 +87,7 @@ export class RowWriter {
 
   /** `batch` has every column of the layout. It is not used after this resolves. */
   async write(batch: Batch): Promise<void> {
-    for (const slice of slices(batch, ROW_GROUP_BYTES)) {
+    for (const slice of slices(batch, rowGroupBytes(this.#layout, 1, ROW_GROUP_BYTES))) {
       const stored = pick(slice, this.#stored);
       const routed = [...this.#route(slice)];
       for (const { partition, rows, isNew } of routed) {
@@ -150,6 +160,10 @@ export class RowWriter {
   async #append(output: Output, batch: Batch, rows: Uint32Array): Promise<void> {
     const { buffer } = output;
     output.lastUsed = this.#written;
+    if (rowsOf(batch) === 1 && sizeOf(batch) >= LARGE_ROW) {
+      await this.#flush(output);
+      return output.files.add(1, await Promise.all(this.#encode(batch, true)));
+    }
     const most = this.#layout.deletionVectors ? VECTOR_ROWS : Number.POSITIVE_INFINITY;
     for (let done = 0; done < rows.length; ) {
       const next = rows.subarray(done, Math.min(rows.length, done + most - buffer.rows));
@@ -201,12 +215,14 @@ export class RowWriter {
   async #flush({ buffer, files }: Output): Promise<void> {
     const { rows, size } = buffer;
     if (rows === 0) return;
-    const chunks = buffer
-      .batch()
-      .map((column, index) => encodeChunk(this.#layout.fields[this.#stored[index]].type, column));
+    const chunks = this.#encode(buffer.batch());
     buffer.clear();
     this.#buffered -= size;
     await files.add(rows, chunks);
+  }
+
+  #encode(batch: Batch, inPlace = false): Promise<Chunk>[] {
+    return batch.map((column, index) => encodeChunk(this.#layout.fields[this.#stored[index]].type, column, inPlace));
   }
 
   async #flushFullest(): Promise<void> {

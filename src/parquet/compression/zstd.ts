@@ -4,6 +4,8 @@ import { createRequire } from "node:module";
 export interface Zstd {
   /** `bytes` must not change until it resolves. */
   compress(bytes: Uint8Array): Promise<Uint8Array>;
+  /** One frame, in pieces, of a short `head` and then `bytes`, which are too large to copy. */
+  compressAfter(head: Uint8Array, bytes: Uint8Array): Promise<Uint8Array[]>;
   decompress(bytes: Uint8Array, size: number): Promise<Uint8Array>;
 }
 
@@ -32,8 +34,10 @@ export function addonZstd(): Zstd | undefined {
     try {
       const name = `@mongodb-js/zstd-${process.platform}-${process.arch}${libc}`;
       const addon: typeof import("@mongodb-js/zstd") = createRequire(load.resolve("@mongodb-js/zstd"))(name);
+      const compress: Zstd["compress"] = (bytes) => addon.compress(bufferOf(bytes), LEVEL);
       return {
-        compress: (bytes) => addon.compress(bufferOf(bytes), LEVEL),
+        compress,
+        compressAfter: async (head, bytes) => withRawBlock(head, await compress(bytes)),
         decompress: (bytes) => addon.decompress(bufferOf(bytes)),
       };
     } catch {
@@ -43,9 +47,23 @@ export function addonZstd(): Zstd | undefined {
   return undefined;
 }
 
+/**
+ * The addon's frames state neither their content's size nor its checksum, so a block can be put in front of the others.
+ * https://www.rfc-editor.org/rfc/rfc8878#name-zstandard-frames
+ */
+function withRawBlock(content: Uint8Array, frame: Uint8Array): Uint8Array[] {
+  const [descriptorAt, blocksAt] = [4, 6];
+  if (frame[descriptorAt] !== 0) throw new Error("zstd wrote a frame with an unexpected header");
+  const blockHeader = Buffer.alloc(3);
+  blockHeader.writeUIntLE(content.length << 3, 0, 3);
+  return [frame.subarray(0, blocksAt), blockHeader, content, frame.subarray(blocksAt)];
+}
+
 export function wasmZstd(): Zstd {
+  const compress: Zstd["compress"] = async (bytes) => (await loadWasm()).compress(bytes, LEVEL);
   return {
-    compress: async (bytes) => (await loadWasm()).compress(bytes, LEVEL),
+    compress,
+    compressAfter: async (head, bytes) => [await compress(Buffer.concat([head, bytes]))],
     decompress: async (bytes, size) => (await loadWasm()).decompress(bytes, { defaultHeapSize: size }),
   };
 }

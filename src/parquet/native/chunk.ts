@@ -38,15 +38,18 @@ export interface Chunk {
 /** A page's header but for its sizes. */
 type PageKind = Parameters<typeof PageHeader.write>[0];
 
-/** Copies what it needs before the first `await`, so the caller may reuse the column's memory at once. */
-export async function encodeChunk(type: ColumnType, column: Column): Promise<Chunk> {
+/**
+ * Copies what it needs before the first `await`, so the caller may reuse the column's memory at once. With `inPlace`
+ * it must not until this resolves, which spares the copy of a large value.
+ */
+export async function encodeChunk(type: ColumnType, column: Column, inPlace = false): Promise<Chunk> {
   const dictionary = buildDictionary(type, column);
   const bounds = boundsOf(type, dictionary?.entries ?? column);
   const { pieces, values, nulls } = encodePage(type, column, dictionary);
   const plainSize = column.data.length;
   const pages = await Promise.all([
     ...(dictionary ? [compressPage(dictionaryPage(dictionary.entries.rows), [dictionary.entries.data])] : []),
-    compressPage(dataPage(values, dictionary !== undefined), pieces),
+    compressPage(dataPage(values, dictionary !== undefined), pieces, inPlace && values === 1),
   ]);
   const info = {
     values,
@@ -98,17 +101,30 @@ function encodeHeader(kind: PageKind, uncompressed: number, compressed: number):
 async function compressPage(
   kind: PageKind,
   pieces: Uint8Array[],
+  inPlace = false,
 ): Promise<{ pieces: Uint8Array[]; size: number; uncompressedSize: number }> {
-  const body = borrowBuffer(pieces.reduce((size, piece) => size + piece.length, 0));
+  const packed = inPlace
+    ? await zstd().compressAfter(Buffer.concat(pieces.slice(0, -1)), pieces[pieces.length - 1])
+    : [await compressCopy(pieces)];
+  const [plainSize, packedSize] = [lengthOf(pieces), lengthOf(packed)];
+  const header = encodeHeader(kind, plainSize, packedSize);
+  return { pieces: [header, ...packed], size: header.length + packedSize, uncompressedSize: header.length + plainSize };
+}
+
+function compressCopy(pieces: Uint8Array[]): Promise<Uint8Array> {
+  const body = borrowBuffer(lengthOf(pieces));
   let at = 0;
   for (const piece of pieces) {
     body.set(piece, at);
     at += piece.length;
   }
-  const packed = await zstd().compress(body);
-  returnBuffer(body);
-  const header = encodeHeader(kind, at, packed.length);
-  return { pieces: [header, packed], size: header.length + packed.length, uncompressedSize: header.length + at };
+  return zstd()
+    .compress(body)
+    .finally(() => returnBuffer(body));
+}
+
+function lengthOf(pieces: Uint8Array[]): number {
+  return pieces.reduce((size, piece) => size + piece.length, 0);
 }
 
 async function decompressPage(kind: PageKind, page: Uint8Array): Promise<Buffer> {

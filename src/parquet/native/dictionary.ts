@@ -106,16 +106,28 @@ export function expand({ entries, indexes }: Dictionary, definition: Uint8Array)
   const numbers = decodeRun(indexes.subarray(1), new Uint16Array(present), indexes[0]);
   const isConstant = present === rows && numbers[0] < entries.rows && isRepeatedRun(indexes.subarray(1));
   if (isConstant) return Column.repeat(entries.cell(numbers[0]), rows);
+  if (largest(numbers) >= entries.rows) throw new Error("an index is beyond its dictionary");
   // A null is taken from one more entry, which is empty.
   const cells = new ColumnBuilder(entries.data.length, entries.rows + 1);
   cells.appendRange(entries, 0, entries.rows);
   if (present < rows) cells.endCell();
-  const chosen = new Uint32Array(rows);
-  for (let row = 0, next = 0; row < rows; row++) {
-    if (definition[row] !== 0 && numbers[next] >= entries.rows) throw new Error("an index is beyond its dictionary");
-    chosen[row] = definition[row] === 0 ? entries.rows : numbers[next++];
-  }
-  const out = new ColumnBuilder(0, rows);
-  out.appendRows(cells.column(), chosen);
+  const out = new ColumnBuilder(0, 0);
+  out.appendRows(
+    cells.column(),
+    present < rows ? withNulls(numbers, definition, entries.rows) : new Uint32Array(numbers),
+  );
   return out.column();
+}
+
+function largest(numbers: Uint16Array): number {
+  let most = -1;
+  for (let i = 0; i < numbers.length; i++) if (numbers[i] > most) most = numbers[i];
+  return most;
+}
+
+function withNulls(numbers: Uint16Array, definition: Uint8Array, nullEntry: number): Uint32Array {
+  const chosen = new Uint32Array(definition.length);
+  for (let row = 0, next = 0; row < chosen.length; row++)
+    chosen[row] = definition[row] === 0 ? nullEntry : numbers[next++];
+  return chosen;
 }

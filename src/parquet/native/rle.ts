@@ -8,22 +8,22 @@ export type Unpacked = Uint8Array | Uint16Array;
 
 export function packBits(values: Unpacked, bitWidth: number): Buffer {
   const packed = Buffer.alloc(Math.ceil(values.length / 8) * bitWidth);
-  let [word, bits, at] = [0, 0, 0];
-  for (let i = 0; i < values.length; i++) {
+  let word = 0;
+  let at = 0;
+  for (let i = 0, bits = 0; i < values.length; i++) {
     word |= values[i] << bits;
     for (bits += bitWidth; bits >= 8; bits -= 8) {
       packed[at++] = word;
       word >>>= 8;
     }
   }
-  if (bits > 0) packed[at] = word;
+  if (at < packed.length) packed[at] = word;
   return packed;
 }
 
 export function unpackBits<T extends Unpacked>(packed: Uint8Array, values: T, bitWidth: number): T {
   const mask = (1 << bitWidth) - 1;
-  let [word, bits, at] = [0, 0, 0];
-  for (let i = 0; i < values.length; i++) {
+  for (let i = 0, word = 0, bits = 0, at = 0; i < values.length; i++) {
     for (; bits < bitWidth; bits += 8) word |= packed[at++] << bits;
     values[i] = word & mask;
     word >>>= bitWidth;

@@ -34,19 +34,34 @@ interface StructType<Name extends string> {
 
 /** Translates between a struct's field names and their numbers, which are given in ascending order. */
 function structType<Name extends string>(numbers: Record<Name, number>): StructType<Name> {
-  const keys = Object.entries(numbers).map(([name, number]) => [name, `field_${number}`] as [Name, keyof Struct]);
+  const keys = (Object.keys(numbers) as Name[]).map((name) => ({ name, key: `field_${numbers[name]}` as const }));
   return {
+    // Given a plain object, the library would parse each field's number from its name.
     write(fields): Struct {
-      const struct: Struct = {};
-      for (const [name, key] of keys) struct[key] = fields[name];
-      return struct;
+      const typed: ThriftStruct["fields"] = [];
+      for (const { name } of keys) {
+        const value = fields[name];
+        if (value !== undefined) typed.push([numbers[name], compactType(value), value]);
+      }
+      return new ThriftStruct(typed) as unknown as Struct;
     },
     read(struct): Named<Name> {
       const fields = {} as Named<Name>;
-      for (const [name, key] of keys) fields[name] = struct[key];
+      for (const { name, key } of keys) fields[name] = struct[key];
       return fields;
     },
   };
+}
+
+/** https://github.com/apache/thrift/blob/master/doc/specs/thrift-compact-protocol.md#struct-encoding */
+const Compact = { TRUE: 1, FALSE: 2, BYTE: 3, I32: 5, I64: 6, BINARY: 8, LIST: 9, STRUCT: 12 };
+
+function compactType(value: unknown): number {
+  if (typeof value === "number") return Compact.I32;
+  if (typeof value === "bigint") return Compact.I64;
+  if (typeof value === "boolean") return value ? Compact.TRUE : Compact.FALSE;
+  if (typeof value === "string" || value instanceof Uint8Array) return Compact.BINARY;
+  return Array.isArray(value) ? Compact.LIST : Compact.STRUCT;
 }
 
 export const FileMetaData = structType({
@@ -118,10 +133,10 @@ export const DecimalType = structType({ scale: 1, precision: 2 });
 export const TimestampType = structType({ isAdjustedToUTC: 1, unit: 2 });
 export const TimeUnit = structType({ MICROS: 2 });
 
-/** IntType { bitWidth: 16, isSigned: true }. Its width is an i8, so the compact protocol's types are given: byte, true. */
+/** IntType { bitWidth: 16, isSigned: true }. Its width is an i8. */
 export const INT_16_TYPE = new ThriftStruct([
-  [1, 3, 16],
-  [2, 1, true],
+  [1, Compact.BYTE, 16],
+  [2, Compact.TRUE, true],
 ]);
 
 export const Type = { BOOLEAN: 0, INT32: 1, INT64: 2, FLOAT: 4, DOUBLE: 5, BYTE_ARRAY: 6, FIXED_LEN_BYTE_ARRAY: 7 };

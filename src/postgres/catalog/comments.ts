@@ -1,5 +1,4 @@
 import type { Connection } from "../connection.js";
-import { arrayLiteral } from "../sql.js";
 
 export interface Comment {
   relation: number;
@@ -11,11 +10,12 @@ export interface Comment {
 
 /** What COMMENT ON has said of these relations and their columns. */
 export function readComments(connection: Connection, relations: number[]): Promise<Comment[]> {
-  return connection.query<Comment>(
+  return connection.prepared<Comment>(
     `select objoid as relation, objsubid as position, description as text,
        (select attname from pg_attribute where attrelid = objoid and attnum = objsubid) as "column"
      from pg_description
-     where classoid = 'pg_class'::regclass and objoid = any(${arrayLiteral(relations.map(String), "oid")})
+     where classoid = 'pg_class'::regclass and objoid = any($1)
      order by 1, 2`,
+    [relations],
   );
 }

@@ -7,6 +7,7 @@ import { descendants, type Node, oidsIn, parseNodes } from "./nodes.js";
 import { FIRST_USER_OID } from "./oids.js";
 import { COLLATION_FIELDS, parsesDates, type QueryTree, readsSession } from "./query-tree.js";
 import { type DescribedRelation, readRelations } from "./relations.js";
+import { partsOfType } from "./type-parts.js";
 
 const MONEY_TYPES = [790, 791];
 /** `to_char` of each type of number, and `to_number`. */
@@ -101,28 +102,31 @@ async function throughViews(connection: Connection, oids: number[]): Promise<{ o
   );
 }
 
+interface UsedTypes extends Pick<Dependencies, "composites" | "nondeterministicCollation"> {
+  types: number[];
+  money: boolean;
+}
+
 /** The user's types in those relations and that query, down through domains, arrays, ranges and composites. */
-function readTypes(
+async function readTypes(
   connection: Connection,
   relations: number[],
   types: number[],
   collations: number[],
-): Promise<{ types: number[]; composites: number[]; money: boolean; nondeterministicCollation: boolean }> {
-  return connection.one(
+): Promise<UsedTypes> {
+  const [found] = await connection.prepared<UsedTypes>(
     `with recursive used (oid) as (
-         select unnest($2::oid[] || array(select atttypid from pg_attribute where attrelid = any($1)))
+         select unnest($2::oid[] || array(select atttypid from pg_attribute where attrelid = any($1::oid[])))
          union
-         select unnest(array[typbasetype, typelem]
-                       || array(select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid))
-                       || array(select atttypid from pg_attribute where attrelid = typrelid))
-         from pg_type as t join used using (oid))
+         select unnest(${partsOfType("used.oid")}) from used)
      select
          array(select oid from used where oid >= ${FIRST_USER_OID}) as types,
-         array(select typrelid from pg_type join used using (oid) where typrelid <> 0) as composites,
+         array(select typrelid from pg_type where oid = any(array(table used)) and typrelid <> 0) as composites,
          'money'::regtype::oid in (table used) as money,
          exists (select from pg_collation
-                 where oid = any($3::oid[] || array(select attcollation from pg_attribute where attrelid = any($1)))
+                 where oid = any($3::oid[] || array(select attcollation from pg_attribute where attrelid = any($1::oid[])))
                    and not collisdeterministic) as "nondeterministicCollation"`,
     [relations, types, collations],
   );
+  return found;
 }

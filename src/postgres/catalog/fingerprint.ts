@@ -88,10 +88,12 @@ export function placementOf(fingerprint: Fingerprint, oid: number): Placement | 
  * Reads the rows themselves, since helpers such as `pg_get_viewdef` show the newest catalog and not the snapshot's.
  */
 export async function readFingerprints(connection: Connection, all: CatalogObjects[]): Promise<Fingerprint[]> {
+  const parameters: unknown[] = [];
   const list = (
     key: Exclude<keyof CatalogObjects, "extensionTables" | "money" | "parsesDates" | "meaning">,
     type: string,
-  ): string => `any(${arrayLiteral([...new Set(all.flatMap((objects) => objects[key]?.map(String) ?? []))], type)})`;
+  ): string =>
+    `any($${parameters.push([...new Set(all.flatMap((objects) => objects[key]?.map(String) ?? []))])}::${type}[])`;
   const relations = list("relations", "oid");
   const extensionTables = all.flatMap((objects) => objects.extensionTables ?? []);
   const parts = [
@@ -137,7 +139,8 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
     parts.push("select 'money', it from current_setting('lc_monetary') as it where it !~ '^(C|POSIX|en_US)([.]|$)'");
   }
   if (all.some((objects) => objects.parsesDates)) parts.push(`select '${DAY_KEY}', current_date::text`);
-  const rows = await connection.query<{ key: string; digest: string }>(`
+  const rows = await connection.prepared<{ key: string; digest: string }>(
+    `
     select key, ${digest(`string_agg(entry, ',' order by entry collate "C")`)} as digest
     from (${parts.join("\nunion all ")}) as entries (key, entry)
     group by key
@@ -146,7 +149,9 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
     from pg_class as c
     join pg_namespace as n on n.oid = relnamespace
     cross join unnest(${arrayLiteral(Object.keys(ASPECTS))}, array[${Object.values(ASPECTS).join(", ")}]) as aspects (aspect, value)
-    where c.oid = ${relations}`);
+    where c.oid = ${relations}`,
+    parameters,
+  );
   const digests = new Map(rows.map(({ key, digest }) => [key, digest]));
   for (const { key, digest } of await readExtensionTables(connection, extensionTables, (key) => digests.has(key)))
     digests.set(key, digest);

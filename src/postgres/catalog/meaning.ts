@@ -62,7 +62,7 @@ export async function readMeaning(connection: Connection, query: MeaningOf): Pro
   const seesLabels = SEES_LABELS.test(code) || tree.nodes.some(({ tag }) => tag === "JSONEXPR");
   // A query that calls nothing and compares nothing only copies bytes.
   const onlyCopies = functions.names.length === 0 && !tree.combinesRows;
-  const { resolvers, types, relations } = await readEntries(connection, query, { searchesText, onlyCopies });
+  const [{ resolvers, types, relations }] = await readEntries(connection, query, { searchesText, onlyCopies });
 
   const storedAs = (oid: number): number => {
     const { base, name } = types.find((type) => type.oid === oid) ?? {};
@@ -116,32 +116,32 @@ function readEntries(
   connection: Connection,
   query: MeaningOf,
   { searchesText, onlyCopies }: { searchesText: boolean; onlyCopies: boolean },
-): Promise<Entries> {
+): Promise<Entries[]> {
   const { functions, relations, types } = query;
   const own = `oid >= ${FIRST_USER_OID}`;
   const reached = (type: string): string =>
     `(${type} between 1 and ${FIRST_USER_OID - 1} or ${type} in (table reached))`;
-  return connection.one<Entries>(
-    `with used as (select unnest(array[oid, typarray]) as oid from pg_type where oid = any($1) and not $6),
+  return connection.prepared<Entries>(
+    `with used as (select unnest(array[oid, typarray]) as oid from pg_type where oid = any($1::oid[]) and not $6::bool),
           reached as (table used union select casttarget from pg_cast
                       where castcontext = 'i' and (castsource < ${FIRST_USER_OID} or castsource in (table used)))
      select
          array(select p.oid || ' ' || p.xmin || ' ' || nspname
-               from pg_proc as p join pg_namespace as n on n.oid = pronamespace where p.oid = any($3)
+               from pg_proc as p join pg_namespace as n on n.oid = pronamespace where p.oid = any($3::oid[])
                union all
                select oid || ' ' || xmin from pg_cast
                where ${own} and ${reached("castsource")}
-                 and (casttarget < ${FIRST_USER_OID} or $4 <> '' and ${reached("casttarget")})
+                 and (casttarget < ${FIRST_USER_OID} or $4::text <> '' and ${reached("casttarget")})
                union all
                select oid || ' ' || xmin from pg_operator
                where ${own} and (array[oprleft, oprright] && array(select oid from used where oid > 0)
-                                 or strpos($4, oprname) > 0 and (${reached("oprleft")} or ${reached("oprright")}))
+                                 or strpos($4::text, oprname) > 0 and (${reached("oprleft")} or ${reached("oprright")}))
                union all
-               select oid || ' ' || xmin from pg_collation where ${own} and strpos(lower($4), lower(collname)) > 0
+               select oid || ' ' || xmin from pg_collation where ${own} and strpos(lower($4::text), lower(collname)) > 0
                union all
-               select count(*) || ' ' || sum(xmin::text::int8) from pg_ts_config_map having $5
+               select count(*) || ' ' || sum(xmin::text::int8) from pg_ts_config_map having $5::bool
                union all
-               select count(*) || ' ' || sum(xmin::text::int8) from pg_ts_dict having $5
+               select count(*) || ' ' || sum(xmin::text::int8) from pg_ts_dict having $5::bool
                union all
                select name || current_setting(name)
                from unnest(array['lc_numeric', 'lc_time', 'default_text_search_config']) as name
@@ -150,7 +150,7 @@ function readEntries(
                    t.xmin || ' ' || nspname
                    || array(select oid || ' ' || xmin from pg_enum where enumtypid = t.oid order by oid))
                from pg_type as t join pg_namespace as n on n.oid = typnamespace
-               where t.oid = any($1) order by t.oid) as types,
+               where t.oid = any($1::oid[]) order by t.oid) as types,
          array(select json_build_object('oid', c.oid::int8,
                    'identity', concat_ws(' ', relreplident, (
                        select string_agg(concat_ws(' ', indkey, indimmediate, i.relfilenode,
@@ -163,7 +163,7 @@ function readEntries(
                                (select xmin from pg_attrdef where adrelid = c.oid and adnum = attnum) end),
                            atttypid::int8, attcollation::int8, atttypmod)
                        from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum))
-               from pg_class as c where c.oid = any($2)) as relations`,
+               from pg_class as c where c.oid = any($2::oid[])) as relations`,
     [
       types,
       relations,

@@ -37,15 +37,18 @@ function indexColumns(condition: string): string {
     from pg_index where indrelid = c.oid and ${condition} limit 1)`;
 }
 
-/** The given relations, and every partition or child beneath them. */
+/**
+ * The given relations, and every partition or child beneath them. Joined with a recursive query, whose size it takes to
+ * be large, Postgres would scan a whole catalog; so here and in the like queries each step looks its rows up.
+ */
 export function readRelations(connection: Connection, oids: number[]): Promise<DescribedRelation[]> {
   const live = "from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped";
   const columns = `array(select attname::text ${live} order by attnum)`;
-  return connection.query<DescribedRelation>(
+  return connection.prepared<DescribedRelation>(
     `with recursive family (oid) as (
          select unnest($1::oid[])
          union
-         select inhrelid from pg_inherits join family on inhparent = family.oid)
+         select unnest(array(select inhrelid from pg_inherits where inhparent = family.oid)) from family)
      select
          c.oid, nspname as schema, relname as name, relkind as kind, relpersistence = 'p' as logged,
          (select amname from pg_am where oid = relam) as method, relreplident as "identityKind",
@@ -60,9 +63,8 @@ export function readRelations(connection: Connection, oids: number[]): Promise<D
                        from pg_type as t join pg_namespace as tn on tn.oid = typnamespace where t.oid = atttypid)
                ${live} order by attnum) as types
      from pg_class as c
-     join family using (oid)
      join pg_namespace as n on n.oid = relnamespace
-     where relkind in ('r', 'p', 'v', 'm', 'f', 'S')
+     where c.oid = any(array(table family)) and relkind in ('r', 'p', 'v', 'm', 'f', 'S')
      order by c.oid`,
     [oids],
   );

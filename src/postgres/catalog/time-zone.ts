@@ -6,6 +6,7 @@ import type { Connection } from "../connection.js";
 import type { QualifiedName } from "../sql.js";
 import { type Node, oidsIn } from "./nodes.js";
 import { functionsIn } from "./query-tree.js";
+import { partsOfType } from "./type-parts.js";
 
 const TIMESTAMPTZ = 1184;
 const TIMETZ = 1266;
@@ -17,7 +18,7 @@ const CONVERSIONS = /^(COERCEVIAIO|XMLEXPR|JSON\w+|TABLEFUNC|ROWCOMPAREEXPR)$/;
 
 /** `nodes` are all those of the query's tree, and `printed` the types whose text is stored. Functions' bodies are not judged. */
 export async function readsTimeZone(connection: Connection, nodes: Node[], printed: QualifiedName[]): Promise<boolean> {
-  const { zoned, prints, pure, always } = await connection.one<{
+  const [{ zoned, prints, pure, always }] = await connection.prepared<{
     zoned: number[];
     prints: boolean;
     pure: number[];
@@ -30,18 +31,15 @@ export async function readsTimeZone(connection: Connection, nodes: Node[], print
      parts (whole, oid) as (
          select oid, oid from unnest($1::oid[] || array(table printed)) as oid
          union
-         select whole, unnest(array[typbasetype, typelem]
-                              || array(select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid))
-                              || array(select atttypid from pg_attribute where attrelid = typrelid))
-         from pg_type as t join parts using (oid))
+         select whole, unnest(${partsOfType("parts.oid")}) from parts)
      select
          array(select whole from parts where oid in (${TIMESTAMPTZ}, ${TIMETZ})) as zoned,
          exists (select from parts where oid = ${TIMESTAMPTZ} and whole in (table printed)) as prints,
          -- Aggregates and extensions' functions that print any type are often labelled immutable.
          array(select oid from pg_proc
-               where oid = any($4) and provolatile = 'i' and proname !~ 'json' and 'record'::regtype <> all(proargtypes)
+               where oid = any($4::oid[]) and provolatile = 'i' and proname !~ 'json' and 'record'::regtype <> all(proargtypes)
          ) as pure,
-         exists (select from pg_proc where oid = any($4) and proname ~ '^jsonb_path_.*_tz$') as always`,
+         exists (select from pg_proc where oid = any($4::oid[]) and proname ~ '^jsonb_path_.*_tz$') as always`,
     [oidsIn(nodes, /typ/), printed.map(({ schema }) => schema), printed.map(({ name }) => name), functionsIn(nodes)],
   );
   if (prints || always) return true;

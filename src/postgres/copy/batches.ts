@@ -1,4 +1,4 @@
-import type { Batch } from "../../columnar/batch.js";
+import { type Batch, LARGE_ROW } from "../../columnar/batch.js";
 import { Column, ColumnBuilder, viewOf } from "../../columnar/column.js";
 import { type ColumnType, type Field, scalarOf, widthOf } from "../../columnar/types.js";
 import { describeKey } from "../../columnar/values.js";
@@ -30,6 +30,7 @@ export async function* decodeBatches(
 interface FieldDecoder {
   column: ColumnDecoder | undefined;
   value: ValueDecoder;
+  isBytes: boolean;
   /** For the cells of `value`. */
   builder: ColumnBuilder;
 }
@@ -54,7 +55,13 @@ class BatchDecoder {
     this.#options = options;
     this.#decoders = fields.map(({ name, type }) => {
       const role = { partition: options.partitionBy?.includes(name) };
-      return { column: columnDecoder(type, role), value: valueDecoder(type, role), builder: new ColumnBuilder() };
+      const isBytes = type.kind === "string" || type.kind === "binary";
+      return {
+        column: columnDecoder(type, role),
+        value: valueDecoder(type, role),
+        isBytes,
+        builder: new ColumnBuilder(),
+      };
     });
   }
 
@@ -71,6 +78,11 @@ class BatchDecoder {
       [starts, next] = [next, starts];
       const offsets = this.#offsets.subarray(field * (rows + 1), (field + 1) * (rows + 1));
       offsets[0] = 0;
+      const large = rows === 1 && decoder.isBytes && cellInPlace(block, starts[0]);
+      if (large) {
+        next[0] = starts[0] + large.length;
+        return new Column(large, Uint32Array.of(0, large.length));
+      }
       if (!decoder.column?.({ wire: block.view, starts, next, cells: viewOf(free), offsets }))
         return decodeValues(decoder, block, starts, next, (row, misfit) => misfits.push({ row, field, misfit }));
       const cells = free.subarray(0, offsets[rows]);
@@ -108,6 +120,14 @@ class BatchDecoder {
     if (count === 0) return `row ${this.#earlierRows + row + 1}`;
     return `key ${describeKey(this.#fields.slice(0, count), batch, row)}`;
   }
+}
+
+/** A large text or binary field becomes its cell where it lies: the two differ only in the byte order of the length. */
+function cellInPlace({ bytes, view }: Block, at: number): Buffer | undefined {
+  const length = view.getInt32(at);
+  if (length < LARGE_ROW) return undefined;
+  view.setInt32(at, length, true);
+  return bytes.subarray(at, at + 4 + length);
 }
 
 function columnOfType(type: ColumnType, cells: Buffer, offsets: Uint32Array): Column {

@@ -2,14 +2,17 @@
  * Finds the rows of a `COPY (FORMAT binary)` in the server's stream, where each is one CopyData message.
  * https://www.postgresql.org/docs/current/protocol-flow.html#PROTOCOL-COPY
  */
+import { LARGE_ROW } from "../../columnar/batch.js";
 import { viewOf } from "../../columnar/column.js";
 
-/** A longer value would need several copies of itself in memory on its way to a page. */
+/** A value is in memory twice on its way to a page. */
 export const LARGEST_VALUE = 256 * 2 ** 20;
 
 /** A block ends at either, so that it stays in the processor's cache on its way through the merge. */
 const BLOCK_BYTES = 2 ** 20;
 const BLOCK_ROWS = 5000;
+/** But each field has a cost for each block, so a block of very many fields has this much for each. */
+const FIELD_BYTES = 4 * 2 ** 10;
 
 const COPY_DATA = 0x64;
 /** A message starts with its kind, and a 32-bit length that counts itself. */
@@ -50,6 +53,9 @@ export class RowGatherer {
   #header = HEADER_BYTES;
   /** What is still to come of an oversized row. It is dropped, and so are the rows after it. */
   #unwanted: number | undefined;
+  /** What is still to come of a large row, which gets a block of just its size. */
+  #missing = 0;
+  #blockBytes = BLOCK_BYTES;
   #ended = false;
 
   /** `pass` gets every other message at once, even half of one: after an error the driver takes over at any byte. */
@@ -60,6 +66,12 @@ export class RowGatherer {
 
   /** `chunk` is not used after this returns. */
   push(chunk: Buffer): void {
+    const rest = Math.min(chunk.length, this.#missing);
+    if (rest > 0) this.#take(chunk.subarray(0, rest));
+    if (rest < chunk.length) this.#take(chunk.subarray(rest));
+  }
+
+  #take(chunk: Buffer): void {
     const dropped = Math.min(chunk.length, this.#unwanted ?? 0);
     if (this.#unwanted) this.#unwanted -= dropped;
     const arrived = this.#length;
@@ -68,7 +80,17 @@ export class RowGatherer {
       if (this.#header === 0 && this.#unwanted === undefined) this.#findRows();
       if (!this.#takeMessage(arrived)) break;
     }
-    if (this.#next >= BLOCK_BYTES || this.#rows >= BLOCK_ROWS) this.#flush();
+    const size = this.#unfinishedRow();
+    const beginsLarge = size > LARGE_ROW && this.#missing === 0;
+    this.#missing = size > LARGE_ROW ? this.#next + size - this.#length : 0;
+    if (beginsLarge) this.#flush(Buffer.allocUnsafeSlow(size));
+    else if (this.#next >= this.#blockBytes || this.#rows >= BLOCK_ROWS) this.#flush();
+  }
+
+  /** The size of the row that has begun to come, if one has. */
+  #unfinishedRow(): number {
+    const at = this.#next;
+    return at + HEAD_BYTES <= this.#length && this.#bytes[at] === COPY_DATA ? 1 + this.#view.getUint32(at + 1) : 0;
   }
 
   /** A stream that was cut, or that a proxy framed anew, must never pass for a short table. `sent` is the server's count. */
@@ -81,7 +103,7 @@ export class RowGatherer {
 
   /** For a block that is no longer used. */
   recycle({ bytes }: Block): void {
-    if (bytes.length <= 4 * BLOCK_BYTES) this.#spare.push(bytes);
+    if (bytes.length <= 2 * LARGE_ROW) this.#spare.push(bytes);
   }
 
   /** Takes the plain rows that come next, which nearly all messages are. */
@@ -113,8 +135,10 @@ export class RowGatherer {
     } else if (end > this.#length) {
       if (hasHead && end - at > LARGEST_VALUE) this.#refuseOversized(count + COUNT_BYTES, end);
     } else {
+      const fields = this.#view.getInt16(count);
       this.#header = 0;
-      if (this.#view.getInt16(count) < 0) this.#ended = true;
+      this.#blockBytes = Math.max(this.#blockBytes, Math.min(LARGE_ROW, FIELD_BYTES * fields));
+      if (fields < 0) this.#ended = true;
       else if (this.#unwanted === undefined) this.#addRow(count + COUNT_BYTES);
     }
     if (end > this.#length) return false;
@@ -158,9 +182,9 @@ export class RowGatherer {
     this.#length = length;
   }
 
-  #flush(): void {
+  #flush(memory?: Buffer): void {
     const block = this.#block();
-    this.#startBlock(this.#bytes.subarray(this.#next, this.#length));
+    this.#startBlock(this.#bytes.subarray(this.#next, this.#length), memory);
     if (block.starts.length > 0) this.#emit(block);
   }
 
@@ -168,8 +192,8 @@ export class RowGatherer {
     return { bytes: this.#bytes, view: this.#view, starts: this.#starts.slice(0, this.#rows) };
   }
 
-  #startBlock(unfinished: Buffer): void {
-    this.#use(this.#spare.pop() ?? Buffer.allocUnsafeSlow(2 * BLOCK_BYTES));
+  #startBlock(unfinished: Buffer, memory?: Buffer): void {
+    this.#use(memory ?? this.#spare.pop() ?? Buffer.allocUnsafeSlow(this.#blockBytes + BLOCK_BYTES));
     this.#length = 0;
     this.#next = 0;
     this.#earlierRows += this.#rows;

@@ -1,10 +1,12 @@
 import { once } from "node:events";
 import { Socket, type SocketConstructorOpts } from "node:net";
-import { PassThrough } from "node:stream";
+import { type Duplex, PassThrough } from "node:stream";
 import pg from "pg";
 import { type Block, RowGatherer } from "./rows.js";
 
 const READ_BYTES = 2 ** 18;
+/** The memory of the blocks that may wait for the reader, so that the server goes on while that writes files. */
+const AHEAD_BYTES = 12 * 2 ** 20;
 
 /** Every socket of a thread reads into this, since each read is dealt with before the next. */
 const readBuffer = Buffer.allocUnsafeSlow(READ_BYTES);
@@ -28,8 +30,10 @@ export function thriftySocket(): Socket {
  * for each row, which on narrow rows is a large part of a first load.
  */
 export class CopyOut {
-  readonly #blocks = new PassThrough({ objectMode: true, highWaterMark: 1 });
-  #gatherer: RowGatherer | undefined;
+  readonly #blocks = new PassThrough({ objectMode: true });
+  #waitingBytes = 0;
+  /** While the statement runs. */
+  #running: { socket: Duplex; gatherer: RowGatherer } | undefined;
 
   /** `start` runs the statement when it is the connection's turn. With `cancel`, a reader that stops spares the rest. */
   async *read(
@@ -43,23 +47,37 @@ export class CopyOut {
       () => stream.end(),
       (error) => stream.destroy(error),
     );
+    let block: Block | undefined;
+    const next = async (): Promise<Block | undefined> => {
+      if (block) this.#release(block);
+      block = (await blocks.next()).value;
+      return block;
+    };
     try {
-      for (let next = await timed(blocks.next()); !next.done; next = await timed(blocks.next())) {
-        yield next.value;
-        this.#gatherer?.recycle(next.value);
-      }
+      while (await timed(next())) yield block as Block;
     } finally {
       // The protocol has no way out of a COPY but through its end.
-      if (stream.writable) await drain(blocks, cancel);
+      if (stream.writable) await drain(next, cancel);
     }
+  }
+
+  #hold(block: Block): void {
+    this.#blocks.write(block);
+    this.#waitingBytes += block.bytes.length;
+    if (this.#waitingBytes > AHEAD_BYTES) this.#running?.socket.pause();
+  }
+
+  #release(block: Block): void {
+    this.#running?.gatherer.recycle(block);
+    this.#waitingBytes -= block.bytes.length;
+    if (this.#waitingBytes <= AHEAD_BYTES) this.#running?.socket.resume();
   }
 
   async run(client: pg.Client, sql: string): Promise<void> {
     const socket = client.connection.stream;
     const [driver] = socket.listeners("data") as ((bytes: Buffer) => void)[];
-    const gatherer = new RowGatherer((block) => this.#blocks.write(block) || socket.pause(), driver);
-    this.#gatherer = gatherer;
-    this.#blocks.on("drain", () => socket.resume());
+    const gatherer = new RowGatherer((block) => this.#hold(block), driver);
+    this.#running = { socket, gatherer };
     const query = new pg.Query(sql);
     const submit = query.submit.bind(query);
     // Not sooner: after a failed statement the driver may be in the middle of a message.
@@ -71,17 +89,17 @@ export class CopyOut {
       const results: pg.QueryResult[] = (await once(client.query(query), "end")).flat();
       gatherer.end(Number(results.find(({ command }) => command === "COPY")?.rowCount));
     } finally {
-      this.#blocks.removeAllListeners("drain");
+      this.#running = undefined;
       copying.delete(socket);
       socket.removeAllListeners("data").on("data", driver).resume();
     }
   }
 }
 
-async function drain(blocks: AsyncIterator<Block>, cancel?: () => Promise<void>): Promise<void> {
+async function drain(next: () => Promise<Block | undefined>, cancel?: () => Promise<void>): Promise<void> {
   await cancel?.().catch(() => {});
   try {
-    while (!(await blocks.next()).done);
+    while (await next());
   } catch {
     // The cancellation arrives as an error.
   }

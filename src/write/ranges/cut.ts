@@ -10,7 +10,7 @@ import { columnOf } from "../../columnar/values.js";
 import type { Connection } from "../../postgres/connection.js";
 import { findInexactText } from "../../postgres/encoding.js";
 import type { Meter } from "../../postgres/meter.js";
-import { literal, qualified, subquery } from "../../postgres/sql.js";
+import { qualified, subquery } from "../../postgres/sql.js";
 import { reference } from "../../query/columns.js";
 import { indexScanBytes } from "../../query/key-order.js";
 import type { TextRow } from "../../query/key-sql.js";
@@ -83,7 +83,7 @@ export async function cutTable(
   });
   if (key.length === 0 || !isComparable) return undefined;
 
-  const size = await measure(connection, query);
+  const [size] = await measure(connection, query);
   const twoRanges = options.evenIfOne ? 0 : Math.min(ALWAYS_CUT, 2 * EXPANSION * config.file_size);
   if (!size.keyIsNotNull || (!options.parts && size.bytes < Math.max(SMALLEST_TABLE, twoRanges))) return undefined;
   const select = `select from ${subquery(selectOf(config, analysis.origin))} as q`;
@@ -142,20 +142,20 @@ function bytesOf(sample: SampledRow[]): number {
   return sample.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
-function measure(connection: Connection, { analysis }: AnalysedQuery): Promise<TableSize> {
-  return connection.one<TableSize>(
+function measure(connection: Connection, { analysis }: AnalysedQuery): Promise<TableSize[]> {
+  return connection.prepared<TableSize>(
     `with recursive family (oid) as (
-         select ${literal(qualified(analysis.origin as Origin))}::regclass::oid
+         select $2::text::regclass::oid
          union
-         select inhrelid from pg_inherits join family on inhparent = family.oid)
+         select unnest(array(select inhrelid from pg_inherits where inhparent = family.oid)) from family)
      select sum(pg_table_size(oid))::float8 as bytes,
             sum(pg_relation_size(oid))::float8 / current_setting('block_size')::int as pages,
             bool_and(relkind in ('r', 'p') and not exists (
-                select from pg_attribute where attrelid = oid and attname = any($1) and not attnotnull
+                select from pg_attribute where attrelid = oid and attname = any($1::name[]) and not attnotnull
                 union all
                 select from pg_constraint where conrelid = c.oid and contype = 'n' and not convalidated)) as "keyIsNotNull"
-     from pg_class as c join family using (oid)`,
-    [pick(analysis.columns, analysis.key).map(({ name }) => name)],
+     from pg_class as c where oid = any(array(table family))`,
+    [pick(analysis.columns, analysis.key).map(({ name }) => name), qualified(analysis.origin as Origin)],
   );
 }
 
