@@ -6,13 +6,17 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { inProject, percentile, timedCommand } from "./measure.mjs";
+import { inProject, median, percentile, timedCommand } from "./measure.mjs";
 
 const COMMAND = inProject("dist/pg2delta.cjs");
 const DATABASE = "pg2delta_bench_watch";
 const ROWS = 100_000;
 const RATE = 500;
 const LOAD_SECONDS = 15;
+/** A quiet watch gets so many commits, from half a second to one and a half apart. */
+const QUIET_COMMITS = 21;
+
+const UPDATE = "update account set seq = $1, balance = balance + 1 where id = $2";
 
 const REPORT_USAGE = `const report = () => process.send({
   cpu: process.cpuUsage(), rss: process.memoryUsage.rss(), heap: process.memoryUsage().heapUsed, at: performance.now() });
@@ -83,10 +87,7 @@ async function applyLoad(client, readable, first, seconds) {
       if (early > 0) await sleep(early);
       const seq = first + index;
       sent.push(performance.now());
-      await client.query("update account set seq = $1, balance = balance + 1 where id = $2", [
-        seq,
-        (seq * 7919) % ROWS,
-      ]);
+      await client.query(UPDATE, [seq, (seq * 7919) % ROWS]);
     }
     const ended = performance.now();
     while (latencies.length < total) {
@@ -104,6 +105,22 @@ async function applyLoad(client, readable, first, seconds) {
   } finally {
     clearInterval(reader);
   }
+}
+
+/** The median latency of lone commits, `gapMs` apart on average. */
+async function loneCommits(client, readable, first, count, gapMs) {
+  const latencies = [];
+  for (let seq = first; seq < first + count; seq++) {
+    await sleep(gapMs * (0.5 + ((seq * 0.618) % 1)));
+    const sent = performance.now();
+    await client.query(UPDATE, [seq, (seq * 7919) % ROWS]);
+    while (readable() < seq) {
+      if (performance.now() > sent + 60_000) throw new Error("a commit did not reach the lake");
+      await sleep(1);
+    }
+    latencies.push(performance.now() - sent);
+  }
+  return median(latencies);
 }
 
 /** The share of one core that the watch uses, once it has settled. */
@@ -135,8 +152,14 @@ async function measure(client, url, folder, large) {
   let figures;
   try {
     const latency = await applyLoad(client, readable, 1, LOAD_SECONDS);
+    await client.query("reset synchronous_commit");
+    const next = latency.transactions + 1;
+    const quietMs = await loneCommits(client, readable, next, QUIET_COMMITS, 1000);
+    const rareMs = large ? await loneCommits(client, readable, next + QUIET_COMMITS, 9, 20_000) : undefined;
+    // It looks more often for some seconds after a change.
+    await sleep(8000);
     const idleSeconds = large ? 60 : 10;
-    figures = { rows: ROWS, ...latency, idleSeconds, idleCpuShare: await cpuShare(watch, idleSeconds) };
+    figures = { rows: ROWS, ...latency, quietMs, rareMs, idleSeconds, idleCpuShare: await cpuShare(watch, idleSeconds) };
   } catch (error) {
     await watch.stop();
     throw error;

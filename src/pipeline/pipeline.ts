@@ -15,7 +15,6 @@ import { openLake } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 import type { Context } from "../tables/context.js";
 import { MINUTE } from "../units.js";
-import { pause } from "./background.js";
 import { Hook } from "./hook.js";
 import { slotReport, startHeartbeat, warnOfSetup } from "./notices.js";
 import type { SyncReport } from "./report.js";
@@ -213,6 +212,11 @@ export class Pipeline {
     }
   }
 
+  /** Whether another run is waiting for the locks, or that cannot be told. */
+  async isInTheWay(): Promise<boolean> {
+    return (await this.#session?.areLocksWanted().catch(() => true)) ?? true;
+  }
+
   /** Waits for so long, but only until `stop` fires, or a job or `on_change` ends. */
   rest(ms: number, stop?: AbortSignal): Promise<void> {
     const works = [...this.#tables.jobs.map(({ work }) => work), this.#hook.work];
@@ -267,12 +271,18 @@ export class Pipeline {
     return this.#session;
   }
 
-  async #wait(ms: number, events: Promise<unknown>[], stop = this.#options.signal): Promise<void> {
-    const over = new AbortController();
-    const end = (): void => over.abort();
-    stop?.addEventListener("abort", end, { signal: over.signal });
-    if (!stop?.aborted) await Promise.race([pause(ms, over.signal), ...events]);
-    end();
+  /** An idle watch does little else, so it raises no error and makes no signal of its own. */
+  #wait(ms: number, events: Promise<unknown>[], stop = this.#options.signal): Promise<void> {
+    return new Promise((resolve) => {
+      const end = (): void => {
+        clearTimeout(timer);
+        stop?.removeEventListener("abort", end);
+        resolve();
+      };
+      const timer = setTimeout(end, stop?.aborted ? 0 : Math.max(0, ms));
+      stop?.addEventListener("abort", end);
+      for (const event of events) void event.then(end);
+    });
   }
 
   #endHeartbeat(): void {

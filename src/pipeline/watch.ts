@@ -18,8 +18,11 @@ const GRACE_MS = 8 * SECOND;
 const POLL_TIMEOUT_MS = 30 * SECOND;
 /** How long a turn waits for slow work on one table before it leaves that as a job. */
 const PATIENCE_MS = SECOND;
-/** Between any two turns, so that commits are batched and another command can take the slot's lock. */
-const REST_MS = 100;
+/** Between the starts of two turns, so that commits are batched; and after a turn, if another command wants the lock. */
+const SPACING_MS = 100;
+/** Commits come in spells. So a poll waits only this part of the time since the last change, within its limits. */
+const POLL_SHARE = 1 / 50;
+const SOONEST_POLL_MS = 10;
 /** Between turns that keep finding nothing, as when only other tables or databases are busy. */
 const EMPTY_REST_MS = SECOND;
 /** Such turns take at most one part in this many of the time. With many tables, a probe of the slot fills the gaps. */
@@ -28,7 +31,7 @@ const LONGEST_PROBING_MS = 15 * SECOND;
 const LONGEST_BACKOFF_MS = 30 * SECOND;
 
 export interface WatchLoopOptions extends PipelineOptions, Pick<TurnOptions, "onWork"> {
-  /** How often to ask whether anything was committed; 200 by default. */
+  /** How often to ask whether anything was committed; 200 by default, and more often soon after a change. */
   pollMs?: number;
   /** How often every table is synced, commits or not; a minute by default. */
   intervalMs?: number;
@@ -85,6 +88,7 @@ export class Watcher {
   #started = false;
   #emptyTurns = 0;
   #probeUntil = Number.NEGATIVE_INFINITY;
+  #changedAt = Number.NEGATIVE_INFINITY;
 
   /** `cut` ends the work under way. */
   constructor(pipeline: Pipeline, config: Config, options: WatchLoopOptions, cut?: AbortSignal) {
@@ -107,7 +111,8 @@ export class Watcher {
     }
     const isDue = pipeline.isDue || this.#timing.failure !== undefined;
     if (commits === this.#seen.commits) onQuiet?.();
-    if (signal?.aborted || !(isDue || (commits !== this.#seen.commits && pipeline.followsCommits))) return pollMs;
+    if (signal?.aborted || !(isDue || (commits !== this.#seen.commits && pipeline.followsCommits)))
+      return Math.min(pollMs, Math.max(SOONEST_POLL_MS, Math.round(POLL_SHARE * (began - this.#changedAt))));
     // If the probe fails, the turn says why.
     if (!isDue && began < this.#probeUntil && !(await pipeline.mayHaveChanges().catch(() => true))) {
       onQuiet?.();
@@ -120,7 +125,8 @@ export class Watcher {
     });
     // After an unknown failure the connection may hold a transaction, or lead to a server that is no longer the primary.
     if (!outcome.report) await this.#disconnect();
-    return this.#conclude(outcome, !isDue);
+    const restMs = this.#conclude(outcome, !isDue);
+    return restMs < SPACING_MS && (await pipeline.isInTheWay()) ? SPACING_MS : restMs;
   }
 
   /** Waits for the work under way. */
@@ -169,12 +175,14 @@ export class Watcher {
     }
     this.#started = true;
     schedule.succeeded(now(), this.#timing);
-    if (!wasForCommit) return REST_MS;
+    const hasChanged = report.tables.some((table) => changedRows(table) > 0);
+    if (hasChanged) this.#changedAt = now();
+    if (!wasForCommit) return SPACING_MS;
     // One empty turn is usual: a turn may commit, to make the server flush its WAL.
-    this.#emptyTurns = report.tables.some((table) => changedRows(table) > 0) ? 0 : this.#emptyTurns + 1;
+    this.#emptyTurns = hasChanged ? 0 : this.#emptyTurns + 1;
     const isQuiet = this.#emptyTurns > 1;
     this.#probeUntil = now() + (isQuiet ? Math.min(LONGEST_PROBING_MS, EMPTY_TURN_SHARE * outcome.durationMs) : 0);
-    return isQuiet ? EMPTY_REST_MS : REST_MS;
+    return isQuiet ? EMPTY_REST_MS : Math.max(0, SPACING_MS - outcome.durationMs);
   }
 
   /** Whoever creates a table in a mirrored schema must not be able to keep the watch from starting. */
@@ -207,11 +215,12 @@ async function pollServer(connection: Connection): Promise<Poll> {
   };
   const timer = setTimeout(giveUp, POLL_TIMEOUT_MS);
   try {
-    return await connection.one<Poll>(`
+    const [poll] = await connection.prepared<Poll>(`
       select pg_current_snapshot()::text as commits, concat(pg_conf_load_time(), array(
           select setconfig::text from pg_db_role_setting
           where setdatabase in (0, (select oid from pg_database where datname = current_database()))
             and setrole in (0, quote_ident(session_user)::regrole) order by 1)) as settings`);
+    return poll;
   } finally {
     clearTimeout(timer);
   }
