@@ -159,7 +159,14 @@ async function measure(client, url, folder, large) {
     // It looks more often for some seconds after a change.
     await sleep(8000);
     const idleSeconds = large ? 60 : 10;
-    figures = { rows: ROWS, ...latency, quietMs, rareMs, idleSeconds, idleCpuShare: await cpuShare(watch, idleSeconds) };
+    figures = {
+      rows: ROWS,
+      ...latency,
+      quietMs,
+      rareMs,
+      idleSeconds,
+      idleCpuShare: await cpuShare(watch, idleSeconds),
+    };
   } catch (error) {
     await watch.stop();
     throw error;

@@ -5,6 +5,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { build } from "esbuild";
+import { buildKernel } from "./kernel.mjs";
 import { notices } from "./notices.mjs";
 
 const commands = {
@@ -46,6 +47,7 @@ function replace(path, text, mode) {
 
 const inlined = [];
 mkdirSync("dist", { recursive: true });
+await buildKernel(replace);
 for (const [name, entry] of Object.entries(commands)) {
   const { outputFiles, metafile } = await build({
     entryPoints: [entry],

@@ -9,6 +9,8 @@ export class CellIndex {
   readonly #column: Column;
   /** Pairs: a row's number plus one (zero marks a free slot), then its hash, which saves most comparisons of cells. */
   readonly #slots: Int32Array;
+  /** Set at each indexed cell's `markOf`. With few cells, that rules out most others for less than their hash costs. */
+  #marks: Uint8Array | undefined;
 
   constructor(column: Column) {
     this.#column = column;
@@ -32,28 +34,10 @@ export class CellIndex {
 
   /** The first row of `column` from `start` on whose cell is indexed; else its number of rows. */
   nextFound(column: Column, start: number): number {
-    let row = start;
-    while (row < column.rows && this.find(column, row) === ABSENT) row++;
+    this.#marks ??= marksOf(this.#column);
+    let row = nextMarked(this.#marks, column, start);
+    while (row < column.rows && this.find(column, row) === ABSENT) row = nextMarked(this.#marks, column, row + 1);
     return row;
-  }
-
-  /** The rows of each distinct cell, in order. */
-  groups(): Uint32Array[] {
-    const { firsts } = this;
-    const cursors = new Uint32Array(firsts.length);
-    for (let row = 0; row < firsts.length; row++) cursors[firsts[row]]++;
-    const rows = new Uint32Array(firsts.length);
-    const groups: Uint32Array[] = [];
-    for (let row = 0, used = 0; row < firsts.length; row++) {
-      if (firsts[row] === row) {
-        const count = cursors[row];
-        groups.push(rows.subarray(used, used + count));
-        cursors[row] = used;
-        used += count;
-      }
-      rows[cursors[firsts[row]]++] = row;
-    }
-    return groups;
   }
 
   #slotOf(hash: number, column: Column, row: number): number {
@@ -64,6 +48,24 @@ export class CellIndex {
       if (slots[slot + 1] === hash && this.#column.sameCell(slots[slot] - 1, column, row)) return slot;
     }
   }
+}
+
+function markOf(view: DataView, start: number, end: number): number {
+  return end - start < 4
+    ? 0
+    : Math.imul(view.getInt32(start, true) + 3 * view.getInt32(end - 4, true), 0x9e3779b1) >>> 16;
+}
+
+function marksOf({ view, offsets, rows }: Column): Uint8Array {
+  const marks = new Uint8Array(2 ** 16);
+  for (let row = 0; row < rows; row++) marks[markOf(view, offsets[row], offsets[row + 1])] = 1;
+  return marks;
+}
+
+function nextMarked(marks: Uint8Array, { view, offsets, rows }: Column, start: number): number {
+  let row = start;
+  while (row < rows && marks[markOf(view, offsets[row], offsets[row + 1])] === 0) row++;
+  return row;
 }
 
 export function hashCell({ view, offsets }: Column, row: number): number {

@@ -53,7 +53,7 @@ test("a builder holds what it was given, whatever the mix of widths and of ways 
 test("a checksum is the XXH64 of each cell after its null flag, in batches small and large", async () => {
   const { h64Raw } = await xxhash();
   const check = async (columns) => {
-    const sums = await checksums(columns.map(columnOfCells));
+    const sums = checksums(columns.map(columnOfCells));
     for (const row of columns[0].keys()) {
       const encoded = Buffer.concat(columns.flatMap((cells) => [Uint8Array.of(cells[row].length && 1), cells[row]]));
       expect(sums.cell(row).readBigUInt64LE()).toBe(h64Raw(encoded));

@@ -1,7 +1,8 @@
 /** What `verify` does for a table that keeps deleted rows or history. */
 import { type Batch, BatchBuilder, combine, rowsOf, rowsWhere } from "../../columnar/batch.js";
-import { CellIndex, hashCell } from "../../columnar/cell-index.js";
+import { hashCell } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
+import { groupsOf } from "../../columnar/distinct.js";
 import { describeKey } from "../../columnar/values.js";
 import { liveRows } from "../../delta/log/row-count.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
@@ -48,7 +49,7 @@ export async function* checkPastRows(
       held.appendRows(batch, rowsWhere(rowsOf(batch), inPass));
     }
     const batch = held.batch();
-    for (const versions of new CellIndex(combine(batch.slice(0, key.length))).groups()) {
+    for (const versions of groupsOf(combine(batch.slice(0, key.length)))) {
       if (!overlap(batch.slice(key.length), versions)) continue;
       note(overlaps, () => describeKey(table.fields.slice(0, key.length), batch, versions[0]));
     }
