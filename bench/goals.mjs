@@ -51,7 +51,8 @@ export function judge({ sync = [], watch, dou, load, lake, pipeline, pgbench, qu
     ["First load, 10,000 wide rows: times faster than ADBC", overAdbc(wide10k), ">=", 1],
     ["--full, 10,000 wide rows: time over a first load", fullOverLoad(wide10k), "<=", 1],
     ["First load, 10,000 wide rows: MB", ours(wide10k, "firstLoad")?.peakBytes / MB, "<=", 300],
-    ["200,000 changed rows of 1M: times faster than the peer", speedUp(narrow1m?.manyRows), ">=", 1.5],
+    ["100 scattered rows of 1M: times faster than the peer", speedUp(narrow1m?.scatteredRows), ">=", 3],
+    ["200,000 changed rows of 1M: times faster than the peer", speedUp(narrow1m?.manyRows), ">=", 2],
     [
       "First load: time at 10M rows over 1M",
       ours(narrow10m, "firstLoad")?.seconds / ours(narrow1m, "firstLoad")?.seconds,
@@ -65,6 +66,8 @@ export function judge({ sync = [], watch, dou, load, lake, pipeline, pgbench, qu
       1.3,
     ],
     ["Peek of 5,000 wide inserts: MB", wide10k?.widePeek.peakBytes / MB, "<=", 150],
+    ["Quiet watch: ms from commit to readable, median", watch?.quietMs, "<=", 55],
+    ["Watch at 500 commits a second: ms from commit to readable, median", watch?.p50Ms, "<=", 140],
     ["Watch: ms from commit to readable, 99th percentile", watch?.p99Ms, "<=", 1000],
     ["Watch: percent of a core when idle", 100 * watch?.idleCpuShare, "<=", 1],
     ["persist, a month: time over unzip", dou?.month.ratio, "<=", 3],

@@ -8,6 +8,8 @@ import { benchShapes, round } from "./shapes.mjs";
 const MB = 2 ** 20;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const uuid = (n) => `md5((${n})::text)::uuid`;
+const updateAccounts = (rows, count) => `update t set balance = balance + 1
+  where id = any(array(select 1 + floor(random() * ${rows})::int from generate_series(1, ${count})))`;
 
 /** Loads pgbench's accounts, with deletion vectors. Returns a function that updates random ones, and syncs them. */
 async function accounts({ sql, sync, configure }, rows) {
@@ -16,8 +18,7 @@ async function accounts({ sql, sync, configure }, rows) {
   configure({ deletion_vectors: true });
   await sync();
   return async (count) => {
-    await sql(`update t set balance = balance + 1
-      where id = any(array(select 1 + floor(random() * ${rows})::int from generate_series(1, ${count})))`);
+    await sql(updateAccounts(rows, count));
     return sync();
   };
 }
@@ -145,7 +146,42 @@ async function footers({ sql, command, configure }, files) {
   return { files, reconcileMB: round((await command("sync", "--full")).peakBytes / MB) };
 }
 
+/** The processor time of a first load of 20,000 rows, by its number of columns. */
+async function width({ sql, command, configure }, columns) {
+  const values = Array.from({ length: columns - 1 }, (_, n) => `hashint4(g + ${n}) % 1000 as c${n}`);
+  await sql(`create table t as select g as id, ${values} from generate_series(1, 20000) as g;
+    alter table t add primary key (id)`);
+  configure({});
+  const { cpuSeconds, peakBytes } = await command("sync");
+  return { columns, cpuSeconds: round(cpuSeconds), peakMB: round(peakBytes / MB) };
+}
+
+/** Peak memory of loading one value that does not compress, and of replacing it. */
+async function value({ sql, command, configure }, valueMB) {
+  await sql(`create table t (id int primary key, v bytea); alter table t alter v set storage external;
+    insert into t select 1, string_agg(sha512(int8send(g)), '') from generate_series(1, ${(valueMB * MB) / 64}) as g`);
+  configure({});
+  const loadMB = round((await command("sync")).peakBytes / MB);
+  await sql("update t set v = v || '!'");
+  return { valueMB, loadMB, updateMB: round((await command("sync")).peakBytes / MB) };
+}
+
+/** The processor time of syncing 1,000 random accounts, with deletion vectors. Each sync is a process. */
+async function scattered(context, rows) {
+  await accounts(context, rows);
+  const runs = [];
+  for (let run = 0; run < 5; run++) {
+    await context.sql(updateAccounts(rows, 1000));
+    runs.push(await context.command("sync"));
+  }
+  const of = (figure) => round(median(runs.map(figure)));
+  return { rows, cpuSeconds: of((run) => run.cpuSeconds), peakMB: of((run) => run.peakBytes / MB) };
+}
+
 const SHAPES = [
+  [width, [150, 1500]],
+  [value, [200]],
+  [scattered, [5e6]],
   [vectors, [1e5, 1e6]],
   [aging, [8]],
   [tombstones, [0, 300_000, 700_000]],
@@ -158,8 +194,21 @@ const SHAPES = [
 export const benchLake = (options) => benchShapes("lake", SHAPES, options);
 
 /** For `judge`. */
-export function lakeGoals({ vectors, tombstones, partitions, inserts, columns, footers } = {}) {
+export function lakeGoals({
+  width,
+  value,
+  scattered,
+  vectors,
+  tombstones,
+  partitions,
+  inserts,
+  columns,
+  footers,
+} = {}) {
   return [
+    ["1,500 columns: processor time over that of 150", width?.[1].cpuSeconds / width?.[0].cpuSeconds, "<=", 10],
+    ["One value of 200 MB: memory over its size", Math.max(value?.[0].loadMB, value?.[0].updateMB) / 200, "<=", 3],
+    ["1,000 scattered rows of 5M, with deletion vectors: processor seconds", scattered?.[0].cpuSeconds, "<=", 1.77],
     ["Deletion vectors: new files for each sync", vectors?.[1].filesPerSync, "<=", 4],
     ["300,000 tombstones: time over a new table's", tombstones?.[1].seconds / tombstones?.[0].seconds, "<=", 1.5],
     ["700,000 tombstones: time over a new table's", tombstones?.[2].seconds / tombstones?.[0].seconds, "<=", 1.5],

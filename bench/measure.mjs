@@ -24,11 +24,11 @@ export function timed(program, args, options = {}) {
   });
 }
 
-/** Runs a built command with --json, and gives its time, its peak memory and its report. */
+/** Runs a built command with --json, and gives its time, its processor time, its peak memory and its report. */
 export async function timedCommand(command, args, options) {
   const all = ["--require", inProject("bench/peak.cjs"), inProject(`dist/${command}.cjs`), ...args, "--json"];
   const { seconds, stdout, extra } = await timed(process.execPath, all, options);
-  return { seconds, peakBytes: Number(extra), report: JSON.parse(stdout) };
+  return { seconds, ...JSON.parse(extra), report: JSON.parse(stdout) };
 }
 
 export function median(values) {

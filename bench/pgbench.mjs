@@ -149,8 +149,10 @@ export const benchPgbench = (options) =>
 /** For `judge`. */
 export function pgbenchGoals({ budget, history, soak } = {}) {
   // The first part is left out, since V8 is still compiling and the heap still growing.
-  const growth = (figure) =>
-    soak?.[0].parts.at(-1)[figure] / Math.min(...(soak?.[0].parts.slice(1) ?? []).map((part) => part[figure]));
+  const spread = (figure) => {
+    const values = soak?.[0].parts.slice(1).map((part) => part[figure]) ?? [];
+    return Math.max(...values) / Math.min(...values);
+  };
   return [
     ["pgbench under the default budget: dead MB an hour", budget?.[1].deadMBPerHour, "<=", 1024],
     ["pgbench with deletion vectors: median delay, seconds", budget?.[2].medianDelaySeconds, "<=", 1],
@@ -160,7 +162,7 @@ export function pgbenchGoals({ budget, history, soak } = {}) {
       "<=",
       1,
     ],
-    ["Soak: processor time of a run, last part over the least", growth("cpuMsPerRun"), "<=", 1.2],
-    ["Soak: memory, last part over the least", growth("residentMB"), "<=", 1.2],
+    ["Soak: time of a run, the highest part over the lowest", spread("medianRunMs"), "<=", 1.1],
+    ["Soak: memory, the highest part over the lowest", spread("residentMB"), "<=", 1.1],
   ];
 }

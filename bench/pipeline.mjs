@@ -5,14 +5,23 @@ import { median } from "./measure.mjs";
 import { benchShapes, round } from "./shapes.mjs";
 import { cpuShare, startWatch } from "./watch.mjs";
 
-const forEachTable = (count, statement) =>
-  `do $$ begin for n in 1..${count} loop execute format('${statement}', n); end loop; end $$`;
+const forEachTable = (count, statement, then = "") =>
+  `do $$ begin for n in 1..${count} loop execute format('${statement}', n); ${then} end loop; end $$`;
 
 async function createTables({ sql, configurePipeline, command }, count) {
-  await sql(forEachTable(count, "create table t%1$s (id int primary key, n int); insert into t%1$s values (1, 0)"));
+  // Each commit frees the locks that the server has room for.
+  await sql(
+    forEachTable(count, "create table t%1$s (id int primary key, n int); insert into t%1$s values (1, 0)", "commit;"),
+  );
   await sql("create schema other; create table other.busy (n int)");
   configurePipeline({ schemas: { public: {} } });
-  await command("sync");
+  return command("sync");
+}
+
+/** A first load of many tables of one row. */
+async function small(context, tables) {
+  const { seconds, cpuSeconds, peakBytes } = await createTables(context, tables);
+  return { tables, seconds: round(seconds), cpuSeconds: round(cpuSeconds), peakMB: round(peakBytes / 2 ** 20) };
 }
 
 /** Serial round trips to a store 30 ms away. */
@@ -62,6 +71,7 @@ async function iceberg({ sql, configure, command, url, folder }, rows) {
 }
 
 const SHAPES = [
+  [small, [200, 2000]],
   [distant, [5, 50]],
   [tables, [50, 500]],
   [iceberg, [1000, 1e6]],
@@ -70,8 +80,9 @@ const SHAPES = [
 export const benchPipeline = (options) => benchShapes("pipeline", SHAPES, options);
 
 /** For `judge`. */
-export function pipelineGoals({ distant, tables, iceberg } = {}) {
+export function pipelineGoals({ small, distant, tables, iceberg } = {}) {
   return [
+    ["First load of 2,000 small tables: processor seconds", small?.[1].cpuSeconds, "<=", 15.75],
     ["50 tables, 30 ms away: round trips when idle", distant?.[1].idleRoundTrips, "<=", 15],
     ["50 tables, 30 ms away: round trips when all changed", distant?.[1].changedRoundTrips, "<=", 100],
     ["500 tables: seconds of an idle run", tables?.[1].idleSeconds, "<=", 0.5],

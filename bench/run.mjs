@@ -114,8 +114,7 @@ try {
       adbc: adbc?.python,
       sources,
     };
-    const repeats =
-      workload.rows > 1e6 ? { slow: 1, load: 1, quick: 9 } : { slow: 3, load: flags.large ? 5 : 3, quick: 9 };
+    const repeats = workload.rows > 1e6 ? { slow: 1, load: 1, quick: 9 } : { slow: 3, load: 5, quick: 9 };
     await sources.withConnection(context.url, {}, async (db) =>
       results.sync.push(await benchSync({ ...context, db, repeats }, workload)),
     );

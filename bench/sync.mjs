@@ -147,6 +147,8 @@ export async function benchSync(context, workload) {
       bare.push({ seconds: (await timed(process.execPath, ["-e", "0"])).seconds });
     }
     result.nothingPending = { ours: typical(idle), bareNode: typical(bare) };
+    const scatter = (turn) => db.query(`update t set revision = revision + 1 where id % 9973 = ${2700 + turn}`);
+    result.scatteredRows = await compare(repeats.load, scatter, (side) => side.sync());
     const changeMany = async (turn) => {
       await db.query("vacuum t");
       await settle();
