@@ -156,8 +156,8 @@ async function measure(client, url, folder, large) {
     const next = latency.transactions + 1;
     const quietMs = await loneCommits(client, readable, next, QUIET_COMMITS, 1000);
     const rareMs = large ? await loneCommits(client, readable, next + QUIET_COMMITS, 9, 20_000) : undefined;
-    // It looks more often for some seconds after a change.
-    await sleep(8000);
+    // It looks more often for twenty seconds after a change.
+    await sleep(18_000);
     const idleSeconds = large ? 60 : 10;
     figures = {
       rows: ROWS,

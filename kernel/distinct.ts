@@ -46,6 +46,12 @@ export function numberCells(
   for (let row: u32 = 0; row < rows; row++) {
     const length = word(offsets, row + 1) - word(offsets, row);
     if (skipsNulls && length === 0) continue;
+    // A column that merges have edited is mostly runs.
+    if (row > 0 && isSame(cells, offsets, row, row - 1)) {
+      setWord(numbers, numbered, word(numbers, numbered - 1));
+      numbered++;
+      continue;
+    }
     // A slot holds a number plus one, or zero if it is free.
     let slot = hash(cells + word(offsets, row), length) & mask;
     while (word(slots, slot) !== 0 && !isSame(cells, offsets, row, word(firsts, word(slots, slot) - 1)))

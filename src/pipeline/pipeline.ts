@@ -14,6 +14,7 @@ import { Stopwatch } from "../stopwatch.js";
 import { openLake } from "../storage/open.js";
 import type { Storage } from "../storage/storage.js";
 import type { Context } from "../tables/context.js";
+import { checkAnalyses } from "../tables/prepare.js";
 import { MINUTE } from "../units.js";
 import { Hook } from "./hook.js";
 import { slotReport, startHeartbeat, warnOfSetup } from "./notices.js";
@@ -59,6 +60,7 @@ export class Pipeline {
   #stopHeartbeat: (() => void) | undefined;
   /** Another run waits for the locks. Under load, work that outlasts its turn would otherwise keep them for ever. */
   #makesWay = false;
+  #isCold = false;
 
   private constructor(config: Config, options: TurnOptions & SyncRequest, lake: Storage) {
     const { full, tables, where, allowDeletes, adopt, intervalMs, clock = () => performance.now() } = options;
@@ -161,6 +163,7 @@ export class Pipeline {
       throw error;
     });
     this.#renewal ??= this.#turn.renewal;
+    this.#isCold = true;
     // Until every table is this database's, a turn without `adopt` would take some of the lake for another's.
     this.#request = { adopt: this.#request.adopt && this.#tables.all.some(({ request }) => request.adopt) };
     if (isRound) this.schedule.endRound(this.now());
@@ -210,6 +213,19 @@ export class Pipeline {
     } finally {
       if (!this.hasJobs) await session.unlock("slot");
     }
+  }
+
+  /**
+   * Decoding empties the session's caches, and the check of the catalog takes milliseconds to plan again. This does so
+   * once after each turn, at a time when no commit is waiting.
+   */
+  async warmUp(): Promise<void> {
+    const [session, context] = [this.#session, this.#context];
+    if (!session || !context || !this.#isCold) return;
+    this.#isCold = false;
+    const [sample] = context.config.tables.flatMap(({ name }) => context.state.table(name) ?? []);
+    // If it fails, so will the next poll, which deals with that.
+    if (sample) await checkAnalyses(session.connection, [sample]).catch(() => {});
   }
 
   /** Whether another run is waiting for the locks, or that cannot be told. */

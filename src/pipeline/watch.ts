@@ -21,7 +21,7 @@ const PATIENCE_MS = SECOND;
 /** Between the starts of two turns, so that commits are batched; and after a turn, if another command wants the lock. */
 const SPACING_MS = 100;
 /** Commits come in spells. So a poll waits only this part of the time since the last change, within its limits. */
-const POLL_SHARE = 1 / 50;
+const POLL_SHARE = 1 / 100;
 const SOONEST_POLL_MS = 10;
 /** Between turns that keep finding nothing, as when only other tables or databases are busy. */
 const EMPTY_REST_MS = SECOND;
@@ -110,7 +110,10 @@ export class Watcher {
       return this.#conclude({ error: asPg2DeltaError(error), durationMs: pipeline.now() - began }, false);
     }
     const isDue = pipeline.isDue || this.#timing.failure !== undefined;
-    if (commits === this.#seen.commits) onQuiet?.();
+    if (commits === this.#seen.commits) {
+      onQuiet?.();
+      if (!isDue) await pipeline.warmUp();
+    }
     if (signal?.aborted || !(isDue || (commits !== this.#seen.commits && pipeline.followsCommits)))
       return Math.min(pollMs, Math.max(SOONEST_POLL_MS, Math.round(POLL_SHARE * (began - this.#changedAt))));
     // If the probe fails, the turn says why.

@@ -169,10 +169,11 @@ export class Connection {
     return this.#running === 0;
   }
 
-  /** Without parameters `sql` may hold several statements, and the rows are the last one's. */
+  /** Without parameters `sql` may hold several statements, and the rows are those of the last that has columns. */
   async query<Row = Record<string, unknown>>(sql: string, parameters?: unknown[]): Promise<Row[]> {
     const result = await this.#run(() => this.#timed(this.#client.query(sql, parameters)));
-    return (Array.isArray(result) ? result.at(-1) : result).rows;
+    const results = [result].flat();
+    return (results.findLast(({ fields }) => fields.length > 0) ?? results[results.length - 1]).rows;
   }
 
   async one<Row = Record<string, unknown>>(sql: string, parameters?: unknown[]): Promise<Row> {

@@ -71,7 +71,10 @@ export class SlotLocks {
 
   /** Whether another run is waiting for one of them. */
   async areWanted(): Promise<boolean> {
-    return (await advisoryLockHolder(this.#connection, lockKey(this.#name, "waiting"))) !== undefined;
+    // A watch asks after each turn, and trying the lock costs far less than listing them all.
+    const key = lockKey(this.#name, "waiting");
+    const sql = `select case when pg_try_advisory_lock(${key}) then pg_advisory_unlock(${key}) else false end as free`;
+    return !(await this.#connection.one<{ free: boolean }>(sql)).free;
   }
 
   async take(scope: LockScope): Promise<void> {

@@ -65,23 +65,20 @@ export async function mapTypes(
   columns: { dataTypeID: number; dataTypeModifier: number }[],
   options: TypeOptions,
 ): Promise<TypeMapping[]> {
-  const oids = columns.map((column) => column.dataTypeID);
-  const rows = await connection.prepared<PgType>(
+  const [{ rows, labels }] = await connection.prepared<{ rows: PgType[]; labels: string[] }>(
     `with recursive used (oid) as (
          select unnest($1::oid[])
          union
          select unnest((select array[typbasetype, typelem] from pg_type where oid = used.oid)) from used)
-     select t.oid, nspname as schema, t.typname as name, t.typtype as kind, t.typbasetype as base,
-            t.typtypmod as "baseModifier", t.typdelim as delimiter,
-            coalesce((select oid from pg_type as e where e.oid = t.typelem and e.typarray = t.oid), 0) as element
-     from pg_type as t
-     join pg_namespace as n on n.oid = t.typnamespace
-     where t.oid = any(array(table used))`,
-    [oids],
-  );
-  const { labels } = await connection.one<{ labels: string[] }>(
-    "select array(select format_type(a, b) from unnest($1::oid[], $2::int[]) as t (a, b)) as labels",
-    [oids, columns.map((column) => column.dataTypeModifier)],
+     select
+         array(select json_build_object(
+                   'oid', t.oid::int8, 'schema', nspname, 'name', typname, 'kind', typtype, 'base', typbasetype::int8,
+                   'baseModifier', typtypmod, 'delimiter', typdelim,
+                   'element', coalesce((select oid::int8 from pg_type as e where e.oid = t.typelem and e.typarray = t.oid), 0))
+               from pg_type as t join pg_namespace as n on n.oid = typnamespace
+               where t.oid = any(array(table used))) as rows,
+         array(select format_type(a, b) from unnest($1::oid[], $2::int[]) as t (a, b)) as labels`,
+    [columns.map((column) => column.dataTypeID), columns.map((column) => column.dataTypeModifier)],
   );
   const types = new Map(rows.map((row) => [row.oid, row]));
   const unwrap = (oid: number, modifier: number): [PgType, number] => {

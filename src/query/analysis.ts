@@ -14,7 +14,7 @@ import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js
 import { type DescribedRelation, findRelation, type Relation, tryLocks } from "../postgres/catalog/relations.js";
 import { readsTimeZone } from "../postgres/catalog/time-zone.js";
 import type { Connection } from "../postgres/connection.js";
-import { lockStatement, readInShortTries } from "../postgres/locks.js";
+import { readInShortTries } from "../postgres/locks.js";
 import type { QualifiedName } from "../postgres/sql.js";
 import { mapTypes } from "../postgres/types.js";
 import { findAppends } from "./appends.js";
@@ -96,9 +96,7 @@ export async function analyse(
 ): Promise<Analysis> {
   // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
   const { roots, ...analysis } = await readInShortTries(connection, () => describe(connection, config, staysKeyless));
-  const { lockable, covered } = await readInShortTries(connection, () =>
-    tryLocks(connection, roots, (relation) => connection.savepoint(() => connection.query(lockStatement([relation])))),
-  );
+  const { lockable, covered } = await readInShortTries(connection, () => tryLocks(connection, roots));
   return {
     ...analysis,
     lock: lockable.map(({ schema, name }) => ({ schema, name })),
@@ -115,7 +113,8 @@ async function describe(
   staysKeyless: StaysKeyless,
   whole?: Description,
 ): Promise<Description> {
-  await connection.query("select");
+  // Looking the table up takes the snapshot too.
+  if (!config.table) await connection.query("select");
   const family = config.table ? await findRelation(connection, config.table) : undefined;
   const origin = family && originOf(config, family[0]);
   const treeOf = (settings: TableConfig): Promise<QueryTree> =>

@@ -57,17 +57,17 @@ export async function indexScanBytes(
   select: string,
   key: QueryColumn[],
 ): Promise<number | undefined> {
+  const undo = "rollback to plan; release plan";
   try {
     const explained = await connection.one<{ "QUERY PLAN": [{ Plan: PlanNode }] }>(
-      `savepoint plan; ${FORBID_SORT}; explain (format json) ${select} order by ${indexOrder(key)}`,
+      `savepoint plan; ${FORBID_SORT}; explain (format json) ${select} order by ${indexOrder(key)}; ${undo}`,
     );
     const [{ Plan: plan }] = explained["QUERY PLAN"];
     return isIndexScan(plan, key.length) ? plan["Plan Rows"] * plan["Plan Width"] : undefined;
   } catch (error) {
+    await connection.query(undo).catch(() => {});
     if (sqlState(error) !== NO_ORDERING_OPERATOR) throw error;
     return undefined;
-  } finally {
-    await connection.query("rollback to plan; release plan");
   }
 }
 

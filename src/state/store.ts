@@ -6,7 +6,7 @@ import { emptyState, type State, type TableState } from "./state.js";
 import { withTodaysDigest } from "./upgrade.js";
 
 /** What a table adds to the cost of saving the state, and what its reconcile costs at least; both in rows read. */
-const ROWS_PER_RECORD = 20;
+const ROWS_PER_RECORD = 50;
 const ROWS_PER_RECONCILE = 1000;
 
 /** The state while the slot's lock is held. Tasks record their tables in it, and `save` makes all that is recorded durable. */

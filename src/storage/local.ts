@@ -12,6 +12,8 @@ import type { Entry, FileWriter, Storage } from "./storage.js";
 const readFile = promisify(fs.readFile);
 const stat = promisify(fs.stat);
 
+const HELD_BYTES = 16 * 2 ** 10;
+
 const FULL = "Free some space on that disk, then run again.";
 const FORBIDDEN = "Give this user the right to read and write there, or choose another folder.";
 const IN_THE_WAY = "A file stands where a folder is needed; move it away, or choose another folder.";
@@ -120,13 +122,17 @@ export class LocalStorage implements Storage {
 class LocalWriter implements FileWriter {
   readonly #file: string;
   #created = false;
+  /** Not written yet. A small file, which most are, is then opened only once. */
+  #held: Uint8Array[] = [];
 
   constructor(file: string) {
     this.#file = file;
   }
 
   async write(pieces: Uint8Array[]): Promise<void> {
-    await this.#append((descriptor) => writeAll(descriptor, pieces));
+    this.#held = this.#held.concat(pieces);
+    if (lengthOf(this.#held) > HELD_BYTES) await this.#append();
+    else this.#held = [Buffer.concat(this.#held)];
   }
 
   async close(): Promise<void> {
@@ -140,14 +146,19 @@ class LocalWriter implements FileWriter {
     if (this.#created) await unlink(this.#file).catch(() => {});
   }
 
-  async #append(work: (descriptor: number) => Promise<void>): Promise<void> {
+  async #append(then?: (descriptor: number) => Promise<void>): Promise<void> {
     try {
       if (!this.#created) await makeFolder(dirname(this.#file));
       // Without O_CREAT, a file deleted half-way is an error instead of a file that lacks its beginning.
-      await withDescriptor(this.#file, this.#created ? constants.O_WRONLY | constants.O_APPEND : "wx", (descriptor) => {
-        this.#created = true;
-        return work(descriptor);
-      });
+      await withDescriptor(
+        this.#file,
+        this.#created ? constants.O_WRONLY | constants.O_APPEND : "wx",
+        async (descriptor) => {
+          this.#created = true;
+          await writeAll(descriptor, this.#held.splice(0));
+          await then?.(descriptor);
+        },
+      );
     } catch (error) {
       throw diskFailure("write", this.#file, error);
     }
@@ -163,8 +174,11 @@ function publish(file: string, bytes: Uint8Array, options: AtomicOptions): Promi
 /** A disk that fills up first answers with a short write; writing the rest brings out the error. */
 async function writeAll(descriptor: number, pieces: Uint8Array[]): Promise<void> {
   const { bytesWritten } = await writev(descriptor, pieces);
-  if (bytesWritten < pieces.reduce((sum, piece) => sum + piece.length, 0))
-    await writeAll(descriptor, [Buffer.concat(pieces).subarray(bytesWritten)]);
+  if (bytesWritten < lengthOf(pieces)) await writeAll(descriptor, [Buffer.concat(pieces).subarray(bytesWritten)]);
+}
+
+function lengthOf(pieces: Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
 }
 
 function readRange(file: string, start: number, end: number): Promise<Buffer> {

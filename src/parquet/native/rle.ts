@@ -61,9 +61,10 @@ export function withLength(run: Buffer): Buffer {
   return levels;
 }
 
-export function decodeLevels(page: Buffer, count: number, bitWidth: number): { levels: Uint8Array; rest: Buffer } {
+/** The levels are a `Buffer`, whose `includes` is many times as fast as that of other arrays. */
+export function decodeLevels(page: Buffer, count: number, bitWidth: number): { levels: Buffer; rest: Buffer } {
   const end = 4 + page.readUInt32LE(0);
-  return { levels: decodeRun(page.subarray(4, end), new Uint8Array(count), bitWidth), rest: page.subarray(end) };
+  return { levels: decodeRun(page.subarray(4, end), Buffer.alloc(count), bitWidth), rest: page.subarray(end) };
 }
 
 /** Values are all equal if their bytes equal themselves shifted by one value. */

@@ -115,10 +115,13 @@ export function descendants(roots: Node[]): Node[] {
   return found;
 }
 
+/** By pattern. A mart's tree has a hundred thousand fields, under a few hundred names. */
+const namesMatching = new Map<string, Map<string, boolean>>();
+
 /** Every number in the fields whose names match, lists included. */
 export function oidsIn(nodes: Node[], fieldName: RegExp): number[] {
-  // A mart's tree has a hundred thousand fields, under a few hundred names.
-  const matches = new Map<string, boolean>();
+  const matches = namesMatching.get(String(fieldName)) ?? new Map<string, boolean>();
+  namesMatching.set(String(fieldName), matches);
   const numbers = new Set<number>();
   const add = (value: Value, name: string): void => {
     if (!matches.has(name)) matches.set(name, fieldName.test(name));

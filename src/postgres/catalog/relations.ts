@@ -1,6 +1,7 @@
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../connection.js";
 import { sqlState } from "../failures.js";
+import { lockStatement } from "../locks.js";
 import type { QualifiedName } from "../sql.js";
 
 export interface Relation extends QualifiedName {
@@ -89,14 +90,14 @@ export async function findRelation(connection: Connection, name: string): Promis
 export async function tryLocks(
   connection: Connection,
   relations: Relation[],
-  lock: (relation: Relation) => Promise<unknown>,
 ): Promise<{ lockable: Relation[]; covered: number[] }> {
   const lockable: Relation[] = [];
   for (const relation of relations.filter(({ kind }) => "rpv".includes(kind))) {
-    await lock(relation).then(
+    await connection.query(`savepoint try; ${lockStatement([relation])}; release try`).then(
       () => lockable.push(relation),
       (error) => {
         if (sqlState(error) !== "42501") throw error;
+        return connection.query("rollback to try; release try");
       },
     );
   }
