@@ -89,7 +89,11 @@ async function asOneBatch(
 
 function asTheyAre(set: KeySet, columns: QueryColumn[]): ChangedKeys["batches"] {
   return async function* (reader) {
-    for await (const texts of set.batches(BATCH_KEYS)) yield withLakeForm(reader, columns, texts);
+    // Each is merged while the next is fetched, so short ones end sooner. But without an index each costs a scan.
+    const { slices, relations } = reader.analysis;
+    const isIndexed = !slices && relations.every(({ identityKind }) => identityKind !== "f");
+    const most = isIndexed ? Math.ceil(BATCH_KEYS / 4) : BATCH_KEYS;
+    for await (const texts of set.batches(most)) yield withLakeForm(reader, columns, texts);
   };
 }
 

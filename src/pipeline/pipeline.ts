@@ -6,6 +6,7 @@
 import type { Capture } from "../capture/capture.js";
 import type { Config } from "../config/schema.js";
 import { selectTables } from "../config/select.js";
+import { KnownKeys } from "../delta/merge/known-keys.js";
 import type { Connection } from "../postgres/connection.js";
 import { hasChanges } from "../postgres/decoding/peek.js";
 import { formatLsn } from "../postgres/lsn.js";
@@ -60,6 +61,8 @@ export class Pipeline {
   #stopHeartbeat: (() => void) | undefined;
   /** Another run waits for the locks. Under load, work that outlasts its turn would otherwise keep them for ever. */
   #makesWay = false;
+  /** Since its spare connections were last closed. */
+  #hadRound = false;
   #isCold = false;
 
   private constructor(config: Config, options: TurnOptions & SyncRequest, lake: Storage) {
@@ -67,7 +70,12 @@ export class Pipeline {
     this.#config = config;
     this.#options = options;
     this.#request = { full, tables, where, allowDeletes, adopt };
-    this.#lasting = { lake, files: new StateFiles(lake, config.source.slot), warned: new Set() };
+    this.#lasting = {
+      lake,
+      files: new StateFiles(lake, config.source.slot),
+      warned: new Set(),
+      knownKeys: new KnownKeys(),
+    };
     this.now = clock;
     this.schedule = new Schedule(config, intervalMs);
     this.#tables = new Tables(this.schedule, clock, options);
@@ -156,6 +164,7 @@ export class Pipeline {
     this.#tables.noteReleases(context.state);
     const isRound = this.schedule.isRoundDue(this.now());
     if (isRound) this.#tables.beginRound();
+    this.#hadRound ||= isRound;
     const patienceMs = (this.#makesWay ? undefined : this.#options.patienceMs) ?? Number.POSITIVE_INFINITY;
     const settings = { adopt: this.#request.adopt, patienceMs, stopwatch: this.#stopwatch };
     this.#turn = await takeTurn(context, this.#tables, settings).catch(async (error) => {
@@ -185,7 +194,9 @@ export class Pipeline {
       this.#endHeartbeat();
       // Before `on_change`, so that it can be `pg2delta verify`.
       await session.unlock("slot");
-      await session.rest();
+      // A busy watch would open them again at once.
+      if (this.#hadRound) await session.rest();
+      this.#hadRound = false;
     }
     if (this.#makesWay && !this.hasJobs) this.#hook.behind = true;
     else this.#hook.startIfDue(context.state, report);

@@ -2,6 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import type { Config } from "../config/schema.js";
+import type { KnownKeys } from "../delta/merge/known-keys.js";
 import type { Connection } from "../postgres/connection.js";
 import type { LockScope } from "../postgres/locks.js";
 import { SlotLocks } from "../postgres/locks.js";
@@ -29,6 +30,7 @@ export interface Lasting {
   files: StateFiles;
   /** The subjects that were warned of, since a watch finds the same thing in every turn. */
   warned: Set<string>;
+  knownKeys: KnownKeys;
 }
 
 export class Session {
@@ -85,7 +87,7 @@ export class Session {
   /** Reads the server and the state, and discovers tables: `config.tables` of the result has all of them. */
   async read(adopt = false): Promise<Context> {
     const { connection } = this;
-    const { lake, files, warned } = this.#lasting;
+    const { lake, files, warned, knownKeys } = this.#lasting;
     const [config, { storage, ...runtime }] = [this.#config, this.#options];
     if (config.source.replica)
       this.#replica ??= new (await import("../postgres/replica.js")).Replica(config.source, runtime);
@@ -111,12 +113,13 @@ export class Session {
       lake,
       state,
       warnOnce,
+      knownKeys,
       ownStorage: !!storage,
     };
     return chooseTables(opened, { lake, source, state: saved, scope }, adopt);
   }
 
-  /** One connection is kept for the next turn. */
+  /** One connection is kept for the next turn. A new one costs the server more than a small sync does. */
   async rest(): Promise<void> {
     await Promise.all([this.#pool.trim(1), this.#replica?.trim(1)]);
   }

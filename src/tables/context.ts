@@ -1,6 +1,7 @@
 /** tables/ finds which tables a pipeline has, and prepares each: its lake table, its analysis and its definition. */
 
 import type { Config } from "../config/schema.js";
+import type { KnownKeys } from "../delta/merge/known-keys.js";
 import type { Connection } from "../postgres/connection.js";
 import type { ConnectionPool } from "../postgres/pool.js";
 import type { Replica } from "../postgres/replica.js";
@@ -24,6 +25,7 @@ export interface Context {
   /** The lake is the caller's own `Storage`, which no other thread can open. */
   ownStorage: boolean;
   state: StateStore;
+  knownKeys: KnownKeys;
   /** `subject` tells warnings apart. */
   warnOnce(message: string, subject?: string): void;
   /** Records how the tables were chosen. Call it, holding the lock, before writing any of them. */

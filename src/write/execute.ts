@@ -96,7 +96,7 @@ export async function execute(
   try {
     const conversion = table.schema?.conversion;
     const converted = conversion && (await convertTable(transaction, conversion, options));
-    const merge = new Merge(transaction, table.definition, { ...options, converted });
+    const merge = new Merge(transaction, table.definition, { ...options, converted, knownKeys: context.knownKeys });
     const reading = { onProgress: runtime.onProgress, expectedRows: table.cursor?.rows };
     const { fetched, replacements } = await readQuery(snapshot, table, reading, async (reader) => {
       onReading?.();

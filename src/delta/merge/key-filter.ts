@@ -19,8 +19,8 @@ export function keyFilter({ fields }: Layout, indexes: number[], keys: Batch): K
     const { type } = fields[index];
     if (!isRanked(type)) return [];
     const column = keys[place];
-    const filled = rowsWhere(column.rows, (row) => !column.isNull(row));
-    const hasNull = filled.length < column.rows;
+    const filled = column.evenWidth > 0 ? undefined : rowsWhere(column.rows, (row) => !column.isNull(row));
+    const hasNull = filled !== undefined && filled.length < column.rows;
     const overlaps = rangeTest(type, hasNull ? take([column], filled)[0] : column, place === 0);
     return (file, group) => {
       const range = file.range(index, group);

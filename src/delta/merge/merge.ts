@@ -12,7 +12,7 @@ import type { Operation } from "../log/commit.js";
 import { removeAction } from "../log/paths.js";
 import { assertWritable } from "../log/protocol.js";
 import { liveRows } from "../log/row-count.js";
-import type { DataFile, TableFiles } from "../read/data-file.js";
+import type { DataFile } from "../read/data-file.js";
 import type { SchemaChange } from "../schema/columns.js";
 import { diffColumns } from "../schema/columns.js";
 import {
@@ -32,8 +32,9 @@ import { type ConvertedTable, dropInterimFiles } from "./convert-table.js";
 import { FileEdits } from "./file-edits.js";
 import { keyFilter } from "./key-filter.js";
 import { KeyGuard } from "./key-guard.js";
+import type { KnownKeys } from "./known-keys.js";
 import { PastRows } from "./past-rows.js";
-import { MISSING, SAME, Target, type Unmatched } from "./target.js";
+import { MISSING, SAME, Target, type TargetTable, type Unmatched } from "./target.js";
 import { recordWholeFiles } from "./whole-file-feed.js";
 
 export interface MergeCounts {
@@ -57,6 +58,8 @@ export interface MergeOptions {
   at?: Date;
   /** The data columns in which a difference by rounding is no new version. */
   floatSums?: number[];
+  /** What earlier merges learnt of the table's files. */
+  knownKeys?: KnownKeys;
 }
 
 /**
@@ -87,7 +90,13 @@ export class Merge {
     const memory = memoryBudget(options.memoryShare);
     if (snapshot) assertWritable(snapshot);
     const layout = layoutFor(definition, snapshot);
-    const table = { storage, snapshot, layout, tolerant: options.tolerant } as TableFiles & { layout: MergeLayout };
+    const table = {
+      storage,
+      snapshot,
+      layout,
+      tolerant: options.tolerant,
+      knownKeys: options.knownKeys,
+    } as TargetTable;
     this.layout = layout;
     this.#signal = options.signal;
     const change = snapshot ? diffColumns(snapshot, layout).kind : "replaced";

@@ -14,6 +14,7 @@ import { memoryBudget } from "../write/memory.js";
 import { checksums } from "./checksum.js";
 import { type KeyFilter, keyFilter } from "./key-filter.js";
 import { duplicateKey } from "./key-guard.js";
+import type { KnownKeys } from "./known-keys.js";
 import { type GroupKeys, UnfinishedGroups } from "./unfinished-groups.js";
 
 const FILES_AT_ONCE = 8;
@@ -37,6 +38,11 @@ export class TargetFile extends DataFile {
     for (let position = start; position < start + rows; position++) if (this.isUnmatched(position)) return true;
     return false;
   }
+}
+
+export interface TargetTable extends TableFiles {
+  layout: MergeLayout;
+  knownKeys?: KnownKeys;
 }
 
 /** For each source row, its row in the lake. */
@@ -80,16 +86,21 @@ export class Target {
   readonly #audit: boolean;
   readonly #roundBytes: number;
   readonly #unfinished: UnfinishedGroups;
+  readonly #known: KnownKeys | undefined;
+  /** Tells its key from another table's, or an earlier one of its own. */
+  readonly #keyName: string;
   #absent: CellIndex | undefined;
 
   /** With `audit`, checksums are recomputed from the lake's values. */
-  constructor(table: TableFiles & { layout: MergeLayout }, adds: Add[], audit: boolean, memory = memoryBudget()) {
+  constructor(table: TargetTable, adds: Add[], audit: boolean, memory = memoryBudget()) {
     this.#roundBytes = memory.round;
     this.#unfinished = new UnfinishedGroups(memory.round);
     const files = { ...table, footers: new OpenFooters(memory.share) };
     this.files = adds.map((add) => new TargetFile(files, add));
     this.#layout = table.layout;
     this.#key = indexesOf(table.layout, table.layout.key);
+    this.#known = table.knownKeys;
+    this.#keyName = JSON.stringify([table.storage.location, pick(table.layout.fields, this.#key)]);
     this.#checksum = table.layout.system.checksum;
     this.#added = indexesOf(table.layout, addedColumns(table.snapshot, table.layout));
     this.#audit = audit;
@@ -208,13 +219,18 @@ export class Target {
     const index = new CellIndex(combine(keys));
     const waiting = this.#queueByKey(index, keys, matches);
     const isSought = this.#soughtAmong(keys);
-    const sought = rowsWhere(rowsOf(keys), (row) => matches.files[row] === ABSENT && isSought(row));
-    if (sought.length === 0) return;
+    const stillSought = (): Uint32Array =>
+      rowsWhere(rowsOf(keys), (row) => matches.files[row] === ABSENT && isSought(row));
     // Rows with equal checksums have equal first columns. In a union that is the tenant, whose files are few.
     const isByValue = this.#key.length === 0 && round && !this.#audit;
     const [indexes, values] = isByValue ? [[0], [round[0]]] : [this.#key, keys];
-    const mayHold = keyFilter(this.#layout, indexes, sought.length < rowsOf(keys) ? take(values, sought) : values);
+    const filterFor = (rows: Uint32Array): KeyFilter =>
+      keyFilter(this.#layout, indexes, rows.length < rowsOf(keys) ? take(values, rows) : values);
+    const sought = stillSought();
+    if (sought.length === 0) return;
+    let mayHold = filterFor(sought);
     const carried = round ? this.#unfinished.takeAll() : new Map();
+    const known = this.#key.length > 0 && sought.length < MANY_ROWS && !this.#audit ? this.#known : undefined;
     let remaining = sought.length;
 
     const searchFile = async (number: number): Promise<void> => {
@@ -222,9 +238,9 @@ export class Target {
       const wanted = (group?: RowGroup): boolean => remaining > 0 && mayHold(file, group);
       for await (const group of this.#groups(search, number, carried, wanted)) {
         const before = file.matched.size;
-        for (let row = 0; remaining > 0; row++) {
-          row = index.nextFound(group.keys, row);
-          if (row === group.rows) break;
+        let row = index.nextFound(group.keys, 0);
+        if (row === group.rows && group.rows === file.shape?.rows) known?.add(this.#idOf(file), group.keys);
+        for (; row < group.rows && remaining > 0; row = index.nextFound(group.keys, row + 1)) {
           const ours = file.isUnmatched(group.start + row) ? waiting(group.keys, row) : ABSENT;
           if (ours === ABSENT) continue;
           this.#record(search, ours, number, group, row);
@@ -233,15 +249,26 @@ export class Target {
         if (round && file.matched.size > before && file.hasUnmatchedRows(group)) this.#unfinished.keep(number, group);
       }
     };
-    const candidates = this.#candidates(mayHold);
+    const [holders, unknown]: number[][] = [[], []];
+    for (const number of this.#candidates(mayHold)) {
+      const theirs = known?.get(this.#idOf(this.files[number]));
+      if (!theirs) unknown.push(number);
+      else if (index.nextFound(theirs, 0) < theirs.rows) holders.push(number);
+    }
+    await forEachLimited(holders, FILES_AT_ONCE, searchFile);
+    if (remaining > 0 && remaining < sought.length) mayHold = filterFor(stillSought());
     // A row seldom changes partition, and once all are found the other partitions need not be opened.
-    const likely = new Set(round ? this.#byPartition(round, candidates).flatMap(({ files }) => files) : candidates);
+    const likely = new Set(round ? this.#byPartition(round, unknown).flatMap(({ files }) => files) : unknown);
     await forEachLimited(likely, FILES_AT_ONCE, searchFile);
     await forEachLimited(
-      candidates.filter((number) => !likely.has(number)),
+      unknown.filter((number) => !likely.has(number)),
       FILES_AT_ONCE,
       searchFile,
     );
+  }
+
+  #idOf({ add }: TargetFile): string {
+    return `${add.path} ${this.#keyName}`;
   }
 
   #candidates(mayHold: KeyFilter): number[] {
