@@ -57,11 +57,10 @@ export class Kernel {
 
   constructor() {
     if (endianness() !== "LE") throw new Error("pg2delta needs a little-endian processor");
-    const { resolve } = createRequire(import.meta.url);
     const compile = (file: string): object => new WebAssembly.Module(readFileSync(file));
     modules ??= {
-      xxhash: compile(join(resolve("xxhash-wasm"), "../../workerd/xxhash.wasm")),
-      kernel: compile(resolve("#kernel")),
+      xxhash: compile(join(createRequire(import.meta.url).resolve("xxhash-wasm"), "../../workerd/xxhash.wasm")),
+      kernel: compile(createRequire(import.meta.url).resolve("#kernel")),
     };
     this.xxhash = new WebAssembly.Instance(modules.xxhash).exports as Xxhash;
     const imports = { env: { memory: this.xxhash.mem }, checksums: this.xxhash };

@@ -128,7 +128,7 @@ export class Watcher {
     });
     // After an unknown failure the connection may hold a transaction, or lead to a server that is no longer the primary.
     if (!outcome.report) await this.#disconnect();
-    const restMs = this.#conclude(outcome, !isDue);
+    const restMs = this.#conclude(outcome, !isDue, began);
     return restMs < SPACING_MS && (await pipeline.isInTheWay()) ? SPACING_MS : restMs;
   }
 
@@ -163,7 +163,7 @@ export class Watcher {
     return this.#pipeline.disconnect();
   }
 
-  #conclude(outcome: RunOutcome, wasForCommit: boolean): number {
+  #conclude(outcome: RunOutcome, wasForCommit: boolean, began = 0): number {
     if (this.#cut?.aborted) return 0;
     const { report, error } = outcome;
     const { schedule, now } = this.#pipeline;
@@ -185,7 +185,7 @@ export class Watcher {
     this.#emptyTurns = hasChanged ? 0 : this.#emptyTurns + 1;
     const isQuiet = this.#emptyTurns > 1;
     this.#probeUntil = now() + (isQuiet ? Math.min(LONGEST_PROBING_MS, EMPTY_TURN_SHARE * outcome.durationMs) : 0);
-    return isQuiet ? EMPTY_REST_MS : Math.max(0, SPACING_MS - outcome.durationMs);
+    return isQuiet ? EMPTY_REST_MS : Math.max(0, began + SPACING_MS - now());
   }
 
   /** Whoever creates a table in a mirrored schema must not be able to keep the watch from starting. */

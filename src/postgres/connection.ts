@@ -3,6 +3,7 @@
  * nothing of tables' configuration or of the lake. https://www.postgresql.org/docs/current/protocol.html
  */
 
+import { randomUUID } from "node:crypto";
 import type { Writable } from "node:stream";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
@@ -186,7 +187,8 @@ export class Connection {
    */
   async prepared<Row = Record<string, unknown>>(sql: string, values: unknown[] = []): Promise<Row[]> {
     const statement = this.#prepared.get(sql) ?? {
-      name: `pg2delta_${this.#prepared.size}`,
+      // A pooler may hand on a session in which an earlier client left its statements.
+      name: `pg2delta ${randomUUID()}`,
       text: sql.replace(/\$\d+(::\w+(\[\])?)/g, "(select $&)$1"),
     };
     this.#prepared.set(sql, statement);

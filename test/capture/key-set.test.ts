@@ -17,7 +17,24 @@ async function batchesOf(runs, most) {
 }
 
 test("it gives each key once, whatever was spilled", async () => {
-  const value = fc.constantFrom(null, "", "null", '["a"]', "a", "a\n", "é", "😀", "1", "10", "2");
+  const value = fc.constantFrom(
+    null,
+    "",
+    "null",
+    '["a"]',
+    "a",
+    "a\n",
+    "é",
+    "😀",
+    "1",
+    "10",
+    "2",
+    "01",
+    "-0",
+    "0",
+    "1e3",
+    "9007199254740993",
+  );
   const runs = fc
     .integer({ min: 1, max: 2 })
     .chain((width) => fc.array(fc.array(fc.array(value, { minLength: width, maxLength: width }))));
@@ -44,8 +61,11 @@ test("a key in two runs does not count twice against a limit", async () => {
   await file.close();
 });
 
-test("runs of many pages merge in order", async () => {
-  const multiples = (step) => Array.from({ length: 30_000 / step }, (_, n) => [String(n * step).padStart(5, "0")]);
+test.each([
+  ["integers", (n) => String(n - 15_000)],
+  ["text", (n) => `k${String(n).padStart(5, "0")}`],
+])("runs of many pages of %s merge in order", async (_, keyOf) => {
+  const multiples = (step) => Array.from({ length: 30_000 / step }, (_, n) => [keyOf(n * step)]);
   const batches = await batchesOf([multiples(2), multiples(3), multiples(1).reverse()], 12_000);
   expect(batches.map(({ length }) => length)).toEqual([12_000, 12_000, 6000]);
   expect(batches.flat().join()).toBe(multiples(1).join());

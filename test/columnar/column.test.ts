@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import xxhash from "xxhash-wasm";
 import { ColumnBuilder } from "../../src/columnar/column.js";
+import { groupsOf, numberCells } from "../../src/columnar/distinct.js";
 import { extremes, sortedRows } from "../../src/columnar/order.js";
 import { DROP, splice } from "../../src/columnar/splice.js";
 import { columnOf } from "../../src/columnar/values.js";
@@ -63,7 +64,37 @@ test("a checksum is the XXH64 of each cell after its null flag, in batches small
   await fc.assert(fc.asyncProperty(batch, check), { seed: 1, numRuns: 50 });
   const many = (width) => Array.from({ length: 5000 }, (_, row) => Buffer.alloc(width(row), row));
   await check([many(() => 8), many((row) => (row % 3) * 7), many(() => 4)]);
-  await check([[1, 3, 0, 1, 1].map((megabytes, row) => Buffer.alloc(megabytes << 20, row))]);
+  const large = [1, 3, 0, 5, 1].map((megabytes, row) => Buffer.alloc(megabytes << 20, row));
+  await check([large, large.toReversed()]);
+});
+
+test("an added column changes no checksum of a row in which it is null, large or small", () => {
+  const values = columnOfCells([Buffer.of(1), Buffer.alloc(5 << 20, 1), Buffer.alloc(5 << 20, 2), Buffer.of(2)]);
+  const added = columnOfCells([[], [], [7], [7]].map((cell) => Buffer.from(cell)));
+  const nulls = columnOfCells(Array(4).fill(Buffer.of()));
+  const [before, after, whole] = [
+    checksums([values]),
+    checksums([added, values, nulls], [0, 2]),
+    checksums([values, added]),
+  ];
+  expect(cellsOf(after)).toEqual([...cellsOf(before).slice(0, 2), ...cellsOf(whole).slice(2)]);
+});
+
+test("rows are grouped and numbered by their cells, in the order in which those appear", () => {
+  const cell = fc
+    .tuple(fc.constantFrom(0, 1, 4, 7, 8, 9, 17), fc.nat(1))
+    .map(([size, last]) => Buffer.alloc(size).fill(last, Math.max(0, size - 1)));
+  const property = fc.property(fc.array(cell, { minLength: 2, maxLength: 60, size: "max" }), (all) => {
+    const [column, texts] = [columnOfCells(all).slice(1, all.length), all.slice(1).map((it) => it.toString("hex"))];
+    const rowsWith = (text) => [...texts.keys()].filter((row) => texts[row] === text);
+    expect(groupsOf(column).map((rows) => [...rows])).toEqual([...new Set(texts)].map(rowsWith));
+    const distinct = [...new Set(texts.filter(Boolean))];
+    const { firsts, numbers } = numberCells(column, distinct.length);
+    expect([...firsts]).toEqual(distinct.map((text) => texts.indexOf(text)));
+    expect([...numbers]).toEqual(texts.filter(Boolean).map((text) => distinct.indexOf(text)));
+    if (distinct.length > 0) expect(numberCells(column, distinct.length - 1)).toBeUndefined();
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 test("a splice replaces and drops the edited rows, and is the same column if none changes", () => {

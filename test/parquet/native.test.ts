@@ -135,3 +135,15 @@ test("each zstd reads what the others write", async () => {
     for (const reader of codecs) expect(page.equals(await reader.decompress(packed, page.length))).toBe(true);
   }
 });
+
+test("a value that is compressed in place is one zstd frame, which each decoder reads", async () => {
+  const [type, value] = [{ kind: "string" }, range(50_000, String).join(" ")];
+  const chunk = await encodeChunk(type, columnOf(type, [value]), true);
+  const bytes = await write([{ name: "v", type }], 1, [chunk]);
+  expect(await readByHyparquet(bytes)).toEqual([[value]]);
+  expect(cells((await audited(bytes)).column)).toBe(cells(columnOf(type, [value])));
+  for (const codec of [zstd(), wasmZstd()]) {
+    const frame = Buffer.concat(await codec.compressAfter(Buffer.from("head"), Buffer.from(value)));
+    expect(Buffer.from(await wasmZstd().decompress(frame, 4 + value.length)).toString()).toBe(`head${value}`);
+  }
+});

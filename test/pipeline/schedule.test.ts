@@ -68,8 +68,12 @@ describe("the schedule", () => {
 
 describe("the watcher", () => {
   /** Plays a watch over a pipeline whose turns take no time. Returns when each began, in seconds. */
-  async function turns(seconds, { committing = false, followsCommits = true, updated = 0, failure = undefined }) {
-    const [config, times] = [configOf(), []];
+  const turns = async (seconds, story) => (await play(seconds, story)).times;
+
+  /** Also returns when it polled, in milliseconds. */
+  async function play(seconds, { committing = false, followsCommits = true, updated = 0, failure = undefined }) {
+    const [config, times, polls] = [configOf(), [], []];
+    const poll = async () => polls.push(now) && [{ commits: String(committing && now), settings: "" }];
     let now = 0;
     const pipeline = {
       schedule: new Schedule(config, 60_000),
@@ -78,7 +82,7 @@ describe("the watcher", () => {
         return times.length === 0;
       },
       followsCommits,
-      connection: async () => ({ one: async () => ({ commits: String(committing && now), settings: "" }) }),
+      connection: async () => ({ prepared: poll }),
       async turn() {
         times.push(Math.round(now / 1000));
         if (failure) throw failure;
@@ -86,11 +90,13 @@ describe("the watcher", () => {
       report: async () => ({ tables: [{ ...emptyReport("t", 0), updated }] }),
       conclude: (report) => report,
       mayHaveChanges: async () => true,
+      warmUp: async () => {},
+      isInTheWay: async () => false,
       disconnect: async () => {},
     };
     const watcher = new Watcher(pipeline, config, {});
     while (now < seconds * 1000) now += await watcher.step();
-    return times;
+    return { times, polls };
   }
 
   test("takes ten turns a second while commits bring rows, about one while they do not, and none without", async () => {
@@ -98,6 +104,13 @@ describe("the watcher", () => {
     expect(await turns(10, { committing: true })).toHaveLength(12);
     expect(await turns(10, {})).toEqual([0]);
     expect(await turns(10, { committing: true, followsCommits: false })).toEqual([0]);
+  });
+
+  test("looks every 10 ms after a change, and every 200 ms once twenty seconds have passed", async () => {
+    const { polls } = await play(60, { updated: 1 });
+    const between = (from, to) => polls.filter((at) => at >= from && at < to).length;
+    expect([between(500, 1000), between(30_000, 60_000)]).toEqual([50, 150]);
+    expect((await play(60, {})).polls.length).toBeLessThanOrEqual(301);
   });
 
   test("backs off from a turn that fails, to 30 seconds", async () => {

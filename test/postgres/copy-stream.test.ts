@@ -3,6 +3,7 @@ import { connect, createServer } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { LARGE_ROW } from "../../src/columnar/batch.js";
 import { Connection } from "../../src/postgres/connection.js";
 import { LARGEST_VALUE, RowGatherer } from "../../src/postgres/copy/rows.js";
 import { createDatabase } from "../support/fixtures.js";
@@ -124,14 +125,37 @@ test("a value that is too large is reported from its length, and the messages af
   gatherer.push(frame(["d", Buffer.concat([HEADER, row(Buffer.from("a"), Buffer.from("x"))])]));
   for (const byte of Buffer.concat([Buffer.from("d"), int32(4 + start.length + size), start]))
     gatherer.push(Buffer.of(byte));
-  expect(blocks).toEqual([{ keys: ["a", "b"], oversized: { field: 1, size } }]);
+  expect(blocks).toEqual([{ keys: ["a"] }, { keys: ["b"], oversized: { field: 1, size } }]);
 
   const megabyte = Buffer.alloc(2 ** 20, "d");
   for (let sent = 0; sent < size; sent += megabyte.length) gatherer.push(megabyte);
   const ready = frame(["Z", Buffer.from("I")]);
   gatherer.push(Buffer.concat([frame(["d", row(Buffer.from("c"), Buffer.from("x"))]), frame(["d", TRAILER]), ready]));
   gatherer.end(3);
-  expect([blocks.length, Buffer.concat(passed)]).toEqual([1, ready]);
+  expect([blocks.length, Buffer.concat(passed)]).toEqual([2, ready]);
+});
+
+test("a large row gets a block of its own and of its own size, wherever the stream is cut", () => {
+  const large = (key) => row(Buffer.from(key), Buffer.alloc(LARGE_ROW, key));
+  const small = (key) => row(Buffer.from(key), Buffer.from(key));
+  const rows = [
+    Buffer.concat([HEADER, large("a")]),
+    small("b"),
+    small("c"),
+    large("d"),
+    large("e"),
+    small("f"),
+    TRAILER,
+  ];
+  const stream = Buffer.concat(rows.map((body) => frame(["d", body])));
+  for (const size of [8191, 65_536, 250_001]) {
+    const blocks = [];
+    const gatherer = new RowGatherer((block) => blocks.push(block), expect.unreachable);
+    for (let at = 0; at < stream.length; at += size) gatherer.push(stream.subarray(at, at + size));
+    gatherer.end(6);
+    expect(blocks.map((block) => firstFields(block).join(""))).toEqual(["a", "bc", "d", "e", "f"]);
+    expect(blocks[2].bytes.buffer.byteLength).toBe(5 + large("d").length);
+  }
 });
 
 test("warnings between the rows are not data", async () => {

@@ -38,8 +38,8 @@ test("open writers hold no descriptors", async () => {
 test("a writer fails if its file is deleted under it, and never takes over another's", async () => {
   const storage = await open();
   const [first, second] = [storage.create("f"), storage.create("f")];
-  await first.write([x]);
-  await expect(second.write([x])).rejects.toMatchObject({ code: "STORAGE_ERROR" });
+  await first.write([Buffer.alloc(2 ** 20)]);
+  await expect(second.write([x]).then(() => second.close())).rejects.toMatchObject({ code: "STORAGE_ERROR" });
   await second.abort();
   rmSync(join(storage.location, "f"));
   await expect(first.close()).rejects.toMatchObject({ code: "STORAGE_ERROR" });

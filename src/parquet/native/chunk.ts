@@ -35,6 +35,9 @@ export interface Chunk {
   pieces: Uint8Array[];
 }
 
+/** A page up to this size is copied even if it need not be. */
+const SMALL_PAGE_BYTES = 2 ** 17;
+
 /** A page's header but for its sizes. */
 type PageKind = Parameters<typeof PageHeader.write>[0];
 
@@ -49,7 +52,11 @@ export async function encodeChunk(type: ColumnType, column: Column, inPlace = fa
   const plainSize = column.data.length;
   const pages = await Promise.all([
     ...(dictionary ? [compressPage(dictionaryPage(dictionary.entries.rows), [dictionary.entries.data])] : []),
-    compressPage(dataPage(values, dictionary !== undefined), pieces, inPlace && values === 1),
+    compressPage(
+      dataPage(values, dictionary !== undefined),
+      pieces,
+      inPlace && values === 1 && lengthOf(pieces) > SMALL_PAGE_BYTES,
+    ),
   ]);
   const info = {
     values,

@@ -1,6 +1,6 @@
 /** What extensions keep in tables of their own, and a query's result depends on. */
 import type { Connection } from "../connection.js";
-import { arrayLiteral, literal, type QualifiedName, qualified } from "../sql.js";
+import { literal, type QualifiedName, qualified } from "../sql.js";
 
 /** How an extension keeps a table's rows in other tables, whose changes the slot does not tell as this one's. */
 export type Placement = "distributed" | "compressed";
@@ -45,10 +45,10 @@ export async function tablesOfExtensions(connection: Connection, functions: numb
 export const rowsKey = ({ schema, name }: QualifiedName): string => `rows ${schema}.${name}`;
 
 /** The SQL for the `rowsKey`s of those of `tables`, and of the extensions' catalogs, that exist and may be read. */
-export function readableAmong(tables: QualifiedName[]): string {
+export function readableAmong(tables: QualifiedName[], anyOf: (names: string[]) => string): string {
   const names = [...tables, ...Object.values(PLACEMENTS)].map(({ name }) => name);
   return `select 'rows ' || nspname || '.' || relname, '' from pg_class as c join pg_namespace as n on n.oid = relnamespace
-    where relname = any(${arrayLiteral(names, "name")}) and relkind = 'r'
+    where relname = ${anyOf(names)} and relkind = 'r'
       and has_table_privilege(c.oid, 'select') and has_schema_privilege(n.oid, 'usage')`;
 }
 

@@ -89,15 +89,19 @@ export function placementOf(fingerprint: Fingerprint, oid: number): Placement | 
  */
 export async function readFingerprints(connection: Connection, all: CatalogObjects[]): Promise<Fingerprint[]> {
   const parameters: unknown[] = [];
+  const anyOf = (values: string[], type: string): string => `any($${parameters.push([...new Set(values)])}::${type}[])`;
   const list = (
     key: Exclude<keyof CatalogObjects, "extensionTables" | "money" | "parsesDates" | "meaning">,
     type: string,
   ): string =>
-    `any($${parameters.push([...new Set(all.flatMap((objects) => objects[key]?.map(String) ?? []))])}::${type}[])`;
+    anyOf(
+      all.flatMap((objects) => objects[key]?.map(String) ?? []),
+      type,
+    );
   const relations = list("relations", "oid");
   const extensionTables = all.flatMap((objects) => objects.extensionTables ?? []);
   const parts = [
-    readableAmong(extensionTables),
+    readableAmong(extensionTables, (names) => anyOf(names, "name")),
     `select 'name ' || relname, oid::text from pg_class
      where relname = ${list("relationNames", "name")} and relpersistence <> 't' and pg_table_is_visible(oid)`,
     `select 'session', concat(current_user, current_schemas(false), current_setting('datestyle'),
