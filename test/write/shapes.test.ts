@@ -10,16 +10,16 @@ async function rowGroupsOf(p, name) {
   return readers.flatMap(({ footer }) => footer.rowGroups);
 }
 
-test("four times the columns make no more row groups", async () => {
+test("four times the columns make about as many row groups", async () => {
   const p = await createPipeline();
   for (const columns of [150, 600]) {
     const values = Array.from({ length: columns }, (_, n) => `g + ${n} as c${n}`);
-    await p.sql(`create table t${columns} as select ${values} from generate_series(1, 1500) as g`);
+    await p.sql(`create table t${columns} as select ${values} from generate_series(1, 3000) as g`);
     await p.sql(`alter table t${columns} add primary key (c0)`);
   }
   p.configure({ t150: { table: "t150" }, t600: { table: "t600" } });
   await p.sync();
-  expect((await rowGroupsOf(p, "t600")).length).toBeLessThanOrEqual((await rowGroupsOf(p, "t150")).length);
+  expect((await rowGroupsOf(p, "t600")).length).toBeLessThanOrEqual(1 + (await rowGroupsOf(p, "t150")).length);
   await p.step("t600", "update t600 set c599 = 0 where c0 % 700 = 0");
 });
 

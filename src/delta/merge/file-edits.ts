@@ -10,6 +10,7 @@ import type { MemoryBudget } from "../write/memory.js";
 import { type Edits, type Replacements, rewrite } from "../write/rewrite.js";
 import { withWideBounds } from "../write/statistics.js";
 import type { ChangeObserver } from "./change-feed.js";
+import type { ChangedColumns } from "./changed-columns.js";
 
 const FILES_AT_ONCE = 4;
 
@@ -28,8 +29,11 @@ export class FileEdits {
   readonly #vectors = new DeletionVectorFile();
   readonly #held: BatchBuilder;
   readonly #heldBytes: number;
+  readonly #mayDiffer: Edits["mayDiffer"];
 
-  constructor(transaction: Transaction, layout: Layout, memory: MemoryBudget) {
+  /** Without `changed`, every column of an edited row group is decoded. */
+  constructor(transaction: Transaction, layout: Layout, memory: MemoryBudget, changed?: ChangedColumns) {
+    this.#mayDiffer = changed?.among.bind(changed);
     this.#heldBytes = memory.replacements;
     this.#transaction = transaction;
     this.#layout = layout;
@@ -84,7 +88,7 @@ export class FileEdits {
       if (!file.shape) await file.open();
       const { stats } = file.add;
       if (stats && this.#takesVector(file, edit)) this.#attachVector(file, edit, stats);
-      else await rewrite(this.#transaction, this.#layout, file, { ...edit, rows });
+      else await rewrite(this.#transaction, this.#layout, file, { ...edit, rows, mayDiffer: this.#mayDiffer });
     });
     await this.#transaction.track(this.#vectors.write((path) => this.#transaction.createFile(path)));
   }

@@ -16,6 +16,7 @@ import type { DataFile } from "../read/data-file.js";
 import type { SchemaChange } from "../schema/columns.js";
 import { diffColumns } from "../schema/columns.js";
 import {
+  addedColumns,
   definingActions,
   layoutFor,
   type MergeLayout,
@@ -28,6 +29,7 @@ import type { Transaction } from "../transaction.js";
 import { type MemoryBudget, memoryBudget } from "../write/memory.js";
 import { RowWriter } from "../write/row-writer.js";
 import { ChangeFeed, type ChangeObserver } from "./change-feed.js";
+import { ChangedColumns } from "./changed-columns.js";
 import { type ConvertedTable, dropInterimFiles } from "./convert-table.js";
 import { FileEdits } from "./file-edits.js";
 import { keyFilter } from "./key-filter.js";
@@ -106,7 +108,10 @@ export class Merge {
     this.#transaction = transaction;
     this.#transaction.add(...definingActions(snapshot, definition));
     this.#writer = new RowWriter(transaction, layout, memory);
-    this.#edits = new FileEdits(transaction, layout, memory);
+    // An audit trusts no stored checksum, and past rows are edited in other ways than a merge's.
+    const trustsChecksums = !audit && !layout.closedAt;
+    const changed = new ChangedColumns(layout, indexesOf(layout, addedColumns(snapshot, layout)));
+    this.#edits = new FileEdits(transaction, layout, memory, trustsChecksums ? changed : undefined);
     this.#past = layout.closedAt
       ? new PastRows(table, this.#edits, { converted, at, audit, memory, floatSums })
       : undefined;

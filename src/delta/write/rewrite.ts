@@ -1,7 +1,9 @@
-import { type Batch, pick, rowsOf, rowsWhere, sizeOf, slices, take } from "../../columnar/batch.js";
+import { type Batch, rowsOf, rowsWhere, slices, take } from "../../columnar/batch.js";
 import type { Bitmap } from "../../columnar/bitmap.js";
+import type { Column } from "../../columnar/column.js";
 import { DROP, splice } from "../../columnar/splice.js";
 import { type Chunk, encodeChunk } from "../../parquet/native/chunk.js";
+import { decodedSize } from "../../parquet/native/footer.js";
 import type { ParquetReader } from "../../parquet/native/reader.js";
 import { removeAction } from "../log/paths.js";
 import { type DataFile, type RowGroup, rowGroupsOf } from "../read/data-file.js";
@@ -19,6 +21,16 @@ export interface Edits {
   /** Only for a copyable file. */
   replacements?: Replacements;
   rows?: Batch;
+  /** For a row group that loses no row: which of the layout's columns may differ. The others are not decoded. */
+  mayDiffer?(group: EditedGroup, rows: Batch): Promise<number[]>;
+}
+
+export interface EditedGroup {
+  /** Decodes one of the layout's columns, once. */
+  read(index: number): Promise<Column>;
+  /** Its edited rows, ascending, and for each the row that takes its place, or `DROP`. */
+  edited: Int32Array;
+  sources: Int32Array;
 }
 
 /** Dropped positions, each with the row of `Edits.rows` that takes its place. */
@@ -51,8 +63,6 @@ async function patch(
   reader: ParquetReader,
   edits: Edits,
 ): Promise<void> {
-  const { fields } = reader.footer;
-  const newRows = pick(edits.rows ?? [], storedIndexes(layout));
   // Room to grow, or a full file would overflow into a tiny one at each rewrite.
   const output = new FileSequence(transaction, { ...layout, fileSize: 2 * layout.fileSize }, file.add.partitionValues);
   const sourceAt = sourcesByPosition(edits.replacements);
@@ -65,22 +75,56 @@ async function patch(
     return isEmptied ? [] : { ...group, edited: positions.map((position) => position - start), sources };
   });
   for await (const [group, chunks] of readAhead(reader, kept)) {
-    const { rows, metadata, edited, sources } = group;
-    if (edited.length === 0) {
-      await output.add(rows, chunks);
-      continue;
-    }
-    const before = await Promise.all(chunks.map((chunk, index) => reader.decode(metadata, index, chunk)));
-    const after = before.map((column, index) => splice(column, edited, sources, newRows[index]));
-    const full = rowGroupBytes(layout, rowsOf(after), sizeOf(after));
-    for (const slice of sizeOf(after) > 3 * full ? slices(after, full) : [after]) {
-      const encoded = slice.map((column, index) =>
-        column === before[index] ? chunks[index] : encodeChunk(fields[index].type, column),
-      );
-      await output.add(rowsOf(slice), encoded);
-    }
+    if (group.edited.length === 0) await output.add(group.rows, chunks);
+    else
+      for await (const piece of editGroup(layout, reader, group, chunks, edits))
+        await output.add(piece.rows, piece.chunks);
   }
   await output.close();
+}
+
+/** Gives the row group with its edits made: as several, if it has grown far too large. */
+async function* editGroup(
+  layout: Layout,
+  reader: ParquetReader,
+  { rows, metadata, edited, sources }: Required<RowGroup> & Omit<EditedGroup, "read">,
+  chunks: Chunk[],
+  { rows: newRows = [], mayDiffer }: Edits,
+): AsyncGenerator<{ rows: number; chunks: (Chunk | Promise<Chunk>)[] }> {
+  const stored = storedIndexes(layout);
+  const places = new Map(stored.map((index, place) => [index, place]));
+  const decoding: Promise<Column>[] = [];
+  const read = (index: number): Promise<Column> => {
+    const place = places.get(index) as number;
+    decoding[place] ??= reader.decode(metadata, place, chunks[place]);
+    return decoding[place];
+  };
+  /** By index, those of the columns that the edits change. */
+  const changed = new Map<number, Column>();
+  let size = decodedSize(metadata) + 4 * rows * stored.length;
+  const edit = async (index: number): Promise<void> => {
+    const before = await read(index);
+    const after = splice(before, edited, sources, newRows[index]);
+    if (after !== before) changed.set(index, after);
+    size += after.size - before.size;
+  };
+  const drops = sources.filter((source) => source === DROP).length;
+  await Promise.all(
+    (mayDiffer && drops === 0 ? await mayDiffer({ read, edited, sources }, newRows) : stored).map(edit),
+  );
+
+  const encode = (index: number, column: Column): Promise<Chunk> => encodeChunk(layout.fields[index].type, column);
+  const full = rowGroupBytes(layout, rows - drops, size);
+  if (size <= 3 * full) {
+    const chunkOf = (index: number, place: number): Chunk | Promise<Chunk> => {
+      const column = changed.get(index);
+      return column ? encode(index, column) : chunks[place];
+    };
+    return yield { rows: rows - drops, chunks: stored.map(chunkOf) };
+  }
+  const after = await Promise.all(stored.map((index) => changed.get(index) ?? read(index)));
+  for (const slice of slices(after, full))
+    yield { rows: rowsOf(slice), chunks: slice.map((column, place) => encode(stored[place], column)) };
 }
 
 async function* readAhead<Group extends Required<RowGroup>>(
