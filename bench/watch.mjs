@@ -158,7 +158,8 @@ async function measure(client, url, folder, large) {
     const rareMs = large ? await loneCommits(client, readable, next + QUIET_COMMITS, 9, 20_000) : undefined;
     // It looks more often for twenty seconds after a change.
     await sleep(18_000);
-    const idleSeconds = large ? 60 : 10;
+    // Long enough to hold a round and two checks of health.
+    const idleSeconds = 60;
     figures = {
       rows: ROWS,
       ...latency,

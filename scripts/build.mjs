@@ -39,6 +39,17 @@ const narrowEntries = {
   },
 };
 
+/** commander loads child_process, which takes 3 ms, for subcommands that are programs of their own. We have none. */
+const withoutSubprograms = {
+  name: "without-subprograms",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      /node_modules.commander/.test(importer) ? { path, namespace: "unused" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "" }));
+  },
+};
+
 /** A command that is starting meanwhile gets the old file or the new, never half of one. */
 function replace(path, text, mode) {
   writeFileSync(`${path}.${process.pid}`, text, { mode });
@@ -58,7 +69,7 @@ for (const [name, entry] of Object.entries(commands)) {
     target: "node20",
     format: "cjs",
     external,
-    plugins: [narrowEntries],
+    plugins: [narrowEntries, withoutSubprograms],
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
