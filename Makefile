@@ -133,6 +133,6 @@ $(INSTALLED): package-lock.json
 	touch $@
 
 # Folders are listed too, so that deleting a source file rebuilds.
-$(BUILT): $(INSTALLED) package.json scripts/build.mjs scripts/kernel.mjs scripts/notices.mjs scripts/launcher.cjs $(shell find kernel src apps/*/src -type d -o -name '*.ts' ! -name '* *' ! -name '.*')
+$(BUILT): $(INSTALLED) package.json scripts/build.mjs scripts/notices.mjs scripts/launcher.cjs $(shell find src apps/*/src -type d -o -name '*.ts' ! -name '* *' ! -name '.*')
 	echo "Building" >&2
 	npm run --silent build

@@ -5,7 +5,6 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { build } from "esbuild";
-import { buildKernel } from "./kernel.mjs";
 import { notices } from "./notices.mjs";
 
 const commands = {
@@ -58,7 +57,6 @@ function replace(path, text, mode) {
 
 const inlined = [];
 mkdirSync("dist", { recursive: true });
-await buildKernel(replace);
 for (const [name, entry] of Object.entries(commands)) {
   const { outputFiles, metafile } = await build({
     entryPoints: [entry],

@@ -130,9 +130,7 @@ test("the library never prints or exits", () => {
 
 test("the dependencies are what the library imports; the build inlines what only the commands do", () => {
   const packagesOf = (files) => {
-    const names = files
-      .flatMap(({ imports }) => imports)
-      .filter((name) => !/^(\.|#|node:)/.test(name) && !isEntry(name));
+    const names = files.flatMap(({ imports }) => imports).filter((name) => !/^(\.|node:)/.test(name) && !isEntry(name));
     return [...new Set(names.map((name) => /^(@[^/]+\/)?[^/]+/.exec(name)[0]))].sort();
   };
   const { dependencies, peerDependencies, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));

@@ -13,7 +13,7 @@ beforeEach(() => {
   for (const path of ["Makefile", "scripts", "package.json", "package-lock.json"]) {
     cpSync(path, join(folder, path), { recursive: true });
   }
-  for (const path of ["kernel", "src", "apps/conselhos/src"]) mkdirSync(join(folder, path), { recursive: true });
+  for (const path of ["src", "apps/conselhos/src"]) mkdirSync(join(folder, path), { recursive: true });
   writeFileSync(join(folder, "src/a.ts"), "");
   const bin = join(folder, "bin");
   mockProgram(bin, "node", '[ "$1" = --version ] && echo "$NODE" || (IFS="|"; printf "%s\\n" "$*" >> calls)');

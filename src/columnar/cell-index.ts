@@ -40,6 +40,25 @@ export class CellIndex {
     return row;
   }
 
+  /** The rows of each distinct cell, in order. */
+  groups(): Uint32Array[] {
+    const { firsts } = this;
+    const cursors = new Uint32Array(firsts.length);
+    for (let row = 0; row < firsts.length; row++) cursors[firsts[row]]++;
+    const rows = new Uint32Array(firsts.length);
+    const groups: Uint32Array[] = [];
+    for (let row = 0, used = 0; row < firsts.length; row++) {
+      if (firsts[row] === row) {
+        const count = cursors[row];
+        groups.push(rows.subarray(used, used + count));
+        cursors[row] = used;
+        used += count;
+      }
+      rows[cursors[firsts[row]]++] = row;
+    }
+    return groups;
+  }
+
   #slotOf(hash: number, column: Column, row: number): number {
     const slots = this.#slots;
     const mask = slots.length - 2;
@@ -51,9 +70,8 @@ export class CellIndex {
 }
 
 function markOf(view: DataView, start: number, end: number): number {
-  return end - start < 4
-    ? 0
-    : Math.imul(view.getInt32(start, true) + 3 * view.getInt32(end - 4, true), 0x9e3779b1) >>> 16;
+  if (end - start < 4) return 0;
+  return Math.imul((view.getInt32(start, true) << 1) ^ view.getInt32(end - 4, true), 0x9e3779b1) >>> 16;
 }
 
 function marksOf({ view, offsets, rows }: Column): Uint8Array {

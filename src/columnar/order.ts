@@ -1,6 +1,7 @@
 import type { Column } from "./column.js";
-import { emptyKernel, type Loops } from "./kernel.js";
 import { type ColumnType, type Physical, physicalOf, type ScalarType } from "./types.js";
+
+const TOP_BIT = 1 << 31;
 
 /** Orders two cells of one column that are not null. */
 type Comparator = (left: number, right: number) => number;
@@ -38,23 +39,17 @@ interface Extremes {
   max: number;
 }
 
-const EXTREMES_LOOPS: Partial<Record<Physical, keyof Loops>> = {
-  INT32: "int32Extremes",
-  INT64: "int64Extremes",
-  BYTE_ARRAY: "bytesExtremes",
-};
-/** Cells that are longer on average cost more to copy into the kernel than to compare here. */
-const LONG_CELL = 256;
-
 /** Undefined if all are null. */
 export function extremes(type: ColumnType, column: Column): Extremes | undefined {
-  const { offsets, rows } = column;
+  const { offsets, rows, view } = column;
   let first = 0;
   while (first < rows && column.isNull(first)) first++;
   if (first === rows) return undefined;
+  // Most of the work is on the commonest layouts, so those get loops of their own.
   const physical = type.kind === "array" ? undefined : physicalOf(type);
-  const loop = physical && EXTREMES_LOOPS[physical];
-  if (loop && column.size <= LONG_CELL * rows) return extremesInKernel(loop, column, first);
+  if (physical === "INT32") return int32Extremes(view, offsets, first);
+  if (physical === "INT64") return int64Extremes(view, offsets, first);
+  if (physical === "BYTE_ARRAY") return bytesExtremes(view, offsets, first);
   if (physical === "BOOLEAN") return booleanExtremes(column, first);
   const compare = comparator(type, column);
   let [min, max] = [first, first];
@@ -66,12 +61,61 @@ export function extremes(type: ColumnType, column: Column): Extremes | undefined
   return { min, max };
 }
 
-function extremesInKernel(loop: keyof Loops, column: Column, first: number): Extremes {
-  const kernel = emptyKernel();
-  const found = kernel.allocate(8);
-  kernel.loops[loop](...kernel.putColumn(column), column.rows, first, found);
-  const [min, max] = kernel.words(found, 2);
-  return { min, max };
+function int32Extremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
+  const found = { min: first, max: first };
+  let low = view.getInt32(offsets[first], true);
+  for (let row = first + 1, high = low; row < offsets.length - 1; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    const value = view.getInt32(offsets[row], true);
+    if (value > high) found.max = row;
+    if (value < low) found.min = row;
+    high = Math.max(high, value);
+    low = Math.min(low, value);
+  }
+  return found;
+}
+
+/** Each value is a signed high word, and a low word that is signed here by flipping its top bit. */
+function int64Extremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
+  const found = { min: first, max: first };
+  let minHigh = view.getInt32(offsets[first] + 4, true);
+  let minLow = view.getInt32(offsets[first], true) ^ TOP_BIT;
+  for (let row = first + 1, maxHigh = minHigh, maxLow = minLow; row < offsets.length - 1; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    const high = view.getInt32(offsets[row] + 4, true);
+    const low = view.getInt32(offsets[row], true) ^ TOP_BIT;
+    if (high > maxHigh || (high === maxHigh && low > maxLow)) {
+      found.max = row;
+      maxHigh = high;
+      maxLow = low;
+    } else if (high < minHigh || (high === minHigh && low < minLow)) {
+      found.min = row;
+      minHigh = high;
+      minLow = low;
+    }
+  }
+  return found;
+}
+
+function bytesExtremes(view: DataView, offsets: Uint32Array, first: number): Extremes {
+  const found = { min: first, max: first };
+  for (let row = first + 1; row < offsets.length - 1; row++) {
+    if (offsets[row] === offsets[row + 1]) continue;
+    if (compareByteArrays(view, offsets[row], offsets[found.max]) > 0) found.max = row;
+    else if (compareByteArrays(view, offsets[row], offsets[found.min]) < 0) found.min = row;
+  }
+  return found;
+}
+
+/** Of the cells that start at `a` and `b` with their lengths. */
+function compareByteArrays(view: DataView, a: number, b: number): number {
+  const aLength = view.getInt32(a, true);
+  const bLength = view.getInt32(b, true);
+  const end = 4 + Math.min(aLength, bLength);
+  let at = 4;
+  while (at + 4 <= end && view.getInt32(a + at, true) === view.getInt32(b + at, true)) at += 4;
+  while (at < end && view.getUint8(a + at) === view.getUint8(b + at)) at++;
+  return at < end ? view.getUint8(a + at) - view.getUint8(b + at) : aLength - bLength;
 }
 
 function booleanExtremes(column: Column, first: number): Extremes {

@@ -2,7 +2,6 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import xxhash from "xxhash-wasm";
 import { ColumnBuilder } from "../../src/columnar/column.js";
-import { groupsOf, numberCells } from "../../src/columnar/distinct.js";
 import { extremes, sortedRows } from "../../src/columnar/order.js";
 import { DROP, splice } from "../../src/columnar/splice.js";
 import { columnOf } from "../../src/columnar/values.js";
@@ -54,7 +53,7 @@ test("a builder holds what it was given, whatever the mix of widths and of ways 
 test("a checksum is the XXH64 of each cell after its null flag, in batches small and large", async () => {
   const { h64Raw } = await xxhash();
   const check = async (columns) => {
-    const sums = checksums(columns.map(columnOfCells));
+    const sums = await checksums(columns.map(columnOfCells));
     for (const row of columns[0].keys()) {
       const encoded = Buffer.concat(columns.flatMap((cells) => [Uint8Array.of(cells[row].length && 1), cells[row]]));
       expect(sums.cell(row).readBigUInt64LE()).toBe(h64Raw(encoded));
@@ -68,33 +67,16 @@ test("a checksum is the XXH64 of each cell after its null flag, in batches small
   await check([large, large.toReversed()]);
 });
 
-test("an added column changes no checksum of a row in which it is null, large or small", () => {
+test("an added column changes no checksum of a row in which it is null, large or small", async () => {
   const values = columnOfCells([Buffer.of(1), Buffer.alloc(5 << 20, 1), Buffer.alloc(5 << 20, 2), Buffer.of(2)]);
   const added = columnOfCells([[], [], [7], [7]].map((cell) => Buffer.from(cell)));
   const nulls = columnOfCells(Array(4).fill(Buffer.of()));
-  const [before, after, whole] = [
+  const [before, after, whole] = await Promise.all([
     checksums([values]),
     checksums([added, values, nulls], [0, 2]),
     checksums([values, added]),
-  ];
+  ]);
   expect(cellsOf(after)).toEqual([...cellsOf(before).slice(0, 2), ...cellsOf(whole).slice(2)]);
-});
-
-test("rows are grouped and numbered by their cells, in the order in which those appear", () => {
-  const cell = fc
-    .tuple(fc.constantFrom(0, 1, 4, 7, 8, 9, 17), fc.nat(1))
-    .map(([size, last]) => Buffer.alloc(size).fill(last, Math.max(0, size - 1)));
-  const property = fc.property(fc.array(cell, { minLength: 2, maxLength: 60, size: "max" }), (all) => {
-    const [column, texts] = [columnOfCells(all).slice(1, all.length), all.slice(1).map((it) => it.toString("hex"))];
-    const rowsWith = (text) => [...texts.keys()].filter((row) => texts[row] === text);
-    expect(groupsOf(column).map((rows) => [...rows])).toEqual([...new Set(texts)].map(rowsWith));
-    const distinct = [...new Set(texts.filter(Boolean))];
-    const { firsts, numbers } = numberCells(column, distinct.length);
-    expect([...firsts]).toEqual(distinct.map((text) => texts.indexOf(text)));
-    expect([...numbers]).toEqual(texts.filter(Boolean).map((text) => distinct.indexOf(text)));
-    if (distinct.length > 0) expect(numberCells(column, distinct.length - 1)).toBeUndefined();
-  });
-  fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 test("a splice replaces and drops the edited rows, and is the same column if none changes", () => {

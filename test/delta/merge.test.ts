@@ -137,7 +137,7 @@ test("statistics enclose every value, and leave out what readers would misread",
 });
 
 test("a checksum is XXH64 of the row's cells, and never changes", async () => {
-  const sums = checksums([columnOf({ kind: "integer" }, [1, null]), columnOf({ kind: "string" }, ["a", ""])]);
+  const sums = await checksums([columnOf({ kind: "integer" }, [1, null]), columnOf({ kind: "string" }, ["a", ""])]);
   const { h64Raw } = await (await import("xxhash-wasm")).default();
   const expected = [Uint8Array.of(1, 1, 0, 0, 0, 1, 1, 0, 0, 0, 97), Uint8Array.of(0, 1, 0, 0, 0, 0)].map((row) =>
     h64Raw(row),

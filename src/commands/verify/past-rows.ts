@@ -1,8 +1,7 @@
 /** What `verify` does for a table that keeps deleted rows or history. */
 import { type Batch, BatchBuilder, combine, rowsOf, rowsWhere } from "../../columnar/batch.js";
-import { hashCell } from "../../columnar/cell-index.js";
+import { CellIndex, hashCell } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
-import { groupsOf } from "../../columnar/distinct.js";
 import { describeKey } from "../../columnar/values.js";
 import { liveRows } from "../../delta/log/row-count.js";
 import type { Snapshot } from "../../delta/log/snapshot.js";
@@ -49,7 +48,7 @@ export async function* checkPastRows(
       held.appendRows(batch, rowsWhere(rowsOf(batch), inPass));
     }
     const batch = held.batch();
-    for (const versions of groupsOf(combine(batch.slice(0, key.length)))) {
+    for (const versions of new CellIndex(combine(batch.slice(0, key.length))).groups()) {
       if (!overlap(batch.slice(key.length), versions)) continue;
       note(overlaps, () => describeKey(table.fields.slice(0, key.length), batch, versions[0]));
     }

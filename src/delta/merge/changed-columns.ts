@@ -35,7 +35,7 @@ export class ChangedColumns {
       const [sums, ...old] = await Promise.all([system.checksum, ...suspects].map(oldCells));
       const restored = [...fresh];
       for (const [place, index] of suspects.entries()) restored[index] = old[place];
-      if (checksums(restored, this.#added).data.equals(sums.data))
+      if ((await checksums(restored, this.#added)).data.equals(sums.data))
         return [...suspects, ...stored.filter((index) => index >= dataColumns)];
     }
     const learn = async (index: number): Promise<void> => {

@@ -86,7 +86,7 @@ export async function convertTable(
 
 /** The rows with checksums over their new columns. Under `keep: deleted`, only past rows hold retired columns. */
 async function restated(layout: MergeLayout, added: number[], batch: Batch): Promise<Batch[]> {
-  const rows = batch.with(layout.system.checksum, checksums(batch.slice(0, layout.dataColumns), added));
+  const rows = batch.with(layout.system.checksum, await checksums(batch.slice(0, layout.dataColumns), added));
   if (layout.closedAt !== DELETED_AT) return [rows];
   const [closedAt] = indexesOf(layout, [DELETED_AT]);
   const [current, past] = [true, false].map((open) =>

@@ -1,7 +1,7 @@
 import { type Batch, rowsWhere, take } from "../../columnar/batch.js";
 import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
+import { CellIndex } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
-import { groupsOf } from "../../columnar/distinct.js";
 import { isRanked, type Range, type Rank, rangeOf, ranker } from "../../columnar/order.js";
 import type { ScalarType } from "../../columnar/types.js";
 import type { DataFile, RowGroup } from "../read/data-file.js";
@@ -34,7 +34,9 @@ export function keyFilter({ fields }: Layout, indexes: number[], keys: Batch): K
 function rangeTest(type: ScalarType, column: Column, leadsKey: boolean): (range: Range) => boolean {
   if (column.rows > SPARSE_KEYS) {
     const isCollated = leadsKey && type.kind === "string" && !isInByteOrder(column);
-    const parts = isCollated ? groupsOf(caseClasses(column)).map((rows) => take([column], rows)[0]) : [column];
+    const parts = isCollated
+      ? new CellIndex(caseClasses(column)).groups().map((rows) => take([column], rows)[0])
+      : [column];
     const spans = parts.map((part) => rangeOf(type, part) as Range);
     return (range) => spans.some(({ min, max }) => !(range.max < min || range.min > max));
   }

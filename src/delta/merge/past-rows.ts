@@ -44,7 +44,7 @@ export class PastRows {
   readonly #isFirstLoad: boolean;
   readonly #time: Buffer;
   readonly #floatSums: number[];
-  readonly #checksums: (data: Batch) => Column;
+  readonly #checksums: (data: Batch) => Promise<Column>;
   /** The query's columns that the stored rows have no value for. */
   readonly #added: number[];
   /** Under `keep: deleted`, the deleted rows. One gives way when its key returns. */
@@ -101,7 +101,7 @@ export class PastRows {
    */
   async match(target: Target, round: Batch, rows: Batch): Promise<Revision> {
     const { dataColumns, system } = this.#layout;
-    const compared = this.#withoutAddedColumns(round);
+    const compared = await this.#withoutAddedColumns(round);
     const matches = await target.match(compared);
     const { files, positions, states } = matches;
     const isNew = states.map((state) => Number(state === MISSING));
@@ -201,11 +201,11 @@ export class PastRows {
   }
 
   /** The round with the checksums that its rows would have if the added columns were null, as the stored rows' are. */
-  #withoutAddedColumns(round: Batch): Batch {
+  async #withoutAddedColumns(round: Batch): Promise<Batch> {
     if (this.#added.length === 0) return round;
     const data = round.slice(0, this.#layout.dataColumns);
     for (const index of this.#added) data[index] = Column.repeat(NULL, rowsOf(round));
-    return round.with(data.length, this.#checksums(data));
+    return round.with(data.length, await this.#checksums(data));
   }
 
   /** Drops the deleted rows whose keys are back. */

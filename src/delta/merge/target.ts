@@ -2,7 +2,6 @@ import { type Batch, BatchBuilder, combine, pick, rowsOf, rowsWhere, sizeOf, tak
 import { Bitmap } from "../../columnar/bitmap.js";
 import { ABSENT, CellIndex } from "../../columnar/cell-index.js";
 import type { Column } from "../../columnar/column.js";
-import { groupsOf } from "../../columnar/distinct.js";
 import type { Rank } from "../../columnar/order.js";
 import { forEachLimited } from "../../concurrency.js";
 import type { Add } from "../log/actions.js";
@@ -115,7 +114,7 @@ export class Target {
   async *rounds(batches: AsyncIterable<Batch>): AsyncGenerator<Batch> {
     let round: BatchBuilder | undefined;
     for await (const batch of batches) {
-      const summed = [...batch, checksums(batch, this.#added)];
+      const summed = [...batch, await checksums(batch, this.#added)];
       // A batch that would fill a round by itself is not worth a copy.
       if (this.files.length === 0 || sizeOf(summed) >= this.#roundBytes) {
         if (round?.rows) yield round.batch();
@@ -293,7 +292,7 @@ export class Target {
       !known.some(({ start }) => start === group.start) && wanted(group) && file.hasUnmatchedRows(group);
     for await (const { columns, ...group } of file.scan(read, isNeeded)) {
       const stored = columns[read.indexOf(this.#checksum)];
-      const actual = auditing ? checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
+      const actual = auditing ? await checksums(columns.slice(0, this.#layout.dataColumns), this.#added) : stored;
       const theirs = identity.map((index) => (index === this.#checksum ? actual : columns[read.indexOf(index)]));
       yield { ...file.outline(group), keys: combine(theirs), stored, actual };
     }
@@ -339,19 +338,13 @@ export class Target {
   #byPartition(round: Batch, files: number[]): { rows: Uint32Array; files: number[] }[] {
     const indexes = indexesOf(this.#layout, this.#layout.partitionBy);
     if (indexes.length === 0) return [{ rows: rowsWhere(rowsOf(round), () => true), files }];
-    const cells = combine(pick(round, indexes));
-    const partitions = groupsOf(cells).map((rows) => ({ rows, files: [] as number[] }));
-    const present = new CellIndex(
-      take(
-        [cells],
-        Uint32Array.from(partitions, ({ rows }) => rows[0]),
-      )[0],
-    );
+    const present = new CellIndex(combine(pick(round, indexes)));
+    const partitions = new Map(present.groups().map((rows) => [rows[0], { rows, files: [] as number[] }]));
     for (const number of files) {
-      const place = present.find(combine(indexes.map((index) => this.files[number].partitionCell(index))), 0);
-      if (place !== ABSENT) partitions[place].files.push(number);
+      const first = present.find(combine(indexes.map((index) => this.files[number].partitionCell(index))), 0);
+      partitions.get(first)?.files.push(number);
     }
-    return partitions;
+    return [...partitions.values()];
   }
 }
 

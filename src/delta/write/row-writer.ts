@@ -15,8 +15,8 @@ import {
   slices,
 } from "../../columnar/batch.js";
 import { caseClasses, isInByteOrder } from "../../columnar/case-classes.js";
+import { CellIndex } from "../../columnar/cell-index.js";
 import { Column, evenOffsets } from "../../columnar/column.js";
-import { groupsOf } from "../../columnar/distinct.js";
 import { textAt } from "../../columnar/values.js";
 import { type Chunk, encodeChunk } from "../../parquet/native/chunk.js";
 import { TemporaryFile } from "../../storage/temporary-file.js";
@@ -191,7 +191,7 @@ export class RowWriter {
       if (this.#isCollated) groupBy.push(caseClasses(batch[first]));
     }
     const cells = groupBy.length > 0 ? combine(groupBy) : undefined;
-    for (const rows of cells ? groupsOf(cells) : [rowsWhere(rowsOf(batch), () => true)]) {
+    for (const rows of cells ? new CellIndex(cells).groups() : [rowsWhere(rowsOf(batch), () => true)]) {
       const id = cells?.cell(rows[0]).toString("latin1") ?? "";
       let partition = this.#partitions.get(id);
       const isNew = !partition;

@@ -3,28 +3,32 @@
  * within a packed run. https://parquet.apache.org/docs/file-format/data-pages/encodings/#RLE
  */
 
-import { emptyKernel } from "../../columnar/kernel.js";
-
 /** A width is at most 16 bits. */
-export type Unpacked = Uint8Array | Uint32Array;
+export type Unpacked = Uint8Array | Uint16Array;
 
 export function packBits(values: Unpacked, bitWidth: number): Buffer {
-  const kernel = emptyKernel();
-  const size = Math.ceil(values.length / 8) * bitWidth;
-  const [from, packed] = [kernel.put(values), kernel.allocate(size)];
-  kernel.memory.fill(0, packed, packed + size);
-  kernel.loops.packBits(from, values.BYTES_PER_ELEMENT, values.length, bitWidth, packed);
-  return kernel.bytes(packed, size);
+  const packed = Buffer.alloc(Math.ceil(values.length / 8) * bitWidth);
+  let word = 0;
+  let at = 0;
+  for (let i = 0, bits = 0; i < values.length; i++) {
+    word |= values[i] << bits;
+    for (bits += bitWidth; bits >= 8; bits -= 8) {
+      packed[at++] = word;
+      word >>>= 8;
+    }
+  }
+  if (at < packed.length) packed[at] = word;
+  return packed;
 }
 
-/** Fills `values`. Bits that `packed` lacks are zeros. */
 export function unpackBits<T extends Unpacked>(packed: Uint8Array, values: T, bitWidth: number): T {
-  const kernel = emptyKernel();
-  const count = Math.min(values.length, Math.floor((8 * packed.length) / bitWidth));
-  const size = values.BYTES_PER_ELEMENT;
-  const [from, to] = [kernel.put(packed), kernel.allocate(size * count)];
-  kernel.loops.unpackBits(from, bitWidth, count, size, to);
-  kernel.memory.copy(new Uint8Array(values.buffer, values.byteOffset), 0, to, to + size * count);
+  const mask = (1 << bitWidth) - 1;
+  for (let i = 0, word = 0, bits = 0, at = 0; i < values.length; i++) {
+    for (; bits < bitWidth; bits += 8) word |= packed[at++] << bits;
+    values[i] = word & mask;
+    word >>>= bitWidth;
+    bits -= bitWidth;
+  }
   return values;
 }
 

@@ -1,6 +1,5 @@
 import { type Batch, LARGE_ROW } from "../../columnar/batch.js";
-import { Column, ColumnBuilder } from "../../columnar/column.js";
-import { emptyKernel } from "../../columnar/kernel.js";
+import { Column, ColumnBuilder, viewOf } from "../../columnar/column.js";
 import { type ColumnType, type Field, scalarOf, widthOf } from "../../columnar/types.js";
 import { describeKey } from "../../columnar/values.js";
 import { Pg2DeltaError } from "../../errors.js";
@@ -68,41 +67,33 @@ class BatchDecoder {
 
   decode(block: Block): Batch {
     const rows = block.starts.length;
+    const decoders = this.#decoders.slice(0, block.oversized?.field);
+    if (this.#cells.length < block.bytes.length) this.#cells = Buffer.allocUnsafeSlow(block.bytes.length);
+    if (this.#offsets.length < (rows + 1) * decoders.length)
+      this.#offsets = new Uint32Array(2 * (rows + 1) * decoders.length);
     const misfits: FoundMisfit[] = [];
-    const batch = this.#columnsOf(block, (found) => misfits.push(found));
+    let [starts, next]: Uint32Array[] = [new Uint32Array(rows), block.starts];
+    let free = this.#cells;
+    const batch = decoders.map((decoder, field) => {
+      [starts, next] = [next, starts];
+      const offsets = this.#offsets.subarray(field * (rows + 1), (field + 1) * (rows + 1));
+      offsets[0] = 0;
+      const large = rows === 1 && decoder.isBytes && cellInPlace(block, starts[0]);
+      if (large) {
+        next[0] = starts[0] + large.length;
+        return new Column(large, Uint32Array.of(0, large.length));
+      }
+      if (!decoder.column?.({ wire: block.view, starts, next, cells: viewOf(free), offsets }))
+        return decodeValues(decoder, block, starts, next, (row, misfit) => misfits.push({ row, field, misfit }));
+      const cells = free.subarray(0, offsets[rows]);
+      free = free.subarray(cells.length);
+      return columnOfType(this.#fields[field].type, cells, offsets);
+    });
     for (const { row, field, misfit } of misfits.sort((a, b) => a.row - b.row))
       this.#report(this.#fields[field].name, misfit, () => this.#place(batch, row));
     if (block.oversized) throw this.#oversized(block.oversized, this.#place(batch, rows - 1));
     this.#earlierRows += rows;
     return batch;
-  }
-
-  #columnsOf(block: Block, onMisfit: (found: FoundMisfit) => void): Batch {
-    const rows = block.starts.length;
-    const decoders = this.#decoders.slice(0, block.oversized?.field);
-    // A large row is not worth a copy in the kernel.
-    const size = rows === 1 && block.bytes.length > LARGE_ROW ? 0 : block.bytes.length;
-    if (this.#cells.length < size) this.#cells = Buffer.allocUnsafeSlow(2 * size);
-    if (this.#offsets.length < (rows + 1) * decoders.length)
-      this.#offsets = new Uint32Array(2 * (rows + 1) * decoders.length);
-    const kernel = emptyKernel();
-    const wire = kernel.put(block.bytes.subarray(0, size));
-    let [starts, next] = [kernel.allocate(4 * rows), kernel.put(block.starts)];
-    const [ends, made] = [kernel.put(new Uint32Array(rows + 1)), kernel.allocate(size)];
-    let used = 0;
-    return decoders.map((decoder, field) => {
-      [starts, next] = [next, starts];
-      const { loop, settings = [] } = decoder.column ?? {};
-      if (size === 0 || !loop || !kernel.loops[loop](wire, starts, next, rows, made, ends, ...settings)) {
-        const note = (row: number, misfit: Misfit): void => onMisfit({ row, field, misfit });
-        return decodeValues(decoder, block, kernel.words(starts, rows), kernel.words(next, rows), note);
-      }
-      const offsets = this.#offsets.subarray(field * (rows + 1), (field + 1) * (rows + 1));
-      offsets.set(kernel.words(ends, rows + 1));
-      const cells = this.#cells.subarray(used, used + offsets[rows]);
-      used += kernel.memory.copy(cells, 0, made, made + cells.length);
-      return columnOfType(this.#fields[field].type, cells, offsets);
-    });
   }
 
   #oversized({ field, size }: Oversized, place: string): Pg2DeltaError {
@@ -146,17 +137,12 @@ function columnOfType(type: ColumnType, cells: Buffer, offsets: Uint32Array): Co
 }
 
 function decodeValues(
-  { value, builder, isBytes }: FieldDecoder,
+  { value, builder }: FieldDecoder,
   wire: Block,
   starts: Uint32Array,
   next: Uint32Array,
   onMisfit: (row: number, misfit: Misfit) => void,
 ): Column {
-  const large = starts.length === 1 && isBytes && cellInPlace(wire, starts[0]);
-  if (large) {
-    next[0] = starts[0] + large.length;
-    return new Column(large, Uint32Array.of(0, large.length));
-  }
   builder.clear();
   for (let row = 0; row < starts.length; row++) {
     const at = starts[row] + 4;

@@ -102,8 +102,8 @@ export class RowGatherer {
   }
 
   /** For a block that is no longer used. */
-  recycle({ bytes: { buffer } }: Block): void {
-    if (buffer.byteLength <= 2 * LARGE_ROW) this.#spare.push(Buffer.from(buffer));
+  recycle({ bytes }: Block): void {
+    if (bytes.length <= 2 * LARGE_ROW) this.#spare.push(bytes);
   }
 
   /** Takes the plain rows that come next, which nearly all messages are. */
@@ -189,11 +189,7 @@ export class RowGatherer {
   }
 
   #block(): Block {
-    return {
-      bytes: this.#bytes.subarray(0, this.#length),
-      view: this.#view,
-      starts: this.#starts.slice(0, this.#rows),
-    };
+    return { bytes: this.#bytes, view: this.#view, starts: this.#starts.slice(0, this.#rows) };
   }
 
   #startBlock(unfinished: Buffer, memory?: Buffer): void {

@@ -5,8 +5,8 @@ import pg from "pg";
 import { type Block, RowGatherer } from "./rows.js";
 
 const READ_BYTES = 2 ** 18;
-/** So much may wait for the reader, so that the server goes on while that writes files. */
-const AHEAD_BYTES = 2 * 2 ** 20;
+/** The memory of the blocks that may wait for the reader, so that the server goes on while that writes files. */
+const AHEAD_BYTES = 4 * 2 ** 20;
 
 /** Every socket of a thread reads into this, since each read is dealt with before the next. */
 const readBuffer = Buffer.allocUnsafeSlow(READ_BYTES);

@@ -28,13 +28,16 @@ export type ValueDecoder = (wire: Wire, at: number, length: number, out: ColumnB
 
 /** Postgres counts from 2000, Delta from 1970. */
 export const EPOCH_DAYS = 10_957;
-const DAY_MICROS = 86_400_000_000n;
-export const EPOCH_MICROS = BigInt(EPOCH_DAYS) * DAY_MICROS;
+export const EPOCH_HIGH = 220_417;
+export const EPOCH_LOW = 993_517_568;
+/** Below this high word, within some 1,300 years of 2000, a timestamp needs no bigint and no range check. */
+export const ORDINARY_HIGH = 1e7;
 
 export const FIRST_DAY = -719_162;
 export const LAST_DAY = 2_932_896;
-export const FIRST_INSTANT = BigInt(FIRST_DAY) * DAY_MICROS;
-export const LAST_INSTANT = BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
+const DAY_MICROS = 86_400_000_000n;
+const FIRST_INSTANT = BigInt(FIRST_DAY) * DAY_MICROS;
+const LAST_INSTANT = BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
 
 const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
@@ -98,9 +101,14 @@ function date({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit
 }
 
 function timestamp({ view }: Wire, at: number, _: number, out: ColumnBuilder): Misfit | undefined {
+  const high = view.getInt32(at);
+  if (high > -ORDINARY_HIGH && high < ORDINARY_HIGH) {
+    const low = view.getUint32(at + 4) + EPOCH_LOW;
+    return int64(high + EPOCH_HIGH + (low >= 2 ** 32 ? 1 : 0), low, out);
+  }
   const raw = view.getBigInt64(at);
   const infinite = raw === 2n ** 63n - 1n || raw === -(2n ** 63n);
-  const instant = infinite ? (raw > 0 ? LAST_INSTANT : FIRST_INSTANT) : raw + EPOCH_MICROS;
+  const instant = infinite ? (raw > 0 ? LAST_INSTANT : FIRST_INSTANT) : raw + BigInt(EPOCH_DAYS) * DAY_MICROS;
   if (instant < FIRST_INSTANT || instant > LAST_INSTANT) return "out of range";
   writeInteger(8, instant, out);
   return infinite ? "infinite" : undefined;
@@ -128,7 +136,7 @@ function decimal(width: number, precision: number, scale: number): ValueDecoder 
 }
 
 /** The numeric at `at` times ten to the `scale`, if that is an integer of up to 15 digits; else NaN. */
-function smallUnits(view: DataView, at: number, scale: number): number {
+export function smallUnits(view: DataView, at: number, scale: number): number {
   const count = view.getUint16(at);
   const sign = view.getUint16(at + 4);
   const shift = 4 * (view.getInt16(at + 2) + 1 - count) + scale;
