@@ -40,7 +40,7 @@ export function registerSync(program: Command): void {
         "allowDeletes",
       ]),
     )
-    .option("--poll <duration>", "with --watch: how often to look for commits (default: 200ms)", period)
+    .option("--poll <duration>", "with --watch: how often to look for commits when quiet (default: 200ms)", period)
     .option("--interval <duration>", "with --watch: how often to sync every table regardless (default: 1min)", period)
     .option("--listen <[host:]port>", "with --watch: serve /metrics and /healthz (default host: 127.0.0.1)", address)
     .addHelpText(
