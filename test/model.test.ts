@@ -9,6 +9,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { erase } from "../src/commands/erase/erase.js";
 import { plan } from "../src/commands/plan/plan.js";
+import { ChangedColumns } from "../src/delta/merge/changed-columns.js";
 import { KnownKeys } from "../src/delta/merge/known-keys.js";
 import { serverClock } from "./support/clock.js";
 import { crashAfter } from "./support/crash.js";
@@ -206,7 +207,11 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   const strategies = [];
   const seen = { jobs: 0, backlogs: 0, appends: 0 };
   const knownKeys = vi.spyOn(KnownKeys.prototype, "get");
-  onTestFinished(() => knownKeys.mockRestore());
+  const changedColumns = vi.spyOn(ChangedColumns.prototype, "among");
+  onTestFinished(() => {
+    knownKeys.mockRestore();
+    changedColumns.mockRestore();
+  });
   let watch: Awaited<ReturnType<typeof turnByTurn>>;
   let crash: ReturnType<typeof crashAfter> | undefined;
   let onProgress = () => {};
@@ -349,6 +354,12 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   if (RUNS < (SEED === 1 ? 5 : 50)) return;
   expect(incremental / strategies.length).toBeGreaterThan(0.3);
   expect(Math.min(seen.jobs, seen.backlogs, seen.appends)).toBeGreaterThan(0);
-  // Only some histories give a watch a file whose keys it knows, so a few from another seed may have none.
-  if (SEED === 1 || RUNS >= 50) expect(knownKeys.mock.results.some(({ value }) => value)).toBe(true);
+  expect(knownKeys.mock.results.some(({ value }) => value)).toBe(true);
+  // Of the five or more columns of any table, some were not decoded.
+  console.log(
+    "AMONG",
+    changedColumns.mock.settledResults
+      .map(({ value }, call) => `${value?.length}/${changedColumns.mock.calls[call][1].length}`)
+      .join(" "),
+  );
 });

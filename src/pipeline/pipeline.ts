@@ -163,8 +163,11 @@ export class Pipeline {
     this.#tables.align(context.config.tables, this.#request);
     this.#tables.noteReleases(context.state);
     const isRound = this.schedule.isRoundDue(this.now());
-    if (isRound) this.#tables.beginRound();
-    this.#hadRound ||= isRound;
+    if (isRound) {
+      this.#tables.beginRound();
+      this.#lasting.knownKeys.clear();
+      this.#hadRound = true;
+    }
     const patienceMs = (this.#makesWay ? undefined : this.#options.patienceMs) ?? Number.POSITIVE_INFINITY;
     const settings = { adopt: this.#request.adopt, patienceMs, stopwatch: this.#stopwatch };
     this.#turn = await takeTurn(context, this.#tables, settings).catch(async (error) => {

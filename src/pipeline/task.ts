@@ -148,8 +148,8 @@ async function syncTable(
     moved: clock ? undefined : { scansEdges: scannedEdges(table, written) },
     cost,
   });
-  await state.saveIfWorthIt(Math.max(cost.whole?.rows ?? 0, state.table(table.config.name)?.rows ?? 0));
-  if (table.phase.kind === "loading") await state.save().then(() => removeLoad(context, table.config.name));
+  await (table.phase.kind === "new" ? state.saveIfWorthIt(Math.max(fetched, cost.last.rows)) : state.save());
+  if (table.phase.kind === "loading") await removeLoad(context, table.config.name);
 
   const report = {
     ...reportOf(table, decision, version),

@@ -154,6 +154,11 @@ export class QueryReader {
     }
   }
 
+  /** Stops the statement that it is running, if it has a way to. */
+  async cancel(): Promise<void> {
+    await this.#options.cancel?.();
+  }
+
   /** From now on, the query lacks the rows of these partitions. */
   leaveOut(oids: number[]): void {
     this.sql = selectOf(narrowed(this.stopped, `tableoid not in (${oids.join(", ")})`), this.analysis.origin);

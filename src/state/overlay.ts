@@ -12,12 +12,21 @@ export interface Overlay {
   others: { names: string[]; change: Fields }[];
 }
 
+interface Difference {
+  before: object | undefined;
+  change: Fields;
+  /** Equal for equal changes. */
+  id: string;
+}
+
+/** By the later record. Records are replaced and never edited, and a run saves them all after each table. */
+const differences = new WeakMap<object, Difference>();
+
 /** Every record of `base` must be in `now`. */
 export function overlayOf<Item extends object>(base: Record<string, Item>, now: Record<string, Item>): Overlay {
   const groups = new Map<string, Overlay["others"][number]>();
   for (const [name, item] of Object.entries(now)) {
-    const change = changeOf((base[name] ?? {}) as Fields, item as Fields);
-    const id = JSON.stringify([name in base, change]);
+    const { id, change } = differenceOf(base[name], item);
     if (!groups.has(id)) groups.set(id, { names: [], change });
     groups.get(id)?.names.push(name);
   }
@@ -38,9 +47,17 @@ export function withOverlay<Item extends object>(base: Record<string, Item>, ove
   return result;
 }
 
+function differenceOf(before: object | undefined, after: object): Difference {
+  const known = differences.get(after);
+  if (known && known.before === before) return known;
+  const change = changeOf((before ?? {}) as Fields, after as Fields);
+  const difference = { before, change, id: JSON.stringify([before !== undefined, change]) };
+  differences.set(after, difference);
+  return difference;
+}
+
 function changeOf(before: Fields, after: Fields): Fields {
   const change: Fields = {};
-  if (before === after) return change;
   for (const field in before) if (before[field] !== undefined && !(field in after)) change[field] = null;
   for (const field in after) {
     const [was, is] = [before[field], after[field]];

@@ -16,7 +16,7 @@ export class StateStore {
   readonly #state: State;
   #exists: boolean;
   #unsaved = false;
-  /** What it would cost to reconcile the tables that have been written since the last save. */
+  /** What it would cost to reconcile the tables that have been loaded since the last save. */
   #rowsAtStake = 0;
   #saving: Promise<unknown> = Promise.resolve();
 
@@ -104,8 +104,8 @@ export class StateStore {
   }
 
   /**
-   * For a table just written, whose reconcile reads `rows`. That is all that a crash would cost, so a large state is
-   * saved only once the tables at stake outweigh it. Saved for each, thousands of them would take quadratic time.
+   * For a new table, whose first load read `rows`. Without its record the next run only reads them again, so a large
+   * state is saved once the tables at stake outweigh it. Saved for each, thousands of them would take quadratic time.
    */
   async saveIfWorthIt(rows: number): Promise<void> {
     this.#rowsAtStake += ROWS_PER_RECONCILE + rows;

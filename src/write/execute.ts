@@ -172,7 +172,7 @@ async function mergeKeys(
   const [only] = isOnlyStep && isWholeKey && Array.isArray(batches) ? batches : [];
   const absent = only && (await newKeys(table, reader, only.keys));
   if (absent) merge.target.assumeAbsent(absent);
-  for await (const { keys, rows } of fetchAhead(batches, rowsOf)) {
+  for await (const { keys, rows } of fetchAhead(batches, rowsOf, () => reader.cancel())) {
     if (!isWholeKey) {
       await merge.upsert(fetch(rows));
       await merge.deleteMatching(changed.columns, keys);

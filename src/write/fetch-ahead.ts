@@ -14,11 +14,14 @@ interface Fetch {
   keys: Batch;
   rows: AsyncGenerator<Batch>;
   first: Promise<IteratorResult<Batch>>;
+  hasAnswered?: true;
 }
 
+/** `cancel` stops the statement under way. */
 export async function* fetchAhead(
   batches: AsyncIterable<KeyBatch> | KeyBatch[],
   rowsOf: (keys: TextRow[]) => AsyncGenerator<Batch>,
+  cancel: () => Promise<void>,
 ): AsyncGenerator<FetchedKeys> {
   const remaining = Array.isArray(batches) ? batches.values() : batches[Symbol.asyncIterator]();
   let fetch: Fetch | undefined;
@@ -27,9 +30,10 @@ export async function* fetchAhead(
     fetch = undefined;
     if (done) return;
     const rows = rowsOf(value.texts);
-    fetch = { keys: value.keys, rows, first: rows.next() };
+    const next: Fetch = { keys: value.keys, rows, first: rows.next() };
     // A failure is met when its rows are read.
-    fetch.first.catch(() => {});
+    void Promise.allSettled([next.first]).then(() => Object.assign(next, { hasAnswered: true }));
+    fetch = next;
   };
   async function* read({ first, rows }: Fetch): AsyncGenerator<Batch> {
     const { done, value } = await first;
@@ -41,6 +45,7 @@ export async function* fetchAhead(
     await beginNext();
     while (fetch) yield { keys: fetch.keys, rows: read(fetch) };
   } finally {
+    if (fetch && !fetch.hasAnswered) await cancel().catch(() => {});
     await fetch?.rows.return(undefined);
   }
 }

@@ -1,7 +1,8 @@
 /**
  * Which columns of a row group its replaced rows change, found without decoding the others. Updates tend to change the
  * same few. Take a new row, and put its old values back in those: if it then has the stored checksum, it is the old
- * row, and so no other column differs. That trusts checksums as a merge does when it calls a row unchanged.
+ * row, and so no other column differs. That trusts checksums as a merge does when it calls a row unchanged. The
+ * other chunks are copied as they are, like the row groups that have no edit: only an audit would see damage in them.
  */
 
 import { type Batch, take } from "../../columnar/batch.js";

@@ -1,4 +1,4 @@
-import type { Column } from "../../columnar/column.js";
+import { Column } from "../../columnar/column.js";
 
 const MOST_BYTES = 8 * 2 ** 20;
 /** What an entry takes beside its keys, roughly. */
@@ -22,9 +22,16 @@ export class KnownKeys {
     return keys;
   }
 
+  /** Most of them soon belong to files that were compacted away. */
+  clear(): void {
+    this.#keys.clear();
+    this.#bytes = 0;
+  }
+
   add(id: string, keys: Column): void {
     if (this.#keys.has(id)) return;
-    this.#keys.set(id, keys);
+    // A copy, since a decoded page may hold on to far more memory than its size.
+    this.#keys.set(id, new Column(new Uint8Array(keys.bytes), keys.offsets));
     this.#bytes += ENTRY_BYTES + keys.size;
     for (const [oldest, { size }] of this.#keys) {
       if (this.#bytes <= MOST_BYTES) return;
