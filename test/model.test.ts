@@ -168,6 +168,8 @@ const event = fc.oneof(
   // The table's next merge lasts, as a job, until the round ends or another command needs the lock.
   { weight: 3, arbitrary: of("slow", { table }) },
   { weight: 2, arbitrary: of("crash", { atWrite: fc.nat(8) }) },
+  // Turns in a row, which is when a watch uses what it remembers of files.
+  { weight: 2, arbitrary: of("busy", { key: small }) },
   { weight: 1, arbitrary: of("lose backlog") },
   { weight: 1, arbitrary: of("full", { table }) },
   { weight: 1, arbitrary: of("erase", { key: small }) },
@@ -251,6 +253,20 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
     async ddl({ sql }) {
       await endAll("commit");
       await p.sql(sql).catch(expectedClash);
+    },
+    async busy({ key }) {
+      await endAll("commit");
+      const statements = [
+        `insert into orders (id, year) values (-1 - ${key}, 2020), (1000 + ${key}, 2020) on conflict do nothing`,
+        ...[1, 2].map(
+          (step) => `update orders set note = 'busy ${key}' where id between ${3 * step} and ${3 * step + 2}`,
+        ),
+      ];
+      for (const statement of statements) {
+        await p.sql(statement).catch(expectedClash);
+        await turn();
+        await freeLocks();
+      }
     },
     async slow({ table }) {
       if (watch.patienceMs === 0) watch.hold(table);
@@ -355,11 +371,10 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
   expect(incremental / strategies.length).toBeGreaterThan(0.3);
   expect(Math.min(seen.jobs, seen.backlogs, seen.appends)).toBeGreaterThan(0);
   expect(knownKeys.mock.results.some(({ value }) => value)).toBe(true);
-  // Of the five or more columns of any table, some were not decoded.
-  console.log(
-    "AMONG",
-    changedColumns.mock.settledResults
-      .map(({ value }, call) => `${value?.length}/${changedColumns.mock.calls[call][1].length}`)
-      .join(" "),
-  );
+  const calls = changedColumns.mock.calls.map(([, rows], call) => [
+    rows,
+    changedColumns.mock.settledResults[call].value,
+  ]);
+  // Files lack only the partition column, so any other that is left out was not decoded.
+  expect(calls.some(([rows, decoded]) => decoded?.length < rows.length - 1)).toBe(true);
 });

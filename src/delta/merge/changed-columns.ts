@@ -17,6 +17,8 @@ export class ChangedColumns {
   readonly #added: number[];
   /** The data columns that have differed in any row group so far. */
   readonly #suspects = new Set<number>();
+  /** Files are edited side by side, and the others wait for what the first row group shows. */
+  #first: Promise<unknown> | undefined;
 
   /** `added` is as for `checksums`. */
   constructor(layout: MergeLayout, added: number[]) {
@@ -25,7 +27,13 @@ export class ChangedColumns {
   }
 
   /** The layout's columns that may differ. `rows` are the new ones. */
-  async among({ read, edited, sources }: EditedGroup, rows: Batch): Promise<number[]> {
+  among(group: EditedGroup, rows: Batch): Promise<number[]> {
+    const found = this.#first?.then(() => this.#find(group, rows)) ?? this.#find(group, rows);
+    this.#first ??= found.catch(() => {});
+    return found;
+  }
+
+  async #find({ read, edited, sources }: EditedGroup, rows: Batch): Promise<number[]> {
     const { dataColumns, system } = this.#layout;
     const stored = storedIndexes(this.#layout);
     const oldCells = async (index: number): Promise<Column> => take([await read(index)], new Uint32Array(edited))[0];
