@@ -55,6 +55,14 @@ const SCHEMA = `
   insert into status (order_id, state) select g, 'new' from generate_series(0, 7) as g;
   ${label("$1")}; ${view("true")}`;
 
+/** A turn follows each, so that the watch knows the new file's keys; the last changes one column of two files. */
+const BUSY_SPELL = [
+  "insert into orders (id, year) values (-100, 2020), (100, 2020)",
+  "update orders set note = note where id between 0 and 5",
+  "update orders set note = note where id between 6 and 11",
+  "update orders set note = 'busy' where id between 3 and 100",
+];
+
 const TEXTS = [
   "'a'",
   "null",
@@ -168,8 +176,6 @@ const event = fc.oneof(
   // The table's next merge lasts, as a job, until the round ends or another command needs the lock.
   { weight: 3, arbitrary: of("slow", { table }) },
   { weight: 2, arbitrary: of("crash", { atWrite: fc.nat(8) }) },
-  // Turns in a row, which is when a watch uses what it remembers of files.
-  { weight: 2, arbitrary: of("busy", { key: small }) },
   { weight: 1, arbitrary: of("lose backlog") },
   { weight: 1, arbitrary: of("full", { table }) },
   { weight: 1, arbitrary: of("erase", { key: small }) },
@@ -253,20 +259,6 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
     async ddl({ sql }) {
       await endAll("commit");
       await p.sql(sql).catch(expectedClash);
-    },
-    async busy({ key }) {
-      await endAll("commit");
-      const statements = [
-        `insert into orders (id, year) values (-1 - ${key}, 2020), (1000 + ${key}, 2020) on conflict do nothing`,
-        ...[1, 2].map(
-          (step) => `update orders set note = 'busy ${key}' where id between ${3 * step} and ${3 * step + 2}`,
-        ),
-      ];
-      for (const statement of statements) {
-        await p.sql(statement).catch(expectedClash);
-        await turn();
-        await freeLocks();
-      }
     },
     async slow({ table }) {
       if (watch.patienceMs === 0) watch.hold(table);
@@ -360,6 +352,8 @@ test(`after each round the lake equals the query, in ${RUNS} histories of seed $
       await catchUp(rest);
     }
     await endAll("commit");
+    await catchUp({ during: [], by: "watch" });
+    for (const statement of BUSY_SPELL) await p.sql(statement).catch(expectedClash).then(turn).then(freeLocks);
     await catchUp({ during: [], by: "watch" });
   });
   await fc.assert(property, { numRuns: RUNS, seed: SEED });
