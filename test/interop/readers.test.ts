@@ -213,3 +213,22 @@ test.skipIf(!samples)("Chinook is mirrored, changed and read back equal (needs P
     expect(asLines(lake[name]), name).toEqual(asLines(rows));
   }
 });
+
+test("a value that was compressed in place", async () => {
+  const p = await plainPipeline();
+  await p.sql("create table t (id int primary key, v text)");
+  await p.sql("insert into t select 1, string_agg(md5((g % 50000)::text), '') from generate_series(1, 200000) as g");
+  p.mirror("t");
+  await p.sync();
+  const digests = await python(
+    `
+    import duckdb, hashlib, polars
+    table = DeltaTable(args["table"])
+    [file] = table.file_uris()
+    values = [query(table, "select v from t")[0]["v"], table.to_pyarrow_table()["v"][0].as_py(),
+              polars.read_parquet(file)["v"][0], duckdb.read_parquet(file).select("v").fetchone()[0]]
+    result = [hashlib.md5(value.encode()).hexdigest() for value in values]`,
+    { table: `${p.lake}/t` },
+  );
+  expect(digests).toEqual(Array(4).fill((await p.sql("select md5(v) from t"))[0].md5));
+});

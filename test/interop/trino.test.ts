@@ -228,3 +228,10 @@ test.each([
   await expectSame(p, `select id, v from ${name} where ${column} is null`, `table ${name}`);
   expect(await read(`select id, v from ${name} where ${column} > timestamp '2020-01-01 UTC'`)).toEqual(asLines(past));
 });
+
+test("a value that was compressed in place", async () => {
+  const statements = `create table large (id int primary key, v text);
+    insert into large select 1, string_agg(md5((g % 50000)::text), '') from generate_series(1, 200000) as g`;
+  const p = await registered("large", statements);
+  await expectSame(p, "select lower(to_hex(md5(to_utf8(v)))) from large", "select md5(v) from large");
+});
