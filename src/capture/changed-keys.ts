@@ -60,13 +60,9 @@ export async function changedKeys(table: ChangedTable, reader: QueryReader, othe
   const given = pick(table.analysis.columns, columns);
   const isExact = given.every(({ exact }) => exact);
   const isOneBatch = sizeOfAll(sets) <= BATCH_KEYS;
-  const filled = sets.filter(({ size }) => size > 0);
-  const isInLakeOrder = filled.length === 1 && filled[0].hasOnlyIntegers && isInteger(given[0].type.kind);
   const batches = isOneBatch
     ? await asOneBatch(sets, given, reader)
-    : isInLakeOrder
-      ? asTheyAre(filled[0], given)
-      : await inLakeOrder(sets, table.changes.newSet(), given, reader);
+    : (asIntegers(sets, given) ?? (await inLakeOrder(sets, table.changes.newSet(), given, reader)));
   return { columns, preimages, batches, isOneBatch, inexact: found.inexact && !isExact, outdatedLinks };
 }
 
@@ -87,7 +83,10 @@ async function asOneBatch(
   return () => (texts.length > 0 ? [batch] : []);
 }
 
-function asTheyAre(set: KeySet, columns: QueryColumn[]): ChangedKeys["batches"] {
+/** One set of integers is in the lake's order as it is, and has one text for each key. Undefined for any other keys. */
+function asIntegers(sets: KeySet[], columns: QueryColumn[]): ChangedKeys["batches"] | undefined {
+  const [set, ...others] = sets.filter(({ size }) => size > 0);
+  if (others.length > 0 || !set.hasOnlyIntegers || !isInteger(columns[0].type.kind)) return undefined;
   return async function* (reader) {
     // Each is merged while the next is fetched, so short ones end sooner. But without an index each costs a scan.
     const { slices, relations } = reader.analysis;

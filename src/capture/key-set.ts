@@ -84,7 +84,7 @@ export class KeySet {
     await run;
   }
 
-  /** Each key once, at most `most` at a time. If there is more than one batch, they are sorted: integers by value, and the rest by their text. */
+  /** Each key once, at most `most` at a time. Several batches come in order: integers by value, then the rest by text. */
   async *batches(most: number = BATCH_KEYS): AsyncGenerator<TextRow[]> {
     const unpack = (packed: Packed): TextRow =>
       this.#isSingle ? [packed === NULL ? null : String(packed)] : JSON.parse(packed as string);

@@ -61,8 +61,9 @@ export class Pipeline {
   #stopHeartbeat: (() => void) | undefined;
   /** Another run waits for the locks. Under load, work that outlasts its turn would otherwise keep them for ever. */
   #makesWay = false;
-  /** Since its spare connections were last closed. */
+  /** Whether a round has begun since its spare connections were last closed. */
   #hadRound = false;
+  /** Whether a turn has ended since the last `warmUp`. */
   #isCold = false;
 
   private constructor(config: Config, options: TurnOptions & SyncRequest, lake: Storage) {
@@ -197,7 +198,7 @@ export class Pipeline {
       this.#endHeartbeat();
       // Before `on_change`, so that it can be `pg2delta verify`.
       await session.unlock("slot");
-      // A busy watch would open them again at once.
+      // Not after every turn, since a new connection costs the server more than a small sync does.
       if (this.#hadRound) await session.rest();
       this.#hadRound = false;
     }
@@ -301,7 +302,7 @@ export class Pipeline {
     return this.#session;
   }
 
-  /** An idle watch does little else, so it raises no error and makes no signal of its own. */
+  /** Without a signal of its own, since each abort makes an error, and a watch waits very often. */
   #wait(ms: number, events: Promise<unknown>[], stop = this.#options.signal): Promise<void> {
     return new Promise((resolve) => {
       const end = (): void => {

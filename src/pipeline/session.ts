@@ -119,7 +119,7 @@ export class Session {
     return chooseTables(opened, { lake, source, state: saved, scope }, adopt);
   }
 
-  /** One connection is kept for the next turn. A new one costs the server more than a small sync does. */
+  /** One connection is kept for the next turn. */
   async rest(): Promise<void> {
     await Promise.all([this.#pool.trim(1), this.#replica?.trim(1)]);
   }

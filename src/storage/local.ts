@@ -12,6 +12,7 @@ import type { Entry, FileWriter, Storage } from "./storage.js";
 const readFile = promisify(fs.readFile);
 const stat = promisify(fs.stat);
 
+/** So much of a new file may wait in memory. */
 const HELD_BYTES = 16 * 2 ** 10;
 
 const FULL = "Free some space on that disk, then run again.";

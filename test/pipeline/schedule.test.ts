@@ -67,11 +67,14 @@ describe("the schedule", () => {
 });
 
 describe("the watcher", () => {
-  /** Plays a watch over a pipeline whose turns take no time. Returns when each began, in seconds. */
+  /** Plays a watch over a pipeline whose turns take no time, or `turnMs`. Returns when each began, in seconds. */
   const turns = async (seconds, story) => (await play(seconds, story)).times;
 
   /** Also returns when it polled, in milliseconds. */
-  async function play(seconds, { committing = false, followsCommits = true, updated = 0, failure = undefined }) {
+  async function play(
+    seconds,
+    { committing = false, followsCommits = true, updated = 0, failure = undefined, ...load },
+  ) {
     const [config, times, polls] = [configOf(), [], []];
     const poll = async () => polls.push(now) && [{ commits: String(committing && now), settings: "" }];
     let now = 0;
@@ -85,17 +88,21 @@ describe("the watcher", () => {
       connection: async () => ({ prepared: poll }),
       async turn() {
         times.push(Math.round(now / 1000));
+        now += load.turnMs ?? 0;
         if (failure) throw failure;
       },
       report: async () => ({ tables: [{ ...emptyReport("t", 0), updated }] }),
       conclude: (report) => report,
       mayHaveChanges: async () => true,
       warmUp: async () => {},
-      isInTheWay: async () => false,
+      isInTheWay: async () => load.isWanted,
       disconnect: async () => {},
     };
     const watcher = new Watcher(pipeline, config, {});
-    while (now < seconds * 1000) now += await watcher.step();
+    while (now < seconds * 1000) {
+      const pause = await watcher.step();
+      now += pause;
+    }
     return { times, polls };
   }
 
@@ -104,6 +111,12 @@ describe("the watcher", () => {
     expect(await turns(10, { committing: true })).toHaveLength(12);
     expect(await turns(10, {})).toEqual([0]);
     expect(await turns(10, { committing: true, followsCommits: false })).toEqual([0]);
+  });
+
+  test("lets long turns follow at once, unless another command is waiting for the lock", async () => {
+    const busy = { committing: true, updated: 1, turnMs: 400 };
+    expect(await turns(10, busy)).toHaveLength(25);
+    expect(await turns(10, { ...busy, isWanted: true })).toHaveLength(20);
   });
 
   test("looks every 10 ms after a change, and every 200 ms once twenty seconds have passed", async () => {

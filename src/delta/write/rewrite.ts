@@ -75,10 +75,9 @@ async function patch(
     return isEmptied ? [] : { ...group, edited: positions.map((position) => position - start), sources };
   });
   for await (const [group, chunks] of readAhead(reader, kept)) {
-    if (group.edited.length === 0) await output.add(group.rows, chunks);
-    else
-      for await (const piece of editGroup(layout, reader, group, chunks, edits))
-        await output.add(piece.rows, piece.chunks);
+    const isEdited = group.edited.length > 0;
+    const pieces = isEdited ? editGroup(layout, reader, group, chunks, edits) : [{ rows: group.rows, chunks }];
+    for await (const piece of pieces) await output.add(piece.rows, piece.chunks);
   }
   await output.close();
 }
@@ -115,7 +114,7 @@ async function* editGroup(
 
   const encode = (index: number, column: Column): Promise<Chunk> => encodeChunk(layout.fields[index].type, column);
   const full = rowGroupBytes(layout, rows - drops, size);
-  if (size <= 3 * full) {
+  if (size <= 3 * full || rows - drops === 1) {
     const chunkOf = (index: number, place: number): Chunk | Promise<Chunk> => {
       const column = changed.get(index);
       return column ? encode(index, column) : chunks[place];
