@@ -16,7 +16,7 @@ import { hasCode } from "../errors.js";
 import type { Connection } from "../postgres/connection.js";
 import { printed } from "../postgres/types.js";
 import type { QueryColumn } from "../query/columns.js";
-import { type Constants, findConstants } from "../query/derive/concealed.js";
+import { constantsOf } from "../query/derive/concealed.js";
 import { type Link, linkFilters, linkSelect, SALT_SETTING, valueSql } from "../query/derive/link.js";
 import { callsVolatile } from "../query/derive/run-lookup.js";
 import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
@@ -35,9 +35,6 @@ export interface LinkChanges {
   /** Keys of the source, among which are all whose rows the index must change. */
   outdated: TextRow[];
 }
-
-/** Spares a watch the search in every run. */
-const knownConstants = new WeakMap<Link, Constants>();
 
 /** An index that is to hold less, or whose salt is another, gets another folder, so that none of its old files remains. */
 export function linkId(link: Link, salt = ""): string {
@@ -72,14 +69,14 @@ export class LinkIndex {
       await connection.query("select set_config($1, $2, true)", [SALT_SETTING, salt]);
       return new LinkIndex(table, link, connection, linkSelect(link, new Map()), salt);
     }
-    const filters = linkFilters(link);
-    if (await callsVolatile(connection, [...filters, ...link.columns.flatMap(({ term }) => term ?? [])]))
-      return undefined;
-    const sql = selectOf(table.config, table.analysis.origin);
-    const constants = knownConstants.get(link) ?? (await findConstants(connection, sql, filters));
-    if (!constants) return undefined;
-    knownConstants.set(link, constants);
-    return new LinkIndex(table, link, connection, linkSelect(link, constants));
+    const { config, analysis } = table;
+    const computed = link.columns.flatMap(({ term }) => term ?? []);
+    if (await callsVolatile(connection, computed)) return undefined;
+    const constants = await constantsOf(
+      { connection, analysis, sql: selectOf(config, analysis.origin) },
+      linkFilters(link),
+    );
+    return constants && new LinkIndex(table, link, connection, linkSelect(link, constants));
   }
 
   private constructor(table: PreparedTable, link: Link, connection: Connection, query: string, salt = "") {

@@ -9,6 +9,7 @@ import { readQueryTree } from "../../postgres/catalog/query-tree.js";
 import type { Connection } from "../../postgres/connection.js";
 import { constantText } from "../tree/constants.js";
 import { type Constant, rewrite, subterms, type Term } from "../tree/terms.js";
+import { callsVolatile } from "./run-lookup.js";
 
 /** Texts by their digests. */
 export type Constants = Map<string, string>;
@@ -21,12 +22,26 @@ export function revealed(term: Term, constants: Constants): Term {
   return rewrite(term, (it) => (isConcealable(it) ? { ...it, text: constants.get(it.text) as string } : it));
 }
 
-/** The texts that reveal `terms`, or undefined if the query `sql` lacks one. Call it inside a transaction. */
-export async function findConstants(
-  connection: Connection,
-  sql: string,
-  terms: Term[],
-): Promise<Constants | undefined> {
+export interface Query {
+  connection: Connection;
+  sql: string;
+  analysis: object;
+}
+
+/** Spares a watch the search in every run. */
+const known = new WeakMap<Query["analysis"], Map<string, Constants | undefined>>();
+
+/** The texts that reveal `terms`, or undefined if the query cannot have given them. Call it inside a transaction. */
+export async function constantsOf({ connection, sql, analysis }: Query, terms: Term[]): Promise<Constants | undefined> {
+  const [found, id] = [known.get(analysis) ?? new Map(), JSON.stringify(terms)];
+  if (!found.has(id)) {
+    const isSafe = !(await callsVolatile(connection, terms));
+    known.set(analysis, found.set(id, isSafe ? await findConstants(connection, sql, terms) : undefined));
+  }
+  return found.get(id);
+}
+
+async function findConstants(connection: Connection, sql: string, terms: Term[]): Promise<Constants | undefined> {
   const wanted = terms.flatMap(subterms).filter(isConcealable);
   const among = (texts: string[]): Constants | undefined => {
     const constants = new Map(texts.map((text) => [digest(text), text]));

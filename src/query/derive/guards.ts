@@ -3,19 +3,8 @@
  * computes such a term, it first applies the query's filters on that table: its _guard_. That loses no key, since each
  * row of a pattern passes the pattern's filters; and to leave a guard out costs at most an error, and so a reconcile.
  */
-import type { Connection } from "../../postgres/connection.js";
 import { identityOf, isComputable, isConstant, occurrencesIn, ofOneRow, subterms, type Term } from "../tree/terms.js";
-import { concealed, findConstants, revealed } from "./concealed.js";
-import { callsVolatile } from "./run-lookup.js";
-
-interface Query {
-  connection: Connection;
-  sql: string;
-  analysis: object;
-}
-
-/** Spares a watch the search in every run. */
-const known = new WeakMap<Query["analysis"], Map<string, Term[]>>();
+import { concealed, constantsOf, type Query, revealed } from "./concealed.js";
 
 /** Undefined if none is needed. `terms` are what is computed from that occurrence's rows. Its constants are `concealed`. */
 export function guardOf(filters: Term[], occurrence: number, terms: Term[]): Term[] | undefined {
@@ -30,16 +19,9 @@ export function guardOf(filters: Term[], occurrence: number, terms: Term[]): Ter
 }
 
 /** The guard with its constants; empty if the query cannot have given it. Call it inside a transaction. */
-export async function revealGuard({ connection, analysis, sql }: Query, guard?: Term[]): Promise<Term[]> {
-  if (!guard) return [];
-  const [guards, id] = [known.get(analysis) ?? new Map<string, Term[]>(), JSON.stringify(guard)];
-  if (!guards.has(id)) {
-    const constants = (await callsVolatile(connection, guard))
-      ? undefined
-      : await findConstants(connection, sql, guard);
-    known.set(analysis, guards.set(id, constants ? guard.map((term) => revealed(term, constants)) : []));
-  }
-  return guards.get(id) as Term[];
+export async function revealGuard(query: Query, guard: Term[] = []): Promise<Term[]> {
+  const constants = await constantsOf(query, guard);
+  return constants ? guard.map((term) => revealed(term, constants)) : [];
 }
 
 /** Whether it parses text or a document, divides by a column, or is the user's own function. */
