@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
@@ -127,9 +128,14 @@ test("files of version 1 pass an audit, and their chunks can be copied into a ne
   }
 });
 
-test("each zstd reads what the others write", async () => {
+const noise = (length) => createHash("shake128", { outputLength: length }).digest();
+
+test.each([
+  ["text", Buffer.from(range(50_000, (n) => n * n).join())],
+  ...[0, 1, 64, 65].map((length) => [`${length} zeros`, Buffer.alloc(length)]),
+  ...[65, 2 ** 17 - 1, 2 ** 17, 2 ** 17 + 1].map((length) => [`${length} bytes of noise`, noise(length)]),
+])("each zstd reads what the others write: %s", async (_, page) => {
   const codecs = [zstd(), addonZstd(), wasmZstd()].filter(Boolean);
-  const page = Buffer.from(range(50_000, (n) => n * n).join());
   for (const writer of codecs) {
     const packed = await writer.compress(page);
     for (const reader of codecs) expect(page.equals(await reader.decompress(packed, page.length))).toBe(true);

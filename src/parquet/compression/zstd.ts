@@ -12,13 +12,34 @@ export interface Zstd {
 /** Higher levels cost much more time for a few percent of space. */
 const LEVEL = 1;
 
+/** So few bytes hardly shrink, and are stored raw. */
+const TINY_BYTES = 64;
+/** As the addon starts every frame: the magic number, no optional field, and a window of 512 kB. */
+const FRAME_HEADER = Buffer.from("28b52ffd0048", "hex");
+const LARGEST_BLOCK = 2 ** 17;
+
 const load = createRequire(import.meta.url);
 
 let chosen: Zstd | undefined;
 
 export function zstd(): Zstd {
-  chosen ??= addonZstd() ?? wasmZstd();
+  chosen ??= withRawFrames(addonZstd() ?? wasmZstd());
   return chosen;
+}
+
+/** A trip to a thread costs far more than a copy, and about half of all pages are tiny or will not shrink. */
+function withRawFrames(codec: Zstd): Zstd {
+  const headOf = (size: number): Buffer => Buffer.concat([FRAME_HEADER, rawBlockHeader(size, true)]);
+  return {
+    ...codec,
+    compress: async (bytes) =>
+      bytes.length <= TINY_BYTES ? Buffer.concat([headOf(bytes.length), bytes]) : codec.compress(bytes),
+    async decompress(bytes, size) {
+      const start = bytes.length - size;
+      const isRaw = start > 0 && size <= LARGEST_BLOCK && headOf(size).equals(bytes.subarray(0, start));
+      return isRaw ? Buffer.from(bytes.subarray(start)) : codec.decompress(bytes, size);
+    },
+  };
 }
 
 /** For hyparquet, which cannot wait for a thread. */
@@ -47,16 +68,18 @@ export function addonZstd(): Zstd | undefined {
   return undefined;
 }
 
-/**
- * The addon's frames state neither their content's size nor its checksum, so a block can be put in front of the others.
- * https://www.rfc-editor.org/rfc/rfc8878#name-zstandard-frames
- */
+/** The addon's frames state neither their content's size nor its checksum, so a block can be put in front of the others. */
 function withRawBlock(content: Uint8Array, frame: Uint8Array): Uint8Array[] {
-  const [descriptorAt, blocksAt] = [4, 6];
-  if (frame[descriptorAt] !== 0) throw new Error("zstd wrote a frame with an unexpected header");
-  const blockHeader = Buffer.alloc(3);
-  blockHeader.writeUIntLE(content.length << 3, 0, 3);
-  return [frame.subarray(0, blocksAt), blockHeader, content, frame.subarray(blocksAt)];
+  const [header, blocks] = [frame.subarray(0, FRAME_HEADER.length), frame.subarray(FRAME_HEADER.length)];
+  if (!FRAME_HEADER.equals(header)) throw new Error("zstd wrote a frame with an unexpected header");
+  return [header, rawBlockHeader(content.length, false), content, blocks];
+}
+
+/** https://www.rfc-editor.org/rfc/rfc8878#name-blocks */
+function rawBlockHeader(size: number, isLast: boolean): Buffer {
+  const header = Buffer.allocUnsafe(3);
+  header.writeUIntLE((size << 3) | Number(isLast), 0, 3);
+  return header;
 }
 
 export function wasmZstd(): Zstd {
