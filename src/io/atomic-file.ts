@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { closeSync, openSync } from "node:fs";
 import { type FileHandle, mkdir, open, rename, unlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { fsync, withDescriptor } from "./descriptor.js";
+import { fsync } from "./descriptor.js";
 
 export interface AtomicOptions {
   /** Gives the finished file its name; false if it must not have it. By default it replaces what is there. */
@@ -54,7 +55,9 @@ export async function syncFolder(folder: string): Promise<void> {
   // Windows and some network file systems cannot sync a folder.
   if (process.platform === "win32") return;
   try {
-    await withDescriptor(folder, "r", fsync);
+    // It has just been written to, so opening it waits for no disk.
+    const descriptor = openSync(folder, "r");
+    await fsync(descriptor).finally(() => closeSync(descriptor));
   } catch (error) {
     if (!["EINVAL", "ENOTSUP"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
   }

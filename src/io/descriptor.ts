@@ -17,6 +17,8 @@ export async function withDescriptor<T>(
   try {
     return await work(descriptor);
   } finally {
-    await close(descriptor);
+    // Only after writing can a close have to wait, as on NFS. The thread pool costs more than the call.
+    if (flags === "r") fs.closeSync(descriptor);
+    else await close(descriptor);
   }
 }

@@ -96,7 +96,7 @@ export async function analyse(
 ): Promise<Analysis> {
   // The snapshot comes before the query is parsed: DDL in between then shows as a fingerprint that is out of date.
   const { roots, ...analysis } = await readInShortTries(connection, () => describe(connection, config, staysKeyless));
-  const { lockable, covered } = await readInShortTries(connection, () => tryLocks(connection, roots));
+  const { lockable, covered } = await tryLocks(connection, roots);
   return {
     ...analysis,
     lock: lockable.map(({ schema, name }) => ({ schema, name })),
@@ -122,7 +122,7 @@ async function describe(
   const tree = await treeOf(config);
   const declared: number[] = [];
   for (const name of config.depends_on ?? []) declared.push((await findRelation(connection, name))[0].oid);
-  const dependencies = await readDependencies(connection, tree, declared);
+  const dependencies = await readDependencies(connection, tree, declared, family);
   // An unused column's function may be replaced by one that returns a set.
   if (whole) dependencies.objects.functionNames = whole.objects.functionNames;
 

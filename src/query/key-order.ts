@@ -51,19 +51,20 @@ export function indexOrder(key: QueryColumn[]): string {
   return [...key.map(reference), ...inexact.map((column) => sortForm(column, reference(column)))].join(", ");
 }
 
-/** If an index can give `select` its rows in `indexOrder`, about how many bytes they have. Call it in a transaction. */
-export async function indexScanBytes(
+/** If an index can give `select` its rows in `indexOrder`, about how many they are. Call it in a transaction. */
+export async function planIndexScan(
   connection: Connection,
   select: string,
   key: QueryColumn[],
-): Promise<number | undefined> {
+): Promise<{ rows: number; bytes: number } | undefined> {
   const undo = "rollback to plan; release plan";
   try {
     const explained = await connection.one<{ "QUERY PLAN": [{ Plan: PlanNode }] }>(
       `savepoint plan; ${FORBID_SORT}; explain (format json) ${select} order by ${indexOrder(key)}; ${undo}`,
     );
     const [{ Plan: plan }] = explained["QUERY PLAN"];
-    return isIndexScan(plan, key.length) ? plan["Plan Rows"] * plan["Plan Width"] : undefined;
+    const rows = plan["Plan Rows"];
+    return isIndexScan(plan, key.length) ? { rows, bytes: rows * plan["Plan Width"] } : undefined;
   } catch (error) {
     await connection.query(undo).catch(() => {});
     if (sqlState(error) !== NO_ORDERING_OPERATOR) throw error;

@@ -20,10 +20,10 @@ import {
   ALLOW_SORT,
   FORBID_SORT,
   indexOrder,
-  indexScanBytes,
   inKeyRange,
   type KeyRange,
   lakeOrder,
+  planIndexScan,
 } from "./key-order.js";
 import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
@@ -112,6 +112,7 @@ export class QueryReader {
   /** Fetches that were made from slices. */
   sliced = 0;
   readonly #options: ReadOptions;
+  #expectedRows: number | undefined;
 
   constructor(connection: Connection, { config, analysis, clock }: AnalysedQuery, options: ReadOptions = {}) {
     this.connection = connection;
@@ -124,6 +125,7 @@ export class QueryReader {
     this.key = pick(analysis.columns, analysis.key);
     this.replacements = new Replacements(config, analysis);
     this.#options = options;
+    this.#expectedRows = options.expectedRows;
   }
 
   /** Itself or, for a union, a reader for each of its tenants or of those named. One is locked until the next comes. */
@@ -173,8 +175,9 @@ export class QueryReader {
     }
     const { connection, from, key } = this;
     const isWhole = condition === "true" && key.length > 0;
-    const bytes = isWhole ? await indexScanBytes(connection, `select * from ${from}`, key) : undefined;
-    yield* this.#copy(condition, (bytes ?? 0) > SMALL_SORT_BYTES);
+    const scan = isWhole ? await planIndexScan(connection, `select * from ${from}`, key) : undefined;
+    this.#expectedRows ||= scan?.rows;
+    yield* this.#copy(condition, (scan?.bytes ?? 0) > SMALL_SORT_BYTES);
   }
 
   /** As `rows`, of a FROM item named `q` that stands for the query. */
@@ -244,7 +247,6 @@ export class QueryReader {
   }
 
   async #estimate(): Promise<number> {
-    if (this.#options.expectedRows) return this.#options.expectedRows;
-    return (await explain(this.connection, `select from ${this.from}`))["Plan Rows"];
+    return this.#expectedRows || (await explain(this.connection, `select from ${this.from}`))["Plan Rows"];
   }
 }

@@ -5,8 +5,8 @@ import type { Span } from "./state.js";
 import { emptyState, type State, type TableState } from "./state.js";
 import { withTodaysDigest } from "./upgrade.js";
 
-/** What a table adds to the cost of saving the state, and what its reconcile costs at least; both in rows read. */
-const ROWS_PER_RECORD = 50;
+/** So many rows at stake for each recorded table are worth a save. The least that a reconcile costs, in rows read. */
+const ROWS_PER_RECORD = 200;
 const ROWS_PER_RECONCILE = 1000;
 
 /** The state while the slot's lock is held. Tasks record their tables in it, and `save` makes all that is recorded durable. */
@@ -18,6 +18,8 @@ export class StateStore {
   #unsaved = false;
   /** What it would cost to reconcile the tables that have been loaded since the last save. */
   #rowsAtStake = 0;
+  /** How many tables the last save held. */
+  #savedTables = 0;
   #saving: Promise<unknown> = Promise.resolve();
 
   /** `saved` is ignored if it is that of another database. `lockHolder` holds the lock that keeps other runs out. */
@@ -109,7 +111,7 @@ export class StateStore {
    */
   async saveIfWorthIt(rows: number): Promise<void> {
     this.#rowsAtStake += ROWS_PER_RECONCILE + rows;
-    if (this.#rowsAtStake < ROWS_PER_RECORD * this.names.length) return;
+    if (this.#rowsAtStake < ROWS_PER_RECORD * this.#savedTables) return;
     this.#rowsAtStake = 0;
     await this.save();
   }
@@ -120,6 +122,7 @@ export class StateStore {
     if (this.#lockHolder.failure) throw this.#lockHolder.failure;
     this.#unsaved = false;
     this.#rowsAtStake = 0;
+    this.#savedTables = this.names.length;
     try {
       await this.#files.write(this.#state);
       this.#exists = true;

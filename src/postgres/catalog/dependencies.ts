@@ -27,13 +27,17 @@ export interface Dependencies {
   nondeterministicCollation: boolean;
 }
 
+/** `family` is what `findRelation` gave in this transaction, if it was asked. */
 export async function readDependencies(
   connection: Connection,
   tree: QueryTree,
   declared: number[],
+  family?: DescribedRelation[],
 ): Promise<Dependencies> {
   const { functions, indirect, nodes } = await followIndirect(connection, tree.nodes, declared);
-  const relations = await readRelations(connection, [...tree.relations, ...indirect]);
+  const named = [...tree.relations, ...indirect];
+  const isKnown = family && named.length === 1 && named[0] === family[0].oid;
+  const relations = isKnown ? family.toSorted((a, b) => a.oid - b.oid) : await readRelations(connection, named);
   const oids = relations.map(({ oid }) => oid);
   const { types, composites, money, nondeterministicCollation } = await readTypes(
     connection,

@@ -159,12 +159,13 @@ export async function readFingerprints(connection: Connection, all: CatalogObjec
   const digests = new Map(rows.map(({ key, digest }) => [key, digest]));
   for (const { key, digest } of await readExtensionTables(connection, extensionTables, (key) => digests.has(key)))
     digests.set(key, digest);
-  return all.map((objects) => ({
-    ...Object.fromEntries(keysOf(objects).map((key) => [key, digests.get(key) ?? ""])),
-    placement: JSON.stringify(
-      Object.fromEntries(objects.relations.map((oid) => [oid, digests.get(`placement ${oid}`)])),
-    ),
-  }));
+  return all.map((objects) => {
+    // No two tables have the same keys, so V8 would make a hidden class for each key of a plain object.
+    const fingerprint: Fingerprint = Object.create(null);
+    for (const key of keysOf(objects)) fingerprint[key] = digests.get(key) ?? "";
+    const placements = objects.relations.map((oid) => [oid, digests.get(`placement ${oid}`)]);
+    return Object.assign(fingerprint, { placement: JSON.stringify(Object.fromEntries(placements)) });
+  });
 }
 
 /** Postgres 14 tells only that of a named collation, and has one for each of the system's locales. */

@@ -1,7 +1,7 @@
 import { Pg2DeltaError } from "../../errors.js";
 import type { Connection } from "../connection.js";
 import { sqlState } from "../failures.js";
-import { lockStatement } from "../locks.js";
+import { inShortTries, lockStatement } from "../locks.js";
 import type { QualifiedName } from "../sql.js";
 
 export interface Relation extends QualifiedName {
@@ -39,15 +39,17 @@ function indexColumns(condition: string): string {
 }
 
 /**
- * The given relations, and every partition or child beneath them. Joined with a recursive query, whose size it takes to
- * be large, Postgres would scan a whole catalog; so here and in the like queries each step looks its rows up.
+ * The relation that is `named`, then those with `oids`, and every partition or child beneath them. Joined with a
+ * recursive query, whose size it takes to be large, Postgres would scan a whole catalog; so here and in the like queries
+ * each step looks its rows up.
  */
-export function readRelations(connection: Connection, oids: number[]): Promise<DescribedRelation[]> {
+export function readRelations(connection: Connection, oids: number[], named?: string): Promise<DescribedRelation[]> {
   const live = "from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped";
   const columns = `array(select attname::text ${live} order by attnum)`;
   return connection.prepared<DescribedRelation>(
-    `with recursive family (oid) as (
-         select unnest($1::oid[])
+    `with recursive named as materialized (select to_regclass($2::text)::oid),
+     family (oid) as (
+         select unnest($1::oid[] || array(table named))
          union
          select unnest(array(select inhrelid from pg_inherits where inhparent = family.oid)) from family)
      select
@@ -66,43 +68,44 @@ export function readRelations(connection: Connection, oids: number[]): Promise<D
      from pg_class as c
      join pg_namespace as n on n.oid = relnamespace
      where c.oid = any(array(table family)) and relkind in ('r', 'p', 'v', 'm', 'f', 'S')
-     order by c.oid`,
-    [oids],
+     order by c.oid is distinct from (table named), c.oid`,
+    [oids, named],
   );
 }
 
 /** The relation that a name in SQL quoting stands for, and those beneath it; itself first. */
 export async function findRelation(connection: Connection, name: string): Promise<DescribedRelation[]> {
-  const oid = await connection.one<{ oid: number | null }>("select to_regclass($1)::oid as oid", [name]).then(
-    (row) => row.oid,
-    (error) => {
-      if (!/^(42601|42602|0A000)/.test(sqlState(error) ?? "")) throw error;
-    },
-  );
-  const family = oid ? await readRelations(connection, [oid]) : [];
-  if (family.length > 0) return family.sort((a, b) => Number(b.oid === oid) - Number(a.oid === oid));
+  const family = await readRelations(connection, [], name).catch((error) => {
+    if (!/^(42601|42602|0A000)/.test(sqlState(error) ?? "")) throw error;
+    return [];
+  });
+  if (family.length > 0) return family;
   throw new Pg2DeltaError("QUERY_INVALID", `the table ${name} does not exist`, {
     remedy: 'Write it as SQL would: schema.table, with double quotes around a name such as "My Table".',
   });
 }
 
-/** Those of `relations` that this role can lock, and the oids of all that those locks cover. Found by trying. */
+/**
+ * Those of `relations` that this role can lock, and the oids of all that those locks cover. Found by trying. Call it
+ * outside a transaction: the statements of one message make their own.
+ */
 export async function tryLocks(
   connection: Connection,
   relations: Relation[],
 ): Promise<{ lockable: Relation[]; covered: number[] }> {
+  const listLocks = "select relation from pg_locks where pid = pg_backend_pid() and locktype = 'relation'";
   const lockable: Relation[] = [];
+  const covered: number[] = [];
   for (const relation of relations.filter(({ kind }) => "rpv".includes(kind))) {
-    await connection.query(`savepoint try; ${lockStatement([relation])}; release try`).then(
-      () => lockable.push(relation),
-      (error) => {
-        if (sqlState(error) !== "42501") throw error;
-        return connection.query("rollback to try; release try");
-      },
-    );
+    try {
+      const held = await inShortTries(connection.lockTimeoutMs, (limit) =>
+        connection.query<{ relation: number }>(`${limit}; ${lockStatement([relation])}; ${listLocks}`),
+      );
+      lockable.push(relation);
+      for (const lock of held) covered.push(lock.relation);
+    } catch (error) {
+      if (sqlState(error) !== "42501") throw error;
+    }
   }
-  const held = await connection.query<{ relation: number }>(
-    "select relation from pg_locks where pid = pg_backend_pid() and locktype = 'relation'",
-  );
-  return { lockable, covered: held.map((row) => row.relation) };
+  return { lockable, covered };
 }

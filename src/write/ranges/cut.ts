@@ -12,7 +12,7 @@ import { findInexactText } from "../../postgres/encoding.js";
 import type { Meter } from "../../postgres/meter.js";
 import { qualified, subquery } from "../../postgres/sql.js";
 import { reference } from "../../query/columns.js";
-import { indexScanBytes } from "../../query/key-order.js";
+import { planIndexScan } from "../../query/key-order.js";
 import type { TextRow } from "../../query/key-sql.js";
 import type { AnalysedQuery } from "../../query/reader.js";
 import { type Origin, selectOf } from "../../query/select.js";
@@ -87,7 +87,7 @@ export async function cutTable(
   const twoRanges = options.evenIfOne ? 0 : Math.min(ALWAYS_CUT, 2 * EXPANSION * config.file_size);
   if (!size.keyIsNotNull || (!options.parts && size.bytes < Math.max(SMALLEST_TABLE, twoRanges))) return undefined;
   const select = `select from ${subquery(selectOf(config, analysis.origin))} as q`;
-  if ((await indexScanBytes(connection, select, key)) === undefined) return undefined;
+  if (!(await planIndexScan(connection, select, key))) return undefined;
 
   const take = (): ReturnType<typeof takeSample> => takeSample(connection, query, size);
   const { sample, rows } = await (meter?.during(connection, analysis.relations, take) ?? take());
