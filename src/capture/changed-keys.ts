@@ -11,7 +11,7 @@ import type { QueryColumn } from "../query/columns.js";
 import type { Rule } from "../query/follow.js";
 import type { TextRow, Wanted } from "../query/key-sql.js";
 import type { QueryReader } from "../query/reader.js";
-import { tenantRule } from "../query/union/union.js";
+import { tenantRule } from "../query/union.js";
 import type { ChangedTable, OutdatedLinks } from "./changed-table.js";
 import { derivedKeys, gatherKeys } from "./derived-keys.js";
 import type { KeySet } from "./key-set.js";

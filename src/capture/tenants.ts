@@ -2,8 +2,8 @@
 
 import type { Analysis } from "../query/analysis.js";
 import type { Rule } from "../query/follow.js";
-import { staleTenants } from "../query/union/changes.js";
-import { tenantRule } from "../query/union/union.js";
+import { tenantRule } from "../query/union.js";
+import { staleTenants } from "../query/union-changes.js";
 import type { PendingChanges } from "./pending.js";
 
 export class TenantInbox {

@@ -28,13 +28,13 @@ import { withEqualities } from "./key-sql.js";
 import { findMovingFilter } from "./moving-filter.js";
 import { namedColumns } from "./named-columns.js";
 import { originsOf } from "./origins.js";
-import { keyOfPartitions, type Partitioning, partitioningOf } from "./partitions/partitioning.js";
+import { keyOfPartitions, type Partitioning, partitioningOf } from "./partitioning.js";
 import type { Reason } from "./reason.js";
 import { type OrderDependence, orderDependence } from "./row-order.js";
 import { findRules, type TableSlice, type Untraced } from "./rules.js";
 import { type Origin, originOf, selectOf } from "./select.js";
 import { pruneUnused } from "./tree/liveness.js";
-import type { Union } from "./union/union.js";
+import type { Union } from "./union.js";
 
 export interface SourceRelation extends Relation {
   columns: string[];

@@ -11,9 +11,9 @@ import { readable } from "../postgres/sql.js";
 import type { Analysis, SourceRelation } from "./analysis.js";
 import { describeChange } from "./catalog-changes.js";
 import type { Rule } from "./follow.js";
-import { lostPartitions, wordsOf } from "./partitions/lost.js";
+import { lostPartitions, wordsOf } from "./lost-partitions.js";
 import type { Reason } from "./reason.js";
-import { ownerOf } from "./union/union.js";
+import { ownerOf } from "./union.js";
 
 /** Why the query's result may differ beyond the slot's changes and the partitions or tenants that came or went, if it may. */
 export function redefinition(before: Analysis, after: Analysis): string | undefined {

@@ -28,9 +28,9 @@ import {
 import { type TextRow, valuesTable } from "./key-sql.js";
 import { Replacements } from "./replacements.js";
 import { narrowed, selectOf } from "./select.js";
-import { withTenants } from "./union/changes.js";
-import { lockTenant, tenantSelect } from "./union/sql.js";
-import { relationsOf } from "./union/union.js";
+import { relationsOf } from "./union.js";
+import { withTenants } from "./union-changes.js";
+import { lockTenant, tenantSelect } from "./union-sql.js";
 
 /** This much is sorted in memory, and a filter that leaves so little may have a better index than the key's. */
 const SMALL_SORT_BYTES = 2 ** 20;

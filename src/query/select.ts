@@ -4,7 +4,7 @@ import { Pg2DeltaError } from "../errors.js";
 import type { DescribedRelation } from "../postgres/catalog/relations.js";
 import { identifier, type QualifiedName, qualified, readable } from "../postgres/sql.js";
 import { unknownName } from "../unknown-name.js";
-import { relationsOf, type Union } from "./union/union.js";
+import { relationsOf, type Union } from "./union.js";
 
 /** A `table:` entry's source, with the columns that are taken from it as they are. */
 export interface Origin extends QualifiedName {

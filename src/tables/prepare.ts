@@ -12,7 +12,7 @@ import { type CatalogCheck, checkCatalog } from "../query/catalog-changes.js";
 import { definitionDigest } from "../query/definition-digest.js";
 import type { Doubt } from "../query/reason.js";
 import { assertStillExcluded } from "../query/select.js";
-import { hasTenants } from "../query/union/union.js";
+import { hasTenants } from "../query/union.js";
 import { linksFolder } from "../state/link-folder.js";
 import type { Manifest, StagedFiles } from "../state/manifest.js";
 import { withBacklog } from "../state/spans.js";
@@ -123,7 +123,7 @@ export async function analyseQuery(
     return snapshot?.metadata.configuration[KEY_PROPERTY] === "[]";
   };
   if (!union) return (await import("../query/analysis.js")).analyse(connection, config, server.role, staysKeyless);
-  return (await import("../query/union/analysis.js")).analyseUnion(
+  return (await import("../query/union-analysis.js")).analyseUnion(
     connection,
     config,
     union,

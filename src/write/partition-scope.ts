@@ -16,9 +16,9 @@ import { literal, qualified, readable } from "../postgres/sql.js";
 import { fromText } from "../postgres/types.js";
 import type { Analysis } from "../query/analysis.js";
 import { type QueryColumn, reference } from "../query/columns.js";
+import { departures, lostPartitions } from "../query/lost-partitions.js";
 import { unseenPartitions } from "../query/migrations.js";
-import { departures, lostPartitions } from "../query/partitions/lost.js";
-import type { Partitioning } from "../query/partitions/partitioning.js";
+import type { Partitioning } from "../query/partitioning.js";
 import type { AnalysedQuery, QueryReader } from "../query/reader.js";
 import { exactScope, type RangeOf, rankOfText, type Scope } from "./scope.js";
 

@@ -11,7 +11,7 @@ import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
 import { findInexactText } from "../postgres/encoding.js";
 import type { QueryColumn } from "../query/columns.js";
 import { hasKeyIn, type TextRow, valuesTable } from "../query/key-sql.js";
-import type { PartitionReads } from "../query/partitions/new-rows.js";
+import type { PartitionReads } from "../query/partition-rows.js";
 import type { QueryReader } from "../query/reader.js";
 
 /** Keys are sent back to Postgres this many bytes at a time. */

@@ -5,7 +5,7 @@ import { arrayLiteral } from "../postgres/sql.js";
 import { reference } from "../query/columns.js";
 import type { Rule } from "../query/follow.js";
 import type { QueryReader } from "../query/reader.js";
-import { tenantRule } from "../query/union/union.js";
+import { tenantRule } from "../query/union.js";
 import type { Decision } from "./decide.js";
 import { exactScope, rankOfText, type Scope } from "./scope.js";
 

@@ -8,7 +8,7 @@ import type { Connection } from "../../postgres/connection.js";
 import { readServer } from "../../postgres/server.js";
 import { readSlots } from "../../postgres/slot.js";
 import { readable } from "../../postgres/sql.js";
-import { keyOfPartitions } from "../../query/partitions/partitioning.js";
+import { keyOfPartitions } from "../../query/partitioning.js";
 import { readState } from "../../state/files.js";
 import { openLake } from "../../storage/open.js";
 import { isRemote } from "../../storage/schemes.js";

@@ -3,8 +3,8 @@
  * above it, and has the same file: bounds change only by a detach, and rows go unannounced only with the file.
  */
 
-import { type Aspect, aspectOf } from "../../postgres/catalog/fingerprint.js";
-import type { Analysis, SourceRelation } from "../analysis.js";
+import { type Aspect, aspectOf } from "../postgres/catalog/fingerprint.js";
+import type { Analysis, SourceRelation } from "./analysis.js";
 
 /** The partitions of `before` that were since dropped, detached, truncated or rewritten; none if a reconcile must cope. */
 export function lostPartitions(before: Analysis | undefined, after: Analysis): SourceRelation[] {

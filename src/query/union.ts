@@ -3,8 +3,8 @@
  * leads the key if there is one. So no row ever moves between tenants, and each can be read and compared by itself.
  */
 
-import type { TableConfig } from "../../config/tables.js";
-import type { Rule } from "../follow.js";
+import type { TableConfig } from "../config/tables.js";
+import type { Rule } from "./follow.js";
 
 export interface Union {
   /** The table's name in every schema. */

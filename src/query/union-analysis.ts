@@ -1,28 +1,28 @@
 /** But for its filter, the catalog alone describes a union, in as many queries for one tenant as for thousands. */
 
-import { safeColumnName } from "../../columnar/names.js";
-import type { TableConfig, TenantTable, UnionOf } from "../../config/tables.js";
-import { Pg2DeltaError } from "../../errors.js";
-import { type CatalogObjects, readFingerprints } from "../../postgres/catalog/fingerprint.js";
-import { readMeaning } from "../../postgres/catalog/meaning.js";
-import { type DescribedRelation, readRelations } from "../../postgres/catalog/relations.js";
-import { readTableParts, type TableParts } from "../../postgres/catalog/tenants.js";
-import { readsTimeZone } from "../../postgres/catalog/time-zone.js";
-import type { Connection } from "../../postgres/connection.js";
-import { readInShortTries } from "../../postgres/locks.js";
-import { qualified, readable } from "../../postgres/sql.js";
-import { mapTypes, type TypeMapping } from "../../postgres/types.js";
-import { listSome } from "../../units.js";
-import { unknownName } from "../../unknown-name.js";
-import { type Analysis, watermarkIndex } from "../analysis.js";
-import { namingValues, undecodedRelations, unfollowedInputs } from "../blind-spots.js";
-import { sourceChanged } from "../catalog-changes.js";
-import { columnIndex, type QueryColumn } from "../columns.js";
-import { definitionDigest } from "../definition-digest.js";
-import type { Rule } from "../follow.js";
-import { withEqualities } from "../key-sql.js";
-import { namedColumns } from "../named-columns.js";
-import { analyseFilter } from "./filter.js";
+import { safeColumnName } from "../columnar/names.js";
+import type { TableConfig, TenantTable, UnionOf } from "../config/tables.js";
+import { Pg2DeltaError } from "../errors.js";
+import { type CatalogObjects, readFingerprints } from "../postgres/catalog/fingerprint.js";
+import { readMeaning } from "../postgres/catalog/meaning.js";
+import { type DescribedRelation, readRelations } from "../postgres/catalog/relations.js";
+import { readTableParts, type TableParts } from "../postgres/catalog/tenants.js";
+import { readsTimeZone } from "../postgres/catalog/time-zone.js";
+import type { Connection } from "../postgres/connection.js";
+import { readInShortTries } from "../postgres/locks.js";
+import { qualified, readable } from "../postgres/sql.js";
+import { mapTypes, type TypeMapping } from "../postgres/types.js";
+import { listSome } from "../units.js";
+import { unknownName } from "../unknown-name.js";
+import { type Analysis, watermarkIndex } from "./analysis.js";
+import { namingValues, undecodedRelations, unfollowedInputs } from "./blind-spots.js";
+import { sourceChanged } from "./catalog-changes.js";
+import { columnIndex, type QueryColumn } from "./columns.js";
+import { definitionDigest } from "./definition-digest.js";
+import type { Rule } from "./follow.js";
+import { withEqualities } from "./key-sql.js";
+import { namedColumns } from "./named-columns.js";
+import { analyseFilter } from "./union-filter.js";
 
 const TEXT: TypeMapping = {
   source: { schema: "pg_catalog", name: "text" },

@@ -1,9 +1,9 @@
 /** What the DDL between two analyses of a union means for each tenant. */
 
 import { isDeepStrictEqual } from "node:util";
-import { aspectOf, type Fingerprint } from "../../postgres/catalog/fingerprint.js";
-import type { Analysis, SourceRelation } from "../analysis.js";
-import { redefinition } from "../migrations.js";
+import { aspectOf, type Fingerprint } from "../postgres/catalog/fingerprint.js";
+import type { Analysis, SourceRelation } from "./analysis.js";
+import { redefinition } from "./migrations.js";
 import { ownerOf, relationsOf, type Tenant } from "./union.js";
 
 /** Several steps of a turn ask for the same pair. */

@@ -1,14 +1,14 @@
 /** What the `where` of a union depends on. Tenants whose columns are alike parse it alike, so one stands for them all. */
 
-import type { TableConfig } from "../../config/tables.js";
-import { asPg2DeltaError, Pg2DeltaError } from "../../errors.js";
-import { type Dependencies, readDependencies } from "../../postgres/catalog/dependencies.js";
-import { FIRST_USER_OID } from "../../postgres/catalog/oids.js";
-import { type QueryTree, readQueryTree } from "../../postgres/catalog/query-tree.js";
-import type { TableParts } from "../../postgres/catalog/tenants.js";
-import type { Connection } from "../../postgres/connection.js";
-import { type QualifiedName, readable } from "../../postgres/sql.js";
-import { tenantRows } from "./sql.js";
+import type { TableConfig } from "../config/tables.js";
+import { asPg2DeltaError, Pg2DeltaError } from "../errors.js";
+import { type Dependencies, readDependencies } from "../postgres/catalog/dependencies.js";
+import { FIRST_USER_OID } from "../postgres/catalog/oids.js";
+import { type QueryTree, readQueryTree } from "../postgres/catalog/query-tree.js";
+import type { TableParts } from "../postgres/catalog/tenants.js";
+import type { Connection } from "../postgres/connection.js";
+import { type QualifiedName, readable } from "../postgres/sql.js";
+import { tenantRows } from "./union-sql.js";
 
 export async function analyseFilter(
   connection: Connection,

@@ -1,10 +1,10 @@
 /** What an analysis keeps of a table's partitions. */
 
-import type { TableConfig } from "../../config/tables.js";
-import { DEFAULT_BOUND, type Partition, readPartitions } from "../../postgres/catalog/partitions.js";
-import type { DescribedRelation } from "../../postgres/catalog/relations.js";
-import type { Connection } from "../../postgres/connection.js";
-import type { QueryColumn } from "../columns.js";
+import type { TableConfig } from "../config/tables.js";
+import { DEFAULT_BOUND, type Partition, readPartitions } from "../postgres/catalog/partitions.js";
+import type { DescribedRelation } from "../postgres/catalog/relations.js";
+import type { Connection } from "../postgres/connection.js";
+import type { QueryColumn } from "./columns.js";
 
 /** Of an entry each of whose rows comes from one row of its table's partitions or children, and from no other. */
 export interface Partitioning {

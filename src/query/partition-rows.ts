@@ -1,10 +1,10 @@
 /** The rows that new partitions bring, which the slot may never have seen. */
-import type { Partition } from "../../postgres/catalog/partitions.js";
-import type { Connection } from "../../postgres/connection.js";
-import { identifier, qualified } from "../../postgres/sql.js";
-import type { Analysis, SourceRelation } from "../analysis.js";
-import type { QueryReader } from "../reader.js";
-import { narrowed, type Origin, selectOf } from "../select.js";
+import type { Partition } from "../postgres/catalog/partitions.js";
+import type { Connection } from "../postgres/connection.js";
+import { identifier, qualified } from "../postgres/sql.js";
+import type { Analysis, SourceRelation } from "./analysis.js";
+import type { QueryReader } from "./reader.js";
+import { narrowed, type Origin, selectOf } from "./select.js";
 
 /** Planning a union takes more than linear time. */
 const PARTITIONS_AT_ONCE = 64;

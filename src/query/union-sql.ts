@@ -3,12 +3,12 @@
  * the lock table, which the application shares.
  */
 
-import type { TableConfig } from "../../config/tables.js";
-import type { Connection } from "../../postgres/connection.js";
-import { inShortTries, lockStatement } from "../../postgres/locks.js";
-import { identifier, literal, type QualifiedName, qualified } from "../../postgres/sql.js";
-import { fromText, printed } from "../../postgres/types.js";
-import type { Analysis, SourceRelation } from "../analysis.js";
+import type { TableConfig } from "../config/tables.js";
+import type { Connection } from "../postgres/connection.js";
+import { inShortTries, lockStatement } from "../postgres/locks.js";
+import { identifier, literal, type QualifiedName, qualified } from "../postgres/sql.js";
+import { fromText, printed } from "../postgres/types.js";
+import type { Analysis, SourceRelation } from "./analysis.js";
 
 /** One tenant's rows, with null for the columns that it lacks. With no table, it has the columns and no row. */
 export function tenantSelect({ columns, union }: Analysis, table?: SourceRelation, config?: TableConfig): string {
