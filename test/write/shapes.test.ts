@@ -56,8 +56,8 @@ test("a first load of many tables sends few statements for each, plans the catal
   });
   p.configure({}, { schemas: { public: {} }, source: { url: relay.url } });
   await p.sync({ storage });
-  expect(counts.statements).toBeLessThanOrEqual(32 * TABLES);
+  expect(counts.statements).toBeLessThanOrEqual(25 * TABLES);
   expect(counts.fingerprints).toBeLessThanOrEqual(p.config.source.connections);
-  expect(counts.saves).toBeLessThanOrEqual(0.6 * TABLES);
+  expect(counts.saves).toBeLessThanOrEqual(0.3 * TABLES);
   expect(new Set(Object.values(await p.sync()).map(({ strategy }) => strategy))).toEqual(new Set(["incremental"]));
 });
