@@ -5,6 +5,8 @@ export interface PlanNode {
   "Node Type": string;
   "Total Cost": number;
   "Plan Rows": number;
+  "Plan Width": number;
+  "Presorted Key"?: string[];
   "Relation Name"?: string;
   Schema?: string;
   "Parent Relationship"?: string;

@@ -4,6 +4,7 @@
  * https://www.postgresql.org/docs/current/indexes-ordering.html
  */
 import type { Connection } from "../postgres/connection.js";
+import type { PlanNode } from "../postgres/explain.js";
 import { sqlState } from "../postgres/failures.js";
 import { literal } from "../postgres/sql.js";
 import { fromText, sortForm } from "../postgres/types.js";
@@ -29,15 +30,6 @@ const NO_ORDERING_OPERATOR = "42883";
 export interface KeyRange {
   first?: TextRow;
   next?: TextRow;
-}
-
-interface PlanNode {
-  "Node Type": string;
-  "Parent Relationship"?: string;
-  "Presorted Key"?: string[];
-  "Plan Rows": number;
-  "Plan Width": number;
-  Plans?: PlanNode[];
 }
 
 /** The ORDER BY list that sorts as the lake does. */

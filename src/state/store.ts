@@ -5,8 +5,9 @@ import type { Span } from "./state.js";
 import { emptyState, type State, type TableState } from "./state.js";
 import { withTodaysDigest } from "./upgrade.js";
 
-/** So many rows at stake for each recorded table are worth a save. The least that a reconcile costs, in rows read. */
+/** So many rows at stake, for each table in the last save, are worth another. */
 const ROWS_PER_RECORD = 200;
+/** The least that a reconcile costs, in rows read. */
 const ROWS_PER_RECONCILE = 1000;
 
 /** The state while the slot's lock is held. Tasks record their tables in it, and `save` makes all that is recorded durable. */

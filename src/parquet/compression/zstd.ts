@@ -27,7 +27,7 @@ export function zstd(): Zstd {
   return chosen;
 }
 
-/** A trip to a thread costs far more than a copy, and about half of all pages are tiny or will not shrink. */
+/** A trip to a thread costs far more than a copy, and many pages are tiny or, like checksums, will not shrink. */
 function withRawFrames(codec: Zstd): Zstd {
   const headOf = (size: number): Buffer => Buffer.concat([FRAME_HEADER, rawBlockHeader(size, true)]);
   return {
